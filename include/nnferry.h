@@ -1,0 +1,227 @@
+// nnferry: open, run and convert neural networks.
+//
+// The library never prints, exits or aborts. A function that can fail returns NULL or false and, unless `error` is
+// NULL, stores there an nf_error for the caller to free. Zero is the default for every field of an options struct, and
+// a NULL pointer to one means all defaults. Strings and structs that a handle gives out live as long as the handle.
+// Text from a model is passed on as it is: escape it before you show it.
+#ifndef NNFERRY_H
+#define NNFERRY_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define NF_API __attribute__((visibility("default")))
+#define NF_VERSION "0.1.0"
+#define NF_MAX_RANK 8
+
+// ---- Errors
+
+typedef enum nf_status {
+  NF_ERROR_MODEL = 1, // an invalid or unsupported model or input, or a file that failed
+  NF_ERROR_USAGE,     // an argument that makes no sense
+  NF_ERROR_MISMATCH,  // verification found other numbers
+  NF_ERROR_MEMORY,
+  NF_ERROR_CANCELLED,
+} nf_status;
+
+typedef struct nf_error nf_error;
+
+NF_API nf_status nf_error_status(const nf_error *error);
+// May have several lines.
+NF_API const char *nf_error_message(const nf_error *error);
+NF_API void nf_error_free(nf_error *error);
+
+// ---- Tensors
+
+typedef enum nf_dtype {
+  NF_UNKNOWN,
+  NF_BOOL,
+  NF_INT8,
+  NF_UINT8,
+  NF_INT16,
+  NF_UINT16,
+  NF_INT32,
+  NF_UINT32,
+  NF_INT64,
+  NF_UINT64,
+  NF_FLOAT16,
+  NF_BFLOAT16,
+  NF_FLOAT32,
+  NF_FLOAT64,
+} nf_dtype;
+
+// As NumPy spells it. NULL for a value that is no nf_dtype.
+NF_API const char *nf_dtype_name(nf_dtype dtype);
+NF_API size_t nf_dtype_size(nf_dtype dtype);
+
+// Elements in row-major order, aligned for their type. The tensor does not own them.
+typedef struct nf_tensor {
+  const char *name;
+  nf_dtype dtype;
+  int rank;
+  int64_t shape[NF_MAX_RANK];
+  const void *data;
+} nf_tensor;
+
+// Element number `index`, whatever its type.
+NF_API double nf_tensor_element(const nf_tensor *tensor, int64_t index);
+
+// ---- Models
+
+typedef struct nf_model nf_model;
+
+typedef struct nf_shape {
+  const char *name; // of an input; may be NULL if there is only one
+  int rank;
+  int64_t sizes[NF_MAX_RANK]; // -1 leaves a size as it is
+} nf_shape;
+
+typedef struct nf_open_options {
+  const char *signature;     // the entry point; by default "serving_default", else the first
+  const char *const *inputs; // tensors at which to cut the graph, in place of its own inputs
+  int input_count;
+  const char *const *outputs; // likewise
+  int output_count;
+  const nf_shape *shapes; // inputs whose shapes to fix
+  int shape_count;
+} nf_open_options;
+
+// An input, an output, or a state that is kept between calls.
+typedef struct nf_port {
+  const char *name;
+  nf_dtype dtype;
+  int rank;                           // -1 if unknown
+  int64_t shape[NF_MAX_RANK];         // -1 for a free size
+  const char *dim_names[NF_MAX_RANK]; // of free sizes; may be NULL
+  float scale;                        // real = scale * (code - zero_point); 0 unless quantised
+  int32_t zero_point;
+} nf_port;
+
+typedef struct nf_operator_count {
+  const char *name; // as the file's format calls it
+  int count;
+} nf_operator_count;
+
+typedef struct nf_model_info {
+  const char *format;
+  const nf_port *inputs, *outputs, *states;
+  int input_count, output_count, state_count;
+  const nf_operator_count *operators; // in order of first use
+  int operator_count;
+  const char *const *signatures; // the chosen one first
+  int signature_count;
+  const char *const *unsupported; // a line for each node that cannot be run or converted
+  int unsupported_count;
+  const char *const *labels; // of a classifier, where the file has them
+  int label_count;
+} nf_model_info;
+
+// The format comes from the content. The file must not be changed in place while the model is open.
+// An open model never changes, so threads may share it.
+NF_API nf_model *nf_model_open(const char *path, const nf_open_options *options, nf_error **error);
+NF_API const nf_model_info *nf_model_describe(const nf_model *model);
+NF_API void nf_model_close(nf_model *model);
+
+// ---- Running
+
+// For one thread at a time. Free it before closing its model.
+typedef struct nf_session nf_session;
+
+typedef struct nf_session_options {
+  int threads;     // by default, as many as the process may use
+  const char *isa; // "portable", "avx2" or "avx512"; by default the best that the processor has
+} nf_session_options;
+
+NF_API nf_session *nf_session_new(const nf_model *model, const nf_session_options *options, nf_error **error);
+NF_API void nf_session_free(nf_session *session);
+NF_API const char *nf_session_isa(const nf_session *session);
+
+// Inputs go by name, or by position where they have none, and must have exactly the model's types.
+// Returns the model's outputs in order. They are valid until the session's next call, and while the inputs are.
+NF_API const nf_tensor *nf_session_run(nf_session *session, const nf_tensor *inputs, int input_count, nf_error **error);
+
+// Gives every state its initial value again.
+NF_API void nf_session_reset(nf_session *session);
+
+// ---- Tensors in files
+
+// A set of inputs for one model. Free it before closing the model.
+typedef struct nf_data nf_data;
+
+NF_API nf_data *nf_data_new(const nf_model *model, nf_error **error);
+NF_API void nf_data_free(nf_data *data);
+
+// A float input gets (pixel - mean) / deviation for pixels in 0..255.
+typedef struct nf_picture_options {
+  float mean[3];
+  float deviation[3]; // 0 means 255
+} nf_picture_options;
+
+// Adds the arrays of an .npz by their names, or an .npy, PNG or JPEG file as the input called `name`, which may be
+// NULL if the model has only one. The kind of file comes from its content. A picture is resized to the input.
+NF_API bool nf_data_load(nf_data *data, const char *name, const char *path, const nf_picture_options *options,
+                         nf_error **error);
+
+// Gives each input that has no tensor yet seeded values that the model accepts.
+NF_API bool nf_data_fill(nf_data *data, nf_error **error);
+
+// The tensors so far, valid until the next call that adds any.
+NF_API const nf_tensor *nf_data_tensors(const nf_data *data, int *count);
+
+// Writes an .npz keyed by the tensors' names, whole or not at all.
+NF_API bool nf_save_npz(const char *path, const nf_tensor *tensors, int count, nf_error **error);
+
+// ---- Converting
+
+typedef enum nf_layout { NF_LAYOUT_KEEP, NF_LAYOUT_NHWC, NF_LAYOUT_NCHW } nf_layout;
+
+// Told what is being done, and what fraction of the whole job is over. Returning false cancels the job.
+typedef bool (*nf_progress)(void *context, const char *stage, double fraction);
+
+typedef struct nf_convert_options {
+  const char *format; // "onnx", "tflite" or "nfir"; by default from the extension
+  bool skip_verification;
+  const nf_tensor *inputs; // to verify on, in place of seeded ones; inputs left out are seeded
+  int input_count;
+  int opset;           // of an ONNX file; by default 17, or the lowest above it that the model needs
+  nf_layout io_layout; // of the inputs and outputs that are images
+  nf_progress progress;
+  void *progress_context;
+} nf_convert_options;
+
+typedef struct nf_rename {
+  const char *from, *to;
+} nf_rename;
+
+typedef struct nf_report {
+  const char *format;
+  uint64_t bytes;
+  bool verified;
+  const char *reason;   // why the file is not verified; NULL if it is
+  int runs;             // how many calls were compared
+  double largest_error; // of a float output, relative to that output's largest magnitude
+  double largest_steps; // of a quantised output, in steps of its code
+  const nf_rename *renamed;
+  int renamed_count;
+  const char *const *changes; // to the interface, and what the target could not carry
+  int change_count;
+  const char *const *approximations;
+  int approximation_count;
+} nf_report;
+
+// Writes the model, reads the bytes back, and runs both. After a failure there is no new file, and an old one is as
+// it was. `path` may be the model's own.
+NF_API nf_report *nf_convert(const nf_model *model, const char *path, const nf_convert_options *options,
+                             nf_error **error);
+NF_API void nf_report_free(nf_report *report);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,34 @@
+// Errors unwind to the nearest attempt(). Arenas own every resource, so nothing leaks on the way.
+#pragma once
+
+#include <stdbool.h>
+
+#define PRINTF_LIKE(format_index, first_argument) __attribute__((format(printf, format_index, first_argument)))
+
+typedef enum {
+  FAILURE_MODEL = 1, // an invalid or unsupported model or input, or a file that failed
+  FAILURE_USAGE,     // the caller asked for something that makes no sense
+  FAILURE_MISMATCH,  // two models gave different numbers
+  FAILURE_MEMORY,
+  FAILURE_CANCELLED,
+} FailureKind;
+
+typedef struct Failure {
+  FailureKind kind;
+  bool has_place; // the message already names a node
+  const char *message;
+} Failure;
+
+// Runs body(argument). Returns NULL, or the failure that ended it, which the caller frees or raises again.
+// A failure never crosses a thread or a user's callback: kernels on workers cannot fail.
+Failure *attempt(void (*body)(void *), void *argument);
+
+_Noreturn void raise_failure(Failure *failure);
+_Noreturn void fail_as(FailureKind kind, const char *format, ...) PRINTF_LIKE(2, 3);
+
+// Returns the failure with "place: " before its message, and frees the original.
+Failure *failure_prefix(Failure *failure, const char *place);
+void failure_free(Failure *failure);
+
+#define fail(...) fail_as(FAILURE_MODEL, __VA_ARGS__)
+#define require(condition, ...) ((condition) ? (void)0 : fail(__VA_ARGS__))

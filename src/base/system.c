@@ -1,0 +1,141 @@
+#include "base/system.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { HUGE_PAGE = 2 << 20, WRITE_BUFFER_SIZE = 1 << 16 };
+
+void *system_allocate(size_t size, size_t alignment) {
+  bool is_huge = size >= HUGE_PAGE;
+  // An overcommitting kernel would grant the request, and kill the process when it is used.
+  if (is_huge && size / (size_t)sysconf(_SC_PAGESIZE) > (size_t)sysconf(_SC_PHYS_PAGES)) return NULL;
+  void *memory = NULL;
+  if (posix_memalign(&memory, is_huge ? HUGE_PAGE : alignment, size) != 0) return NULL;
+#ifdef MADV_HUGEPAGE
+  if (is_huge) madvise(memory, size, MADV_HUGEPAGE); // page faults cost more than packing the weights does
+#endif
+  return memory;
+}
+
+double system_seconds(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+static void unmap(void *mapping) {
+  const Slice *bytes = mapping;
+  munmap((void *)bytes->data, bytes->size);
+}
+
+Slice file_map(Arena *arena, const char *path) {
+  Slice *bytes = NEW(arena, Slice);
+  int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  require(descriptor >= 0, "cannot open '%s': %s", path, strerror(errno));
+  struct stat status = {0};
+  bool is_file = fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode);
+  size_t size = is_file ? (size_t)status.st_size : 0;
+  void *data = size ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, descriptor, 0) : NULL;
+  int error = errno;
+  close(descriptor);
+
+  require(is_file, "'%s' is %s", path, S_ISDIR(status.st_mode) ? "a folder, not a file" : "not a regular file");
+  require(data != MAP_FAILED, "cannot read '%s': %s", path, strerror(error));
+  *bytes = (Slice){data, size};
+  if (size) arena_defer(arena, unmap, bytes);
+  return *bytes;
+}
+
+// NULL if the path leads nowhere.
+static char *resolve(Arena *arena, const char *path) { return realpath(path, arena_array(arena, PATH_MAX, 1)); }
+
+static const char *folder_of(Arena *arena, const char *path) { return dirname(format_text(arena, "%s", path)); }
+
+static bool is_inside(const char *path, const char *folder) {
+  if (!folder) return false;
+  size_t size = strlen(folder);
+  return strncmp(path, folder, size) == 0 && (path[size] == '/' || size == 1);
+}
+
+const char *file_beside(Arena *arena, const char *model_path, const char *relative_path) {
+  require(relative_path[0] && relative_path[0] != '/', "'%s' is not a path relative to the model", relative_path);
+  const char *folder = folder_of(arena, model_path);
+  const char *path = resolve(arena, format_text(arena, "%s/%s", folder, relative_path));
+  require(path, "cannot open '%s' beside the model: %s", relative_path, strerror(errno));
+
+  // In a Hugging Face cache, the model and its side files are all links into one other folder.
+  const char *real_model = resolve(arena, model_path);
+  bool is_confined =
+      is_inside(path, resolve(arena, folder)) || (real_model && is_inside(path, folder_of(arena, real_model)));
+  require(is_confined, "'%s' leads out of the model's folder", relative_path);
+  return path;
+}
+
+const char *file_extension(const char *path) {
+  const char *dot = strrchr(path, '.');
+  return dot && !strchr(dot, '/') ? dot + 1 : "";
+}
+
+struct OutputFile {
+  const char *path, *destination;
+  const char *temporary; // NULL until created, and once committed
+  FILE *stream;
+  size_t size;
+};
+
+static void discard(void *output) {
+  OutputFile *file = output;
+  if (file->stream) fclose(file->stream);
+  if (file->temporary) unlink(file->temporary);
+}
+
+static _Noreturn void fail_to_write(const OutputFile *file) {
+  fail("cannot write '%s': %s", file->path, strerror(errno));
+}
+
+OutputFile *output_open(Arena *arena, const char *path) {
+  OutputFile *file = NEW(arena, OutputFile);
+  char *buffer = arena_buffer(arena, WRITE_BUFFER_SIZE);
+  const char *linked = resolve(arena, path);
+  *file = (OutputFile){.path = path, .destination = linked ? linked : path};
+  struct stat old;
+  bool exists = stat(path, &old) == 0;
+  require(!exists || S_ISREG(old.st_mode), "cannot write '%s': it exists and is not a regular file", path);
+
+  const char *temporary = format_text(arena, "%s/.nnferry-%ld-%zx.tmp", folder_of(arena, file->destination),
+                                      (long)getpid(), (size_t)(uintptr_t)file);
+  arena_defer(arena, discard, file);
+  file->stream = fopen(temporary, "wbxe");
+  if (!file->stream) fail_to_write(file);
+  file->temporary = temporary;
+  if (exists) fchmod(fileno(file->stream), old.st_mode & (S_IRWXU | S_IRWXG | S_IRWXO));
+  setvbuf(file->stream, buffer, _IOFBF, WRITE_BUFFER_SIZE);
+  return file;
+}
+
+void output_write(OutputFile *file, const void *data, size_t size) {
+  if (size && fwrite(data, 1, size, file->stream) != size) fail_to_write(file);
+  file->size += size;
+}
+
+const char *output_finish(OutputFile *file) {
+  FILE *stream = file->stream;
+  file->stream = NULL;
+  if (stream && fclose(stream) != 0) fail_to_write(file);
+  return file->temporary;
+}
+
+size_t output_size(const OutputFile *file) { return file->size; }
+
+void output_commit(OutputFile *file) {
+  if (rename(output_finish(file), file->destination) != 0) fail_to_write(file);
+  file->temporary = NULL;
+}

@@ -1,0 +1,29 @@
+// Every call to the operating system but threads: memory, time and files.
+#pragma once
+
+#include "base/text.h"
+
+// NULL on failure, or for more than the machine has. Release with free().
+void *system_allocate(size_t size, size_t alignment);
+
+double system_seconds(void);
+
+// The contents stay mapped for the arena's life.
+Slice file_map(Arena *arena, const char *path);
+
+// The path of a file that the model at `model_path` refers to. Fails if it leads out of the model's folder.
+const char *file_beside(Arena *arena, const char *model_path, const char *relative_path);
+
+// What follows the last dot of the file's name; empty if there is no dot.
+const char *file_extension(const char *path);
+
+// A file that appears whole or not at all: it has a temporary name until committed, and is removed with the arena.
+typedef struct OutputFile OutputFile;
+
+OutputFile *output_open(Arena *arena, const char *path);
+void output_write(OutputFile *file, const void *data, size_t size);
+
+// Ends the writing, and returns where the bytes can be read until the commit.
+const char *output_finish(OutputFile *file);
+size_t output_size(const OutputFile *file);
+void output_commit(OutputFile *file);

@@ -1,0 +1,60 @@
+// Element types, and conversion between them and the two types that reference kernels compute in.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef enum {
+  DTYPE_UNKNOWN,
+  DTYPE_BOOL,
+  DTYPE_INT8,
+  DTYPE_UINT8,
+  DTYPE_INT16,
+  DTYPE_UINT16,
+  DTYPE_INT32,
+  DTYPE_UINT32,
+  DTYPE_INT64,
+  DTYPE_UINT64,
+  DTYPE_FLOAT16,
+  DTYPE_BFLOAT16,
+  DTYPE_FLOAT32,
+  DTYPE_FLOAT64,
+  DTYPE_COUNT,
+} DType;
+
+// Sets of element types.
+#define DTYPE_BIT(dtype) (1U << (dtype))
+enum {
+  BOOLEANS = DTYPE_BIT(DTYPE_BOOL),
+  INDEX_TYPES = DTYPE_BIT(DTYPE_INT32) | DTYPE_BIT(DTYPE_INT64),
+  SIGNED_INTEGERS = DTYPE_BIT(DTYPE_INT8) | DTYPE_BIT(DTYPE_INT16) | INDEX_TYPES,
+  UNSIGNED_INTEGERS =
+      DTYPE_BIT(DTYPE_UINT8) | DTYPE_BIT(DTYPE_UINT16) | DTYPE_BIT(DTYPE_UINT32) | DTYPE_BIT(DTYPE_UINT64),
+  INTEGERS = SIGNED_INTEGERS | UNSIGNED_INTEGERS,
+  HALF_FLOATS = DTYPE_BIT(DTYPE_FLOAT16) | DTYPE_BIT(DTYPE_BFLOAT16),
+  FLOATS = HALF_FLOATS | DTYPE_BIT(DTYPE_FLOAT32) | DTYPE_BIT(DTYPE_FLOAT64),
+  NUMBERS = INTEGERS | FLOATS,
+  ALL_TYPES = NUMBERS | BOOLEANS,
+};
+
+static inline bool dtype_in(DType dtype, unsigned set) { return DTYPE_BIT(dtype) & set; }
+
+const char *dtype_name(DType dtype);
+DType dtype_named(const char *name);
+int dtype_size(DType dtype);
+
+// The range of an integer or boolean type, as far as int64 reaches.
+int64_t dtype_lowest(DType dtype);
+int64_t dtype_highest(DType dtype);
+
+// A run of elements: the first is data[offset], and `stride` elements lie between one and the next.
+typedef struct {
+  DType dtype;
+  void *data;
+  int64_t offset, stride;
+} Lane;
+
+void load_reals(Lane lane, int64_t count, double *values);
+void store_reals(Lane lane, int64_t count, const double *values); // to integers: truncates and saturates; NaN gives 0
+void load_integers(Lane lane, int64_t count, int64_t *values);
+void store_integers(Lane lane, int64_t count, const int64_t *values); // wraps around

@@ -1,0 +1,44 @@
+// A model: entry points that share weights, and the record of its interface.
+#pragma once
+
+#include "ir/graph.h"
+
+// A value that is kept from one call to the next. States of one name in several entry points are one state.
+typedef struct {
+  const char *name;
+  Value *initial; // a constant
+} State;
+
+// The graph's inputs are the caller's, each with its name, and then one for each state. So are its outputs.
+typedef struct {
+  const char *name;
+  const Graph *graph;
+  Texts output_names;
+  LIST(State) states;
+} Entry;
+
+static inline int entry_input_count(const Entry *entry) { return entry->graph->inputs.count - entry->states.count; }
+static inline int entry_output_count(const Entry *entry) { return entry->output_names.count; }
+
+typedef struct {
+  const char *key;
+  Slice value;
+} Property;
+
+typedef struct {
+  const char *name;
+  int count;
+} OperatorCount;
+
+typedef struct {
+  const char *format;
+  LIST(Entry) entries;           // the chosen one first
+  LIST(OperatorCount) operators; // under the file's own names
+  const char *description;
+  const char *labels;        // of a classifier, one a line; may be NULL
+  LIST(Property) properties; // text that any format can carry
+
+  // What only the model's own format can hold, and only while the interface stays as it is.
+  LIST(Property) native_properties;
+  Slice attachments; // a zip archive
+} Model;

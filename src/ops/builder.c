@@ -1,0 +1,230 @@
+#include "ops/builder.h"
+
+#include "ops/constant.h"
+
+enum {
+  MAX_NODES_IN_PASS = 4 << 20,
+  MAX_BUILD_DEPTH = 200,
+  FREE_GROWTH_BYTES = 1024,
+};
+
+Builder *builder_new(Pass *pass) {
+  Builder *builder = NEW(pass->arena, Builder);
+  *builder = (Builder){.pass = pass, .arena = pass->arena, .built = {.arena = pass->arena}};
+  return builder;
+}
+
+Builder *builder_nested(const Builder *outer) {
+  Builder *builder = builder_new(outer->pass);
+  builder->origin = outer->origin;
+  builder->depth = outer->depth + 1;
+  return builder;
+}
+
+Value *build_tuple(Builder *builder, Values members) {
+  if (members.count == 1) return members.at[0];
+  Value *tuple = NEW(builder->arena, Value);
+  tuple->members = values_copy(builder->arena, members);
+  return tuple;
+}
+
+Values tuple_members(Builder *builder, Value *value) {
+  return value->members.at ? value->members : values_copy(builder->arena, VALUES(value));
+}
+
+// Folding must not blow up a splat or undo a compression.
+static bool is_worth_folding(const Node *node, int64_t operand_bytes) {
+  int64_t bytes = 0;
+  for (int i = 0; i < node->outputs.count; i++) bytes += type_bytes(&node->outputs.at[i]->type);
+  if (node->op == OP_DEQUANTIZE) return false;
+  return bytes <= operand_bytes || bytes <= FREE_GROWTH_BYTES;
+}
+
+static bool should_fold(const Builder *builder, const Node *node) {
+  if (!node_can_evaluate(node)) return false;
+  int64_t operand_bytes = 0;
+  for (int i = 0; i < node->inputs.count; i++) {
+    const Value *input = node->inputs.at[i];
+    if (input && !input->is_constant) return false;
+    if (input) operand_bytes += type_bytes(&input->type);
+  }
+  for (int i = 0; i < node->outputs.count; i++) {
+    if (!type_is_static(&node->outputs.at[i]->type)) return false;
+  }
+  return builder->pass->folds_everything || is_worth_folding(node, operand_bytes);
+}
+
+static uint64_t node_identity(const Node *node) {
+  uint64_t hash = hash_number(attributes_hash(&node->attributes), node->op);
+  for (int i = 0; i < node->inputs.count; i++) {
+    const Value *input = node->inputs.at[i];
+    hash = hash_number(hash, input && input->is_constant ? input->fingerprint : (uintptr_t)input);
+  }
+  bool is_unique = node->op == OP_OPAQUE || node->graphs[0];
+  return hash_number(hash, is_unique ? (uintptr_t)node : (uint64_t)node->outputs.count);
+}
+
+static void check_replacement(Builder *builder, const Node *node, Value *replacement) {
+  Values members = tuple_members(builder, replacement);
+  require(members.count == node->outputs.count, "internal error: a rewrite changed the number of outputs");
+  for (int i = 0; i < members.count; i++) {
+    const Type *old = &node->outputs.at[i]->type;
+    const Type *new = &members.at[i]->type;
+    require(old->dtype == new->dtype &&quantization_equal(old->quantization, new->quantization) &&
+                shapes_compatible(old, new),
+            "internal error: a rewrite of %s turned %s into %s", operators[node->op]->name,
+            type_text(builder->arena, old), type_text(builder->arena, new));
+  }
+}
+
+// A rewrite that computes sizes at run time can lose track of them, though they have not changed.
+static void keep_known_sizes(const Builder *builder, const Node *node, Values replacements) {
+  for (int i = 0; i < replacements.count; i++) {
+    Type *type = &replacements.at[i]->type;
+    const Type *old = &node->outputs.at[i]->type;
+    if (builder->pass->folds_everything || replacements.at[i]->uses || type->rank != old->rank) continue;
+    for (int axis = 0; axis < type->rank; axis++) {
+      if (!dim_is_known(type->dims[axis])) type->dims[axis] = old->dims[axis];
+    }
+  }
+}
+
+static Value *apply_rule(Builder *builder, const Node *node) {
+  if (!builder->pass->rule) return NULL;
+  builder->depth++;
+  Value *replacement = builder->pass->rule(builder, node);
+  builder->depth--;
+  if (!replacement) return NULL;
+  check_replacement(builder, node, replacement);
+  keep_known_sizes(builder, node, tuple_members(builder, replacement));
+  return replacement;
+}
+
+static Value *settle(Builder *builder, Node *node) {
+  if (should_fold(builder, node)) {
+    const Node *earlier = node->inputs.at[0]->producer;
+    bool may_cancel = node->op == OP_TRANSPOSE && earlier && earlier->op == OP_TRANSPOSE;
+    if (may_cancel) { // a weight that goes back to its layout is the file's own bytes again
+      Axes both = permutation_compose(earlier->attributes.axes, node->attributes.axes);
+      if (permutation_is_identity(both)) return earlier->inputs.at[0];
+      return build(builder, OP_TRANSPOSE, ATTRIBUTES(.axes = both), earlier->inputs);
+    }
+    constant_fold(builder->arena, node);
+    return build_tuple(builder, node->outputs);
+  }
+  Value *result = propagate_contents(builder->arena, node);
+  if (!result) result = apply_rule(builder, node);
+  return result ? result : build_tuple(builder, node->outputs);
+}
+
+Value *build_node(Builder *builder, const Node *request) {
+  require(++builder->pass->node_count <= MAX_NODES_IN_PASS, "the model grows past the limit of %d nodes",
+          MAX_NODES_IN_PASS);
+  require(builder->depth <= MAX_BUILD_DEPTH, "graphs or rewrites are nested more than %d deep", MAX_BUILD_DEPTH);
+  Node prepared = *request;
+  prepared.origin = builder->origin;
+  Value *result = prepared.graphs[0] ? specialize_control(builder, &prepared) : NULL;
+  if (result) return result;
+
+  Node *node = node_infer(builder->arena, &prepared);
+  uint64_t identity = node_identity(node);
+  result = map_get(&builder->built, SLICE_OF(identity));
+  if (result) return result;
+  result = settle(builder, node);
+  map_put(&builder->built, SLICE_OF(identity), result);
+  return result;
+}
+
+Value *build(Builder *builder, Op op, const Attributes *attributes, Values inputs) {
+  return build_node(builder,
+                    &(Node){.op = op, .attributes = attributes ? *attributes : (Attributes){0}, .inputs = inputs});
+}
+
+Value *build_like(Builder *builder, const Node *node, Values inputs) {
+  Node request = *node;
+  request.inputs = inputs;
+  return build_node(builder, &request);
+}
+
+Values mapped_values(Builder *builder, Values old, Value *const *built) {
+  Values mapped = values_copy(builder->arena, old);
+  for (int i = 0; i < old.count; i++) {
+    if (old.at[i] && !old.at[i]->is_constant) mapped.at[i] = built[old.at[i]->index];
+  }
+  return mapped;
+}
+
+// The name goes through changes of layout, which a later pass may remove.
+static void pass_name_on(Value *value, const char *name) {
+  while (!value->name && !value->is_constant) {
+    value->name = name;
+    const Node *producer = value->producer;
+    if (!producer || (producer->op != OP_TRANSPOSE && !op_has(producer->op, VIEW))) return;
+    value = producer->inputs.at[0];
+  }
+}
+
+void map_values(Values old, Values replacements, Value **built) {
+  for (int i = 0; i < old.count; i++) {
+    Value *replacement = replacements.at[i];
+    built[old.at[i]->index] = replacement;
+    if (replacement->is_constant) continue;
+    replacement->uses += old.at[i]->uses;
+    if (old.at[i]->name) pass_name_on(replacement, old.at[i]->name);
+  }
+}
+
+void with_origin(Builder *builder, void (*body)(void *), void *context) {
+  const Origin *outer = builder->origin;
+  Failure *failure = attempt(body, context);
+  const Origin *culprit = builder->origin;
+  builder->origin = outer;
+  if (failure) raise_at(failure, culprit);
+}
+
+typedef struct {
+  Builder *builder;
+  const Graph *graph;
+  Value **built;
+} Copy;
+
+static void copy_nodes(void *context) {
+  const Copy *copy = context;
+  Builder *builder = copy->builder;
+  for (int i = 0; i < copy->graph->nodes.count; i++) {
+    const Node *node = copy->graph->nodes.at[i];
+    builder->origin = node->origin;
+    Value *result = build_like(builder, node, mapped_values(builder, node->inputs, copy->built));
+    map_values(node->outputs, tuple_members(builder, result), copy->built);
+  }
+}
+
+Values build_graph(Builder *builder, const Graph *graph, Values arguments) {
+  require(arguments.count == graph->inputs.count, "a graph with %d inputs is given %d", graph->inputs.count,
+          arguments.count);
+  Copy copy = {builder, graph, NEW_ARRAY(builder->arena, Value *, graph->value_count)};
+  map_values(graph->inputs, arguments, copy.built);
+  with_origin(builder, copy_nodes, &copy);
+  return mapped_values(builder, graph->outputs, copy.built);
+}
+
+Values build_inputs_like(Builder *builder, Values models) {
+  Values inputs = values_new(builder->arena, models.count);
+  for (int i = 0; i < models.count; i++) {
+    inputs.at[i] = value_new(builder->arena, &models.at[i]->type, models.at[i]->name);
+  }
+  return inputs;
+}
+
+Graph *rebuild_graph(Pass *pass, const Graph *graph, Values models) {
+  Builder *builder = builder_new(pass);
+  Values inputs = build_inputs_like(builder, models);
+  return graph_finish(pass->arena, inputs, build_graph(builder, graph, inputs));
+}
+
+const Node *producer_of(const Value *value, Op op) {
+  const Node *producer = value->is_constant ? NULL : value->producer;
+  return producer && producer->op == op && !node_computes_on_codes(producer) ? producer : NULL;
+}
+
+const Node *sole_producer(const Value *value, Op op) { return value->uses <= 1 ? producer_of(value, op) : NULL; }

@@ -1,0 +1,175 @@
+#include "ops/compose.h"
+
+#include <math.h>
+
+Value *unary(Builder *builder, Op op, Value *x) { return build(builder, op, NULL, VALUES(x)); }
+Value *binary(Builder *builder, Op op, Value *a, Value *b) { return build(builder, op, NULL, VALUES(a, b)); }
+
+Value *with_number(Builder *builder, Op op, Value *x, double number) {
+  return binary(builder, op, x, scalar_like(builder, x, number));
+}
+
+Value *clip(Builder *builder, Value *x, double low, double high) {
+  return build(builder, OP_CLIP, ATTRIBUTES(.low = (float)low, .high = (float)high), VALUES(x));
+}
+
+Value *where(Builder *builder, Value *condition, Value *if_true, Value *if_false) {
+  return build(builder, OP_WHERE, NULL, VALUES(condition, if_true, if_false));
+}
+
+Value *cast(Builder *builder, Value *x, DType dtype) {
+  return x->type.dtype == dtype ? x : build(builder, OP_CAST, ATTRIBUTES(.dtype = dtype), VALUES(x));
+}
+
+Value *retype(Builder *builder, Value *x, const Quantization *quantization) {
+  if (quantization_equal(x->type.quantization, quantization)) return x;
+  return build(builder, OP_RETYPE, ATTRIBUTES(.dtype = x->type.dtype, .quantization = quantization), VALUES(x));
+}
+
+static Value *scalar_of_type(Builder *builder, const Type *type, double stored) {
+  int64_t storage = 0;
+  Tensor tensor = tensor_view(type, &storage);
+  tensor_set_real(&tensor, 0, stored);
+  return constant_copy(builder->arena, type, &storage);
+}
+
+Value *scalar(Builder *builder, DType dtype, double number) {
+  return scalar_of_type(builder, &(Type){.dtype = dtype}, number);
+}
+
+Value *scalar_like(Builder *builder, const Value *x, double number) {
+  const Quantization *quantization = x->type.quantization;
+  require(!is_per_axis(quantization), "an input with a scale for each channel is not supported here");
+  if (quantization) number = nearbyint(number / quantization->scales[0]) + quantization->zero_points[0];
+  return scalar_of_type(builder, &(Type){.dtype = x->type.dtype, .quantization = quantization}, number);
+}
+
+Value *integer_vector(Builder *builder, int count, const int64_t *numbers) {
+  return constant_copy(builder->arena, &(Type){.dtype = DTYPE_INT64, .rank = 1, .dims = {dim_of(count)}}, numbers);
+}
+
+int rank_of(const Value *x) {
+  require(x->type.rank != UNRANKED, "the rank of an input is not known; fix the model's input shapes with --shape");
+  return x->type.rank;
+}
+
+Value *shape_of(Builder *builder, Value *x) {
+  return build(builder, OP_SHAPE, ATTRIBUTES(.dtype = DTYPE_INT64), VALUES(x));
+}
+
+Value *pick(Builder *builder, Value *vector, Axes positions) {
+  int64_t indices[MAX_RANK];
+  bool is_run = positions.count > 0 && positions.at[0] >= 0;
+  for (int i = 0; i < positions.count; i++) {
+    indices[i] = (int64_t)positions.at[i];
+    is_run &= indices[i] == indices[0] + i;
+  }
+  if (is_run) return slice(builder, vector, 0, indices[0], indices[0] + positions.count);
+  return build(builder, OP_GATHER, ATTRIBUTES(.wraps = true),
+               VALUES(vector, integer_vector(builder, positions.count, indices)));
+}
+
+Value *sizes_of(Builder *builder, Value *x, Axes axes) { return pick(builder, shape_of(builder, x), axes); }
+Value *size_of(Builder *builder, Value *x, int axis) { return sizes_of(builder, x, AXES((int8_t)axis)); }
+
+Value *product_of_sizes(Builder *builder, Value *x, int begin, int end) {
+  Value *product = begin < end ? size_of(builder, x, begin) : INTEGERS_OF(builder, 1);
+  for (int axis = begin + 1; axis < end; axis++) product = binary(builder, OP_MUL, product, size_of(builder, x, axis));
+  return product;
+}
+
+Value *reshape(Builder *builder, Value *x, Value *shape) { return binary(builder, OP_RESHAPE, x, shape); }
+
+Value *reshape_to(Builder *builder, Value *x, const Type *shape, bool may_copy) {
+  if (shape->rank == UNRANKED) return NULL;
+  int64_t sizes[MAX_RANK];
+  int symbolic = 0;
+  bool is_empty = false;
+  for (int i = 0; i < shape->rank; i++) {
+    sizes[i] = dim_is_known(shape->dims[i]) ? shape->dims[i].constant : -1;
+    symbolic += sizes[i] < 0;
+    is_empty |= sizes[i] == 0;
+  }
+  if (symbolic && is_empty) return NULL;
+  bool copies = may_copy && symbolic > 1;
+  for (int i = 0; copies && i < shape->rank && i < x->type.rank; i++) {
+    if (sizes[i] >= 0 || !dim_equal(shape->dims[i], x->type.dims[i])) continue;
+    sizes[i] = 0;
+    symbolic--;
+  }
+  if (symbolic > 1) return NULL;
+  return build(builder, OP_RESHAPE, ATTRIBUTES(.copies_zeros = copies),
+               VALUES(x, integer_vector(builder, shape->rank, sizes)));
+}
+
+Value *squeeze(Builder *builder, Value *x, Axes axes) {
+  return axes.count ? build(builder, OP_SQUEEZE, ATTRIBUTES(.axes = axes), VALUES(x)) : x;
+}
+
+Value *unsqueeze(Builder *builder, Value *x, Axes axes) {
+  return axes.count ? build(builder, OP_UNSQUEEZE, ATTRIBUTES(.axes = axes), VALUES(x)) : x;
+}
+
+Value *raise_rank(Builder *builder, Value *x, int rank) {
+  return unsqueeze(builder, x, axes_range(0, rank - rank_of(x)));
+}
+
+Value *along_axis(Builder *builder, Value *vector, int axis, int rank) {
+  require_rank(builder->arena, &vector->type, 1, "a vector with one element for each channel");
+  return unsqueeze(builder, vector, axes_range(1, rank - checked_axis(axis, rank)));
+}
+
+Value *transpose(Builder *builder, Value *x, Axes permutation) {
+  if (permutation.count == x->type.rank && permutation_is_identity(permutation)) return x;
+  return build(builder, OP_TRANSPOSE, ATTRIBUTES(.axes = permutation), VALUES(x));
+}
+
+Value *concat(Builder *builder, Values parts, int axis) {
+  return parts.count == 1 && parts.at[0] ? parts.at[0] : build(builder, OP_CONCAT, ATTRIBUTES(.axis = axis), parts);
+}
+
+Value *stack(Builder *builder, Values parts, int axis) {
+  Values raised = values_new(builder->arena, parts.count);
+  for (int i = 0; i < parts.count; i++) raised.at[i] = unsqueeze(builder, parts.at[i], AXES((int8_t)axis));
+  return concat(builder, raised, axis);
+}
+
+Value *slice(Builder *builder, Value *x, int axis, int64_t begin, int64_t end) {
+  return build(builder, OP_SLICE, ATTRIBUTES(.axes = AXES((int8_t)axis)),
+               VALUES(x, INTEGERS_OF(builder, begin), INTEGERS_OF(builder, end), INTEGERS_OF(builder, 1)));
+}
+
+Value *reversed(Builder *builder, Value *x, Axes axes) {
+  Value *count = INTEGERS_OF(builder, axes.count);
+  Value *minus_ones = expand(builder, INTEGERS_OF(builder, -1), count);
+  Value *ends = expand(builder, INTEGERS_OF(builder, INT64_MIN), count);
+  return build(builder, OP_SLICE, ATTRIBUTES(.axes = axes), VALUES(x, minus_ones, ends, minus_ones));
+}
+
+Value *take(Builder *builder, Value *x, int axis, int64_t index) {
+  return squeeze(builder, slice(builder, x, axis, index, index == -1 ? INT64_MAX : index + 1), AXES((int8_t)axis));
+}
+
+Values split_evenly(Builder *builder, Value *x, int axis, int count) {
+  Dim size = x->type.dims[checked_axis(axis, x->type.rank)];
+  require(count > 0 && (!dim_is_known(size) || size.constant % count == 0), "%s does not split into %d equal parts",
+          type_text(builder->arena, &x->type), count);
+  Value *part = with_number(builder, OP_DIV, size_of(builder, x, checked_axis(axis, x->type.rank)), count);
+  Value *sizes = expand(builder, part, INTEGERS_OF(builder, count));
+  Node request = {OP_SPLIT, .attributes = {.axis = axis}, .inputs = VALUES(x, sizes), .outputs.count = count};
+  return tuple_members(builder, build_node(builder, &request));
+}
+
+Value *pad(Builder *builder, Value *x, Value *before, Value *after, Value *value) {
+  return build(builder, OP_PAD, NULL, VALUES(x, stack(builder, VALUES(before, after), 1), value));
+}
+
+Value *expand(Builder *builder, Value *x, Value *shape) { return binary(builder, OP_EXPAND, x, shape); }
+
+Value *gather(Builder *builder, Value *x, Value *indices, int axis) {
+  return build(builder, OP_GATHER, ATTRIBUTES(.axis = axis), VALUES(x, indices));
+}
+
+Value *reduce(Builder *builder, Op op, Value *x, Axes axes, bool keep_dims) {
+  return axes.count ? build(builder, op, ATTRIBUTES(.axes = axes, .keep_dims = keep_dims), VALUES(x)) : x;
+}

@@ -1,0 +1,57 @@
+// Shorthand for the nodes that readers, decompositions and rewrites build all the time.
+// Helpers that take sizes take them as values, so that one piece of code serves static and dynamic shapes.
+#pragma once
+
+#include "ops/builder.h"
+#include "ops/constant.h"
+
+Value *unary(Builder *builder, Op op, Value *x);
+Value *binary(Builder *builder, Op op, Value *a, Value *b);
+// x `op` number
+Value *with_number(Builder *builder, Op op, Value *x, double number);
+Value *clip(Builder *builder, Value *x, double low, double high);
+Value *where(Builder *builder, Value *condition, Value *if_true, Value *if_false);
+Value *cast(Builder *builder, Value *x, DType dtype);
+Value *retype(Builder *builder, Value *x, const Quantization *quantization);
+
+Value *scalar(Builder *builder, DType dtype, double number);
+// In x's type and quantisation.
+Value *scalar_like(Builder *builder, const Value *x, double number);
+Value *integer_vector(Builder *builder, int count, const int64_t *numbers);
+#define INTEGERS_OF(builder, ...)                                                                                      \
+  integer_vector(builder, (int)(sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)), (int64_t[]){__VA_ARGS__})
+
+// The rank of x. Fails if it is not known.
+int rank_of(const Value *x);
+Value *shape_of(Builder *builder, Value *x);
+// The sizes of some of x's axes, as an int64 vector.
+Value *sizes_of(Builder *builder, Value *x, Axes axes);
+Value *size_of(Builder *builder, Value *x, int axis);
+// The product of the sizes of the axes in [begin, end), as a vector of one.
+Value *product_of_sizes(Builder *builder, Value *x, int begin, int end);
+// Elements of a vector.
+Value *pick(Builder *builder, Value *vector, Axes positions);
+
+Value *reshape(Builder *builder, Value *x, Value *shape);
+// A reshape to the dims, if a constant shape can say them; else NULL. It may copy sizes of x if `may_copy`.
+Value *reshape_to(Builder *builder, Value *x, const Type *shape, bool may_copy);
+Value *squeeze(Builder *builder, Value *x, Axes axes);
+Value *unsqueeze(Builder *builder, Value *x, Axes axes);
+// Adds leading axes of size 1.
+Value *raise_rank(Builder *builder, Value *x, int rank);
+// A vector as a tensor that broadcasts along `axis` of one with this rank.
+Value *along_axis(Builder *builder, Value *vector, int axis, int rank);
+Value *transpose(Builder *builder, Value *x, Axes permutation);
+Value *concat(Builder *builder, Values parts, int axis);
+Value *stack(Builder *builder, Values parts, int axis);
+Value *slice(Builder *builder, Value *x, int axis, int64_t begin, int64_t end);
+Value *reversed(Builder *builder, Value *x, Axes axes);
+// Position `index` of an axis, without that axis.
+Value *take(Builder *builder, Value *x, int axis, int64_t index);
+// Into `count` equal parts, along an axis of known size.
+Values split_evenly(Builder *builder, Value *x, int axis, int count);
+// The amounts are vectors with an element for each axis. The value may be NULL for zero.
+Value *pad(Builder *builder, Value *x, Value *before, Value *after, Value *value);
+Value *expand(Builder *builder, Value *x, Value *shape);
+Value *gather(Builder *builder, Value *x, Value *indices, int axis);
+Value *reduce(Builder *builder, Op op, Value *x, Axes axes, bool keep_dims);

@@ -1,0 +1,127 @@
+#include "ops/constant.h"
+
+#include <math.h>
+
+#include "base/map.h"
+#include "ops/operator.h"
+
+enum {
+  SMALL_CONSTANT_BYTES = 1024, // these are always evaluated and aligned, and are compared by content
+  MAX_RECIPE_SIZE = 32,
+};
+
+static Value *new_constant(Arena *arena, const Type *type, const void *data, Slice identity) {
+  Value *constant = value_new(arena, type, NULL);
+  constant->is_constant = true;
+  constant->data = data;
+  constant->fingerprint = hash_bytes(type_hash(type), identity);
+  return constant;
+}
+
+Value *constant_copy(Arena *arena, const Type *type, const void *data) {
+  size_t size = (size_t)type_bytes(type);
+  return new_constant(arena, type, arena_copy(arena, data, size), (Slice){data, size});
+}
+
+Value *constant_view(Arena *arena, const Type *type, const void *data) {
+  if (type_bytes(type) <= SMALL_CONSTANT_BYTES) return constant_copy(arena, type, data);
+  return new_constant(arena, type, data, SLICE_OF(data));
+}
+
+// Evaluates all the outputs of a recipe into `arena`.
+static Tensor *evaluate_recipe(Arena *arena, const Node *recipe) {
+  Arena *scratch = arena_new(arena);
+  Tensor *operands = NEW_ARRAY(scratch, Tensor, recipe->inputs.count);
+  const Tensor **inputs = NEW_ARRAY(scratch, const Tensor *, recipe->inputs.count);
+  for (int i = 0; i < recipe->inputs.count; i++) {
+    if (!recipe->inputs.at[i]) continue;
+    operands[i] = constant_tensor(scratch, recipe->inputs.at[i]);
+    inputs[i] = &operands[i];
+  }
+  Tensor *results = NEW_ARRAY(arena, Tensor, recipe->outputs.count);
+  const Tensor **outputs = NEW_ARRAY(scratch, const Tensor *, recipe->outputs.count);
+  for (int i = 0; i < recipe->outputs.count; i++) {
+    results[i] = tensor_new(arena, &recipe->outputs.at[i]->type);
+    outputs[i] = &results[i];
+  }
+  if (op_has(recipe->op, VIEW)) {
+    memcpy(results[0].data, operands[0].data, tensor_bytes(&results[0]));
+  } else {
+    node_evaluate_into(scratch, recipe, inputs, outputs);
+  }
+  arena_free(scratch);
+  return results;
+}
+
+void constant_fold(Arena *arena, Node *node) {
+  uint64_t fingerprint = hash_number(attributes_hash(&node->attributes), node->op);
+  int recipe_size = 1;
+  for (int i = 0; i < node->inputs.count; i++) {
+    const Value *input = node->inputs.at[i];
+    fingerprint = hash_number(fingerprint, input ? input->fingerprint : 0);
+    if (input && !input->data) recipe_size += input->recipe_size;
+  }
+
+  const void *viewed = op_has(node->op, VIEW) ? node->inputs.at[0]->data : NULL;
+  bool is_small = type_bytes(output_type(node)) <= SMALL_CONSTANT_BYTES;
+  bool is_eager = !viewed && (is_small || node->outputs.count > 1 || recipe_size > MAX_RECIPE_SIZE);
+  const Tensor *results = is_eager ? evaluate_recipe(arena, node) : NULL;
+  for (int i = 0; i < node->outputs.count; i++) {
+    Value *output = node->outputs.at[i];
+    size_t size = (size_t)type_bytes(&output->type);
+    output->is_constant = true;
+    output->name = node->inputs.at[0]->name;
+    output->data = results ? results[i].data : viewed;
+    output->recipe_size = recipe_size;
+    output->fingerprint = size <= SMALL_CONSTANT_BYTES
+                              ? hash_bytes(type_hash(&output->type), (Slice){output->data, size})
+                              : hash_number(fingerprint, (uint64_t)i);
+  }
+}
+
+const void *constant_bytes(Arena *scratch, const Value *constant) {
+  if (constant->data) return constant->data;
+  const Node *recipe = constant->producer;
+  if (op_has(recipe->op, VIEW)) return constant_bytes(scratch, recipe->inputs.at[0]);
+  return evaluate_recipe(scratch, recipe)->data;
+}
+
+Tensor constant_tensor(Arena *scratch, const Value *constant) {
+  Tensor tensor = tensor_view(&constant->type, constant_bytes(scratch, constant));
+  return (uintptr_t)tensor.data % (uintptr_t)dtype_size(tensor.dtype) ? tensor_copy(scratch, &tensor) : tensor;
+}
+
+bool constant_scalar(const Value *value, double *scalar) {
+  if (!value || !value->is_constant || value->type.quantization || type_count(&value->type) != 1) return false;
+  Tensor tensor = tensor_view(&value->type, value->data);
+  *scalar = tensor_real(&tensor, 0);
+  return true;
+}
+
+bool constant_is_near(const Value *value, double expected) {
+  double scalar = 0;
+  return constant_scalar(value, &scalar) && fabs(scalar - expected) <= 2e-7 * fabs(expected);
+}
+
+bool constant_is_all(Arena *arena, const Value *value, double expected) {
+  if (!value->is_constant || value->type.quantization) return false;
+  Arena *scratch = arena_new(arena);
+  Tensor tensor = constant_tensor(scratch, value);
+  int64_t count = tensor_count(&tensor);
+  int64_t matching = 0;
+  while (matching < count && tensor_real(&tensor, matching) == expected) matching++;
+  arena_free(scratch);
+  return matching == count;
+}
+
+const int64_t *constant_integers(Arena *arena, const Value *value) {
+  if (!value || !value->is_constant || !dtype_in(value->type.dtype, INTEGERS | BOOLEANS)) return NULL;
+  Tensor tensor = constant_tensor(arena, value);
+  return tensor.dtype == DTYPE_INT64 ? tensor.data : tensor_converted(arena, &tensor, DTYPE_INT64).data;
+}
+
+bool value_is_weight(const Value *value) {
+  const Node *producer = value->producer;
+  return value->is_constant || (producer && (producer->op == OP_CAST || producer->op == OP_DEQUANTIZE) &&
+                                producer->inputs.at[0]->is_constant);
+}

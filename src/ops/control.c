@@ -1,0 +1,120 @@
+// Branches, loops, and nodes that the library does not understand.
+#include "ops/compose.h"
+
+// Makes `type` cover `other` too. Returns whether it had to change.
+static bool widen_type(Arena *arena, Type *type, const Type *other) {
+  require(type->dtype == other->dtype && quantization_equal(type->quantization, other->quantization),
+          "a value is %s on one path and %s on another", type_text(arena, type), type_text(arena, other));
+  if (type->rank == UNRANKED) return false;
+  if (type->rank != other->rank) {
+    type->rank = UNRANKED;
+    return true;
+  }
+  bool changed = false;
+  for (int axis = 0; axis < type->rank; axis++) {
+    if (dim_equal(type->dims[axis], other->dims[axis])) continue;
+    type->dims[axis] = dim_unknown(arena);
+    changed = true;
+  }
+  return changed;
+}
+
+// Rebuilds a graph for inputs like `models`, of which the constants are built in.
+static const Graph *specialize_graph(Builder *outer, const Graph *graph, Values models) {
+  Builder *builder = builder_nested(outer);
+  Values inputs = build_inputs_like(builder, models);
+  Values arguments = values_copy(builder->arena, inputs);
+  for (int i = 0; i < models.count; i++) {
+    inputs.at[i]->contents = models.at[i]->contents;
+    if (models.at[i]->is_constant) arguments.at[i] = models.at[i];
+  }
+  return graph_finish(builder->arena, inputs, build_graph(builder, graph, arguments));
+}
+
+static void require_condition(Arena *arena, const Type *type) {
+  require(type->dtype == DTYPE_BOOL && (!type_is_static(type) || type_count(type) == 1),
+          "the condition is %s, not one boolean", type_text(arena, type));
+}
+
+static Value *specialize_if(Builder *builder, Node *request) {
+  require(node_input(request, 0), "it has no condition");
+  require_condition(builder->arena, input_type(request, 0));
+  Values arguments = values_from(request->inputs, 1);
+  double condition = 0;
+  if (constant_scalar(request->inputs.at[0], &condition)) {
+    return build_tuple(builder, build_graph(builder, request->graphs[condition == 0], arguments));
+  }
+  for (int i = 0; i < 2; i++) request->graphs[i] = specialize_graph(builder, request->graphs[i], arguments);
+  request->outputs.count = request->graphs[0]->outputs.count;
+  return NULL;
+}
+
+static void infer_if(Arena *arena, Node *node) {
+  require(node->graphs[1]->outputs.count == node->outputs.count, "its branches have different numbers of outputs");
+  for (int i = 0; i < node->outputs.count; i++) {
+    Type *type = &node->outputs.at[i]->type;
+    *type = node->graphs[0]->outputs.at[i]->type;
+    widen_type(arena, type, &node->graphs[1]->outputs.at[i]->type);
+  }
+}
+
+// (condition, arguments...). Both branches take all the arguments; graphs[0] runs if the condition is true.
+OPERATOR(IF, .required = 1, .optional = VARIADIC, .outputs = VARIADIC, .parameters = ~0U, .traits = ANY_RANK,
+         .infer = infer_if);
+
+static bool is_invariant(const Graph *body, int variable, const Value *initial) {
+  const Value *next = body->outputs.at[variable];
+  return next == body->inputs.at[variable] ||
+         (next->is_constant && initial->is_constant && next->fingerprint == initial->fingerprint);
+}
+
+// Widens the variables' types by one turn of the body. Returns whether that changed anything.
+static bool widen_variables(Arena *arena, Values variables, const Graph *body, Axes *varying) {
+  bool changed = false;
+  for (int i = 0; i < variables.count; i++) {
+    Type *type = &variables.at[i]->type;
+    Type next = body->outputs.at[i]->type;
+    for (int axis = 0; axis < type->rank && type->rank == next.rank; axis++) {
+      if (axes_contain(varying[i], axis)) next.dims[axis] = type->dims[axis]; // already as wide as it gets
+      if (!dim_equal(type->dims[axis], next.dims[axis])) axes_append(&varying[i], axis);
+    }
+    if (!variables.at[i]->is_constant) changed |= widen_type(arena, type, &next);
+  }
+  return changed;
+}
+
+static Value *specialize_while(Builder *builder, Node *request) {
+  const Graph *draft = request->graphs[1];
+  int count = request->outputs.count = request->inputs.count;
+  require(draft->inputs.count == count && draft->outputs.count == count && request->graphs[0]->outputs.count == 1,
+          "its body does not take and give its %d variables", count);
+  Values variables = values_copy(builder->arena, request->inputs);
+  for (int i = 0; i < count; i++) {
+    require(variables.at[i], "input %d is missing", i);
+    if (!variables.at[i]->is_constant || !is_invariant(draft, i, variables.at[i])) {
+      variables.at[i] = value_new(builder->arena, &variables.at[i]->type, draft->inputs.at[i]->name);
+    }
+  }
+  Axes *varying = NEW_ARRAY(builder->arena, Axes, count);
+  do {
+    request->graphs[1] = specialize_graph(builder, draft, variables);
+  } while (widen_variables(builder->arena, variables, request->graphs[1], varying));
+  request->graphs[0] = specialize_graph(builder, request->graphs[0], variables);
+  return NULL;
+}
+
+static void infer_while(Arena *arena, Node *node) {
+  require_condition(arena, &node->graphs[0]->outputs.at[0]->type);
+  for (int i = 0; i < node->outputs.count; i++) node->outputs.at[i]->type = node->graphs[1]->inputs.at[i]->type;
+}
+
+// (variables...). While graphs[0] gives true for them, graphs[1] makes the next ones. Their shapes may change.
+OPERATOR(WHILE, .required = 1, .optional = VARIADIC, .outputs = VARIADIC, .parameters = ~0U, .traits = ANY_RANK,
+         .infer = infer_while);
+
+Value *specialize_control(Builder *builder, Node *request) {
+  return (request->op == OP_IF ? specialize_if : specialize_while)(builder, request);
+}
+
+// Stands for a source node that could not be read. Its origin says why.
+OPERATOR(OPAQUE, .optional = VARIADIC, .outputs = VARIADIC, .parameters = ~0U, .traits = ANY_RANK);

@@ -1,0 +1,253 @@
+#include "wire/flatbuffers.h"
+
+#include "base/map.h"
+#include "base/numbers.h"
+
+enum { OFFSET_SIZE = 4, IDENTIFIER_SIZE = 4, VTABLE_HEADER_ENTRIES = 2, BYTES_ALIGNMENT = 16 };
+
+bool flatbuffers_has_identifier(Slice bytes, const char *identifier) {
+  return bytes.size >= OFFSET_SIZE + IDENTIFIER_SIZE && !memcmp(bytes.data + OFFSET_SIZE, identifier, IDENTIFIER_SIZE);
+}
+
+const Message *flatbuffers_union(const Message *message, int field, int type) {
+  const Message *member = get_message(message, field);
+  return member && member->type == type ? member : message_new(message->arena, message->schema, type);
+}
+
+Message *flatbuffers_put_union(Message *message, int field, int type) {
+  const SchemaRow *schema = message->schema;
+  int constant = schema[field].target + 1;
+  while (schema[constant].target != type) constant++;
+  Message *member = message_new(message->arena, schema, type);
+  put_int(message, field - 1, schema[constant].number);
+  put_message(message, field, member);
+  return member;
+}
+
+void flatbuffers_put_vector(Message *message, int field) { message_field(message, field)->items = ""; }
+
+// ---- Reading
+
+typedef struct {
+  Arena *arena;
+  const SchemaRow *schema;
+  Slice bytes;
+  int64_t visits_left; // offsets may share their targets, so a small file could unfold into a huge tree
+} Reader;
+
+static const char *bytes_at(const Reader *reader, int64_t position, int64_t size) {
+  require(position >= 0 && position + size <= (int64_t)reader->bytes.size,
+          "the file is truncated or damaged: an offset points to byte %lld of %zu", (long long)(position + size),
+          reader->bytes.size);
+  return reader->bytes.data + position;
+}
+
+static uint32_t unsigned_at(const Reader *reader, int64_t position, int size) {
+  uint32_t value = 0;
+  memcpy(&value, bytes_at(reader, position, size), (size_t)size);
+  return value;
+}
+
+static int64_t follow(Reader *reader, int64_t position) {
+  require(reader->visits_left-- > 0, "the file is damaged: it refers to more objects than it can hold");
+  return position + unsigned_at(reader, position, OFFSET_SIZE);
+}
+
+static Field view_vector(const Reader *reader, int64_t vector, int item_size) {
+  int64_t count = unsigned_at(reader, vector, OFFSET_SIZE);
+  return (Field){.items = bytes_at(reader, vector + OFFSET_SIZE, count * item_size), .count = (size_t)count};
+}
+
+static Message *read_table(Reader *reader, int type, int64_t table, int depth);
+
+// An item that is reached through the offset at `position`.
+static void read_object(Reader *reader, Message *message, int field, int64_t position, int depth) {
+  const SchemaRow *row = &reader->schema[field];
+  int64_t object = follow(reader, position);
+  if (row->kind == KIND_STRING || row->kind == KIND_BYTES) {
+    Field bytes = view_vector(reader, object, 1);
+    put_bytes(message, field, (Slice){bytes.items, bytes.count});
+    return;
+  }
+  int type = row->target;
+  if (row->kind == KIND_UNION) {
+    type = reader->schema[schema_find(reader->schema, row->target, get_int(message, field - 1))].target;
+  }
+  if (type != NO_TARGET) put_message(message, field, read_table(reader, type, object, depth + 1));
+}
+
+static void read_field(Reader *reader, Message *message, int field, int64_t position, int depth) {
+  const SchemaRow *row = &reader->schema[field];
+  if (kind_is_number(row->kind)) {
+    int size = kind_size(row->kind);
+    *message_field(message, field) = row->repetition == ONE
+                                         ? (Field){.items = bytes_at(reader, position, size), .count = 1}
+                                         : view_vector(reader, follow(reader, position), size);
+  } else if (row->repetition == ONE) {
+    read_object(reader, message, field, position, depth);
+  } else {
+    int64_t vector = follow(reader, position);
+    int64_t count = (int64_t)view_vector(reader, vector, OFFSET_SIZE).count;
+    for (int64_t i = 1; i <= count; i++) read_object(reader, message, field, vector + i * OFFSET_SIZE, depth);
+  }
+}
+
+static Message *read_table(Reader *reader, int type, int64_t table, int depth) {
+  require(depth <= MAX_MESSAGE_DEPTH, "tables are nested more than %d deep", MAX_MESSAGE_DEPTH);
+  Message *message = message_new(reader->arena, reader->schema, type);
+  int64_t vtable = table - (int32_t)unsigned_at(reader, table, OFFSET_SIZE);
+  int64_t entry_count = unsigned_at(reader, vtable, sizeof(uint16_t)) / sizeof(uint16_t);
+  for (int field = type + 1; field <= type + reader->schema[type].number; field++) {
+    int64_t entry = VTABLE_HEADER_ENTRIES + reader->schema[field].number;
+    uint32_t offset = entry < entry_count ? unsigned_at(reader, vtable + 2 * entry, sizeof(uint16_t)) : 0;
+    if (offset) read_field(reader, message, field, table + offset, depth);
+  }
+  return message;
+}
+
+Message *flatbuffers_read(Arena *arena, const SchemaRow *schema, int type, Slice bytes) {
+  Reader reader = {arena, schema, bytes, .visits_left = min64((int64_t)bytes.size / 2 + 1024, 1 << 24)};
+  return read_table(&reader, type, follow(&reader, 0), 0);
+}
+
+// ---- Writing: front to back, each table before its children, whose offsets are filled in as they are placed.
+
+typedef struct {
+  const Field *field;
+  size_t referrer, position;
+} DeferredBytes;
+
+typedef struct {
+  Buffer head; // everything but the byte vectors
+  Map vtables;
+  LIST(DeferredBytes) deferred;
+} Writer;
+
+// Makes room for `size` bytes, such that the byte at `lead` into them is aligned.
+static size_t reserve(Writer *writer, size_t size, size_t alignment, size_t lead) {
+  buffer_extend(&writer->head, -(writer->head.size + lead) & (alignment - 1));
+  buffer_extend(&writer->head, size);
+  return writer->head.size - size;
+}
+
+static void store_u32(Writer *writer, size_t position, size_t value) {
+  uint32_t narrow = (uint32_t)value;
+  memcpy(writer->head.data + position, &narrow, sizeof narrow);
+}
+
+// Places a vector, aims the offset at `referrer` at it, and returns where its items start.
+static size_t place_vector(Writer *writer, size_t referrer, const void *items, size_t count, size_t item_size) {
+  size_t size = count * item_size;
+  size_t vector = reserve(writer, OFFSET_SIZE + size, (size_t)max64((int64_t)item_size, OFFSET_SIZE), OFFSET_SIZE);
+  store_u32(writer, referrer, vector - referrer);
+  store_u32(writer, vector, count);
+  if (items && size) memcpy(writer->head.data + vector + OFFSET_SIZE, items, size);
+  return vector + OFFSET_SIZE;
+}
+
+static void write_table(Writer *writer, const Message *message, size_t referrer);
+
+static void write_object(Writer *writer, const Message *message, int field, int index, size_t referrer) {
+  FieldKind kind = message->schema[field].kind;
+  if (kind == KIND_BYTES) {
+    APPEND(writer->head.arena, writer->deferred, (DeferredBytes){message_field(message, field), referrer, 0});
+  } else if (kind == KIND_STRING) {
+    Slice text = get_bytes_at(message, field, index);
+    place_vector(writer, referrer, text.data, text.size, 1);
+    buffer_extend(&writer->head, 1);
+  } else {
+    write_table(writer, get_message_at(message, field, index), referrer);
+  }
+}
+
+static void write_field(Writer *writer, const Message *message, int field, size_t position) {
+  const SchemaRow *row = &message->schema[field];
+  const Field *items = message_field(message, field);
+  if (kind_is_number(row->kind) && row->repetition == ONE) {
+    memcpy(writer->head.data + position, items->items, (size_t)kind_size(row->kind));
+  } else if (kind_is_number(row->kind)) {
+    place_vector(writer, position, items->items, items->count, (size_t)kind_size(row->kind));
+  } else if (row->repetition == ONE) {
+    write_object(writer, message, field, 0, position);
+  } else {
+    size_t first = place_vector(writer, position, NULL, items->count, OFFSET_SIZE);
+    for (size_t i = 0; i < items->count; i++) write_object(writer, message, field, (int)i, first + i * OFFSET_SIZE);
+  }
+}
+
+// The bytes that a field takes inside its table; 0 if it is left out.
+static int inline_size(const Message *message, int field) {
+  const SchemaRow *row = &message->schema[field];
+  if (!message_field(message, field)->items) return 0;
+  if (!kind_is_number(row->kind) || row->repetition != ONE) return OFFSET_SIZE;
+  bool is_default = !kind_is_real(row->kind) && get_int(message, field) == row->fallback;
+  return is_default ? 0 : kind_size(row->kind);
+}
+
+static size_t place_vtable(Writer *writer, const uint16_t *vtable) {
+  Slice key = {(const char *)vtable, vtable[0]};
+  const size_t *known = map_get(&writer->vtables, key);
+  if (known) return *known;
+  size_t position = reserve(writer, key.size, sizeof *vtable, 0);
+  memcpy(writer->head.data + position, key.data, key.size);
+  map_put(&writer->vtables, key, arena_copy(writer->head.arena, &position, sizeof position));
+  return position;
+}
+
+static void write_table(Writer *writer, const Message *message, size_t referrer) {
+  const SchemaRow *schema = message->schema;
+  int first = message->type + 1;
+  int end = first + schema[message->type].number;
+  int entry_count = VTABLE_HEADER_ENTRIES + (end > first ? schema[end - 1].number + 1 : 0);
+  uint16_t *vtable = NEW_ARRAY(writer->head.arena, uint16_t, entry_count);
+  uint16_t *offsets = vtable + VTABLE_HEADER_ENTRIES;
+
+  int64_t table_size = OFFSET_SIZE;
+  int64_t alignment = OFFSET_SIZE;
+  for (int field = first; field < end; field++) {
+    int size = inline_size(message, field);
+    if (!size) continue;
+    offsets[schema[field].number] = (uint16_t)round_up(table_size, size);
+    table_size = offsets[schema[field].number] + size;
+    alignment = max64(alignment, size);
+  }
+  vtable[0] = (uint16_t)((size_t)entry_count * sizeof *vtable);
+  vtable[1] = (uint16_t)table_size;
+
+  size_t vtable_position = place_vtable(writer, vtable);
+  size_t table = reserve(writer, (size_t)table_size, (size_t)alignment, 0);
+  store_u32(writer, referrer, table - referrer);
+  store_u32(writer, table, table - vtable_position);
+  for (int field = first; field < end; field++) {
+    if (offsets[schema[field].number]) write_field(writer, message, field, table + offsets[schema[field].number]);
+  }
+}
+
+void flatbuffers_write(const Message *message, const char *identifier, OutputFile *file) {
+  Arena *arena = arena_new(message->arena);
+  Writer writer = {.head = {.arena = arena}, .vtables = {.arena = arena}};
+  buffer_extend(&writer.head, OFFSET_SIZE);
+  buffer_append(&writer.head, identifier, IDENTIFIER_SIZE);
+  write_table(&writer, message, 0);
+
+  size_t end = writer.head.size;
+  for (int i = 0; i < writer.deferred.count; i++) {
+    DeferredBytes *bytes = &writer.deferred.at[i];
+    bytes->position = (size_t)round_up((int64_t)end + OFFSET_SIZE, BYTES_ALIGNMENT) - OFFSET_SIZE;
+    store_u32(&writer, bytes->referrer, bytes->position - bytes->referrer);
+    end = bytes->position + OFFSET_SIZE + field_bytes_size(bytes->field, 0);
+  }
+  require(end <= INT32_MAX, "the file would have %zu bytes, and a FlatBuffer allows 2 GB", end);
+
+  static const char padding[BYTES_ALIGNMENT] = {0};
+  Arena *scratch = arena_new(arena);
+  output_write(file, writer.head.data, writer.head.size);
+  for (int i = 0; i < writer.deferred.count; i++) {
+    const DeferredBytes *bytes = &writer.deferred.at[i];
+    uint32_t size = (uint32_t)field_bytes_size(bytes->field, 0);
+    output_write(file, padding, bytes->position - output_size(file));
+    output_write(file, &size, sizeof size);
+    field_bytes_write(bytes->field, 0, scratch, file);
+  }
+  arena_free(arena);
+}

@@ -1,0 +1,143 @@
+#include "wire/message.h"
+
+#include <limits.h>
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "model files are used in place, and are little-endian");
+
+Message *message_new(Arena *arena, const SchemaRow *schema, int type) {
+  Message *message = arena_array(arena, 1, sizeof(Message) + (size_t)schema[type].number * sizeof(Field));
+  message->arena = arena;
+  message->schema = schema;
+  message->type = type;
+  return message;
+}
+
+Field *message_field(const Message *message, int field) {
+  const SchemaRow *type = &message->schema[message->type];
+  int index = field - message->type - 1;
+  require(index >= 0 && index < type->number, "a %s stands where a table with the field '%s' belongs", type->name,
+          message->schema[field].name);
+  return (Field *)&message->fields[index];
+}
+
+static size_t item_size(FieldKind kind) {
+  if (kind_is_number(kind)) return (size_t)kind_size(kind);
+  return kind == KIND_STRING || kind == KIND_BYTES ? sizeof(Slice) : sizeof(Message *);
+}
+
+int field_count(const Message *message, int field) {
+  if (!message) return 0;
+  size_t count = message_field(message, field)->count;
+  require(count <= INT_MAX, "the field '%s' has too many items", message->schema[field].name);
+  return (int)count;
+}
+
+static void copy_item(const Message *message, int field, int index, void *item) {
+  require(message, "a required part of the file is missing");
+  const SchemaRow *row = &message->schema[field];
+  int count = field_count(message, field);
+  require(index >= 0 && index < count, "there is no item %d in '%s', which has %d", index, row->name, count);
+  size_t size = item_size(row->kind);
+  memcpy(item, (const char *)message_field(message, field)->items + (size_t)index * size, size);
+}
+
+int64_t get_int_at(const Message *message, int field, int index) {
+  uint64_t bits = 0;
+  copy_item(message, field, index, &bits);
+  switch (message->schema[field].kind) {
+  case KIND_INT8: return (int8_t)bits;
+  case KIND_INT16: return (int16_t)bits;
+  case KIND_INT32: return (int32_t)bits;
+  default: return (int64_t)bits;
+  }
+}
+
+int64_t get_int(const Message *message, int field) {
+  if (field_present(message, field)) return get_int_at(message, field, 0);
+  return message ? message->schema[field].fallback : 0;
+}
+
+double get_real_at(const Message *message, int field, int index) {
+  union {
+    float narrow;
+    double wide;
+  } number = {0};
+  copy_item(message, field, index, &number);
+  return message->schema[field].kind == KIND_FLOAT ? number.narrow : number.wide;
+}
+
+double get_real(const Message *message, int field) {
+  return field_present(message, field) ? get_real_at(message, field, 0) : (double)get_int(message, field);
+}
+
+Slice get_bytes_at(const Message *message, int field, int index) {
+  Slice bytes = {0};
+  copy_item(message, field, index, &bytes);
+  return bytes;
+}
+
+Slice get_bytes(const Message *message, int field) {
+  return field_present(message, field) ? get_bytes_at(message, field, 0) : (Slice){"", 0};
+}
+
+const char *get_text(Arena *arena, const Message *message, int field) {
+  return slice_to_text(arena, get_bytes(message, field));
+}
+
+Message *get_message_at(const Message *message, int field, int index) {
+  Message *child = NULL;
+  copy_item(message, field, index, &child);
+  return child;
+}
+
+Message *get_message(const Message *message, int field) {
+  return field_present(message, field) ? get_message_at(message, field, 0) : NULL;
+}
+
+static void put_item(Message *message, int field_id, const void *item) {
+  const SchemaRow *row = &message->schema[field_id];
+  Field *field = message_field(message, field_id);
+  size_t size = item_size(row->kind);
+  if (row->repetition == ONE) field->count = 0;
+  if (field->count >= field->capacity) {
+    field->capacity = 2 * field->count + 1;
+    void *larger = arena_array(message->arena, field->capacity, size);
+    field->items = field->count ? memcpy(larger, field->items, field->count * size) : larger;
+  }
+  memcpy((char *)field->items + field->count++ * size, item, size);
+}
+
+void put_raw_number(Message *message, int field, const void *bytes) { put_item(message, field, bytes); }
+void put_int(Message *message, int field, int64_t value) { put_item(message, field, &value); }
+
+void put_real(Message *message, int field, double value) {
+  float narrow = (float)value;
+  put_item(message, field, message->schema[field].kind == KIND_FLOAT ? (void *)&narrow : (void *)&value);
+}
+
+void put_bytes(Message *message, int field, Slice bytes) { put_item(message, field, &bytes); }
+void put_text(Message *message, int field, const char *text) { put_bytes(message, field, slice_of_text(text)); }
+
+void put_payload(Message *message, int field, Payload payload) {
+  put_text(message, field, "");
+  message_field(message, field)->payload = arena_copy(message->arena, &payload, sizeof payload);
+}
+
+void put_message(Message *message, int field, Message *child) { put_item(message, field, &child); }
+
+Message *put_new_message(Message *message, int field) {
+  Message *child = message_new(message->arena, message->schema, message->schema[field].target);
+  put_message(message, field, child);
+  return child;
+}
+
+size_t field_bytes_size(const Field *field, size_t index) {
+  return field->payload ? field->payload->size : ((const Slice *)field->items)[index].size;
+}
+
+void field_bytes_write(const Field *field, size_t index, Arena *scratch, OutputFile *file) {
+  const Payload *payload = field->payload;
+  const void *data = payload ? payload->produce(scratch, payload->source) : ((const Slice *)field->items)[index].data;
+  output_write(file, data, field_bytes_size(field, index));
+  if (payload) arena_clear(scratch);
+}

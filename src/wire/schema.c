@@ -1,0 +1,23 @@
+#include "wire/schema.h"
+
+#include <stddef.h>
+
+int kind_size(FieldKind kind) {
+  static const uint8_t sizes[] = {
+      [KIND_BOOL] = 1,   [KIND_INT8] = 1,  [KIND_UINT8] = 1,  [KIND_INT16] = 2, [KIND_UINT16] = 2, [KIND_INT32] = 4,
+      [KIND_UINT32] = 4, [KIND_INT64] = 8, [KIND_UINT64] = 8, [KIND_FLOAT] = 4, [KIND_DOUBLE] = 8,
+  };
+  return sizes[kind];
+}
+
+int schema_find(const SchemaRow *schema, int owner, int64_t number) {
+  for (int row = owner + 1; row <= owner + schema[owner].number; row++) {
+    if (schema[row].number == number) return row;
+  }
+  return 0;
+}
+
+const char *schema_constant_name(const SchemaRow *schema, int enumeration, int64_t value) {
+  int row = schema_find(schema, enumeration, value);
+  return row ? schema[row].name : NULL;
+}
