@@ -1,0 +1,97 @@
+cmake_minimum_required(VERSION 3.18)
+
+# The kernels ask for -O3 themselves; elsewhere it only makes the code larger.
+set(CMAKE_C_FLAGS_RELEASE "-O2" CACHE STRING "Flags of a release build")
+set(CMAKE_BUILD_TYPE Release CACHE STRING "Release, RelWithDebInfo or Debug")
+project(nnferry LANGUAGES C)
+
+option(NNFERRY_TESTS "Build the C tests, which need cmocka" OFF)
+option(NNFERRY_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(NNFERRY_WERROR "Treat warnings as errors" OFF)
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-Wall -Wextra -Wshadow -Wno-unused-parameter -Wno-missing-field-initializers)
+# Results must not depend on where a compiler chooses to fuse a multiply and an add.
+add_compile_options(-ffp-contract=off -fno-math-errno)
+if(NNFERRY_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(NNFERRY_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer -g)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+include(GNUInstallDirs)
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(DATA_FILES REQUIRED IMPORTED_TARGET libzip libpng libjpeg)
+
+# ---- The library
+
+file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
+set(kernels ${PROJECT_SOURCE_DIR}/src/engine/kernels)
+file(GLOB kernel_sources CONFIGURE_DEPENDS ${kernels}/*.c)
+set_property(SOURCE ${kernel_sources} APPEND PROPERTY COMPILE_OPTIONS -O3)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+  set_property(SOURCE ${kernels}/avx2.c APPEND PROPERTY COMPILE_OPTIONS -mavx2 -mfma)
+  set_property(SOURCE ${kernels}/avx512.c APPEND PROPERTY COMPILE_OPTIONS
+               -mavx512f -mavx512dq -mavx512vl -mavx512bw -mfma)
+else()
+  list(REMOVE_ITEM library_sources ${kernels}/avx2.c ${kernels}/avx512.c)
+endif()
+
+add_library(objects OBJECT ${library_sources})
+target_include_directories(objects PUBLIC src include schemas)
+target_link_libraries(objects PUBLIC PkgConfig::DATA_FILES Threads::Threads m)
+
+add_library(nnferry_static STATIC)
+add_library(nnferry_shared SHARED)
+foreach(library nnferry_static nnferry_shared)
+  set_target_properties(${library} PROPERTIES OUTPUT_NAME nnferry)
+  target_include_directories(${library} PUBLIC include)
+  target_link_libraries(${library} PRIVATE objects)
+endforeach()
+
+if(SKBUILD) # a Python wheel holds the shared library alone
+  install(TARGETS nnferry_shared LIBRARY DESTINATION nnferry)
+  return()
+endif()
+
+# ---- The command
+
+pkg_check_modules(JSON REQUIRED IMPORTED_TARGET json-c)
+file(GLOB command_sources CONFIGURE_DEPENDS cli/*.c)
+add_executable(nnferry ${command_sources})
+target_link_libraries(nnferry PRIVATE nnferry_static PkgConfig::JSON m)
+
+install(TARGETS nnferry nnferry_static nnferry_shared)
+install(FILES include/nnferry.h TYPE INCLUDE)
+
+# ---- The Python package, importable from python/ in the build folder
+
+set(package ${PROJECT_BINARY_DIR}/python/nnferry)
+add_custom_target(python_package ALL
+  COMMAND ${CMAKE_COMMAND} -E copy_directory ${PROJECT_SOURCE_DIR}/python/nnferry ${package}
+  COMMAND ${CMAKE_COMMAND} -E create_symlink ../../$<TARGET_FILE_NAME:nnferry_shared> ${package}/libnnferry.so
+  DEPENDS nnferry_shared)
+
+# ---- The C tests
+
+if(NNFERRY_TESTS)
+  enable_testing()
+  pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+  file(GLOB test_sources CONFIGURE_DEPENDS tests/c/test_*.c)
+  foreach(source ${test_sources})
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(${name} ${source})
+    target_link_libraries(${name} PRIVATE objects PkgConfig::CMOCKA)
+    add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  endforeach()
+endif()

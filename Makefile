@@ -1,0 +1,49 @@
+BUILD ?= build
+VENV ?= .venv
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+CMAKE_FLAGS ?=
+MAKEFLAGS += --no-print-directory
+
+BUILD_PACKAGES = gcc libc6-dev cmake pkg-config libjson-c-dev libzip-dev libpng-dev libjpeg-dev
+TEST_PACKAGES = $(BUILD_PACKAGES) libcmocka-dev python3 python3-venv
+LINT_PACKAGES = $(TEST_PACKAGES) clang-format clang-tidy
+C_FILES = $(shell find include src cli tests bench -name '*.[ch]')
+CONFIGURE = cmake -S . -B $(BUILD) --log-level=WARNING $(CMAKE_FLAGS)
+
+.PHONY: all demo test test-c lint clean
+
+all:
+	@$(CONFIGURE)
+	@cmake --build $(BUILD) --parallel $(JOBS)
+
+demo:
+	@tools/install-packages $(BUILD_PACKAGES)
+	@$(MAKE) all
+	$(BUILD)/nnferry convert examples/digits.onnx $(BUILD)/digits.tflite
+	$(BUILD)/nnferry run $(BUILD)/digits.tflite --input examples/digit.png --labels examples/labels.txt
+
+test: test-c $(VENV)/installed
+	NNFERRY_BUILD=$(abspath $(BUILD)) $(VENV)/bin/pytest
+
+test-c:
+	@tools/install-packages $(TEST_PACKAGES)
+	@$(MAKE) all CMAKE_FLAGS="$(CMAKE_FLAGS) -DNNFERRY_TESTS=ON"
+	cd $(BUILD) && ctest --output-on-failure --no-tests=error
+
+lint: $(VENV)/installed
+	@tools/install-packages $(LINT_PACKAGES)
+	@$(CONFIGURE) -DNNFERRY_TESTS=ON
+	@echo clang-format; clang-format --dry-run --Werror $(C_FILES)
+	run-clang-tidy -quiet -p $(BUILD) -j $(JOBS)
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/mypy
+
+$(VENV)/installed: tests/requirements.txt
+	@tools/install-packages $(TEST_PACKAGES)
+	python3 -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r $<
+	@touch $@
+
+clean:
+	rm -rf $(BUILD)
