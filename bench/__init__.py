@@ -1,0 +1,1 @@
+"""Benchmarks. Run each from the repository root: PYTHONPATH=build/python python -m bench.NAME"""
