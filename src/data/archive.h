@@ -1,7 +1,26 @@
 // Zip archives.
 #pragma once
 
-#include "base/text.h"
+#include "base/system.h"
+
+typedef struct Archive Archive;
+
+bool is_archive(Slice file);
+
+// The bytes must last as long as the arena.
+Archive *archive_open(Arena *arena, Slice file);
+int archive_count(const Archive *archive);
+const char *archive_name(const Archive *archive, int index);
+Slice archive_read(Arena *arena, const Archive *archive, int index);
+
+// A file to store. Its contents come in two parts, so that large ones need no joining.
+typedef struct {
+  const char *name;
+  Slice head, body;
+} ArchiveMember;
+
+// Stores at least one member, in order and uncompressed. The bytes depend on nothing else.
+void archive_write(Arena *arena, OutputFile *output, const ArchiveMember *members, int count);
 
 // The first list of labels among the files of an archive that may follow other bytes, one label a line; or NULL.
 const char *archive_labels(Arena *arena, Slice archive);

@@ -1,0 +1,137 @@
+#include "data/archive.h"
+
+#include <limits.h>
+#include <zip.h>
+
+enum {
+  BEST_DEFLATE_RATIO = 1032,
+  FIRST_DOS_DATE = (1 << 5) | 1, // 1 January 1980
+  COPY_SIZE = 1 << 16,
+};
+
+struct Archive {
+  zip_source_t *source;
+  zip_t *zip; // NULL once closed
+  zip_error_t error;
+  size_t size;
+};
+
+static void release_archive(void *handle) {
+  Archive *archive = handle;
+  if (archive->zip) zip_discard(archive->zip);
+  zip_source_free(archive->source);
+  zip_error_fini(&archive->error);
+}
+
+static void release_member(void *member) { zip_fclose(member); }
+static void release_source(void *source) { zip_source_free(source); }
+
+static Archive *open_in_memory(Arena *arena, Slice bytes, int flags) {
+  Archive *archive = NEW(arena, Archive);
+  archive->size = bytes.size;
+  zip_error_init(&archive->error);
+  arena_defer(arena, release_archive, archive);
+  archive->source = zip_source_buffer_create(bytes.data, bytes.size, false, &archive->error);
+  if (archive->source) archive->zip = zip_open_from_source(archive->source, flags, &archive->error);
+  require(archive->zip, "the zip archive is truncated or damaged: %s", zip_error_strerror(&archive->error));
+  zip_source_keep(archive->source); // the zip_t took over the first reference
+  return archive;
+}
+
+// ---- Reading
+
+bool is_archive(Slice file) { return slice_starts_with(file, "PK\3\4") || slice_starts_with(file, "PK\5\6"); }
+
+Archive *archive_open(Arena *arena, Slice file) { return open_in_memory(arena, file, ZIP_RDONLY); }
+
+int archive_count(const Archive *archive) {
+  zip_int64_t count = zip_get_num_entries(archive->zip, 0);
+  require(count <= INT_MAX, "the zip archive has too many files");
+  return (int)count;
+}
+
+static zip_stat_t member_status(const Archive *archive, int index) {
+  zip_stat_t status;
+  require(zip_stat_index(archive->zip, (zip_uint64_t)index, ZIP_FL_ENC_RAW, &status) == 0,
+          "the zip archive is damaged: %s", zip_strerror(archive->zip));
+  return status;
+}
+
+const char *archive_name(const Archive *archive, int index) { return member_status(archive, index).name; }
+
+Slice archive_read(Arena *arena, const Archive *archive, int index) {
+  size_t size = member_status(archive, index).size;
+  require(size / BEST_DEFLATE_RATIO <= archive->size, "its size of %zu bytes is more than the archive can hold", size);
+  char *contents = arena_buffer(arena, size);
+
+  Arena *reading = arena_new(arena);
+  zip_file_t *member = zip_fopen_index(archive->zip, (zip_uint64_t)index, 0);
+  require(member, "it cannot be unpacked: %s", zip_strerror(archive->zip));
+  arena_defer(reading, release_member, member);
+  zip_int64_t size_read = zip_fread(member, contents, size);
+  char extra = 0;
+  zip_int64_t extra_read = zip_fread(member, &extra, 1); // reaching the end is what checks the CRC
+  require(size_read >= 0 && extra_read >= 0, "it is damaged: %s", zip_file_strerror(member));
+  require((size_t)size_read == size && extra_read == 0, "it is damaged: its size is not what the archive says");
+  arena_free(reading);
+  return (Slice){contents, size};
+}
+
+// ---- Writing
+
+static bool try_to_store(Arena *arena, zip_t *zip, const ArchiveMember *member) {
+  zip_buffer_fragment_t parts[] = {{(zip_uint8_t *)member->head.data, member->head.size},
+                                   {(zip_uint8_t *)member->body.data, member->body.size}};
+  zip_source_t *source = zip_source_buffer_fragment(zip, parts, COUNT_OF(parts), false);
+  if (!source) return false;
+  arena_defer(arena, release_source, source);
+  zip_int64_t index = zip_file_add(zip, member->name, source, ZIP_FL_ENC_GUESS);
+  if (index < 0) return false;
+  zip_source_keep(source);
+  return zip_set_file_compression(zip, (zip_uint64_t)index, ZIP_CM_STORE, 0) == 0 &&
+         zip_file_set_dostime(zip, (zip_uint64_t)index, 0, FIRST_DOS_DATE, 0) == 0;
+}
+
+static void copy_out(Arena *arena, zip_source_t *source, OutputFile *output) {
+  char *chunk = arena_buffer(arena, COPY_SIZE);
+  zip_int64_t size = zip_source_open(source) == 0 ? zip_source_read(source, chunk, COPY_SIZE) : -1;
+  for (; size > 0; size = zip_source_read(source, chunk, COPY_SIZE)) output_write(output, chunk, (size_t)size);
+  require(size == 0, "cannot make a zip archive: %s", zip_error_strerror(zip_source_error(source)));
+}
+
+// libzip seeks back as it writes, so the archive is made in memory.
+void archive_write(Arena *arena, OutputFile *output, const ArchiveMember *members, int count) {
+  Archive *archive = open_in_memory(arena, (Slice){0}, ZIP_TRUNCATE);
+  for (int i = 0; i < count; i++) {
+    require(try_to_store(arena, archive->zip, &members[i]), "cannot store '%s' in a zip archive: %s", members[i].name,
+            zip_strerror(archive->zip));
+  }
+  require(zip_close(archive->zip) == 0, "cannot make a zip archive: %s", zip_strerror(archive->zip));
+  archive->zip = NULL;
+  copy_out(arena, archive->source, output);
+}
+
+// ---- Labels
+
+typedef struct {
+  Arena *scratch;
+  Slice archive, labels;
+} LabelSearch;
+
+static void find_labels(void *argument) {
+  LabelSearch *search = argument;
+  const Archive *archive = archive_open(search->scratch, search->archive);
+  for (int i = 0; i < archive_count(archive) && !search->labels.size; i++) {
+    const char *name = archive_name(archive, i);
+    bool is_label_list = strcasestr(name, "label") && text_equals(file_extension(name), "txt");
+    if (is_label_list) search->labels = archive_read(search->scratch, archive, i);
+  }
+}
+
+const char *archive_labels(Arena *arena, Slice archive) {
+  LabelSearch search = {.scratch = arena_new(arena), .archive = archive};
+  attempt_in(search.scratch, find_labels, &search); // a model is as good without its labels
+  const char *labels = search.labels.size ? slice_to_text(arena, search.labels) : NULL;
+  arena_free(search.scratch);
+  return labels;
+}

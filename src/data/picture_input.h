@@ -1,0 +1,15 @@
+// Turns a picture into the tensor that a model's input wants.
+#pragma once
+
+#include "data/picture.h"
+#include "ir/graph.h"
+
+// real = (pixel - mean) / deviation, where a deviation of 0 means 255. Grey uses the first of each.
+typedef struct {
+  float mean[PIXEL_SIZE], deviation[PIXEL_SIZE];
+} PixelScaling;
+
+// `channel_axis` is negative if the graph does not tell; then the sizes must allow only one.
+// An integer input gets the pixels themselves (less 128 in int8), unless it is quantised and a scaling is given.
+Tensor picture_as_input(Arena *arena, const Picture *picture, const Value *input, int channel_axis,
+                        const PixelScaling *scaling);

@@ -1,0 +1,212 @@
+// Inputs from files, and outputs to them.
+#include <math.h>
+
+#include "data/archive.h"
+#include "data/npy.h"
+#include "data/npz.h"
+#include "data/picture_input.h"
+#include "jobs/handles.h"
+#include "jobs/samples.h"
+#include "passes/io_layout.h"
+
+enum { FILL_SEED = 1 };
+
+struct nf_data {
+  Arena *arena;
+  Arena *scratch; // empty between calls
+  const Entry *entry;
+  Tensor *tensors;   // one for each input; DTYPE_UNKNOWN until it is given
+  nf_tensor *listed; // those that are given, in the inputs' order
+  int listed_count;
+};
+
+static void *new_data(Arena *arena, const void *model) {
+  const Entry *entry = chosen_entry(model);
+  nf_data *data = NEW(arena, nf_data);
+  *data = (nf_data){.arena = arena,
+                    .scratch = arena_new(arena),
+                    .entry = entry,
+                    .tensors = NEW_ARRAY(arena, Tensor, entry_input_count(entry)),
+                    .listed = NEW_ARRAY(arena, nf_tensor, entry_input_count(entry))};
+  return data;
+}
+
+nf_data *nf_data_new(const nf_model *model, nf_error **error) { return guarded_new(new_data, model, error); }
+
+void nf_data_free(nf_data *data) {
+  if (data) arena_free(data->arena);
+}
+
+const nf_tensor *nf_data_tensors(const nf_data *data, int *count) {
+  *count = data->listed_count;
+  return data->listed;
+}
+
+static const Value *input_at(const nf_data *data, int position) { return data->entry->graph->inputs.at[position]; }
+static bool is_given(const Tensor *tensor) { return tensor->dtype != DTYPE_UNKNOWN; }
+
+// Takes copies of the tensors that it lacks, all of them or none.
+static void adopt(nf_data *data, Tensor *found) {
+  int count = entry_input_count(data->entry);
+  for (int i = 0; i < count; i++) {
+    if (is_given(&data->tensors[i])) {
+      found[i] = data->tensors[i];
+    } else if (is_given(&found[i])) {
+      found[i] = tensor_copy(data->arena, &found[i]);
+    }
+  }
+  data->listed_count = 0;
+  for (int i = 0; i < count; i++) {
+    data->tensors[i] = found[i];
+    if (is_given(&found[i])) data->listed[data->listed_count++] = tensor_to_public(&found[i], input_at(data, i)->name);
+  }
+}
+
+static bool change_data(nf_data *data, void (*body)(void *), void *argument, nf_error **error) {
+  bool succeeded = guarded(body, argument, error);
+  arena_clear(data->scratch);
+  return succeeded;
+}
+
+// ---- Arrays of another type than the input's
+
+// Floats may be rounded, but not to infinity. Integers must stay the same numbers.
+static bool survives(const Tensor *original, const Tensor *converted, int64_t index) {
+  double before = tensor_real(original, index);
+  double after = tensor_real(converted, index);
+  return dtype_in(original->dtype, FLOATS) ? isfinite(before) == isfinite(after) : before == after;
+}
+
+// Leaves a change between integers and floats for check_input() to refuse: it usually means that a scale is missing.
+static Tensor with_type_of(Arena *arena, const Value *input, const Tensor *array) {
+  DType dtype = input->type.dtype;
+  bool is_same_kind = dtype_in(array->dtype, FLOATS) == dtype_in(dtype, FLOATS);
+  if (dtype == array->dtype || dtype == DTYPE_UNKNOWN || !is_same_kind) return *array;
+
+  Tensor converted = tensor_converted(arena, array, dtype);
+  int64_t count = tensor_count(array);
+  for (int64_t i = 0; i < count; i++) {
+    require(survives(array, &converted, i), "input '%s' is %s, which cannot hold the value %.17g", input->name,
+            dtype_name(dtype), tensor_real(array, i));
+  }
+  return converted;
+}
+
+// ---- Loading
+
+typedef struct {
+  nf_data *data;
+  const char *name, *path;
+  const nf_picture_options *options;
+  Slice file;
+  Tensor *found; // one for each input
+} Loading;
+
+static void take(const Loading *loading, int position, Tensor tensor) {
+  const Value *input = input_at(loading->data, position);
+  if (is_given(&loading->data->tensors[position]) || is_given(&loading->found[position])) {
+    fail_as(FAILURE_USAGE, "input '%s' is given twice", input->name);
+  }
+  loading->found[position] = with_type_of(loading->data->scratch, input, &tensor);
+  check_input(input, &loading->found[position]);
+}
+
+static void load_npz(const Loading *loading) {
+  if (loading->name) fail_as(FAILURE_USAGE, "an .npz file names its own arrays, so it takes no input name");
+  NamedTensors arrays = npz_read(loading->data->scratch, loading->file);
+  require(arrays.count > 0 || entry_input_count(loading->data->entry) == 0, "it holds no arrays");
+  for (int i = 0; i < arrays.count; i++) {
+    take(loading, find_input(loading->data->entry, arrays.at[i].name), arrays.at[i].tensor);
+  }
+}
+
+static PixelScaling pixel_scaling(const nf_picture_options *options) {
+  PixelScaling scaling = {0};
+  for (int channel = 0; options && channel < COUNT_OF(options->mean); channel++) {
+    scaling.mean[channel] = options->mean[channel];
+    scaling.deviation[channel] = options->deviation[channel];
+    if (!isfinite(scaling.mean[channel]) || !isfinite(scaling.deviation[channel])) {
+      fail_as(FAILURE_USAGE, "a picture's mean and deviation must be finite");
+    }
+  }
+  return scaling;
+}
+
+static void load_picture(const Loading *loading) {
+  const nf_data *data = loading->data;
+  int position = find_input(data->entry, loading->name);
+  const Value *input = input_at(data, position);
+  int channel_axis = find_channel_axes(data->scratch, data->entry->graph)[input->index];
+  PixelScaling scaling = pixel_scaling(loading->options);
+  Picture picture = picture_decode(data->scratch, loading->file);
+  take(loading, position, picture_as_input(data->scratch, &picture, input, channel_axis, &scaling));
+}
+
+static void load_contents(void *argument) {
+  const Loading *loading = argument;
+  require(loading->file.size > 0, "the file is empty");
+  if (is_archive(loading->file)) {
+    load_npz(loading);
+  } else if (is_picture(loading->file)) {
+    load_picture(loading);
+  } else {
+    require(is_npy(loading->file), "it is not an .npz, .npy, PNG or JPEG file");
+    take(loading, find_input(loading->data->entry, loading->name), npy_read(loading->data->scratch, loading->file));
+  }
+}
+
+static void load(void *argument) {
+  Loading *loading = argument;
+  nf_data *data = loading->data;
+  loading->file = file_map(data->scratch, loading->path);
+  loading->found = NEW_ARRAY(data->scratch, Tensor, entry_input_count(data->entry));
+  const char *place = format_text(data->scratch, "'%s'", loading->path);
+  Failure *failure = attempt(load_contents, loading);
+  if (failure) raise_failure(failure_prefix(failure, place));
+  adopt(data, loading->found);
+}
+
+bool nf_data_load(nf_data *data, const char *name, const char *path, const nf_picture_options *options,
+                  nf_error **error) {
+  return change_data(data, load, &(Loading){.data = data, .name = name, .path = path, .options = options}, error);
+}
+
+// ---- Seeding
+
+static void fill(void *argument) {
+  nf_data *data = argument;
+  if (data->listed_count == entry_input_count(data->entry)) return;
+  const Tensor *shapes = choose_shapes(data->scratch, data->entry, data->tensors, NULL);
+  adopt(data, draw_samples(data->scratch, data->entry, shapes, SAMPLES_SIGNED, FILL_SEED));
+}
+
+bool nf_data_fill(nf_data *data, nf_error **error) { return change_data(data, fill, data, error); }
+
+// ---- Saving
+
+typedef struct {
+  const char *path;
+  const nf_tensor *tensors;
+  int count;
+} Saving;
+
+// Returns its arena, for the caller to free.
+static void *save(Arena *arena, const void *request) {
+  const Saving *saving = request;
+  if (saving->count <= 0) fail_as(FAILURE_USAGE, "there are no tensors to save");
+  NamedTensors arrays = {0};
+  for (int i = 0; i < saving->count; i++) {
+    const nf_tensor *tensor = &saving->tensors[i];
+    const char *name = tensor->name ? tensor->name : format_text(arena, "arr_%d", i); // as numpy.savez() does
+    APPEND(arena, arrays, (NamedTensor){name, tensor_from_public(tensor)});
+  }
+  npz_write(arena, saving->path, arrays);
+  return arena;
+}
+
+bool nf_save_npz(const char *path, const nf_tensor *tensors, int count, nf_error **error) {
+  Arena *arena = guarded_new(save, &(Saving){path, tensors, count}, error);
+  bool succeeded = arena != NULL;
+  arena_free(arena);
+  return succeeded;
+}
