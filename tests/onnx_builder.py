@@ -2,9 +2,8 @@
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper, parser, shape_inference
-
 import tensors
+from onnx import helper, numpy_helper, parser, shape_inference
 from support import run_onnxruntime
 
 FIRST_IR_WITH_PRIVATE_WEIGHTS = 4

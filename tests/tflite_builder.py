@@ -4,10 +4,9 @@ import collections
 
 import flatbuffers
 import numpy as np
+import tensors
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
-
-import tensors
 from support import invoke
 
 Operator = collections.namedtuple("Operator", "name inputs outputs options")
