@@ -1,0 +1,91 @@
+// nnferry convert
+#include "describe.h"
+#include "loading.h"
+#include "progress.h"
+#include "signals.h"
+#include "terminal.h"
+
+static void print_size(uint64_t bytes) {
+  static const char *const units[] = {"bytes", "kB", "MB", "GB"};
+  double size = (double)bytes;
+  int unit = 0;
+  for (; size >= 1000 && unit + 1 < COUNT_OF(units); unit++) size /= 1000;
+  printf("%.*f %s", unit > 0, size, units[unit]);
+}
+
+static void print_verdict(const nf_report *report) {
+  if (!report->verified) {
+    print_line("Not verified: %s", report->reason);
+    return;
+  }
+  printf("Verified in %d run%s: largest error ", report->runs, report->runs == 1 ? "" : "s");
+  double error = report->largest_error;
+  double steps = report->largest_steps;
+  if (error > 0 || steps == 0) printf("%.2g of an output's peak%s", error, steps > 0 ? ", and " : "");
+  if (steps > 0) printf("%g step%s of a quantised output", steps, steps == 1 ? "" : "s");
+  putchar('\n');
+}
+
+static void print_report(const char *path, const nf_report *report) {
+  print("Wrote %s (%s, ", path, report->format);
+  print_size(report->bytes);
+  puts(")");
+  print_verdict(report);
+  for (int i = 0; i < report->renamed_count; i++) {
+    print_line("Renamed: '%s' is now '%s'", report->renamed[i].from, report->renamed[i].to);
+  }
+  for (int i = 0; i < report->change_count; i++) print_line("Changed: %s", report->changes[i]);
+  for (int i = 0; i < report->approximation_count; i++) print_line("Approximated: %s", report->approximations[i]);
+}
+
+static json_object *json_report(const char *path, const nf_report *report) {
+  json_object *renamed = json_object_new_object();
+  for (int i = 0; i < report->renamed_count; i++) {
+    json_object_object_add(renamed, report->renamed[i].from, json_text(report->renamed[i].to));
+  }
+  json_object *object = json_object_new_object();
+  json_object_object_add(object, "path", json_text(path));
+  json_object_object_add(object, "format", json_text(report->format));
+  json_object_object_add(object, "bytes", json_object_new_uint64(report->bytes));
+  json_object_object_add(object, "verified", json_object_new_boolean(report->verified));
+  json_object_object_add(object, "reason", json_text(report->reason));
+  json_object_object_add(object, "runs", json_object_new_int(report->runs));
+  json_object_object_add(object, "largest_error", json_real(report->largest_error));
+  json_object_object_add(object, "largest_steps", json_real(report->largest_steps));
+  json_object_object_add(object, "renamed", renamed);
+  json_object_object_add(object, "changes", json_texts(report->changes, report->change_count));
+  json_object_object_add(object, "approximations", json_texts(report->approximations, report->approximation_count));
+  return object;
+}
+
+static bool on_progress(void *context, const char *stage, double fraction) {
+  progress_show(stage, fraction);
+  return !signal_is_pending();
+}
+
+void convert(const Command *command) {
+  if (command->conversion.skip_verification && command->data.count > 0) {
+    exit_with(EXIT_USAGE, "--input is for verification, which --no-verify turns off");
+  }
+  nf_model *model = open_model(command);
+  nf_data *data = load_inputs(command, model);
+  nf_convert_options options = command->conversion;
+  options.inputs = nf_data_tensors(data, &options.input_count);
+  options.progress = on_progress;
+
+  signals_defer();
+  nf_error *error = NULL;
+  nf_report *report = nf_convert(model, command->output_path, &options, &error);
+  progress_end();
+  if (!report) signals_deliver(); // after the last chance to cancel, the file is whole and deserves its report
+  exit_on(error);
+
+  if (command->json) {
+    print_json(json_report(command->output_path, report));
+  } else {
+    print_report(command->output_path, report);
+  }
+  nf_report_free(report);
+  nf_data_free(data);
+  nf_model_close(model);
+}

@@ -1,0 +1,23 @@
+// Names, types and shapes, in text and in JSON.
+#pragma once
+
+#include <json.h>
+
+#include "nnferry.h"
+
+// A tensor described as a port without quantisation.
+nf_port port_of_tensor(const nf_tensor *tensor);
+
+// As in "image: float32[batch,3,224,224]", with no newline.
+void print_port(const nf_port *port);
+
+// A free size is its name, or null if it has none.
+json_object *json_port(const nf_port *port);
+
+// Null for NULL, and for a number that is not finite.
+json_object *json_text(const char *text);
+json_object *json_real(double number);
+json_object *json_texts(const char *const *texts, int count);
+
+// Prints the object and frees it.
+void print_json(json_object *object);

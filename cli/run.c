@@ -1,0 +1,167 @@
+// nnferry run
+#include <stdlib.h>
+
+#include "describe.h"
+#include "labels.h"
+#include "loading.h"
+#include "progress.h"
+#include "signals.h"
+#include "summary.h"
+#include "terminal.h"
+
+enum { FEW_VALUES = 6 };
+
+typedef struct {
+  const nf_model_info *model;
+  const nf_tensor *outputs;
+  const char *const *labels;
+  int label_count;
+  Words seeded;
+} Results;
+
+static int64_t classes_of(const Results *results, int index) {
+  return count_classes(&results->outputs[index], &results->model->outputs[index]);
+}
+
+static bool is_labelled(const Results *results, int index) {
+  return results->label_count > 0 && classes_of(results, index) == results->label_count;
+}
+
+// Classes are ranked in an output that the labels fit, or in a model's only output if that is one row of scores.
+static Summary summary_of(const Results *results, int index) {
+  const nf_tensor *output = &results->outputs[index];
+  const nf_port *port = &results->model->outputs[index];
+  Summary summary = summarise(output, port);
+  bool is_only_row = results->model->output_count == 1 && classes_of(results, index) == summary.count;
+  if (is_only_row || is_labelled(results, index)) rank_classes(&summary, output, port);
+  return summary;
+}
+
+static const char *label_of(const Results *results, int index, RankedClass ranked) {
+  return is_labelled(results, index) ? results->labels[ranked.number] : NULL;
+}
+
+static void check_labels_fit(const Results *results, const char *path) {
+  for (int i = 0; i < results->model->output_count; i++) {
+    if (is_labelled(results, i)) return;
+  }
+  if (results->model->output_count == 1 && classes_of(results, 0) > 0) {
+    exit_with(EXIT_FAILED, "'%s' has %d labels, but the model has %lld classes", path, results->label_count,
+              (long long)classes_of(results, 0));
+  }
+  exit_with(EXIT_FAILED, "'%s' has %d labels, but no output has that many scores", path, results->label_count);
+}
+
+// ---- Text
+
+static void print_values(const nf_tensor *output, const nf_port *port, const Summary *summary) {
+  if (summary->count <= FEW_VALUES) {
+    for (int64_t i = 0; i < summary->count; i++) printf(i ? ", %.7g" : " = %.7g", output_value(output, port, i));
+  } else {
+    bool has_finite = summary->not_finite_count < summary->count;
+    if (has_finite) printf(", from %.4g to %.4g, mean %.4g", summary->min, summary->max, summary->mean);
+    if (summary->not_finite_count > 0) printf(", %lld not finite", (long long)summary->not_finite_count);
+  }
+  puts(port->scale != 0 ? " (dequantised)" : "");
+}
+
+static void print_output(const Results *results, int index) {
+  const nf_tensor *output = &results->outputs[index];
+  Summary summary = summary_of(results, index);
+  nf_port as_run = port_of_tensor(output);
+  print_port(&as_run);
+  print_values(output, &results->model->outputs[index], &summary);
+
+  if (summary.top_count > 0 && summary.count > classes_of(results, index)) puts("  In the first row:");
+  for (int i = 0; i < summary.top_count; i++) {
+    const char *label = label_of(results, index, summary.top[i]);
+    printf("  %9.4f  ", summary.top[i].score);
+    if (label) print("%s ", label);
+    print_line(label ? "(class %lld)" : "class %lld", (long long)summary.top[i].number);
+  }
+}
+
+static void print_results(const Results *results, const char *output_path) {
+  for (int i = 0; i < results->seeded.count; i++) {
+    print("%s'%s'", i ? ", " : "No --input for ", results->seeded.at[i]);
+  }
+  if (results->seeded.count > 0) puts(": using seeded values");
+  for (int i = 0; i < results->model->output_count; i++) print_output(results, i);
+  if (output_path) print_line("Wrote %s", output_path);
+}
+
+// ---- JSON
+
+static json_object *json_output(const Results *results, int index) {
+  Summary summary = summary_of(results, index);
+  json_object *top = json_object_new_array();
+  for (int i = 0; i < summary.top_count; i++) {
+    json_object *ranked = json_object_new_object();
+    json_object_object_add(ranked, "class", json_object_new_int64(summary.top[i].number));
+    json_object_object_add(ranked, "label", json_text(label_of(results, index, summary.top[i])));
+    json_object_object_add(ranked, "score", json_real(summary.top[i].score));
+    json_object_array_add(top, ranked);
+  }
+  nf_port as_run = port_of_tensor(&results->outputs[index]);
+  json_object *object = json_port(&as_run);
+  json_object_object_add(object, "min", json_real(summary.min));
+  json_object_object_add(object, "max", json_real(summary.max));
+  json_object_object_add(object, "mean", json_real(summary.mean));
+  json_object_object_add(object, "not_finite", json_object_new_int64(summary.not_finite_count));
+  json_object_object_add(object, "top", top);
+  return object;
+}
+
+static json_object *json_results(const Results *results) {
+  json_object *outputs = json_object_new_array();
+  for (int i = 0; i < results->model->output_count; i++) json_object_array_add(outputs, json_output(results, i));
+  json_object *object = json_object_new_object();
+  json_object_object_add(object, "seeded", json_texts(results->seeded.at, results->seeded.count));
+  json_object_object_add(object, "outputs", outputs);
+  return object;
+}
+
+// ---- The verb
+
+static const nf_tensor *run_repeatedly(nf_session *session, const nf_data *data, int calls) {
+  for (int done = 1; done < calls; done++) {
+    run_session(session, data);
+    progress_show("running", (double)done / calls);
+  }
+  const nf_tensor *outputs = run_session(session, data);
+  progress_end();
+  return outputs;
+}
+
+static void save(const Results *results, const char *path) {
+  signals_defer();
+  nf_error *error = NULL;
+  if (!nf_save_npz(path, results->outputs, results->model->output_count, &error)) signals_deliver();
+  exit_on(error);
+}
+
+void run(const Command *command) {
+  nf_model *model = open_model(command);
+  nf_session *session = open_session(command, model);
+  const nf_model_info *facts = nf_model_describe(model);
+  Words own_labels = command->labels_path ? labels_read(command->labels_path) : (Words){0};
+  nf_data *data = load_inputs(command, model);
+  Results results = {.model = facts,
+                     .labels = command->labels_path ? own_labels.at : facts->labels,
+                     .label_count = command->labels_path ? own_labels.count : facts->label_count,
+                     .seeded = seed_inputs(data, model)};
+
+  results.outputs = run_repeatedly(session, data, command->repeat);
+  if (command->labels_path) check_labels_fit(&results, command->labels_path);
+  if (command->output_path) save(&results, command->output_path);
+  if (command->json) {
+    print_json(json_results(&results));
+  } else {
+    print_results(&results, command->output_path);
+  }
+  free(results.seeded.at);
+  labels_free(own_labels);
+  nf_data_free(data);
+  nf_session_free(session);
+  nf_model_close(model);
+}

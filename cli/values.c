@@ -1,0 +1,105 @@
+#include "values.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "command.h"
+#include "terminal.h"
+
+enum { CHANNELS = 3 };
+
+const char *parse_flag(char *text, void *field) {
+  *(bool *)field = true;
+  return NULL;
+}
+
+const char *parse_text(char *text, void *field) {
+  *(const char **)field = text;
+  return *text ? NULL : "a value";
+}
+
+static bool read_integer(const char *text, int64_t lowest, int64_t highest, int64_t *number) {
+  char *end = NULL;
+  errno = 0;
+  *number = strtoll(text, &end, 10);
+  return end != text && !*end && !errno && *number >= lowest && *number <= highest;
+}
+
+const char *parse_positive(char *text, void *field) {
+  int64_t number = 0;
+  if (!read_integer(text, 1, INT_MAX, &number)) return "a whole number from 1";
+  *(int *)field = (int)number;
+  return NULL;
+}
+
+const char *parse_layout(char *text, void *field) {
+  static const char *const names[] = {[NF_LAYOUT_KEEP] = "keep", [NF_LAYOUT_NHWC] = "nhwc", [NF_LAYOUT_NCHW] = "nchw"};
+  for (int layout = 0; layout < COUNT_OF(names); layout++) {
+    if (strcmp(text, names[layout]) != 0) continue;
+    *(nf_layout *)field = (nf_layout)layout;
+    return NULL;
+  }
+  return "keep, nhwc or nchw";
+}
+
+void words_append(Words *words, const char *word) {
+  words->at = allocated(realloc(words->at, (words->count + 1) * sizeof *words->at));
+  words->at[words->count++] = word;
+}
+
+const char *parse_word(char *text, void *field) {
+  words_append(field, text);
+  return *text ? NULL : "a value";
+}
+
+const char *parse_names(char *text, void *field) {
+  while (text) {
+    if (parse_word(strsep(&text, ","), field)) return "names with commas between them";
+  }
+  return NULL;
+}
+
+const char *parse_shape(char *text, void *field) {
+  nf_shape shape = {0};
+  char *equals = strrchr(text, '=');
+  if (equals) {
+    *equals = '\0';
+    shape.name = text;
+    text = equals[1] ? equals + 1 : NULL; // no sizes make a scalar
+  }
+  for (; text; shape.rank++) {
+    if (shape.rank == NF_MAX_RANK) return "at most 8 sizes";
+    const char *size = strsep(&text, ",");
+    if (!read_integer(size, -1, INT64_MAX, &shape.sizes[shape.rank])) return "sizes as in NAME=1,3,224,224";
+  }
+  Shapes *shapes = field;
+  shapes->at = allocated(realloc(shapes->at, (shapes->count + 1) * sizeof *shapes->at));
+  shapes->at[shapes->count++] = shape;
+  return NULL;
+}
+
+const char *parse_means(char *text, void *field) {
+  const char *expected = "one number, or three with commas between them";
+  float *numbers = field;
+  int count = 0;
+  for (; text && count < CHANNELS; count++) {
+    const char *item = strsep(&text, ",");
+    char *end = NULL;
+    numbers[count] = strtof(item, &end);
+    if (end == item || *end || !isfinite(numbers[count])) return expected;
+  }
+  if (count == 1) numbers[1] = numbers[2] = numbers[0];
+  return text || count == 2 ? expected : NULL;
+}
+
+const char *parse_deviations(char *text, void *field) {
+  const char *expected = parse_means(text, field);
+  const float *numbers = field;
+  for (int i = 0; i < CHANNELS && !expected; i++) {
+    if (numbers[i] == 0) expected = "numbers other than 0";
+  }
+  return expected;
+}
