@@ -1,0 +1,18 @@
+"""Run and convert neural networks, and verify each conversion."""
+
+from ._convert import Report, convert
+from ._errors import Error, MismatchError, ModelError, OutOfMemoryError, UsageError
+from ._model import Model, Port, load
+
+__all__ = [
+    "Error",
+    "MismatchError",
+    "Model",
+    "ModelError",
+    "OutOfMemoryError",
+    "Port",
+    "Report",
+    "UsageError",
+    "convert",
+    "load",
+]
