@@ -25,6 +25,7 @@ if(NNFERRY_WERROR)
 endif()
 if(NNFERRY_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer -g)
+  add_compile_options(-Wno-format-truncation) # gcc warns about the null checks that the sanitizer itself adds
   add_link_options(-fsanitize=address,undefined)
 endif()
 
