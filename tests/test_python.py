@@ -1,0 +1,227 @@
+"""The Python binding."""
+
+import gc
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import nnferry
+import numpy as np
+import onnx
+import pytest
+from onnx_builder import OnnxModel
+from support import assert_same, interface, run_litert, run_onnxruntime
+from tensors import Tensor, floats, integers, state, weights
+from tflite_builder import TfliteModel, op
+
+PAIR = OnnxModel(
+    "d = Sub(b, a); z = MatMul(d, w); m = ArgMax<axis = 1>(z)",
+    outputs="z m",
+    b=floats("N", 4),
+    a=floats("N", 4),
+    w=weights(4, 6),
+)
+INPUTS = PAIR.input_sets()[1]
+
+
+@pytest.fixture
+def path(tmp_path):
+    return PAIR.save(tmp_path)
+
+
+def identity(folder, *shape, dtype="float32"):
+    return nnferry.load(OnnxModel("y = Identity(x)", x=Tensor("input", shape, dtype)).save(folder))
+
+
+# ---- Loading and running
+
+
+def test_interface(path):
+    model = nnferry.load(path)
+    assert model.format == "onnx"
+    assert model.inputs == [nnferry.Port("b", np.dtype("f4"), ("N", 4)), nnferry.Port("a", np.dtype("f4"), ("N", 4))]
+    assert [(port.name, port.dtype, port.shape) for port in model.outputs] == [
+        ("z", "float32", ("N", 6)),
+        ("m", "int64", ("N", 1)),
+    ]
+
+
+def test_quantised_port(tmp_path):
+    codes = integers(1, 4, dtype="int8").quantised(0.5, -10)
+    model = nnferry.load(TfliteModel(op("y = DEQUANTIZE x"), x=codes).save(tmp_path))
+    assert model.inputs == [nnferry.Port("x", np.dtype("int8"), (1, 4), 0.5, -10)]
+
+
+@pytest.mark.parametrize("options", [{}, {"threads": 2}, {"threads": 0}, {"isa": "portable"}])
+def test_run(path, options):
+    model = nnferry.load(str(path), **options)
+    for inputs in PAIR.input_sets():
+        assert_same(model.run(dict(sorted(inputs.items()))), run_onnxruntime(path, inputs))
+
+
+def test_opening_options(path):
+    model = nnferry.load(path, inputs=["d"], outputs=["z"], shapes={"d": (5, 4)})
+    assert [(port.name, port.shape) for port in model.inputs + model.outputs] == [("d", (5, 4)), ("z", (5, 6))]
+
+
+def test_results_belong_to_the_caller(path):
+    model = nnferry.load(path)
+    first = model.run(INPUTS)
+    model.run({"a": INPUTS["b"], "b": INPUTS["a"]})
+    del model
+    gc.collect()
+    assert_same(first, run_onnxruntime(path, INPUTS))
+    assert first["z"].flags.owndata
+    assert first["z"].flags.writeable
+
+
+GRID = np.arange(24, dtype="float32").reshape(4, 6)
+AWKWARD_ARRAYS = {
+    "strided": GRID[::2, ::-2],
+    "transposed": GRID.T,
+    "broadcast": np.broadcast_to(GRID[1], (3, 6)),
+    "big-endian": GRID.astype(">f4"),
+    "misaligned": np.frombuffer(b"\0" + GRID.tobytes(), "float32", offset=1).reshape(4, 6),
+    "empty": GRID[:0],
+}
+
+
+@pytest.mark.parametrize("array", AWKWARD_ARRAYS.values(), ids=AWKWARD_ARRAYS)
+def test_any_memory_layout(tmp_path, array):
+    result = identity(tmp_path, "H", "W").run({"x": array})["y"]
+    np.testing.assert_array_equal(result, array.astype("float32"), strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint16", "int32", "uint64", "float16", "float64"])
+def test_scalars_of_other_types(tmp_path, dtype):
+    scalar = np.dtype(dtype).type(3)
+    np.testing.assert_array_equal(identity(tmp_path, dtype=dtype).run({"x": scalar})["y"], scalar, strict=True)
+
+
+def test_bfloat16(tmp_path):
+    bfloat16 = onnx.helper.tensor_dtype_to_np_dtype(onnx.TensorProto.BFLOAT16)
+    result = identity(tmp_path, 2, dtype="bfloat16").run({"x": np.array([1.5, -8], bfloat16)})["y"]
+    assert result.view(bfloat16).tolist() == [1.5, -8]
+
+
+def test_state_and_reset(tmp_path):
+    recurrence = TfliteModel(
+        op("y = RNN x w r bias h", "RNN"),
+        x=floats(1, 3),
+        w=weights(2, 3),
+        r=weights(2, 2),
+        bias=weights(2),
+        h=state(1, 2),
+    )
+    path, inputs = recurrence.save(tmp_path), recurrence.input_sets()[0]
+    model = nnferry.load(path)
+    assert [port.shape for port in model.states] == [(1, 2)]
+    for _ in range(2):
+        for calls in (1, 2, 3):
+            assert_same(model.run(inputs), run_litert(path, inputs, calls))
+        model.reset()
+
+
+def test_threads_may_share_a_model(tmp_path):
+    model = nnferry.load(OnnxModel("y = Neg(x)", x=floats("N", 1000)).save(tmp_path))
+    arrays = [np.full((1 + number % 7, 1000), number, "float32") for number in range(400)]
+    with ThreadPoolExecutor(4) as pool:
+        results = pool.map(lambda array: model.run({"x": array})["y"], arrays)
+    for array, result in zip(arrays, results, strict=True):
+        np.testing.assert_array_equal(result, -array)
+
+
+def test_closing(path):
+    with nnferry.load(path) as model:
+        model.run(INPUTS)
+    model.close()
+    with pytest.raises(nnferry.UsageError, match="closed"):
+        model.run(INPUTS)
+    with pytest.raises(nnferry.UsageError, match="closed"):
+        model.reset()
+
+
+# ---- Errors
+
+
+@pytest.mark.parametrize(
+    ("inputs", "cause"),
+    [
+        ({"b": INPUTS["b"]}, "'a'"),
+        (INPUTS | {"stray": INPUTS["a"]}, "'stray'"),
+        (INPUTS | {"a": INPUTS["a"].astype("float64")}, "'a'.*float64"),
+        (INPUTS | {"a": INPUTS["a"].astype("complex64")}, "'a'.*complex64"),
+        (INPUTS | {"a": INPUTS["a"][:, :3]}, "'a'"),
+        (INPUTS | {"a": np.zeros((1,) * 9, "float32")}, "'a' has rank 9"),
+    ],
+)
+def test_bad_inputs_leave_the_model_usable(path, inputs, cause):
+    model = nnferry.load(path)
+    with pytest.raises(nnferry.Error, match=cause):
+        model.run(inputs)
+    assert_same(model.run(INPUTS), run_onnxruntime(path, INPUTS))
+
+
+def test_missing_file(tmp_path):
+    with pytest.raises(nnferry.ModelError, match=r"absent\.onnx"):
+        nnferry.load(tmp_path / "absent.onnx")
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"threads": -1}, "threads"),
+        ({"threads": 2**32 + 1}, "threads"),
+        ({"isa": "mmx"}, "mmx"),
+        ({"outputs": "z"}, "a list"),
+        ({"outputs": ["z\0m"]}, "null character"),
+        ({"shapes": {"a": (1,) * 9}}, "more than 8"),
+    ],
+)
+def test_bad_options(path, options, cause):
+    with pytest.raises(nnferry.UsageError, match=cause):
+        nnferry.load(path, **options)
+
+
+# ---- Converting
+
+
+def test_convert(tmp_path, path):
+    target = tmp_path / "out.tflite"
+    report = nnferry.convert(path, target, data=INPUTS)
+    assert (report.verified, report.reason, report.renamed, report.approximations) == (True, None, {}, ())
+    assert (report.format, report.bytes) == ("tflite", target.stat().st_size)
+    assert report.runs >= 1
+    assert_same(run_litert(target, INPUTS), run_onnxruntime(path, INPUTS))
+
+
+def test_convert_options(tmp_path):
+    source = OnnxModel("y = Conv(x, w)", x=floats("N", 3, 6, 7), w=weights(5, 3, 3, 3)).save(tmp_path)
+    target = tmp_path / "out.bin"
+    report = nnferry.convert(
+        source, target, to="onnx", verify=False, opset=19, io_layout="nhwc", shapes={"x": (2, 3, 6, 7)}
+    )
+    assert not report.verified
+    assert report.reason
+    assert len(report.changes) == 2
+    target = target.rename(tmp_path / "out.onnx")
+    assert onnx.load(target).opset_import[0].version == 19
+    assert interface(target)[0][0].shape == [2, 6, 7, 3]
+
+
+def test_unknown_layout(tmp_path, path):
+    with pytest.raises(nnferry.UsageError, match="io_layout"):
+        nnferry.convert(path, tmp_path / "out.onnx", io_layout="chwn")
+
+
+def test_progress_may_cancel_at_any_point(tmp_path, path):
+    fractions = []
+    nnferry.convert(path, tmp_path / "whole.tflite", progress=lambda _stage, fraction: fractions.append(fraction))
+    assert len(fractions) > 1
+    assert fractions == sorted(fractions)
+    assert 0 <= fractions[0] < fractions[-1] <= 1
+
+    for calls_allowed in range(len(fractions)):
+        permits = iter(range(calls_allowed))
+        with pytest.raises(StopIteration):
+            nnferry.convert(path, tmp_path / "cancelled.tflite", progress=lambda *_, permits=permits: next(permits))
+        assert sorted(os.listdir(tmp_path)) == ["source.onnx", "whole.tflite"]
