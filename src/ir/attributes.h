@@ -46,6 +46,7 @@ typedef enum { FORWARD, BACKWARD, BIDIRECTIONAL } Direction;
   X(bool, transpose_a, FLAG, "")                                                                                       \
   X(bool, transpose_b, FLAG, "")                                                                                       \
   X(bool, copies_zeros, FLAG, "")                                                                                      \
+  X(bool, is_literal, FLAG, "")                                                                                        \
   X(bool, wraps, FLAG, "")                                                                                             \
   X(bool, reverse, FLAG, "")                                                                                           \
   X(bool, exclusive, FLAG, "")                                                                                         \

@@ -62,8 +62,9 @@ static void copy_row(char *to, const char *from, const Level *row, int element_s
   }
 }
 
-typedef uint32_t Word __attribute__((may_alias));
-typedef uint32_t Quad __attribute__((vector_size(16), aligned(4), may_alias));
+// Weights in a mapped file may be misaligned.
+typedef uint32_t Word __attribute__((aligned(1), may_alias));
+typedef uint32_t Quad __attribute__((vector_size(16), aligned(1), may_alias));
 
 static inline void transpose_4x4(Word *to, int64_t to_stride, const Word *from, int64_t from_stride) {
   Quad a = *(const Quad *)from;

@@ -41,4 +41,5 @@ typedef struct {
   // What only the model's own format can hold, and only while the interface stays as it is.
   LIST(Property) native_properties;
   Slice attachments; // a zip archive
+  bool is_altered;   // its interface is no longer the file's
 } Model;

@@ -141,12 +141,24 @@ Value *build(Builder *builder, Op op, const Attributes *attributes, Values input
 }
 
 Value *build_like(Builder *builder, const Node *node, Values inputs) {
+  return build_changed(builder, node, &node->attributes, inputs);
+}
+
+Value *build_changed(Builder *builder, const Node *node, const Attributes *attributes, Values inputs) {
   Node request = *node;
+  request.attributes = *attributes;
   request.inputs = inputs;
   return build_node(builder, &request);
 }
 
-Values mapped_values(Builder *builder, Values old, Value *const *built) {
+Value *build_with_input(Builder *builder, const Node *node, int index, Value *input) {
+  int missing = index + 1 - node->inputs.count;
+  Values inputs = values_join(builder->arena, node->inputs, values_new(builder->arena, missing > 0 ? missing : 0));
+  inputs.at[index] = input;
+  return build_like(builder, node, inputs);
+}
+
+static Values mapped_values(Builder *builder, Values old, Value *const *built) {
   Values mapped = values_copy(builder->arena, old);
   for (int i = 0; i < old.count; i++) {
     if (old.at[i] && !old.at[i]->is_constant) mapped.at[i] = built[old.at[i]->index];
@@ -164,7 +176,7 @@ static void pass_name_on(Value *value, const char *name) {
   }
 }
 
-void map_values(Values old, Values replacements, Value **built) {
+static void map_values(Values old, Values replacements, Value **built) {
   for (int i = 0; i < old.count; i++) {
     Value *replacement = replacements.at[i];
     built[old.at[i]->index] = replacement;
@@ -194,7 +206,8 @@ static void copy_nodes(void *context) {
   for (int i = 0; i < copy->graph->nodes.count; i++) {
     const Node *node = copy->graph->nodes.at[i];
     builder->origin = node->origin;
-    Value *result = build_like(builder, node, mapped_values(builder, node->inputs, copy->built));
+    Values inputs = mapped_values(builder, node->inputs, copy->built);
+    Value *result = (builder->pass->copy ? builder->pass->copy : build_like)(builder, node, inputs);
     map_values(node->outputs, tuple_members(builder, result), copy->built);
   }
 }

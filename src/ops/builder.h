@@ -12,6 +12,8 @@ typedef Value *(*Rule)(Builder *builder, const Node *node);
 typedef struct {
   Arena *arena;
   Rule rule; // may be NULL
+  // Builds a node of the old graph on its new inputs. NULL stands for build_like().
+  Value *(*copy)(Builder *builder, const Node *node, Values inputs);
   const void *context;
   bool folds_everything; // even where the result takes more room than the operands
   int64_t node_count;
@@ -33,8 +35,13 @@ Builder *builder_nested(const Builder *outer);
 Value *build_node(Builder *builder, const Node *request);
 // The attributes may be NULL.
 Value *build(Builder *builder, Op op, const Attributes *attributes, Values inputs);
+// The node again, with other attributes.
+Value *build_changed(Builder *builder, const Node *node, const Attributes *attributes, Values inputs);
 // The node again, on other inputs.
 Value *build_like(Builder *builder, const Node *node, Values inputs);
+
+// The same with one input replaced.
+Value *build_with_input(Builder *builder, const Node *node, int index, Value *input);
 
 Value *build_tuple(Builder *builder, Values members);
 // The members of a tuple, or else the value alone.
@@ -42,9 +49,6 @@ Values tuple_members(Builder *builder, Value *value);
 
 // Builds the graph's nodes on the arguments, and returns its outputs.
 Values build_graph(Builder *builder, const Graph *graph, Values arguments);
-// One step of that: `built` holds the new value for each of the graph's values.
-Values mapped_values(Builder *builder, Values old, Value *const *built);
-void map_values(Values old, Values replacements, Value **built);
 
 // Calls body(context). A failure gets the builder's current origin as its place.
 void with_origin(Builder *builder, void (*body)(void *), void *context);

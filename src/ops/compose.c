@@ -48,6 +48,12 @@ Value *integer_vector(Builder *builder, int count, const int64_t *numbers) {
   return constant_copy(builder->arena, &(Type){.dtype = DTYPE_INT64, .rank = 1, .dims = {dim_of(count)}}, numbers);
 }
 
+Value *axes_vector(Builder *builder, Axes axes) {
+  int64_t numbers[MAX_RANK];
+  for (int i = 0; i < axes.count; i++) numbers[i] = (int64_t)axes.at[i];
+  return integer_vector(builder, axes.count, numbers);
+}
+
 int rank_of(const Value *x) {
   require(x->type.rank != UNRANKED, "the rank of an input is not known; fix the model's input shapes with --shape");
   return x->type.rank;
@@ -58,15 +64,10 @@ Value *shape_of(Builder *builder, Value *x) {
 }
 
 Value *pick(Builder *builder, Value *vector, Axes positions) {
-  int64_t indices[MAX_RANK];
   bool is_run = positions.count > 0 && positions.at[0] >= 0;
-  for (int i = 0; i < positions.count; i++) {
-    indices[i] = (int64_t)positions.at[i];
-    is_run &= indices[i] == indices[0] + i;
-  }
-  if (is_run) return slice(builder, vector, 0, indices[0], indices[0] + positions.count);
-  return build(builder, OP_GATHER, ATTRIBUTES(.wraps = true),
-               VALUES(vector, integer_vector(builder, positions.count, indices)));
+  for (int i = 0; i < positions.count; i++) is_run &= positions.at[i] == positions.at[0] + i;
+  if (is_run) return slice(builder, vector, 0, positions.at[0], positions.at[0] + positions.count);
+  return build(builder, OP_GATHER, ATTRIBUTES(.wraps = true), VALUES(vector, axes_vector(builder, positions)));
 }
 
 Value *sizes_of(Builder *builder, Value *x, Axes axes) { return pick(builder, shape_of(builder, x), axes); }
@@ -102,8 +103,27 @@ Value *reshape_to(Builder *builder, Value *x, const Type *shape, bool may_copy) 
                VALUES(x, integer_vector(builder, shape->rank, sizes)));
 }
 
+Value *as_scalar(Builder *builder, Value *x) {
+  return x->type.rank ? reshape(builder, x, integer_vector(builder, 0, NULL)) : x;
+}
+
+Value *positions_along(Builder *builder, Value *x, int axis) {
+  Value *size = as_scalar(builder, size_of(builder, x, checked_axis(axis, x->type.rank)));
+  return build(builder, OP_RANGE, NULL, VALUES(scalar_like(builder, size, 0), size, scalar_like(builder, size, 1)));
+}
+
 Value *squeeze(Builder *builder, Value *x, Axes axes) {
   return axes.count ? build(builder, OP_SQUEEZE, ATTRIBUTES(.axes = axes), VALUES(x)) : x;
+}
+
+Value *squeeze_all(Builder *builder, Value *x) {
+  Axes axes = {0};
+  for (int axis = 0; axis < rank_of(x); axis++) {
+    require(dim_is_known(x->type.dims[axis]),
+            "it has no axes, so its rank depends on a free size; fix that with --shape");
+    if (dim_is(x->type.dims[axis], 1)) axes_append(&axes, axis);
+  }
+  return squeeze(builder, x, axes);
 }
 
 Value *unsqueeze(Builder *builder, Value *x, Axes axes) {

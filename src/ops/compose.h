@@ -18,6 +18,7 @@ Value *scalar(Builder *builder, DType dtype, double number);
 // In x's type and quantisation.
 Value *scalar_like(Builder *builder, const Value *x, double number);
 Value *integer_vector(Builder *builder, int count, const int64_t *numbers);
+Value *axes_vector(Builder *builder, Axes axes);
 #define INTEGERS_OF(builder, ...)                                                                                      \
   integer_vector(builder, (int)(sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)), (int64_t[]){__VA_ARGS__})
 
@@ -35,7 +36,13 @@ Value *pick(Builder *builder, Value *vector, Axes positions);
 Value *reshape(Builder *builder, Value *x, Value *shape);
 // A reshape to the dims, if a constant shape can say them; else NULL. It may copy sizes of x if `may_copy`.
 Value *reshape_to(Builder *builder, Value *x, const Type *shape, bool may_copy);
+// A tensor of one element, as a scalar.
+Value *as_scalar(Builder *builder, Value *x);
+// 0, 1, ... up to the size of an axis of x, as int64.
+Value *positions_along(Builder *builder, Value *x, int axis);
 Value *squeeze(Builder *builder, Value *x, Axes axes);
+// Drops every axis of size 1. Fails if a size is free.
+Value *squeeze_all(Builder *builder, Value *x);
 Value *unsqueeze(Builder *builder, Value *x, Axes axes);
 // Adds leading axes of size 1.
 Value *raise_rank(Builder *builder, Value *x, int rank);

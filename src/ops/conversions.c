@@ -53,11 +53,30 @@ static void evaluate_dequantize(const Call *call) {
   convert_runs(call, input_type(call->node, 0)->quantization, dequantize_run);
 }
 
+// The scales or zero points, shaped to broadcast against x.
+static Value *parameter(Builder *builder, const Quantization *quantization, DType dtype, const void *numbers,
+                        const Value *x) {
+  Type type = {dtype, .rank = is_per_axis(quantization), .dims = {dim_of(quantization->count)}};
+  Value *vector = cast(builder, constant_copy(builder->arena, &type, numbers), DTYPE_FLOAT32);
+  return type.rank ? along_axis(builder, vector, quantization->axis, rank_of(x)) : vector;
+}
+
+static Value *decompose_dequantize(Builder *builder, const Node *node) {
+  Value *x = node->inputs.at[0];
+  const Quantization *quantization = x->type.quantization;
+  Value *codes = cast(builder, retype(builder, x, NULL), DTYPE_FLOAT32);
+  Value *steps =
+      binary(builder, OP_SUB, codes, parameter(builder, quantization, DTYPE_INT32, quantization->zero_points, x));
+  Value *reals =
+      binary(builder, OP_MUL, steps, parameter(builder, quantization, DTYPE_FLOAT32, quantization->scales, x));
+  return cast(builder, reals, output_type(node)->dtype);
+}
+
 // The library's one rounding rule: divide in float32, round once with halves to even, and saturate.
 OPERATOR(QUANTIZE, .required = 1, .types = FLOATS, .traits = POINTWISE | CONVERTS | DISCONTINUOUS | ANY_RANK,
          .infer = infer_quantize, .evaluate = evaluate_quantize);
 OPERATOR(DEQUANTIZE, .required = 1, .types = INTEGERS, .traits = POINTWISE | CONVERTS | ANY_RANK,
-         .infer = infer_dequantize, .evaluate = evaluate_dequantize);
+         .infer = infer_dequantize, .evaluate = evaluate_dequantize, .decompose = decompose_dequantize);
 
 static void infer_retype(Arena *arena, Node *node) {
   require(output_type(node)->dtype == input_type(node, 0)->dtype, "its input is %s, but its zero point is %s",

@@ -62,9 +62,7 @@ static Value *coordinates_around(Builder *builder, Value *indices, int axis, int
       coordinates.at[i] = indices;
       continue;
     }
-    Value *size = cast(builder, take(builder, size_of(builder, indices, i), 0, 0), indices->type.dtype);
-    Value *positions =
-        build(builder, OP_RANGE, NULL, VALUES(scalar_like(builder, size, 0), size, scalar_like(builder, size, 1)));
+    Value *positions = cast(builder, positions_along(builder, indices, i), indices->type.dtype);
     coordinates.at[i] =
         expand(builder, along_axis(builder, positions, i, rank_of(indices)), shape_of(builder, indices));
   }

@@ -251,8 +251,12 @@ static Value *decompose_pad(Builder *builder, const Node *node) {
       positions = binary(builder, OP_MIN, binary(builder, OP_MAX, positions, zero), binary(builder, OP_SUB, size, one));
     } else if (node->attributes.fill == FILL_WRAP) {
       positions = binary(builder, OP_FLOOR_MOD, positions, size);
-    } else {
-      return NULL;
+    } else { // there and back again, with each end twice if the fill is symmetric
+      bool repeats_ends = node->attributes.fill == FILL_SYMMETRIC;
+      Value *period = with_number(builder, OP_SUB, binary(builder, OP_ADD, size, size), repeats_ends ? 0 : 2);
+      Value *phase = binary(builder, OP_FLOOR_MOD, positions, binary(builder, OP_MAX, period, one));
+      positions = binary(builder, OP_MIN, phase,
+                         binary(builder, OP_SUB, with_number(builder, OP_SUB, period, repeats_ends), phase));
     }
     x = gather(builder, x, positions, axis);
   }
@@ -284,7 +288,7 @@ static void evaluate_expand(const Call *call) {
   loop_copy(&loop, call->outputs[0]->data, call->inputs[0]->data, dtype_size(call->inputs[0]->dtype));
 }
 
-// (x, shape): the result has the shape that both broadcast to.
+// (x, shape): the result has the shape that both broadcast to. `is_literal` promises that this is `shape` itself.
 MOVEMENT(EXPAND, .required = 2, .parameters = OPERAND(1), .traits = MOVES_DATA, .infer = infer_expand,
          .evaluate = evaluate_expand);
 

@@ -72,16 +72,18 @@ static void check_window(Node *node) {
   }
 }
 
-static Dim window_count(Arena *arena, const Attributes *attributes, int index, Dim size) {
+int64_t window_count_offset(const Attributes *attributes, int index) {
   int64_t stride = attributes->strides[index];
-  if (attributes->padding != PADDING_EXPLICIT)
-    return dim_divide(arena, dim_add(arena, size, dim_of(stride - 1)), dim_of(stride));
-  int64_t slack = (int64_t)attributes->pad_begin[index] + attributes->pad_end[index] - window_extent(attributes, index);
-  if (attributes->ceil_mode) { // rounds up, but no window starts beyond the input
-    slack =
-        min64(slack + stride - 1, attributes->pad_begin[index] - 1 > slack ? attributes->pad_begin[index] - 1 : slack);
-  }
-  Dim count = dim_divide(arena, dim_add(arena, size, dim_of(slack + stride)), dim_of(stride));
+  if (attributes->padding != PADDING_EXPLICIT) return stride - 1;
+  int64_t before = attributes->pad_begin[index];
+  int64_t slack = before + attributes->pad_end[index] - window_extent(attributes, index);
+  // Rounding up never adds a window that starts beyond the input.
+  return stride + (attributes->ceil_mode ? min64(slack + stride - 1, max64(before - 1, slack)) : slack);
+}
+
+static Dim window_count(Arena *arena, const Attributes *attributes, int index, Dim size) {
+  Dim reach = dim_add(arena, size, dim_of(window_count_offset(attributes, index)));
+  Dim count = dim_divide(arena, reach, dim_of(attributes->strides[index]));
   require(!dim_is_known(count) || count.constant > 0, "a window of %lld does not fit an axis of size %lld",
           (long long)window_extent(attributes, index), (long long)size.constant);
   return count;
@@ -238,7 +240,8 @@ static void evaluate_window(const Call *call) {
 OPERATOR(CONV, .required = 2, .optional = 1, .types = FLOATS, .traits = HAS_LAYOUT, .infer = infer_conv,
          .evaluate = evaluate_window);
 // The padding is cut from the full result. A negative amount adds positions that hold only the bias.
-OPERATOR(CONV_TRANSPOSE, .required = 2, .optional = 1, .types = FLOATS, .traits = HAS_LAYOUT,
+// A fourth operand may repeat the shape of the result, for targets that ask for it.
+OPERATOR(CONV_TRANSPOSE, .required = 2, .optional = 2, .parameters = OPERAND(3), .types = FLOATS, .traits = HAS_LAYOUT,
          .infer = infer_conv_transpose, .evaluate = evaluate_window);
 // Padding never wins.
 OPERATOR(MAX_POOL, .required = 1, .types = NUMBERS, .traits = HAS_LAYOUT, .infer = infer_pool,

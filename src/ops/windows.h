@@ -27,6 +27,9 @@ static inline int64_t window_extent(const Attributes *attributes, int index) {
   return ((int64_t)attributes->kernel[index] - 1) * attributes->dilations[index] + 1;
 }
 
+// An axis has (its size + this) / stride windows, rounded down.
+int64_t window_count_offset(const Attributes *attributes, int index);
+
 typedef struct {
   int64_t before, after;
 } Margins;

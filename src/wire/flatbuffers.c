@@ -14,14 +14,12 @@ const Message *flatbuffers_union(const Message *message, int field, int type) {
   return member && member->type == type ? member : message_new(message->arena, message->schema, type);
 }
 
-Message *flatbuffers_put_union(Message *message, int field, int type) {
+void flatbuffers_put_union(Message *message, int field, const Message *member) {
   const SchemaRow *schema = message->schema;
   int constant = schema[field].target + 1;
-  while (schema[constant].target != type) constant++;
-  Message *member = message_new(message->arena, schema, type);
+  while (schema[constant].target != member->type) constant++;
   put_int(message, field - 1, schema[constant].number);
-  put_message(message, field, member);
-  return member;
+  put_message(message, field, (Message *)member);
 }
 
 void flatbuffers_put_vector(Message *message, int field) { message_field(message, field)->items = ""; }

@@ -1,0 +1,62 @@
+#include "engine/plan.h"
+#include "passes/legalize.h"
+
+enum { MAX_PLANS = 8 };
+
+struct Program {
+  Arena *arena;
+  Engine *engine;
+  const Graph *graph;
+  Plan *plans[MAX_PLANS]; // the most recently used first
+  Arena *unfinished;      // of a plan that could not be made
+};
+
+Engine *engine_new(Arena *arena, int threads, const char *instruction_set) {
+  Engine *engine = NEW(arena, Engine);
+  *engine = (Engine){arena, choose_kernels(instruction_set), pool_new(arena, threads), .weights = {.arena = arena}};
+  return engine;
+}
+
+Program *program_new(Arena *arena, Engine *engine, const Graph *graph) {
+  Program *program = NEW(arena, Program);
+  *program = (Program){arena, engine, graph};
+  return program;
+}
+
+static Plan *make_plan(Program *program, const Tensor *inputs) {
+  arena_free(program->unfinished);
+  Arena *arena = program->unfinished = arena_new(program->arena);
+  const Graph *graph = program->graph;
+  Values models = values_new(arena, graph->inputs.count);
+  for (int i = 0; i < models.count; i++) {
+    Type type = tensor_type(&inputs[i]);
+    type.quantization = graph->inputs.at[i]->type.quantization;
+    models.at[i] = value_new(arena, &type, graph->inputs.at[i]->name);
+  }
+  Target target = engine_target();
+  Legalization legalization = {&target, .is_literal = program->engine->is_literal, .folds_everything = true};
+  Plan *plan = plan_new(arena, program->engine, legalize(arena, graph, models, &legalization));
+  program->unfinished = NULL;
+  return plan;
+}
+
+static bool plan_fits(Plan *plan, const Tensor *inputs) {
+  for (int i = 0; i < plan->graph->inputs.count; i++) {
+    if (!tensor_same_shape(plan_input(plan, i), &inputs[i])) return false;
+  }
+  return true;
+}
+
+const Tensor *program_run(Program *program, const Tensor *inputs) {
+  Plan **plans = program->plans;
+  int position = 0;
+  while (position < MAX_PLANS - 1 && plans[position] && !plan_fits(plans[position], inputs)) position++;
+  Plan *plan = plans[position];
+  if (!plan || !plan_fits(plan, inputs)) {
+    plan = make_plan(program, inputs);
+    if (plans[position]) arena_free(plans[position]->arena);
+  }
+  for (; position > 0; position--) plans[position] = plans[position - 1];
+  plans[0] = plan;
+  return plan_run(plan, inputs);
+}

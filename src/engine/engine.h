@@ -1,0 +1,28 @@
+// Runs graphs. A program is compiled for each set of input shapes into a plan: a flat list of steps over one block
+// of memory.
+#pragma once
+
+#include "base/map.h"
+#include "base/threads.h"
+#include "engine/kernels.h"
+#include "ir/graph.h"
+
+// What outlives a plan. For one thread at a time.
+typedef struct {
+  Arena *arena;
+  const Kernels *kernels;
+  Pool *pool;
+  Map weights;       // packed or decoded constants, by fingerprint, so that a new shape packs nothing again
+  bool is_literal;   // runs a graph as it stands, with no rewrites that it can do without
+  int64_t max_turns; // of any one loop; 0 for no limit
+} Engine;
+
+// The instruction set may be NULL for the best.
+Engine *engine_new(Arena *arena, int threads, const char *instruction_set);
+
+typedef struct Program Program;
+
+Program *program_new(Arena *arena, Engine *engine, const Graph *graph);
+
+// The outputs are valid until the program's next run, and while the inputs are.
+const Tensor *program_run(Program *program, const Tensor *inputs);

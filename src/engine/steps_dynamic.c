@@ -1,0 +1,107 @@
+// Steps that the plan cannot lay out beforehand: branches, loops, and nodes whose shapes depend on data.
+#include "engine/plan.h"
+#include "ops/builder.h"
+
+typedef struct {
+  Plan *plans[2];
+  Program *program;
+  Tensor *arguments;
+} Dynamic;
+
+// Later steps trust whatever sizes inference found, so they are checked here.
+static void deliver(const Step *step, const Tensor *results, bool copies) {
+  for (int i = 0; i < step->node->outputs.count; i++) {
+    Type actual = tensor_type(&results[i]);
+    const Type *expected = &step->node->outputs.at[i]->type;
+    require(shapes_compatible(&actual, expected), "its result is %s, but the model needs %s",
+            type_text(step->plan->temporaries, &actual), type_text(step->plan->temporaries, expected));
+    *step->outputs[i] = copies ? tensor_copy(step->plan->temporaries, &results[i]) : results[i];
+  }
+}
+
+static bool is_true(const Tensor *condition) {
+  require(tensor_count(condition) == 1, "its condition has %lld elements", (long long)tensor_count(condition));
+  return tensor_integer(condition, 0);
+}
+
+static void run_if(const Step *step) {
+  const Dynamic *dynamic = step->state;
+  for (int i = 1; i < step->node->inputs.count; i++) dynamic->arguments[i - 1] = *step->inputs[i];
+  deliver(step, plan_run(dynamic->plans[!is_true(step->inputs[0])], dynamic->arguments), true);
+}
+
+static void run_while(const Step *step) {
+  const Dynamic *dynamic = step->state;
+  const Graph *body = step->node->graphs[1];
+  Tensor *variables = dynamic->arguments;
+  for (int i = 0; i < body->inputs.count; i++) variables[i] = *step->inputs[i];
+  Arena *current = NULL;
+  for (int64_t turn = 1; is_true(plan_run(dynamic->plans[0], variables)); turn++) {
+    require(turn != step->engine->max_turns, "the loop has not ended after %lld turns", (long long)turn);
+    const Tensor *results = plan_run(dynamic->plans[1], variables);
+    Arena *next = arena_new(step->plan->temporaries);
+    for (int i = 0; i < body->inputs.count; i++) {
+      Type actual = tensor_type(&results[i]);
+      require(shapes_compatible(&actual, &body->inputs.at[i]->type), "a variable has changed its shape");
+      if (body->outputs.at[i] != body->inputs.at[i]) variables[i] = tensor_copy(next, &results[i]);
+    }
+    arena_free(current);
+    current = next;
+  }
+  deliver(step, variables, true);
+}
+
+static void run_by_reference(const Step *step) {
+  const Dynamic *dynamic = step->state;
+  node_evaluate(step->plan->temporaries, step->node, step->inputs, dynamic->arguments);
+  deliver(step, dynamic->arguments, false);
+}
+
+static void run_as_program(const Step *step) {
+  const Dynamic *dynamic = step->state;
+  for (int i = 0, count = 0; i < step->node->inputs.count; i++) {
+    if (step->inputs[i]) dynamic->arguments[count++] = *step->inputs[i];
+  }
+  deliver(step, program_run(dynamic->program, dynamic->arguments), true);
+}
+
+// The node alone, as a program that is planned for the shapes that it meets.
+static Program *program_of_node(Step *step) {
+  Arena *arena = step->plan->arena;
+  Builder *builder = builder_new(&(Pass){.arena = arena});
+  Values operands = values_copy(arena, step->node->inputs);
+  Values inputs = {values_new(arena, operands.count).at, 0};
+  for (int i = 0; i < operands.count; i++) {
+    if (!operands.at[i] || operands.at[i]->is_constant) continue;
+    bind_input(step, i);
+    inputs.at[inputs.count++] = operands.at[i] = value_new(arena, &operands.at[i]->type, NULL);
+  }
+  builder->origin = step->node->origin;
+  Values outputs = tuple_members(builder, build_like(builder, step->node, operands));
+  return program_new(arena, step->plan->engine, graph_finish(arena, inputs, outputs));
+}
+
+// Whether the shapes of the inputs are enough to give those of the outputs.
+static bool is_worth_planning(const Node *node) {
+  for (int i = 0; i < node->inputs.count; i++) {
+    if (node->inputs.at[i] && !is_data_operand(node, i) && !node->inputs.at[i]->is_constant)
+      return !node_can_evaluate(node);
+  }
+  return !op_has(node->op, MOVES_DATA | CONVERTS);
+}
+
+void prepare_dynamic(Step *step) {
+  const Node *node = step->node;
+  Plan *plan = step->plan;
+  Dynamic *dynamic = step->state = NEW(plan->arena, Dynamic);
+  dynamic->arguments = NEW_ARRAY(plan->arena, Tensor, node->inputs.count + node->outputs.count);
+  if (!node->graphs[0] && is_worth_planning(node)) {
+    dynamic->program = program_of_node(step);
+    step->run = run_as_program;
+    return;
+  }
+  bind_inputs(step);
+  for (int i = 0; i < COUNT_OF(node->graphs) && node->graphs[i]; i++)
+    dynamic->plans[i] = plan_new(plan->arena, plan->engine, node->graphs[i]);
+  step->run = node->op == OP_IF ? run_if : node->op == OP_WHILE ? run_while : run_by_reference;
+}

@@ -1,0 +1,58 @@
+// The forms in which the engine wants its nodes.
+#include "engine/plan.h"
+#include "ops/windows.h"
+
+bool node_is_static(const Node *node) {
+  for (int i = 0; i < node->inputs.count; i++) {
+    if (node->inputs.at[i] && !type_is_static(input_type(node, i))) return false;
+  }
+  for (int i = 0; i < node->outputs.count; i++) {
+    if (!type_is_static(&node->outputs.at[i]->type)) return false;
+  }
+  return true;
+}
+
+static Verdict judge_window(const Node *node) {
+  bool is_padded = !window_is_padded_as(node, PADDING_EXPLICIT);
+  if (spatial_rank(node) == 1) return OBJECT(ADD_SPATIAL_AXIS, "it has one spatial axis");
+  if (node->op == OP_CONV_TRANSPOSE && node->attributes.groups > 1) return OBJECT(SPLIT_GROUPS, "it has groups");
+  return node->op == OP_CONV && is_padded && !runs_as_window(node) ? OBJECT(EXPLICIT_PADDING, "it is padded") : ACCEPT;
+}
+
+static Verdict judge_resize(const Node *node) {
+  int rank = input_type(node, 0)->rank;
+  if (rank != 4 || node->attributes.axes.count != 2 || resizes_image(node)) return ACCEPT;
+  return axes_equal(node->attributes.axes, AXES(1, 2)) ? ACCEPT : OBJECT(SWITCH_LAYOUT, "its channels are not last");
+}
+
+static Verdict judge_float(const Node *node) {
+  const Verdict decompose = OBJECT(DECOMPOSE, "the engine has no kernel for this form");
+  if (op_has(node->op, HAS_LAYOUT) && !node->attributes.channels_last)
+    return OBJECT(SWITCH_LAYOUT, "its channels are not last");
+  switch (node->op) {
+  case OP_CONV:
+  case OP_CONV_TRANSPOSE:
+  case OP_MAX_POOL:
+  case OP_AVERAGE_POOL: return judge_window(node);
+  case OP_RESIZE: return judge_resize(node);
+  case OP_MATMUL: return node->attributes.transpose_a ? decompose : ACCEPT;
+  case OP_SOFTMAX: return runs_as_rows(node) ? ACCEPT : OBJECT(AXIS_LAST, "its axis is not the last");
+  case OP_NORMALIZE: return runs_as_rows(node) ? ACCEPT : decompose;
+  case OP_LSTM:
+  case OP_GRU: return runs_as_recurrent(node) ? ACCEPT : decompose;
+  default: return node_can_evaluate(node) ? ACCEPT : decompose;
+  }
+}
+
+// A node whose shapes depend on data is judged again when it runs, and they are known.
+static Verdict judge(const Target *target, const Node *node) {
+  if (node_computes_on_codes(node)) return OBJECT(DEQUANTIZE, "it is quantised");
+  if (node->graphs[0] || !node_is_static(node) || !node_data(node)) return ACCEPT;
+  DType dtype = node_data(node)->type.dtype;
+  if (dtype == DTYPE_FLOAT32) return judge_float(node);
+  if (dtype_in(dtype, HALF_FLOATS) && !op_has(node->op, CONVERTS | VIEW))
+    return OBJECT(COMPUTE_AS, "it is on half floats", .dtype = DTYPE_FLOAT32);
+  return node_can_evaluate(node) ? ACCEPT : OBJECT(DECOMPOSE, "the engine has no kernel for this type");
+}
+
+Target engine_target(void) { return (Target){.name = "The engine", .judge = judge, .channels_last = true}; }

@@ -1,0 +1,45 @@
+// What the ONNX reader and writer share.
+#pragma once
+
+#include "formats/shared.h"
+
+#define SCHEMA_FILE "onnx.def"
+#define SCHEMA_UNUSED ONNX_UNUSED_ROW
+#include "wire/schema_ids.h"
+
+#define ONNX_ATTRIBUTE_TYPE(name) ONNX_ATTRIBUTE_ATTRIBUTE_TYPE__##name
+
+extern const SchemaRow onnx_schema[];
+
+enum { OLDEST_WRITTEN_OPSET = 11, DEFAULT_OPSET = 17, NEWEST_OPSET = 27 };
+
+// Metadata that nnferry writes and reads back.
+#define STATE_COUNT_KEY "nnferry.state_count" // so many of the last inputs and outputs are state
+#define LABELS_KEY "labels"
+
+// Fails on a type that the IR does not have.
+DType dtype_from_onnx(int64_t code);
+int dtype_to_onnx(DType dtype);
+
+// An IR operator's counterpart.
+typedef struct {
+  const char *name;
+  int since;      // the first opset in which the writer can use it
+  unsigned types; // that both the specification and onnxruntime have it for
+  bool is_plain;  // the same operands, and no attributes
+} Counterpart;
+
+extern const Counterpart onnx_counterparts[OP_COUNT];
+
+// The spellings of an attribute's choices, by the IR's value, ending with NULL.
+extern const char *const onnx_paddings[],
+    *const onnx_fills[], *const onnx_samplings[], *const onnx_coordinates[], *const onnx_roundings[],
+                                                                                 *const onnx_directions[];
+
+// The first opset that can hold a node which the target accepts.
+int onnx_opset_needed(const Node *node);
+bool is_instance_normalization(const Node *node);
+
+void onnx_read(Arena *arena, const Source *source, Model *model);
+Target onnx_target(Arena *arena, const Entry *entry, const WriteOptions *options);
+void onnx_write(Arena *arena, const Model *model, const WriteOptions *options, OutputFile *file);

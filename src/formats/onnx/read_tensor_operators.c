@@ -1,0 +1,270 @@
+// Constants, casts, shapes, movement, indexing and quantisation.
+#include "base/numbers.h"
+#include "formats/onnx/reader.h"
+
+static Value *tensor_attribute(Import *import, const char *name) {
+  const Message *attribute = find_attribute(import, name, ONNX_ATTRIBUTE_TYPE(TENSOR));
+  return attribute ? read_tensor(import->scope->reader, get_message(attribute, ONNX_ATTRIBUTE__T)) : NULL;
+}
+
+static Value *read_constant(Import *import) {
+  Builder *builder = import->builder;
+  if (find_attribute(import, "value_float", ONNX_ATTRIBUTE_TYPE(FLOAT)))
+    return scalar(builder, DTYPE_FLOAT32, float_attribute(import, "value_float", 0));
+  if (find_attribute(import, "value_int", ONNX_ATTRIBUTE_TYPE(INT)))
+    return take(builder, INTEGERS_OF(builder, int_attribute(import, "value_int", 0)), 0, 0);
+  Value *constant = tensor_attribute(import, "value");
+  if (!constant) constant = ints_attribute(import, "value_ints");
+  if (!constant) constant = floats_attribute(import, "value_floats");
+  require(constant, "it has no value of a supported kind");
+  return constant;
+}
+
+static Value *read_constant_of_shape(Import *import) {
+  Value *element = tensor_attribute(import, "value");
+  element = element ? as_scalar(import->builder, element) : scalar(import->builder, DTYPE_FLOAT32, 0);
+  return expand(import->builder, element, input(import, 0));
+}
+
+static Value *read_identity(Import *import) { return input(import, 0); }
+
+static Value *read_dropout(Import *import) {
+  Builder *builder = import->builder;
+  ignore_attribute(import, "ratio");
+  ignore_attribute(import, "seed");
+  ignore_attribute(import, "is_test");
+  require(!optional_input(import, 2) || constant_is_near(input(import, 2), 0), "training mode is not supported");
+  Value *x = input(import, 0);
+  if (import->output_count < 2) return x;
+  Value *kept = scalar(builder, import->opset < 10 ? x->type.dtype : DTYPE_BOOL, 1);
+  return build_tuple(builder, VALUES(x, expand(builder, kept, shape_of(builder, x))));
+}
+
+// The row's operator marks CastLike.
+static Value *read_cast(Import *import) {
+  ignore_attribute(import, "saturate"); // these two concern 8-bit floats
+  ignore_attribute(import, "round_mode");
+  DType dtype = import->row->op ? input(import, 1)->type.dtype : dtype_from_onnx(int_attribute(import, "to", 0));
+  return cast(import->builder, input(import, 0), dtype);
+}
+
+// ---- Shapes
+
+static Value *read_shape(Import *import) {
+  Value *shape = shape_of(import->builder, input(import, 0));
+  int64_t start = int_attribute(import, "start", 0);
+  int64_t end = int_attribute(import, "end", INT64_MAX);
+  return start == 0 && end == INT64_MAX ? shape : slice(import->builder, shape, 0, start, end);
+}
+
+static Value *read_size(Import *import) {
+  Builder *builder = import->builder;
+  Value *x = input(import, 0);
+  if (x->type.rank == UNRANKED) return reduce(builder, OP_REDUCE_PROD, shape_of(builder, x), AXES(0), false);
+  return as_scalar(builder, product_of_sizes(builder, x, 0, x->type.rank));
+}
+
+static Value *read_reshape(Import *import) {
+  Attributes attributes = {.copies_zeros = !int_attribute(import, "allowzero", 0)};
+  return build(import->builder, OP_RESHAPE, &attributes, VALUES(input(import, 0), ints_operand(import, 1, "shape")));
+}
+
+static Value *read_flatten(Import *import) {
+  Builder *builder = import->builder;
+  Value *x = input(import, 0);
+  int rank = rank_of(x);
+  int axis = axis_attribute(import, "axis", 1);
+  if (axis != rank) axis = checked_axis(axis, rank);
+  return reshape(
+      builder, x,
+      concat(builder, VALUES(product_of_sizes(builder, x, 0, axis), product_of_sizes(builder, x, axis, rank)), 0));
+}
+
+static Value *read_squeeze(Import *import) {
+  Value *x = input(import, 0);
+  Axes axes = constant_axes(import, ints_operand(import, 1, "axes"));
+  return axes.count ? squeeze(import->builder, x, axes) : squeeze_all(import->builder, x);
+}
+
+static Value *read_unsqueeze(Import *import) {
+  return unsqueeze(import->builder, input(import, 0), constant_axes(import, ints_operand(import, 1, "axes")));
+}
+
+static Value *read_range(Import *import) {
+  Values bounds = values_new(import->arena, 3);
+  for (int i = 0; i < bounds.count; i++) bounds.at[i] = as_scalar(import->builder, input(import, i));
+  ignore_attribute(import, "stash_type");
+  return build(import->builder, OP_RANGE, NULL, bounds);
+}
+
+// ---- Movement
+
+static Value *read_transpose(Import *import) {
+  Value *x = input(import, 0);
+  Axes permutation = constant_axes(import, ints_attribute(import, "perm"));
+  for (int axis = permutation.count ? 0 : rank_of(x); axis > 0; axis--) axes_append(&permutation, axis - 1);
+  return transpose(import->builder, x, permutation);
+}
+
+static Value *read_concat(Import *import) {
+  return concat(import->builder, import->inputs, axis_attribute(import, "axis", 1));
+}
+
+// Without sizes, the parts are equal but for a smaller last one.
+static Value *read_split(Import *import) {
+  Builder *builder = import->builder;
+  Value *x = input(import, 0);
+  int axis = axis_attribute(import, "axis", 0);
+  int count = field_count(import->node, ONNX_NODE__OUTPUT);
+  require(int_attribute(import, "num_outputs", count) == count && count > 0,
+          "num_outputs is not the number of outputs");
+  Value *sizes = ints_operand(import, 1, "split");
+  if (!sizes) {
+    Value *total = size_of(builder, x, axis);
+    Value *part = with_number(builder, OP_DIV, with_number(builder, OP_ADD, total, count - 1), count);
+    Value *last = binary(builder, OP_SUB, total, with_number(builder, OP_MUL, part, count - 1));
+    sizes = concat(builder, VALUES(expand(builder, part, INTEGERS_OF(builder, count - 1)), last), 0);
+  }
+  return build_node(
+      builder, &(Node){OP_SPLIT, .attributes = {.axis = axis}, .inputs = VALUES(x, sizes), .outputs.count = count});
+}
+
+static Value *read_slice(Import *import) {
+  Builder *builder = import->builder;
+  Value *starts = ints_operand(import, 1, "starts");
+  Value *ends = ints_operand(import, 2, "ends");
+  require(starts && ends, "its bounds are missing");
+  Axes axes = constant_axes(import, ints_operand(import, 3, "axes"));
+  if (!axes.count) axes = axes_range(0, checked_rank(vector_length(import->arena, starts, "the list of starts")));
+  Value *steps = optional_input(import, 4);
+  if (!steps) steps = expand(builder, scalar_like(builder, starts, 1), INTEGERS_OF(builder, axes.count));
+  return build(builder, OP_SLICE, ATTRIBUTES(.axes = axes), VALUES(input(import, 0), starts, ends, steps));
+}
+
+static Value *read_pad(Import *import) {
+  Builder *builder = import->builder;
+  Value *x = input(import, 0);
+  Value *pads = ints_operand(import, 1, import->opset < 2 ? "paddings" : "pads");
+  require(pads, "its padding is missing");
+  Value *amounts = transpose(builder, reshape(builder, pads, INTEGERS_OF(builder, 2, -1)), AXES(1, 0));
+  Axes axes = constant_axes(import, optional_input(import, 3));
+  if (axes.count) { // the other axes take a row of zeros
+    axes = axes_checked(axes, x->type.rank);
+    Axes rows = {0};
+    for (int axis = 0; axis < x->type.rank; axis++) axes_append(&rows, axes_find(axes, axis));
+    amounts = pick(builder,
+                   concat(builder, VALUES(amounts, unsqueeze(builder, INTEGERS_OF(builder, 0, 0), AXES(0))), 0), rows);
+  }
+  Attributes attributes = {.fill = choice_attribute(import, "mode", onnx_fills, FILL_CONSTANT)};
+  Value *value = optional_input(import, 2) ? as_scalar(builder, input(import, 2))
+                                           : scalar_like(builder, x, float_attribute(import, "value", 0));
+  bool needs_value = attributes.fill == FILL_CONSTANT && !constant_is_near(value, 0);
+  return build(builder, OP_PAD, &attributes, VALUES(x, amounts, needs_value ? value : NULL));
+}
+
+static Value *read_blocks(Import *import) {
+  static const char *const orders[] = {"DCR", "CRD", NULL};
+  Attributes attributes = {.size = checked_int32(int_attribute(import, "blocksize", 0)),
+                           .channel_major = choice_attribute(import, "mode", orders, 0)};
+  return build(import->builder, import->row->op, &attributes, import->inputs);
+}
+
+// ---- Indexing
+
+static Value *read_indexing(Import *import) {
+  Op op = import->row->op;
+  Attributes attributes = {.wraps = true};
+  if (op == OP_GATHER_ND) attributes.batch_dims = axis_attribute(import, "batch_dims", 0);
+  if (op == OP_SCATTER_ND) choice_attribute(import, "reduction", (const char *const[]){"none", NULL}, 0);
+  if (op_has(op, ONE_AXIS)) attributes.axis = axis_attribute(import, "axis", 0);
+  return build(import->builder, op, &attributes, import->inputs);
+}
+
+static Value *read_non_zero(Import *import) {
+  Builder *builder = import->builder;
+  Value *mask = cast(builder, input(import, 0), DTYPE_BOOL);
+  return transpose(builder, build(builder, OP_NON_ZERO, ATTRIBUTES(.dtype = DTYPE_INT64), VALUES(mask)), AXES(1, 0));
+}
+
+static Value *read_trilu(Import *import) {
+  Builder *builder = import->builder;
+  Value *x = input(import, 0);
+  Value *diagonal = unsqueeze(builder, positions_along(builder, x, -2), AXES(1));
+  if (optional_input(import, 1)) diagonal = binary(builder, OP_ADD, diagonal, as_scalar(builder, input(import, 1)));
+  Op keeps = int_attribute(import, "upper", 1) ? OP_GREATER_EQUAL : OP_LESS_EQUAL;
+  return where(builder, binary(builder, keeps, positions_along(builder, x, -1), diagonal), x,
+               scalar_like(builder, x, 0));
+}
+
+// ---- Quantisation
+
+static const Quantization *read_quantization(Import *import) {
+  Arena *arena = import->arena;
+  Value *scale = input(import, 1);
+  Value *zero_point = optional_input(import, 2);
+  require(scale->is_constant && (!zero_point || zero_point->is_constant),
+          "scales that are computed at run time are not supported");
+  require(int_attribute(import, "block_size", 0) == 0, "blockwise quantisation is not supported");
+  int axis = axis_attribute(import, "axis", 1);
+  int count = checked_int32(type_count(&scale->type));
+  Tensor scales = constant_tensor(arena, scale);
+  const int32_t *zero_points = NEW_ARRAY(arena, int32_t, count);
+  if (zero_point) {
+    require(type_count(&zero_point->type) == count, "there are not as many zero points as scales");
+    Tensor stored = constant_tensor(arena, zero_point);
+    zero_points = tensor_converted(arena, &stored, DTYPE_INT32).data;
+  }
+  if (count > 1) axis = checked_axis(axis, input(import, 0)->type.rank);
+  return quantization_new(arena, axis, count, tensor_converted(arena, &scales, DTYPE_FLOAT32).data, zero_points);
+}
+
+static DType output_dtype(Import *import, DType fallback) {
+  int64_t code = int_attribute(import, "output_dtype", 0);
+  return code ? dtype_from_onnx(code) : fallback;
+}
+
+// An ONNX integer tensor carries no scale, so the codes are retyped on their way.
+static Value *read_quantize(Import *import) {
+  ignore_attribute(import, "saturate");
+  DType dtype = output_dtype(import, optional_input(import, 2) ? input(import, 2)->type.dtype : DTYPE_UINT8);
+  Attributes attributes = {.dtype = dtype, .quantization = read_quantization(import)};
+  return retype(import->builder, build(import->builder, OP_QUANTIZE, &attributes, VALUES(input(import, 0))), NULL);
+}
+
+static Value *read_dequantize(Import *import) {
+  Value *codes = retype(import->builder, input(import, 0), read_quantization(import));
+  return build(import->builder, OP_DEQUANTIZE, ATTRIBUTES(.dtype = output_dtype(import, input(import, 1)->type.dtype)),
+               VALUES(codes));
+}
+
+const OperatorReader onnx_tensor_readers[] = {
+    {"Constant", read_constant},
+    {"ConstantOfShape", read_constant_of_shape},
+    {"Identity", read_identity},
+    {"Dropout", read_dropout},
+    {"Cast", read_cast},
+    {"CastLike", read_cast, OP_CAST},
+    {"Shape", read_shape},
+    {"Size", read_size},
+    {"Reshape", read_reshape},
+    {"Flatten", read_flatten},
+    {"Squeeze", read_squeeze},
+    {"Unsqueeze", read_unsqueeze},
+    {"Range", read_range},
+    {"Transpose", read_transpose},
+    {"Concat", read_concat},
+    {"Split", read_split},
+    {"Slice", read_slice},
+    {"Pad", read_pad},
+    {"DepthToSpace", read_blocks, OP_DEPTH_TO_SPACE},
+    {"SpaceToDepth", read_blocks, OP_SPACE_TO_DEPTH},
+    {"Gather", read_indexing, OP_GATHER},
+    {"GatherElements", read_indexing, OP_GATHER_ELEMENTS},
+    {"GatherND", read_indexing, OP_GATHER_ND},
+    {"ScatterND", read_indexing, OP_SCATTER_ND},
+    {"NonZero", read_non_zero},
+    {"Trilu", read_trilu},
+    {"QuantizeLinear", read_quantize},
+    {"DequantizeLinear", read_dequantize},
+    {0},
+};

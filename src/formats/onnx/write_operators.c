@@ -1,0 +1,405 @@
+// The attributes and operands of the operators that are not plain.
+#include <math.h>
+
+#include "formats/onnx/writer.h"
+#include "ops/recurrent.h"
+#include "ops/windows.h"
+
+static Message *new_attribute(Message *node, const char *name, int type) {
+  Message *attribute = put_new_message(node, ONNX_NODE__ATTRIBUTE);
+  put_text(attribute, ONNX_ATTRIBUTE__NAME, name);
+  put_int(attribute, ONNX_ATTRIBUTE__TYPE, type);
+  return attribute;
+}
+
+static void set_int(Message *node, const char *name, int64_t value) {
+  put_int(new_attribute(node, name, ONNX_ATTRIBUTE_TYPE(INT)), ONNX_ATTRIBUTE__I, value);
+}
+
+// For a flag that is off by default, and that older opsets may lack.
+static void set_flag(Message *node, const char *name, bool is_on) {
+  if (is_on) set_int(node, name, 1);
+}
+
+static void set_float(Message *node, const char *name, double value) {
+  put_real(new_attribute(node, name, ONNX_ATTRIBUTE_TYPE(FLOAT)), ONNX_ATTRIBUTE__F, value);
+}
+
+static void set_text(Message *node, const char *name, const char *value) {
+  put_text(new_attribute(node, name, ONNX_ATTRIBUTE_TYPE(STRING)), ONNX_ATTRIBUTE__S, value);
+}
+
+static void set_ints(Message *node, const char *name, int64_t count, const int64_t *values) {
+  Message *attribute = new_attribute(node, name, ONNX_ATTRIBUTE_TYPE(INTS));
+  for (int64_t i = 0; i < count; i++) put_int(attribute, ONNX_ATTRIBUTE__INTS, values[i]);
+}
+
+static void set_vector(Export *export, Message *node, const char *name, const Value *vector) {
+  set_ints(node, name, type_count(&vector->type), constant_integers(export->writer->arena, vector));
+}
+
+static const char *input_name(Export *export, int index) {
+  return export->inputs.at[index] ? export->inputs.at[index]
+                                  : constant_name(export->writer, export->node->inputs.at[index]);
+}
+
+static void set_input_name(Export *export, int index, const char *name) {
+  while (export->inputs.count <= index) APPEND(export->writer->arena, export->inputs, "");
+  export->inputs.at[index] = name;
+}
+
+static void set_input(Export *export, int index, const Value *constant) {
+  set_input_name(export, index, constant_name(export->writer, constant));
+}
+
+// Passes an input through another node first, with `operand` as that node's second input unless it is NULL.
+static Message *precede(Export *export, int index, const char *op_type, const Value *operand) {
+  const char *inputs[] = {input_name(export, index), operand ? constant_name(export->writer, operand) : NULL};
+  export->inputs.at[index] = fresh_name(export->writer, inputs[0]);
+  Message *node = new_onnx_node(export->writer, op_type, operand ? 2 : 1, inputs, export->inputs.at[index]);
+  put_message(export->graph, ONNX_GRAPH__NODE, node);
+  return node;
+}
+
+// Passes an output through another node afterwards.
+static Message *follow(Export *export, int index, const char *op_type) {
+  const char *final = export->outputs.at[index];
+  export->outputs.at[index] = fresh_name(export->writer, final);
+  Message *node = new_onnx_node(export->writer, op_type, 1, &export->outputs.at[index], final);
+  APPEND(export->writer->arena, export->followers, node);
+  return node;
+}
+
+// ONNX gives indices and sizes as int64.
+static void narrow_output(Export *export, int index) {
+  DType dtype = export->node->outputs.at[index]->type.dtype;
+  if (dtype != DTYPE_INT64) set_int(follow(export, index, "Cast"), "to", dtype_to_onnx(dtype));
+}
+
+// ---- Pointwise
+
+static void write_clip(Export *export) {
+  const Attributes *attributes = export->attributes;
+  Builder *builder = export->writer->builder;
+  if (attributes->low == 0 && attributes->high == INFINITY) {
+    export->op_type = "Relu";
+    return;
+  }
+  if (attributes->low > -INFINITY)
+    set_input(export, 1, scalar_like(builder, export->node->inputs.at[0], attributes->low));
+  if (attributes->high < INFINITY)
+    set_input(export, 2, scalar_like(builder, export->node->inputs.at[0], attributes->high));
+}
+
+static void write_alpha(Export *export) {
+  set_float(export->message, "alpha", export->attributes->alpha);
+  if (export->node->op == OP_HARD_SIGMOID) set_float(export->message, "beta", export->attributes->beta);
+}
+
+static void write_fmod(Export *export) { set_flag(export->message, "fmod", true); }
+static void write_gelu_tanh(Export *export) { set_text(export->message, "approximate", "tanh"); }
+static void write_cast(Export *export) { set_int(export->message, "to", dtype_to_onnx(export->attributes->dtype)); }
+
+static void write_quantization(Export *export) {
+  Builder *builder = export->writer->builder;
+  bool quantizes = export->node->op == OP_QUANTIZE;
+  const Type *codes = quantizes ? output_type(export->node) : input_type(export->node, 0);
+  const Type *reals = quantizes ? input_type(export->node, 0) : output_type(export->node);
+  const Quantization *quantization = codes->quantization;
+  Type type = {DTYPE_FLOAT32, .rank = is_per_axis(quantization), .dims = {dim_of(quantization->count)}};
+  set_input(export, 1, cast(builder, constant_copy(builder->arena, &type, quantization->scales), reals->dtype));
+  type.dtype = DTYPE_INT32;
+  set_input(export, 2, cast(builder, constant_copy(builder->arena, &type, quantization->zero_points), codes->dtype));
+  if (is_per_axis(quantization)) set_int(export->message, "axis", quantization->axis);
+}
+
+// ---- Shapes and movement
+
+static void write_shape(Export *export) { narrow_output(export, 0); }
+
+static void write_reshape(Export *export) {
+  const Value *shape = export->node->inputs.at[1];
+  const int64_t *sizes = constant_integers(export->writer->arena, shape);
+  bool may_have_zero = !sizes;
+  for (int64_t i = 0; sizes && i < type_count(&shape->type); i++) may_have_zero |= sizes[i] == 0;
+  set_flag(export->message, "allowzero",
+           may_have_zero && !export->attributes->copies_zeros && export->writer->opset >= 14);
+}
+
+static void write_axes(Export *export) {
+  Op op = export->node->op;
+  Value *axes = axes_vector(export->writer->builder, export->attributes->axes);
+  int first_as_input = op_has(op, REDUCES) && op != OP_REDUCE_SUM ? 18 : 13;
+  if (export->writer->opset >= first_as_input) {
+    set_input(export, 1, axes);
+  } else {
+    set_vector(export, export->message, "axes", axes);
+  }
+  if (op_has(op, REDUCES)) set_int(export->message, "keepdims", export->attributes->keep_dims);
+}
+
+static void write_axis(Export *export) { set_int(export->message, "axis", export->attributes->axis); }
+
+static void write_transpose(Export *export) {
+  set_vector(export, export->message, "perm", axes_vector(export->writer->builder, export->attributes->axes));
+}
+
+static void write_split(Export *export) {
+  write_axis(export);
+  if (export->writer->opset >= 13) return;
+  set_vector(export, export->message, "split", export->node->inputs.at[1]);
+  export->inputs.count = 1;
+}
+
+static void write_slice(Export *export) {
+  if (!constant_is_all(export->writer->arena, export->node->inputs.at[3], 1))
+    set_input_name(export, 4, input_name(export, 3));
+  set_input(export, 3, axes_vector(export->writer->builder, export->attributes->axes));
+}
+
+// All the amounts before, then all those after.
+static void write_pad(Export *export) {
+  Builder *builder = export->writer->builder;
+  Value *amounts = export->node->inputs.at[1];
+  set_text(export->message, "mode", onnx_fills[export->attributes->fill]);
+  if (amounts->is_constant) {
+    set_input(export, 1, reshape(builder, transpose(builder, amounts, AXES(1, 0)), INTEGERS_OF(builder, -1)));
+    return;
+  }
+  precede(export, 1, "Transpose", NULL);
+  precede(export, 1, "Reshape", INTEGERS_OF(builder, -1));
+}
+
+static void write_blocks(Export *export) {
+  set_int(export->message, "blocksize", export->attributes->size);
+  if (export->attributes->channel_major) set_text(export->message, "mode", "CRD");
+}
+
+static void write_gather_nd(Export *export) {
+  if (export->attributes->batch_dims) set_int(export->message, "batch_dims", export->attributes->batch_dims);
+}
+
+static void write_non_zero(Export *export) { follow(export, 0, "Transpose"); }
+
+// ---- Along axes
+
+static void write_arg(Export *export) {
+  write_axis(export);
+  set_int(export->message, "keepdims", export->attributes->keep_dims);
+  set_flag(export->message, "select_last_index", export->attributes->reverse);
+  narrow_output(export, 0);
+}
+
+static void write_cumsum(Export *export) {
+  set_input(export, 1, scalar(export->writer->builder, DTYPE_INT64, export->attributes->axis));
+  set_flag(export->message, "exclusive", export->attributes->exclusive);
+  set_flag(export->message, "reverse", export->attributes->reverse);
+}
+
+static void write_top_k(Export *export) {
+  Builder *builder = export->writer->builder;
+  Value *k = export->node->inputs.at[1];
+  if (k->is_constant) {
+    set_input(export, 1, reshape(builder, k, INTEGERS_OF(builder, 1)));
+  } else if (k->type.rank != 1) {
+    precede(export, 1, "Reshape", INTEGERS_OF(builder, 1));
+  }
+  write_axis(export);
+  set_int(export->message, "largest", !export->attributes->reverse);
+  narrow_output(export, 1);
+}
+
+static void write_normalize(Export *export) {
+  Builder *builder = export->writer->builder;
+  set_float(export->message, "epsilon", export->attributes->epsilon);
+  if (export->attributes->uncentered) export->op_type = "RMSNormalization";
+  if (export->attributes->uncentered || !is_instance_normalization(export->node)) {
+    set_int(export->message, "axis", -export->attributes->axes.count);
+    return;
+  }
+  export->op_type = "InstanceNormalization";
+  for (int i = 1; i <= 2; i++)
+    set_input(export, i, reshape(builder, export->node->inputs.at[i], INTEGERS_OF(builder, -1)));
+}
+
+// ---- Layers
+
+static void write_lrn(Export *export) {
+  const Attributes *attributes = export->attributes;
+  set_int(export->message, "size", attributes->size);
+  set_float(export->message, "alpha", attributes->alpha * (float)attributes->size);
+  set_float(export->message, "beta", attributes->beta);
+  set_float(export->message, "bias", attributes->epsilon);
+}
+
+static void write_matmul(Export *export) {
+  const Attributes *attributes = export->attributes;
+  if (attributes->transpose_a || attributes->transpose_b || node_input(export->node, 2)) export->op_type = "Gemm";
+  set_flag(export->message, "transA", attributes->transpose_a);
+  set_flag(export->message, "transB", attributes->transpose_b);
+}
+
+// Writes the list unless all of it is `usual`.
+static void set_spatial(Export *export, const char *name, int count, const Spatial values, int32_t usual) {
+  int64_t numbers[MAX_SPATIAL_RANK];
+  bool is_usual = true;
+  for (int i = 0; i < count; i++) is_usual &= (numbers[i] = values[i]) == usual;
+  if (!is_usual) set_ints(export->message, name, count, numbers);
+}
+
+static void write_padding(Export *export, int rank) {
+  const Attributes *attributes = export->attributes;
+  const Type *input = input_type(export->node, 0);
+  int64_t pads[2 * MAX_SPATIAL_RANK] = {0};
+  Spatial extra = {0};
+  for (int i = 0; i < rank; i++) {
+    bool is_known = input->rank != UNRANKED && dim_is_known(input->dims[i + 2]);
+    if (attributes->padding != PADDING_EXPLICIT && !is_known && attributes->strides[i] > 1) {
+      set_text(export->message, "auto_pad", onnx_paddings[attributes->padding]);
+      return;
+    }
+    Margins margins = window_margins(attributes, attributes->padding, i, is_known ? input->dims[i + 2].constant : 1);
+    extra[i] = margins.after < 0 ? (int32_t)-margins.after : 0;
+    pads[i] = margins.before;
+    pads[rank + i] = margins.after + extra[i];
+  }
+  set_ints(export->message, "pads", 2 * (int64_t)rank, pads);
+  set_spatial(export, "output_padding", rank, extra, 0);
+}
+
+static void write_window(Export *export) {
+  const Attributes *attributes = export->attributes;
+  const Value *filter = node_input(export->node, 1);
+  int rank = filter ? filter->type.rank - 2 : 0;
+  while (!filter && rank < MAX_SPATIAL_RANK && attributes->kernel[rank]) rank++;
+  set_spatial(export, "kernel_shape", rank, attributes->kernel, 0);
+  set_spatial(export, "strides", rank, attributes->strides, 1);
+  set_spatial(export, "dilations", rank, attributes->dilations, 1);
+  write_padding(export, rank);
+  if (attributes->groups > 1) set_int(export->message, "group", attributes->groups);
+  set_flag(export->message, "ceil_mode", attributes->ceil_mode);
+  set_flag(export->message, "count_include_pad", attributes->counts_padding);
+}
+
+static void write_resize(Export *export) {
+  Attributes attributes = *export->attributes;
+  if (attributes.coordinates == TF_HALF_PIXEL) { // floor(x + 0.5) is x with halves rounded up
+    attributes.coordinates = HALF_PIXEL;
+    attributes.rounding = ROUND_HALF_UP;
+  }
+  set_text(export->message, "mode", onnx_samplings[attributes.sampling]);
+  set_text(export->message, "coordinate_transformation_mode", onnx_coordinates[attributes.coordinates]);
+  if (attributes.sampling == SAMPLE_NEAREST)
+    set_text(export->message, "nearest_mode", onnx_roundings[attributes.rounding]);
+
+  int position = input_type(export->node, 1)->dtype == DTYPE_FLOAT32 ? 2 : 3;
+  set_input_name(export, position, input_name(export, 1));
+  const Value *nothing = constant_copy(export->writer->arena, &(Type){DTYPE_FLOAT32, .rank = 1}, NULL);
+  for (int i = 1; i < position; i++)
+    set_input_name(export, i, export->writer->opset < 13 ? constant_name(export->writer, nothing) : "");
+}
+
+static void write_recurrent(Export *export) {
+  set_int(export->message, "hidden_size", input_type(export->node, RECURRENT_R)->dims[2].constant);
+  set_text(export->message, "direction", onnx_directions[export->attributes->direction]);
+  set_flag(export->message, "linear_before_reset", export->attributes->resets_after);
+}
+
+// ---- Control flow
+
+static Message *new_graph_attribute(Export *export, const char *name) {
+  Message *graph = put_new_message(new_attribute(export->message, name, ONNX_ATTRIBUTE_TYPE(GRAPH)), ONNX_ATTRIBUTE__G);
+  put_text(graph, ONNX_GRAPH__NAME, name);
+  return graph;
+}
+
+static void write_if(Export *export) {
+  for (int i = 0; i < export->inputs.count; i++) export->inputs.at[i] = input_name(export, i);
+  for (int i = 0; i < 2; i++) {
+    const Graph *branch = export->node->graphs[i];
+    Message *graph = new_graph_attribute(export, i ? "else_branch" : "then_branch");
+    Texts outputs = write_nodes(export->writer, graph, branch, export->inputs.at + 1, NULL);
+    for (int j = 0; j < outputs.count; j++)
+      put_value_info(graph, ONNX_GRAPH__OUTPUT, outputs.at[j], &branch->outputs.at[j]->type);
+  }
+  export->inputs.count = 1;
+}
+
+// Loop takes its condition as a value, so the test is written twice: before the loop, and at the end of the body.
+static void write_while(Export *export) {
+  Writer *writer = export->writer;
+  const Graph *test = export->node->graphs[0];
+  const Graph *body = export->node->graphs[1];
+  const Type *condition = &test->outputs.at[0]->type;
+  Message *graph = new_graph_attribute(export, "body");
+  put_value_info(graph, ONNX_GRAPH__INPUT, fresh_name(writer, "turn"), &(Type){.dtype = DTYPE_INT64});
+  put_value_info(graph, ONNX_GRAPH__INPUT, fresh_name(writer, "goes_on"), condition);
+  Texts initial = {0};
+  Texts current = {0};
+  for (int i = 0; i < body->inputs.count; i++) {
+    APPEND(writer->arena, initial, input_name(export, i));
+    APPEND(writer->arena, current, fresh_name(writer, body->inputs.at[i]->name));
+    put_value_info(graph, ONNX_GRAPH__INPUT, current.at[i], &body->inputs.at[i]->type);
+  }
+  Texts next = write_nodes(writer, graph, body, current.at, NULL);
+  put_value_info(graph, ONNX_GRAPH__OUTPUT, write_nodes(writer, graph, test, next.at, NULL).at[0], condition);
+  for (int i = 0; i < next.count; i++) put_value_info(graph, ONNX_GRAPH__OUTPUT, next.at[i], &body->inputs.at[i]->type);
+
+  set_input_name(export, 0, "");
+  set_input_name(export, 1, write_nodes(writer, export->graph, test, initial.at, NULL).at[0]);
+  for (int i = 0; i < initial.count; i++) set_input_name(export, i + 2, initial.at[i]);
+}
+
+void adjust_export(Export *export) {
+  static void (*const adjusters[OP_COUNT])(Export *) = {
+      [OP_CLIP] = write_clip,
+      [OP_TRUNC_MOD] = write_fmod,
+      [OP_LEAKY_RELU] = write_alpha,
+      [OP_ELU] = write_alpha,
+      [OP_HARD_SIGMOID] = write_alpha,
+      [OP_GELU_TANH] = write_gelu_tanh,
+      [OP_CAST] = write_cast,
+      [OP_QUANTIZE] = write_quantization,
+      [OP_DEQUANTIZE] = write_quantization,
+      [OP_SHAPE] = write_shape,
+      [OP_RESHAPE] = write_reshape,
+      [OP_SQUEEZE] = write_axes,
+      [OP_UNSQUEEZE] = write_axes,
+      [OP_TRANSPOSE] = write_transpose,
+      [OP_CONCAT] = write_axis,
+      [OP_SPLIT] = write_split,
+      [OP_SLICE] = write_slice,
+      [OP_PAD] = write_pad,
+      [OP_DEPTH_TO_SPACE] = write_blocks,
+      [OP_SPACE_TO_DEPTH] = write_blocks,
+      [OP_GATHER] = write_axis,
+      [OP_GATHER_ELEMENTS] = write_axis,
+      [OP_GATHER_ND] = write_gather_nd,
+      [OP_NON_ZERO] = write_non_zero,
+      [OP_REDUCE_SUM] = write_axes,
+      [OP_REDUCE_MEAN] = write_axes,
+      [OP_REDUCE_PROD] = write_axes,
+      [OP_REDUCE_MIN] = write_axes,
+      [OP_REDUCE_MAX] = write_axes,
+      [OP_ARG_MIN] = write_arg,
+      [OP_ARG_MAX] = write_arg,
+      [OP_CUMSUM] = write_cumsum,
+      [OP_TOP_K] = write_top_k,
+      [OP_SOFTMAX] = write_axis,
+      [OP_LOG_SOFTMAX] = write_axis,
+      [OP_NORMALIZE] = write_normalize,
+      [OP_LRN] = write_lrn,
+      [OP_MATMUL] = write_matmul,
+      [OP_CONV] = write_window,
+      [OP_CONV_TRANSPOSE] = write_window,
+      [OP_MAX_POOL] = write_window,
+      [OP_AVERAGE_POOL] = write_window,
+      [OP_RESIZE] = write_resize,
+      [OP_LSTM] = write_recurrent,
+      [OP_GRU] = write_recurrent,
+      [OP_RNN] = write_recurrent,
+      [OP_IF] = write_if,
+      [OP_WHILE] = write_while,
+  };
+  if (adjusters[export->node->op]) adjusters[export->node->op](export);
+}

@@ -1,0 +1,92 @@
+#include <ctype.h>
+#include <strings.h>
+
+#include "formats/format.h"
+
+extern const Format onnx_format, tflite_format, text_format;
+
+static const Format *const formats[] = {&onnx_format, &tflite_format, &text_format};
+static const char *const format_list = "onnx, tflite and nfir";
+
+static const struct {
+  const char *start;
+  size_t offset;
+  const char *description;
+} impostors[] = {
+    {"version https://git-lfs", 0, "a Git LFS pointer, not the model itself; fetch that with 'git lfs pull'"},
+    {"PK\x03\x04", 0,
+     "a zip archive, such as a PyTorch checkpoint or a .keras file; export the model to ONNX or TFLite first"},
+    {"\x80\x02", 0, "a Python pickle, such as a PyTorch checkpoint; export the model with torch.onnx.export"},
+    {"\x80\x03", 0, "a Python pickle, such as a PyTorch checkpoint; export the model with torch.onnx.export"},
+    {"\x80\x04", 0, "a Python pickle, such as a PyTorch checkpoint; export the model with torch.onnx.export"},
+    {"\x80\x05", 0, "a Python pickle, such as a PyTorch checkpoint; export the model with torch.onnx.export"},
+    {"{\"", 8, "a safetensors file, which has weights but no graph; export the model to ONNX first"},
+    {"\x89HDF", 0, "an HDF5 file, such as a Keras .h5; export the model to TFLite or ONNX first"},
+    {"GGUF", 0, "a GGUF file, which has weights but no graph"},
+    {"\x1f\x8b", 0, "compressed with gzip; unpack it first"},
+    {"\x93NUMPY", 0, "a NumPy array, not a model"},
+    {"\x89PNG", 0, "a PNG picture, not a model"},
+    {"\xff\xd8\xff", 0, "a JPEG picture, not a model"},
+    {"CIR0", 4, "a Circle model, which this version does not read"},
+};
+
+static bool is_markup(Slice bytes) {
+  size_t at = slice_starts_with(bytes, "\xef\xbb\xbf") ? 3 : 0;
+  while (at < bytes.size && isspace((unsigned char)bytes.data[at])) at++;
+  static const char *const openings[] = {"<!doctype", "<html", "<head", "<?xml", "<!--"};
+  for (int i = 0; i < COUNT_OF(openings); i++) {
+    size_t size = strlen(openings[i]);
+    if (bytes.size - at >= size && strncasecmp(bytes.data + at, openings[i], size) == 0) return true;
+  }
+  return false;
+}
+
+static const char *describe_impostor(Slice bytes) {
+  if (bytes.size == 0) return "empty";
+  if (is_markup(bytes)) return "an HTML page, not a model; the download probably saved the page that links to it";
+  for (int i = 0; i < COUNT_OF(impostors); i++) {
+    size_t offset = impostors[i].offset;
+    if (bytes.size > offset &&
+        slice_starts_with((Slice){bytes.data + offset, bytes.size - offset}, impostors[i].start)) {
+      return impostors[i].description;
+    }
+  }
+  return NULL;
+}
+
+const Format *format_of_content(const Source *source) {
+  const Format *best = NULL;
+  int best_score = 0;
+  for (int i = 0; i < COUNT_OF(formats); i++) {
+    int score = formats[i]->probe(source->bytes);
+    if (score > best_score) best = formats[i], best_score = score;
+  }
+  const char *impostor = best_score < SURE ? describe_impostor(source->bytes) : NULL;
+  require(!impostor, "'%s' is %s", source->path, impostor);
+  require(best, "'%s' is in none of the formats that nnferry reads (%s), or is truncated", source->path, format_list);
+  return best;
+}
+
+const Format *format_named(const char *name) {
+  for (int i = 0; i < COUNT_OF(formats); i++) {
+    if (strcasecmp(formats[i]->name, name) == 0) return formats[i];
+  }
+  fail_as(FAILURE_USAGE, "there is no format called '%s'; the formats are %s", name, format_list);
+}
+
+const Format *format_of_path(const char *path) {
+  for (int i = 0; i < COUNT_OF(formats); i++) {
+    if (strcasecmp(formats[i]->extension, file_extension(path)) == 0) return formats[i];
+  }
+  fail_as(FAILURE_USAGE, "the extension of '%s' names no format; the formats are %s", path, format_list);
+}
+
+Model *read_model(Arena *arena, const Source *source) {
+  const Format *format = format_of_content(source);
+  Model *model = NEW(arena, Model);
+  model->format = format->name;
+  format->read(arena, source, model);
+  require(!source->signature || text_equals(model->entries.at[0].name, source->signature),
+          "the model has no signature called '%s'", source->signature);
+  return model;
+}

@@ -1,0 +1,85 @@
+#include "formats/shared.h"
+
+void count_operator(Model *model, Map *index, const char *name) {
+  const int *position = map_get(index, slice_of_text(name));
+  if (!position) {
+    position = arena_copy(index->arena, &model->operators.count, sizeof(int));
+    map_put(index, slice_of_text(name), position);
+    APPEND(index->arena, model->operators, (OperatorCount){name, 0});
+  }
+  model->operators.at[*position].count++;
+}
+
+Value *new_model_input(Arena *arena, const Source *source, const char *name, Type declared) {
+  const Type *chosen = map_get(&source->input_types, slice_of_text(name));
+  if (type_is_static(&declared)) type_count(&declared);
+  return value_new(arena, chosen ? chosen : &declared, name);
+}
+
+typedef struct {
+  Builder *builder;
+  Value *(*read)(void *context);
+  void *context;
+  int output_count;
+  Values outputs;
+} Attempt;
+
+static void try_reading(void *argument) {
+  Attempt *trial = argument;
+  trial->outputs = tuple_members(trial->builder, trial->read(trial->context));
+  require(trial->outputs.count >= trial->output_count, "only the first %d of its outputs can be computed",
+          trial->outputs.count);
+}
+
+Values read_or_give_up(Builder *builder, Origin origin, Values inputs, int output_count, Value *(*read)(void *context),
+                       void *context) {
+  Arena *arena = builder->arena;
+  Origin *own = arena_copy(arena, &origin, sizeof origin);
+  Values present = {values_new(arena, inputs.count).at, 0};
+  bool follows_opaque = false;
+  for (int i = 0; i < inputs.count; i++) {
+    if (!inputs.at[i]) continue;
+    present.at[present.count++] = inputs.at[i];
+    follows_opaque |= inputs.at[i]->type.dtype == DTYPE_UNKNOWN;
+  }
+  int depth = builder->depth;
+  builder->origin = own;
+  if (!own->problem && !follows_opaque) {
+    Attempt trial = {builder, read, context, output_count};
+    own->problem = attempt_in(arena, try_reading, &trial);
+    if (!own->problem) return trial.outputs;
+  }
+  builder->depth = depth;
+  builder->origin = own;
+  Node request = {OP_OPAQUE, .inputs = present, .outputs = values_new(arena, output_count + !output_count)};
+  for (int i = 0; i < request.outputs.count; i++)
+    request.outputs.at[i] = value_new(arena, &(Type){.rank = UNRANKED}, NULL);
+  return tuple_members(builder, build_node(builder, &request));
+}
+
+static void describe_problem(const Node *node, void *context) {
+  Buffer *problems = context;
+  if (node->op != OP_OPAQUE || !node->origin->problem) return;
+  buffer_print(problems, "%s%s: %s", problems->size ? "; " : "", origin_text(problems->arena, node->origin),
+               node->origin->problem);
+}
+
+const Graph *finish_inner_graph(Arena *arena, Values inputs, Values outputs) {
+  const Graph *graph = graph_finish(arena, inputs, outputs);
+  Buffer problems = {.arena = arena};
+  graph_visit(graph, describe_problem, &problems);
+  require(!problems.size, "inside it, %s", problems.data);
+  return graph;
+}
+
+Value *loop_variable(Arena *arena, const Value *initial, const char *name) {
+  Value *variable = value_new(arena, &initial->type, name);
+  for (int axis = 0; axis < variable->type.rank; axis++) variable->type.dims[axis] = dim_unknown(arena);
+  return variable;
+}
+
+static const void *produce_constant(Arena *scratch, const void *constant) { return constant_bytes(scratch, constant); }
+
+Payload constant_payload(const Value *constant) {
+  return (Payload){(size_t)type_bytes(&constant->type), produce_constant, constant};
+}

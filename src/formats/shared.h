@@ -1,0 +1,25 @@
+// What readers and writers have in common.
+#pragma once
+
+#include "formats/format.h"
+#include "ops/compose.h"
+#include "wire/message.h"
+
+// Adds one use of an operator to the model's counts. `index` is the reader's own, and starts empty.
+void count_operator(Model *model, Map *index, const char *name);
+
+Value *new_model_input(Arena *arena, const Source *source, const char *name, Type declared);
+
+// Reads one node of a file. If the reader fails, or an input has no type, the node becomes opaque, so that one run
+// can report every such node. `read` returns at least `output_count` values.
+Values read_or_give_up(Builder *builder, Origin origin, Values inputs, int output_count, Value *(*read)(void *context),
+                       void *context);
+
+// Fails with the reasons if the graph has nodes that could not be read: the node around it cannot be read either.
+const Graph *finish_inner_graph(Arena *arena, Values inputs, Values outputs);
+
+// An input for a loop's draft body: the loop will find which sizes stay as they are.
+Value *loop_variable(Arena *arena, const Value *initial, const char *name);
+
+// The constant's bytes, produced when the file is written.
+Payload constant_payload(const Value *constant);

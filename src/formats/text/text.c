@@ -1,0 +1,28 @@
+#include "formats/text/text.h"
+
+Slice choice_word(const AttributeField *field, int position) {
+  const char *word = field->choices;
+  for (; position > 0 && *word; position--) {
+    word += strcspn(word, " ");
+    word += *word == ' ';
+  }
+  return (Slice){word, strcspn(word, " ")};
+}
+
+static int probe(Slice bytes) {
+  return slice_starts_with(bytes, TEXT_HEADER "\n") || slice_starts_with(bytes, TEXT_HEADER "\r\n") ? SURE : 0;
+}
+
+static Verdict accept_all(const Target *target, const Node *node) { return ACCEPT; }
+
+static Target target(Arena *arena, const Entry *entry, const WriteOptions *options) {
+  return (Target){.name = "The text form", .judge = accept_all};
+}
+
+const Format text_format = {.name = "nfir",
+                            .extension = "nfir",
+                            .has_entry_points = true,
+                            .probe = probe,
+                            .read = text_read,
+                            .target = target,
+                            .write = text_write};

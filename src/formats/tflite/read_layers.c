@@ -1,0 +1,280 @@
+// Convolution, pooling, products, resizing, activations and the fused LSTM.
+#include <math.h>
+
+#include "base/numbers.h"
+#include "formats/tflite/reader.h"
+#include "ops/recurrent.h"
+#include "ops/windows.h"
+
+static Value *dequantize(Builder *builder, Value *x) {
+  return x && x->type.quantization ? build(builder, OP_DEQUANTIZE, ATTRIBUTES(.dtype = DTYPE_FLOAT32), VALUES(x)) : x;
+}
+
+// A layer on floats may keep its weights in fewer bits.
+static Value *build_layer(Import *import, Op op, Attributes attributes, Value *x, Value *weight, Value *bias) {
+  if (!x->type.quantization) weight = cast(import->builder, dequantize(import->builder, weight), x->type.dtype);
+  return build_result(import, op, attributes, VALUES(x, weight, bias));
+}
+
+static int32_t positive_option(const Import *import, const char *name) {
+  int64_t value = options_field(import->options->type, name) ? option(import, name) : 1;
+  require(value > 0, "%s is not positive", name);
+  return (int32_t)value;
+}
+
+static Attributes read_window(const Import *import) {
+
+  Attributes attributes = {.channels_last = true,
+                           .padding =
+                               option(import, "padding") == TFL_PADDING__SAME ? PADDING_SAME_UPPER : PADDING_EXPLICIT};
+  int first = import->options->type != TFL_CONV_3D_OPTIONS;
+  for (int i = first; i < MAX_SPATIAL_RANK; i++) {
+    attributes.strides[i - first] = positive_option(import, window_options[i].stride);
+    attributes.dilations[i - first] = positive_option(import, window_options[i].dilation);
+    attributes.kernel[i - first] = positive_option(import, window_options[i].kernel);
+  }
+  return attributes;
+}
+
+static Value *read_conv(Import *import) {
+  Attributes attributes = read_window(import);
+  Value *x = operand(import, 0);
+  Value *filter = operand(import, 1);
+  int rank = import->row->builtin == BUILTIN(CONV_3D) ? 5 : 4;
+  if (import->row->builtin == BUILTIN(DEPTHWISE_CONV_2D)) filter = transpose(import->builder, filter, AXES(3, 1, 2, 0));
+  if (import->row->builtin == BUILTIN(CONV_3D)) filter = transpose(import->builder, filter, AXES(4, 0, 1, 2, 3));
+  require_rank(import->arena, &x->type, rank, "the input");
+  require_rank(import->arena, &filter->type, rank, "the filter");
+  Dim groups = dim_divide(import->arena, x->type.dims[rank - 1], filter->type.dims[rank - 1]);
+  if (!dim_is_known(groups) && import->row->builtin == BUILTIN(DEPTHWISE_CONV_2D)) {
+    groups = dim_divide(import->arena, filter->type.dims[0], dim_of(max64(option(import, "depth_multiplier"), 1)));
+  }
+  attributes.groups = dim_is_known(groups) ? checked_int32(groups.constant) : 1;
+  return build_layer(import, OP_CONV, attributes, x, filter, optional_operand(import, 2));
+}
+
+// The padding is that of the convolution which would take the given result back to the input.
+static Value *read_transpose_conv(Import *import) {
+  Arena *arena = import->arena;
+  Attributes attributes = read_window(import);
+  Value *x = operand(import, 2);
+  Value *filter = transpose(import->builder, operand(import, 1), AXES(3, 1, 2, 0));
+  require_rank(arena, &x->type, 4, "the input");
+  const Dim *shape = operand_contents(arena, operand(import, 0), 4, "the output shape");
+  for (int i = 0; i < 2; i++) {
+    attributes.kernel[i] = checked_int32(filter->type.dims[i + 1].constant);
+    Dim growth =
+        dim_subtract(arena, shape[i + 1], dim_multiply(arena, x->type.dims[i + 1], dim_of(attributes.strides[i])));
+    require(dim_is_known(growth),
+            "its output shape does not follow from its input's; fix the model's input shapes with --shape");
+    int64_t like_size =
+        (dim_is_known(x->type.dims[i + 1]) ? x->type.dims[i + 1].constant : 1 << 20) * attributes.strides[i];
+    int64_t before = window_margins(&attributes, attributes.padding, i, checked_add(like_size, growth.constant)).before;
+    attributes.pad_begin[i] = checked_int32(before);
+    attributes.pad_end[i] =
+        checked_int32(window_extent(&attributes, i) - attributes.strides[i] - before - checked_int32(growth.constant));
+  }
+  attributes.padding = PADDING_EXPLICIT;
+  return build_layer(import, OP_CONV_TRANSPOSE, attributes, x, filter, optional_operand(import, 3));
+}
+
+static Value *read_pool(Import *import) {
+  require_rank(import->arena, &operand(import, 0)->type, 4, "the input");
+  return build_result(import, import->row->op, read_window(import), VALUES(operand(import, 0)));
+}
+
+static Value *read_fully_connected(Import *import) {
+  require(option(import, "weights_format") == 0, "shuffled weights are not supported");
+  Value *x = operand(import, 0);
+  Value *weight = operand(import, 1);
+  Value *bias = optional_operand(import, 2);
+  require_rank(import->arena, &weight->type, 2, "the weight");
+  int rank = rank_of(x);
+  bool is_rows =
+      rank >= 2 && (option(import, "keep_num_dims") || (rank == 2 && dim_equal(x->type.dims[1], weight->type.dims[1])));
+  if (!is_rows)
+    x = reshape(
+        import->builder, x,
+        concat(import->builder, VALUES(INTEGERS_OF(import->builder, -1), size_of(import->builder, weight, 1)), 0));
+  if (bias) bias = reshape(import->builder, bias, INTEGERS_OF(import->builder, -1));
+  Value *result = build_layer(import, OP_MATMUL, (Attributes){.transpose_b = true}, x, weight, bias);
+  return rank == 1 && option(import, "keep_num_dims") ? squeeze(import->builder, result, AXES(0)) : result;
+}
+
+static Value *read_batch_matmul(Import *import) {
+  Attributes attributes = {.transpose_a = option(import, "adj_x"), .transpose_b = option(import, "adj_y")};
+  return build_layer(import, OP_MATMUL, attributes, operand(import, 0), operand(import, 1), NULL);
+}
+
+static Value *read_resize(Import *import) {
+  Sampling sampling = import->row->builtin == BUILTIN(RESIZE_BILINEAR) ? SAMPLE_LINEAR : SAMPLE_NEAREST;
+  for (const ResizeRule *rule = resize_rules; rule < resize_rules + RESIZE_RULE_COUNT; rule++) {
+    if (rule->attributes.sampling != sampling || rule->align_corners != !!option(import, "align_corners") ||
+        rule->half_pixel_centers != !!option(import, "half_pixel_centers")) {
+      continue;
+    }
+    Attributes attributes = rule->attributes;
+    attributes.axes = AXES(1, 2);
+    return build(import->builder, OP_RESIZE, &attributes, VALUES(operand(import, 0), operand(import, 1)));
+  }
+  fail("align_corners and half_pixel_centers are both set");
+}
+
+// ---- Activations and normalisation
+
+static Value *read_clip(Import *import) {
+  const NamedClip *named = named_clips;
+  while (named->builtin != import->row->builtin) named++;
+  return build_result(import, OP_CLIP, (Attributes){.low = named->low, .high = named->high}, all_operands(import));
+}
+
+static Value *read_leaky(Import *import) {
+  float alpha = import->row->op == OP_ELU ? 1 : (float)get_real(import->options, TFL_LEAKY_RELU_OPTIONS__ALPHA);
+  return build_result(import, import->row->op, (Attributes){.alpha = alpha}, all_operands(import));
+}
+
+static Value *read_gelu(Import *import) {
+  return build_result(import, option(import, "approximate") ? OP_GELU_TANH : OP_GELU, (Attributes){0},
+                      all_operands(import));
+}
+
+static Value *quantize_as_declared(Import *import, Value *x) {
+  Type result = declared_result(import);
+  return result.quantization ? build(import->builder, OP_QUANTIZE,
+                                     ATTRIBUTES(.dtype = result.dtype, .quantization = result.quantization), VALUES(x))
+                             : x;
+}
+
+static Value *read_softmax(Import *import) {
+  Value *x = operand(import, 0);
+  double beta = import->row->op == OP_SOFTMAX ? get_real(import->options, TFL_SOFTMAX_OPTIONS__BETA) : 1;
+  if (beta == 1) return build_result(import, import->row->op, (Attributes){.axis = -1}, VALUES(x));
+  x = with_number(import->builder, OP_MUL, dequantize(import->builder, x), beta);
+  return quantize_as_declared(import, build(import->builder, OP_SOFTMAX, ATTRIBUTES(.axis = -1), VALUES(x)));
+}
+
+static Value *read_l2_normalization(Import *import) {
+  Builder *builder = import->builder;
+  Value *x = dequantize(builder, operand(import, 0));
+  Value *norm = unary(builder, OP_SQRT, reduce(builder, OP_REDUCE_SUM, binary(builder, OP_MUL, x, x), AXES(-1), true));
+  return quantize_as_declared(import, binary(builder, OP_DIV, x, with_number(builder, OP_MAX, norm, 1e-6)));
+}
+
+static Value *read_lrn(Import *import) {
+  Attributes attributes = {.channels_last = true,
+                           .size = checked_int32(2 * option(import, "radius") + 1),
+                           .alpha = (float)get_real(import->options, TFL_LOCAL_RESPONSE_NORMALIZATION_OPTIONS__ALPHA),
+                           .beta = (float)get_real(import->options, TFL_LOCAL_RESPONSE_NORMALIZATION_OPTIONS__BETA),
+                           .epsilon = (float)get_real(import->options, TFL_LOCAL_RESPONSE_NORMALIZATION_OPTIONS__BIAS)};
+  return build_result(import, OP_LRN, attributes, all_operands(import));
+}
+
+static Value *read_quantize(Import *import) {
+  return quantize_as_declared(import, dequantize(import->builder, operand(import, 0)));
+}
+
+static Value *read_dequantize(Import *import) {
+  Value *x = operand(import, 0);
+  require(x->type.quantization || dtype_in(x->type.dtype, FLOATS), "its input has no scale");
+  return cast(import->builder, dequantize(import->builder, x), DTYPE_FLOAT32);
+}
+
+// ---- LSTM
+
+static Value *float_operand(Import *import, int index) {
+  return cast(import->builder, dequantize(import->builder, operand(import, index)), DTYPE_FLOAT32);
+}
+
+// The gates' operands, joined in the IR's order. An input gate that is absent is 1 - forget, or sigmoid(-sum).
+static Value *join_gates(Import *import, int first, int count) {
+  Values gates = values_new(import->arena, count);
+  for (int i = 0; i < count; i++) {
+    int gate =
+        count < LSTM_GATES && lstm_gate_order[i] == LSTM_CELL ? LSTM_OUTPUT : lstm_gate_order[i]; // no peephole there
+    bool is_coupled = gate == LSTM_INPUT && operand_tensor(import, LSTM_INPUT_WEIGHTS) == ABSENT_TENSOR;
+    gates.at[gate] = is_coupled ? unary(import->builder, OP_NEG, float_operand(import, first + 1))
+                                : float_operand(import, first + i);
+  }
+  return unsqueeze(import->builder, concat(import->builder, gates, 0), AXES(0));
+}
+
+static Variable *lstm_state(Import *import, int index, Dim units) {
+  int tensor = operand_tensor(import, index);
+  const Message *message = tensor_message(import->subgraph, tensor);
+  require(get_int(message, TFL_TENSOR__IS_VARIABLE), "its state is not a variable tensor");
+  Reader *reader = import->subgraph->reader;
+  Variable **variable = &import->subgraph->handles[tensor];
+  if (!*variable) {
+    const char *name = get_text(import->arena, message, TFL_TENSOR__NAME);
+    bool is_usable = *name && !map_get(&reader->variable_index, slice_of_text(name));
+    *variable = find_variable(
+        reader, is_usable ? name : format_text(import->arena, "state_%d_%d", import->subgraph->index, tensor));
+  }
+  Dim count = dim_of(1);
+  for (int i = 0; i < field_count(message, TFL_TENSOR__SHAPE); i++)
+    count = dim_multiply(import->arena, count, dim_of(get_int_at(message, TFL_TENSOR__SHAPE, i)));
+  variable_value(
+      import, *variable,
+      &(Type){DTYPE_FLOAT32, .rank = 3, .dims = {dim_of(1), dim_divide(import->arena, count, units), units}});
+  return *variable;
+}
+
+static Value *read_lstm(Import *import) {
+  Builder *builder = import->builder;
+  Value *x = operand(import, 0);
+  require(x->type.dtype == DTYPE_FLOAT32, "an LSTM on integers is not supported");
+  require(option(import, "fused_activation_function") == ACTIVATION(TANH),
+          "an activation other than tanh is not supported");
+  require(operand_tensor(import, LSTM_PROJECTION) == ABSENT_TENSOR &&
+              operand_tensor(import, LSTM_LAYER_NORMS + 1) == ABSENT_TENSOR &&
+              !option(import, "diagonal_recurrent_tensors"),
+          "projection, layer normalisation and diagonal weights are not supported");
+  Axes to_time_major = option(import, "time_major") ? AXES(0, 1, 2) : AXES(1, 0, 2);
+  Values inputs = values_new(import->arena, RECURRENT_PEEPHOLES + 1);
+  inputs.at[RECURRENT_X] = transpose(builder, x, to_time_major);
+  inputs.at[RECURRENT_W] = join_gates(import, LSTM_INPUT_WEIGHTS, LSTM_GATES);
+  inputs.at[RECURRENT_R] = join_gates(import, LSTM_RECURRENT_WEIGHTS, LSTM_GATES);
+  require_rank(import->arena, &inputs.at[RECURRENT_R]->type, 3, "the recurrent weight");
+  Value *bias = join_gates(import, LSTM_BIASES, LSTM_GATES);
+  inputs.at[RECURRENT_BIAS] = concat(builder, VALUES(bias, with_number(builder, OP_MUL, bias, 0)), 1);
+  if (operand_tensor(import, LSTM_PEEPHOLES + 1) != ABSENT_TENSOR)
+    inputs.at[RECURRENT_PEEPHOLES] = join_gates(import, LSTM_PEEPHOLES, LSTM_GATES - 1);
+  Variable *hidden = lstm_state(import, LSTM_HIDDEN_STATE, inputs.at[RECURRENT_R]->type.dims[2]);
+  Variable *cell = lstm_state(import, LSTM_CELL_STATE, inputs.at[RECURRENT_R]->type.dims[2]);
+  inputs.at[RECURRENT_HIDDEN] = hidden->current;
+  inputs.at[RECURRENT_CELL] = cell->current;
+
+  float cell_clip = (float)get_real(import->options, TFL_UNIDIRECTIONAL_SEQUENCE_LSTM_OPTIONS__CELL_CLIP);
+  Values outputs = build(builder, OP_LSTM, ATTRIBUTES(.cell_clip = cell_clip), inputs)->members;
+  hidden->current = outputs.at[1];
+  cell->current = outputs.at[2];
+  return transpose(builder, squeeze(builder, outputs.at[0], AXES(1)), to_time_major);
+}
+
+const BuiltinReader tflite_layer_readers[] = {
+    {BUILTIN(CONV_2D), read_conv, .options = TFL_CONV_2D_OPTIONS},
+    {BUILTIN(DEPTHWISE_CONV_2D), read_conv, .options = TFL_DEPTHWISE_CONV_2D_OPTIONS},
+    {BUILTIN(CONV_3D), read_conv, .options = TFL_CONV_3D_OPTIONS},
+    {BUILTIN(TRANSPOSE_CONV), read_transpose_conv, .options = TFL_TRANSPOSE_CONV_OPTIONS},
+    {BUILTIN(MAX_POOL_2D), read_pool, OP_MAX_POOL, TFL_POOL_2D_OPTIONS},
+    {BUILTIN(AVERAGE_POOL_2D), read_pool, OP_AVERAGE_POOL, TFL_POOL_2D_OPTIONS},
+    {BUILTIN(FULLY_CONNECTED), read_fully_connected, .options = TFL_FULLY_CONNECTED_OPTIONS},
+    {BUILTIN(BATCH_MATMUL), read_batch_matmul, .options = TFL_BATCH_MAT_MUL_OPTIONS},
+    {BUILTIN(RESIZE_BILINEAR), read_resize, .options = TFL_RESIZE_BILINEAR_OPTIONS},
+    {BUILTIN(RESIZE_NEAREST_NEIGHBOR), read_resize, .options = TFL_RESIZE_NEAREST_NEIGHBOR_OPTIONS},
+    {BUILTIN(RELU), read_clip},
+    {BUILTIN(RELU6), read_clip},
+    {BUILTIN(RELU_N1_TO_1), read_clip},
+    {BUILTIN(RELU_0_TO_1), read_clip},
+    {BUILTIN(LEAKY_RELU), read_leaky, OP_LEAKY_RELU, TFL_LEAKY_RELU_OPTIONS},
+    {BUILTIN(ELU), read_leaky, OP_ELU},
+    {BUILTIN(GELU), read_gelu, .options = TFL_GELU_OPTIONS},
+    {BUILTIN(SOFTMAX), read_softmax, OP_SOFTMAX, TFL_SOFTMAX_OPTIONS},
+    {BUILTIN(LOG_SOFTMAX), read_softmax, OP_LOG_SOFTMAX},
+    {BUILTIN(L2_NORMALIZATION), read_l2_normalization, .options = TFL_L2_NORM_OPTIONS},
+    {BUILTIN(LOCAL_RESPONSE_NORMALIZATION), read_lrn, .options = TFL_LOCAL_RESPONSE_NORMALIZATION_OPTIONS},
+    {BUILTIN(QUANTIZE), read_quantize},
+    {BUILTIN(DEQUANTIZE), read_dequantize},
+    {BUILTIN(UNIDIRECTIONAL_SEQUENCE_LSTM), read_lstm, OP_LSTM, TFL_UNIDIRECTIONAL_SEQUENCE_LSTM_OPTIONS},
+    {0},
+};

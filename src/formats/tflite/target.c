@@ -1,0 +1,297 @@
+// What can be written as TFLite, in builtins that LiteRT runs.
+#include <math.h>
+
+#include "formats/tflite/tflite.h"
+#include "ops/recurrent.h"
+#include "ops/resize.h"
+#include "ops/windows.h"
+
+// ---- Quantised operators
+
+static bool has_fixed_scale(const Type *type, float scale, int32_t int8_zero_point) {
+  int32_t zero_point = int8_zero_point + (type->dtype == DTYPE_UINT8 ? 128 : 0);
+  return type->quantization->scales[0] == scale && type->quantization->zero_points[0] == zero_point;
+}
+
+static bool is_centered(const Quantization *quantization) {
+  for (int i = 0; i < quantization->count; i++) {
+    if (quantization->zero_points[i]) return false;
+  }
+  return true;
+}
+
+// The kernels add the bias to the products as it is, so it must have their scale.
+static bool layer_takes_codes(const Node *node) {
+  const Quantization *input = input_type(node, 0)->quantization;
+  const Type *weight = input_type(node, 1);
+  const Quantization *scales = weight->quantization;
+  if (node->op == OP_MATMUL && !is_dense_layer(node))
+    return weight->dtype == DTYPE_INT8 && !is_per_axis(scales) && !node_input(node, 2);
+  int output_axis = node->op == OP_MATMUL ? !node->attributes.transpose_b
+                    : node->op == OP_CONV ? filter_whole_axis(&node->attributes, weight->rank)
+                                          : filter_group_axis(&node->attributes, weight->rank);
+  if (weight->dtype == DTYPE_INT8 ? !is_centered(scales) : is_per_axis(scales)) return false;
+  if ((is_per_axis(scales) && scales->axis != output_axis) || weight->rank == 5) return false;
+  const Type *bias = node_input(node, 2) ? input_type(node, 2) : NULL;
+  if (!bias) return true;
+  if (bias->dtype != DTYPE_INT32 || bias->quantization->count != scales->count || !is_centered(bias->quantization))
+    return false;
+  for (int i = 0; i < scales->count; i++) {
+    double product = (double)input->scales[0] * scales->scales[i];
+    if (fabs(bias->quantization->scales[i] - product) > 1e-4 * product) return false;
+  }
+  return true;
+}
+
+static bool takes_codes(const Node *node) {
+  const Type *input = input_type(node, 0);
+  const Type *result = output_type(node);
+  bool is_layer = node->op == OP_CONV || node->op == OP_CONV_TRANSPOSE || node->op == OP_MATMUL;
+  bool rescales = node->op == OP_CONCAT && input->dtype == DTYPE_UINT8;
+  if (!(tflite_counterparts[node->op].takes_codes || rescales) || dtype_size(input->dtype) != 1) return false;
+  for (int i = 0; i < node->inputs.count; i++) {
+    if (!is_data_operand(node, i)) continue;
+    const Type *type = input_type(node, i);
+    if (!type->quantization || (type->dtype != input->dtype && !(is_layer && i == 2))) return false;
+    if (is_per_axis(type->quantization) && !(is_layer && i > 0)) return false;
+  }
+  if (node->op == OP_ARG_MIN || node->op == OP_ARG_MAX) return true;
+  if (result->dtype != input->dtype || !result->quantization || is_per_axis(result->quantization)) return false;
+  switch (node->op) {
+  case OP_SOFTMAX:
+  case OP_SIGMOID: return has_fixed_scale(result, 1.0F / 256, -128);
+  case OP_TANH: return has_fixed_scale(result, 1.0F / 128, 0);
+  case OP_MAX_POOL:
+  case OP_AVERAGE_POOL:
+  case OP_RESIZE:
+  case OP_REDUCE_MIN:
+  case OP_REDUCE_MAX: return quantization_equal(input->quantization, result->quantization);
+  default: return !is_layer || layer_takes_codes(node);
+  }
+}
+
+// ---- Layers
+
+static Verdict judge_padding(const Node *node) {
+  bool is_same = window_is_padded_as(node, PADDING_SAME_UPPER) &&
+                 !(node->op == OP_AVERAGE_POOL && node->attributes.counts_padding);
+  return is_same || window_is_padded_as(node, PADDING_EXPLICIT)
+             ? ACCEPT
+             : OBJECT(EXPLICIT_PADDING, "its padding is neither SAME nor VALID");
+}
+
+static Verdict judge_window(const Node *node) {
+  const Attributes *attributes = &node->attributes;
+  int rank = spatial_rank(node);
+  bool is_dilated = attributes->dilations[0] > 1 || attributes->dilations[1] > 1;
+  if (rank == 1) return OBJECT(ADD_SPATIAL_AXIS, "it has one spatial axis");
+  if (rank == 3 && node->op == OP_CONV_TRANSPOSE)
+    return OBJECT(NO_REMEDY, "a transposed convolution in three dimensions is not supported");
+  if (node->op != OP_CONV && (is_dilated || rank == 3))
+    return OBJECT(UNDILATE, "it is dilated, or has three spatial axes");
+  if (attributes->groups > 1 && (node->op == OP_CONV_TRANSPOSE || rank == 3))
+    return OBJECT(SPLIT_GROUPS, "it has groups");
+  Verdict verdict = judge_padding(node);
+  if (verdict.remedy != ACCEPTED || !node_input(node, 1)) return verdict;
+
+  bool swaps = node->op == OP_CONV_TRANSPOSE || (rank == 2 && conv_is_depthwise(node));
+  if (swaps != attributes->filter_swapped) return OBJECT(SWAP_FILTER, "its filter is in another order");
+  if (node->op == OP_CONV && rank == 2 && !node_input(node, 2)) return OBJECT(ADD_BIAS, "it has no bias");
+  if (node->op == OP_CONV_TRANSPOSE && !node_input(node, 3))
+    return OBJECT(ADD_RESULT_SHAPE, "it lacks its result's shape");
+  return ACCEPT;
+}
+
+bool is_dense_layer(const Node *node) {
+  return input_type(node, 1)->rank == 2 && (value_is_weight(node->inputs.at[1]) || node_input(node, 2));
+}
+
+static Verdict judge_matmul(const Node *node) {
+  if (!is_dense_layer(node)) return node_input(node, 2) ? OBJECT(DECOMPOSE, "a batched product has a bias") : ACCEPT;
+  return node->attributes.transpose_b && !node->attributes.transpose_a
+             ? ACCEPT
+             : OBJECT(DENSE_FORM, "its weight is in another order");
+}
+
+// The runtime multiplies by a float32 ratio, which can fall just short of a whole position.
+static bool runtime_picks_alike(const Node *node, const ResizeRule *rule) {
+  for (int axis = 1; rule->attributes.sampling == SAMPLE_NEAREST && axis <= 2; axis++) {
+    Dim input = input_type(node, 0)->dims[axis];
+    Dim output = output_type(node)->dims[axis];
+    if (!dim_is_known(input) || !dim_is_known(output) || output.constant > INT16_MAX) continue;
+    int corner = rule->align_corners && output.constant > 1;
+    float ratio = (float)(input.constant - corner) / (float)(output.constant - corner);
+    for (int64_t i = 0; i < output.constant; i++) {
+      float position = ((float)i + (rule->half_pixel_centers ? 0.5F : 0)) * ratio;
+      float picked = fminf(rule->align_corners ? roundf(position) : floorf(position), (float)(input.constant - 1));
+      if (picked != (float)resize_sample(&rule->attributes, input.constant, output.constant, 0, i).low) return false;
+    }
+  }
+  return true;
+}
+
+static Verdict judge_resize(const Node *node) {
+  const Attributes *attributes = &node->attributes;
+  const char *reason = "TFLite has no such rule for resizing; fix the model's input shapes with --shape";
+  int rank = input_type(node, 0)->rank;
+  if (attributes->axes.count != rank - 2 || rank < 3 || rank > 4) return OBJECT(DECOMPOSE, reason);
+  if (!axes_equal(attributes->axes, axes_range(1, rank - 1))) return OBJECT(SWITCH_LAYOUT, "its channels are not last");
+  if (rank == 3) return OBJECT(ADD_SPATIAL_AXIS, "it has one spatial axis");
+  const ResizeRule *usable = NULL;
+  for (const ResizeRule *rule = resize_rules + RESIZE_RULE_COUNT - 1; rule >= resize_rules; rule--) {
+    const Attributes *other = &rule->attributes;
+    if (other->sampling != attributes->sampling || !resize_is_same_with(node, other) ||
+        !runtime_picks_alike(node, rule))
+      continue;
+    if (resize_scale(node, 0) == 0 && other->coordinates == attributes->coordinates &&
+        other->rounding == attributes->rounding)
+      return ACCEPT;
+    usable = rule;
+  }
+  return usable ? OBJECT(RESIZE_TO_SIZES, reason, .attributes = &usable->attributes) : OBJECT(DECOMPOSE, reason);
+}
+
+static bool is_lstm_state(const Entry *entry, Arena *arena, const Node *lstm, int operand, int output) {
+  const Graph *graph = entry->graph;
+  const Value *input = node_input(lstm, operand);
+  if (!input || input->is_constant || input->producer || input->uses != 1 || input->index < entry_input_count(entry))
+    return false;
+  int state = input->index - entry_input_count(entry);
+  const Value *next = lstm->outputs.at[output];
+  return graph->outputs.at[entry_output_count(entry) + state] == next && next->uses == 1 &&
+         constant_is_all(arena, entry->states.at[state].initial, 0);
+}
+
+// The states that a fused LSTM can keep in its own variable tensors, by name.
+static const Map *find_lstm_states(Arena *arena, const Entry *entry) {
+  Map *states = NEW(arena, Map);
+  states->arena = arena;
+  for (int i = 0; i < entry->graph->nodes.count; i++) {
+    const Node *node = entry->graph->nodes.at[i];
+    if (node->op != OP_LSTM || !is_lstm_state(entry, arena, node, RECURRENT_HIDDEN, 1) ||
+        !is_lstm_state(entry, arena, node, RECURRENT_CELL, 2))
+      continue;
+    map_put(states, slice_of_text(node->inputs.at[RECURRENT_HIDDEN]->name), node);
+    map_put(states, slice_of_text(node->inputs.at[RECURRENT_CELL]->name), node);
+  }
+  return states;
+}
+
+// The fused operator keeps its state between calls, so it serves only where the source does too.
+static Verdict judge_lstm(const Map *states, const Node *node) {
+  const Value *hidden = node_input(node, RECURRENT_HIDDEN);
+  bool fits = hidden && !hidden->producer && hidden->name && map_get(states, slice_of_text(hidden->name)) &&
+              node->attributes.direction == FORWARD && !node_input(node, RECURRENT_LENGTHS) &&
+              node_input(node, RECURRENT_BIAS);
+  static const int weights[] = {RECURRENT_W, RECURRENT_R, RECURRENT_BIAS, RECURRENT_PEEPHOLES};
+  for (int i = 0; i < COUNT_OF(weights); i++)
+    fits &= !node_input(node, weights[i]) || node->inputs.at[weights[i]]->is_constant;
+  return fits ? ACCEPT : OBJECT(DECOMPOSE, "the fused LSTM would keep its state between calls");
+}
+
+// ---- Other operators
+
+static int free_size_count(const Type *type) {
+  int count = 0;
+  for (int axis = 0; axis < type->rank; axis++) count += !dim_is_known(type->dims[axis]);
+  return count;
+}
+
+static bool has_negative_amount(const Value *amounts) {
+  Tensor tensor = tensor_view(&amounts->type, amounts->data);
+  for (int64_t i = 0; amounts->is_constant && i < tensor_count(&tensor); i++) {
+    if (tensor_integer(&tensor, i) < 0) return true;
+  }
+  return false;
+}
+
+static Verdict judge_pad(const Node *node) {
+  Fill fill = node->attributes.fill;
+  if (fill == FILL_EDGE || fill == FILL_WRAP)
+    return OBJECT(DECOMPOSE, "TFLite has no such padding for amounts that are computed");
+  return has_negative_amount(node->inputs.at[1]) ? OBJECT(DECOMPOSE, "its padding is negative") : ACCEPT;
+}
+
+static Verdict judge_conversion(const Node *node) {
+  const Type *codes = node->op == OP_QUANTIZE ? output_type(node) : input_type(node, 0);
+  const Type *reals = node->op == OP_QUANTIZE ? input_type(node, 0) : output_type(node);
+  bool fits = dtype_in(codes->dtype, DTYPE_BIT(DTYPE_INT8) | DTYPE_BIT(DTYPE_UINT8) | DTYPE_BIT(DTYPE_INT16)) &&
+              reals->dtype == DTYPE_FLOAT32;
+  return fits ? ACCEPT : OBJECT(DECOMPOSE, "TFLite cannot convert between these types");
+}
+
+static Verdict judge_details(const Target *target, const Node *node) {
+  const Attributes *attributes = &node->attributes;
+  int rank = input_type(node, 0)->rank;
+  const Verdict decompose = OBJECT(DECOMPOSE, "TFLite does not have this form of the operator");
+  switch (node->op) {
+  case OP_CONV:
+  case OP_CONV_TRANSPOSE:
+  case OP_MAX_POOL:
+  case OP_AVERAGE_POOL: return judge_window(node);
+  case OP_MATMUL: return judge_matmul(node);
+  case OP_RESIZE: return judge_resize(node);
+  case OP_LSTM: return judge_lstm(target->context, node);
+  case OP_PAD: return judge_pad(node);
+  case OP_QUANTIZE:
+  case OP_DEQUANTIZE: return judge_conversion(node);
+  case OP_CLIP: return find_named_clip(attributes) ? ACCEPT : decompose;
+  case OP_ELU: return attributes->alpha == 1 ? ACCEPT : decompose;
+  case OP_LRN: return attributes->size % 2 && rank == 4 ? ACCEPT : decompose;
+  case OP_ARG_MIN:
+  case OP_ARG_MAX: return attributes->keep_dims || attributes->reverse ? decompose : ACCEPT;
+  case OP_GATHER_ND: return attributes->batch_dims ? decompose : ACCEPT;
+  case OP_SCATTER_ND:
+    return input_type(node, 1)->rank == 1 || (input_type(node, 1)->rank == 2 && dim_is(input_type(node, 1)->dims[0], 1))
+               ? ACCEPT
+               : OBJECT(NO_REMEDY, "TFLite can replace only one part at a time");
+  case OP_SQUEEZE: return free_size_count(output_type(node)) > 1 ? ACCEPT : decompose;
+  case OP_UNSQUEEZE: return free_size_count(output_type(node)) > 1 && attributes->axes.count == 1 ? ACCEPT : decompose;
+  case OP_RESHAPE: return attributes->copies_zeros ? OBJECT(LITERAL_SHAPE, "its shape copies sizes") : ACCEPT;
+  case OP_EXPAND: return attributes->is_literal ? ACCEPT : OBJECT(LITERAL_SHAPE, "its shape is not its result's");
+  case OP_SLICE:
+    return axes_equal(attributes->axes, axes_range(0, rank)) ? ACCEPT : OBJECT(ALL_AXES, "it must list all axes");
+  case OP_TOP_K: return attributes->reverse ? decompose : ACCEPT;
+  default: return ACCEPT;
+  }
+}
+
+// What has to be settled while the operator is still as the source had it.
+static Verdict judge_form(const Node *node) {
+  const Attributes *attributes = &node->attributes;
+  bool needs_last_axis = node->op == OP_SOFTMAX || node->op == OP_LOG_SOFTMAX || node->op == OP_TOP_K;
+  if (attributes->channel_major) return OBJECT(PIXEL_MAJOR, "its channels are in another order");
+  if (op_has(node->op, HAS_LAYOUT) && !attributes->channels_last)
+    return OBJECT(SWITCH_LAYOUT, "its channels are not last");
+  if (needs_last_axis && attributes->axis != input_type(node, 0)->rank - 1)
+    return OBJECT(AXIS_LAST, "its axis is not the last");
+  if (attributes->wraps) return OBJECT(WRAP_INDICES, "its indices may be negative");
+  return ACCEPT;
+}
+
+static Verdict judge(const Target *target, const Node *node) {
+  const TfliteCounterpart *counterpart = &tflite_counterparts[node->op];
+  if (!node_is_ranked(node))
+    return OBJECT(NO_REMEDY, "a rank depends on the input; fix the model's input shapes with --shape");
+  if (!counterpart->types) return OBJECT(DECOMPOSE, "TFLite has no such operator");
+  Verdict verdict = judge_form(node);
+  if (verdict.remedy != ACCEPTED) return verdict;
+  if (node_computes_on_codes(node) && !takes_codes(node))
+    return OBJECT(DEQUANTIZE, "TFLite has no kernel for this quantisation");
+  if (node_data(node) && !node_data(node)->type.quantization) verdict = judge_data_type(node, counterpart->types);
+  if (verdict.remedy == ACCEPTED) verdict = judge_details(target, node);
+  if (verdict.remedy != ACCEPTED || node->graphs[0] || node->op == OP_SHAPE) return verdict;
+
+  bool is_dense = node->op == OP_MATMUL && is_dense_layer(node);
+  if (counterpart->max_rank && output_type(node)->rank > counterpart->max_rank && !is_dense)
+    return OBJECT(LOWER_RANK, "its rank is too high for TFLite");
+  bool takes_either = (node->op == OP_GATHER || node->op == OP_GATHER_ND) &&
+                      dtype_in(input_type(node, 1)->dtype, INDEX_TYPES) && !node->inputs.at[1]->is_constant;
+  return takes_either ? ACCEPT : judge_parameter_types(node, operators[node->op]->parameters, DTYPE_INT32);
+}
+
+Target tflite_target(Arena *arena, const Entry *entry, const WriteOptions *options) {
+  if (options->version) fail_as(FAILURE_USAGE, "an opset can be chosen only for ONNX");
+  return (Target){"TFLite", judge, .channels_last = true, .computes_on_codes = true,
+                  .context = find_lstm_states(arena, entry)};
+}

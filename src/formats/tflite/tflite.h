@@ -1,0 +1,90 @@
+// What the TFLite reader and writer share.
+#pragma once
+
+#include "formats/shared.h"
+#include "wire/flatbuffers.h"
+
+#define SCHEMA_FILE "tflite.def"
+#define SCHEMA_UNUSED TFL_UNUSED_ROW
+#include "wire/schema_ids.h"
+
+#define BUILTIN(name) TFL_BUILTIN_OPERATOR__##name
+#define ACTIVATION(name) TFL_ACTIVATION_FUNCTION_TYPE__##name
+#define TFLITE_IDENTIFIER "TFL3"
+
+extern const SchemaRow tflite_schema[];
+
+// The name of a metadata buffer that holds text of the model's is this, and then the key.
+#define PROPERTY_PREFIX "nnferry.property."
+#define LABELS_NAME "nnferry.labels"
+
+enum { ABSENT_TENSOR = -1 };
+
+// Fails on a type that the IR does not have.
+DType dtype_from_tflite(int64_t code);
+int dtype_to_tflite(DType dtype);
+
+// An IR operator's counterpart.
+typedef struct {
+  unsigned types; // that the runtime has a kernel for, without quantisation; 0 if there is no counterpart
+  int builtin;
+  int options; // the row of its options table; 0 if it has none
+  int max_rank;
+  bool is_plain;    // the same operands, and no options but a fused activation
+  bool takes_codes; // has a kernel for quantised int8 and uint8
+} TfliteCounterpart;
+
+extern const TfliteCounterpart tflite_counterparts[OP_COUNT];
+
+// The field of an options table with this name; 0 if it has none. The tables repeat names, but not slots.
+int options_field(int options, const char *name);
+
+// The names of a window's options for depth, height and width.
+typedef struct {
+  const char *stride, *dilation, *kernel;
+} WindowOptions;
+
+extern const WindowOptions window_options[MAX_SPATIAL_RANK];
+
+// The clips that TFLite has names for.
+typedef struct {
+  float low, high;
+  int builtin;
+  int activation; // NONE if it cannot be fused
+} NamedClip;
+
+enum { NAMED_CLIP_COUNT = 4 };
+extern const NamedClip named_clips[NAMED_CLIP_COUNT];
+const NamedClip *find_named_clip(const Attributes *attributes);
+
+// The rules of coordinates that a resize can have.
+typedef struct {
+  Attributes attributes;
+  bool align_corners, half_pixel_centers;
+} ResizeRule;
+
+enum { RESIZE_RULE_COUNT = 6 };
+extern const ResizeRule resize_rules[RESIZE_RULE_COUNT];
+
+// The operands of a fused LSTM. Weights and biases come in the order of lstm_gate_order.
+enum {
+  LSTM_INPUT_WEIGHTS = 1,
+  LSTM_RECURRENT_WEIGHTS = 5,
+  LSTM_PEEPHOLES = 9,
+  LSTM_BIASES = 12,
+  LSTM_PROJECTION = 16,
+  LSTM_HIDDEN_STATE = 18,
+  LSTM_CELL_STATE = 19,
+  LSTM_LAYER_NORMS = 20,
+  LSTM_OPERAND_COUNT = 24,
+};
+extern const int lstm_gate_order[4];
+
+bool is_dense_layer(const Node *node);
+
+// The lowest version of a builtin that can run this node.
+int builtin_version(int builtin, const Node *node, const Message *options, int input_count);
+
+void tflite_read(Arena *arena, const Source *source, Model *model);
+Target tflite_target(Arena *arena, const Entry *entry, const WriteOptions *options);
+void tflite_write(Arena *arena, const Model *model, const WriteOptions *options, OutputFile *file);

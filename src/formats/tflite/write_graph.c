@@ -1,0 +1,334 @@
+// Models, signatures, sub-graphs, tensors and variables.
+#include "base/numbers.h"
+#include "formats/tflite/writer.h"
+
+enum { SCHEMA_VERSION = 3 };
+
+// The index that the map has for the key, which gets `next` if it has none.
+static int index_for(Map *indices, Slice key, int next) {
+  const int *index = map_get(indices, key);
+  if (!index) map_put(indices, key, arena_copy(indices->arena, &next, sizeof next));
+  return index ? *index : next;
+}
+
+// ---- Tensors
+
+static void put_quantization(Message *tensor, const Quantization *quantization) {
+  Message *parameters = put_new_message(tensor, TFL_TENSOR__QUANTIZATION);
+  for (int i = 0; i < quantization->count; i++) {
+    put_real(parameters, TFL_QUANTIZATION_PARAMETERS__SCALE, quantization->scales[i]);
+    put_int(parameters, TFL_QUANTIZATION_PARAMETERS__ZERO_POINT, quantization->zero_points[i]);
+  }
+  if (is_per_axis(quantization))
+    put_int(parameters, TFL_QUANTIZATION_PARAMETERS__QUANTIZED_DIMENSION, quantization->axis);
+}
+
+static int add_named_tensor(SubgraphWriter *subgraph, const Type *type, const char *name) {
+  require(type->rank != UNRANKED, "the rank of '%s' is not known; fix the model's input shapes with --shape", name);
+  Message *tensor = put_new_message(subgraph->message, TFL_SUB_GRAPH__TENSORS);
+  put_text(tensor, TFL_TENSOR__NAME, name);
+  put_int(tensor, TFL_TENSOR__TYPE, dtype_to_tflite(type->dtype));
+  put_int(tensor, TFL_TENSOR__HAS_RANK, true);
+  flatbuffers_put_vector(tensor, TFL_TENSOR__SHAPE);
+  for (int axis = 0; axis < type->rank; axis++) {
+    int size = dim_is_known(type->dims[axis]) ? checked_int32(type->dims[axis].constant) : -1;
+    put_int(tensor, TFL_TENSOR__SHAPE, size < 0 ? 1 : size);
+    if (!type_is_static(type)) put_int(tensor, TFL_TENSOR__SHAPE_SIGNATURE, size);
+  }
+  if (type->quantization) put_quantization(tensor, type->quantization);
+  return field_count(subgraph->message, TFL_SUB_GRAPH__TENSORS) - 1;
+}
+
+int add_tensor(SubgraphWriter *subgraph, const Type *type, const char *name) {
+  return add_named_tensor(subgraph, type, map_claim_name(&subgraph->tensor_names, name && *name ? name : "value"));
+}
+
+static int add_buffer(Writer *writer, const Value *constant) {
+  int count = field_count(writer->file, TFL_MODEL__BUFFERS);
+  int index = index_for(&writer->buffers, SLICE_OF(constant->fingerprint), count);
+  if (index == count)
+    put_payload(put_new_message(writer->file, TFL_MODEL__BUFFERS), TFL_BUFFER__DATA, constant_payload(constant));
+  return index;
+}
+
+static int constant_tensor_of(SubgraphWriter *subgraph, const Value *constant) {
+  int count = field_count(subgraph->message, TFL_SUB_GRAPH__TENSORS);
+  int tensor = index_for(&subgraph->constants, SLICE_OF(constant->fingerprint), count);
+  if (tensor < count) return tensor;
+  add_tensor(subgraph, &constant->type, constant->name ? constant->name : "constant");
+  put_int(get_message_at(subgraph->message, TFL_SUB_GRAPH__TENSORS, tensor), TFL_TENSOR__BUFFER,
+          add_buffer(subgraph->writer, constant));
+  return tensor;
+}
+
+int tensor_of(SubgraphWriter *subgraph, const Value *value) {
+  if (!value) return ABSENT_TENSOR;
+  if (value->is_constant) return constant_tensor_of(subgraph, value);
+  int *tensor = &subgraph->tensors[value->index];
+  const char *name = subgraph->names[value->index];
+  if (*tensor == ABSENT_TENSOR)
+    *tensor = name ? add_named_tensor(subgraph, &value->type, name) : add_tensor(subgraph, &value->type, value->name);
+  return *tensor;
+}
+
+int int32_constant(SubgraphWriter *subgraph, Value *constant) {
+  return tensor_of(subgraph, cast(subgraph->writer->builder, constant, DTYPE_INT32));
+}
+
+// ---- Operators
+
+Message *new_options(const Writer *writer, int type) {
+  return type ? message_new(writer->arena, tflite_schema, type) : NULL;
+}
+
+static int code_index(Writer *writer, int builtin, int version) {
+  int key[] = {builtin, version};
+  int count = field_count(writer->file, TFL_MODEL__OPERATOR_CODES);
+  int index = index_for(&writer->codes, SLICE_OF(key), count);
+  if (index < count) return index;
+  Message *code = put_new_message(writer->file, TFL_MODEL__OPERATOR_CODES);
+  put_int(code, TFL_OPERATOR_CODE__DEPRECATED_BUILTIN_CODE, min64(builtin, BUILTIN(PLACEHOLDER_FOR_GREATER_OP_CODES)));
+  put_int(code, TFL_OPERATOR_CODE__BUILTIN_CODE, builtin);
+  put_int(code, TFL_OPERATOR_CODE__VERSION, version);
+  return index;
+}
+
+static void put_tensors(Message *message, int field, Tensors tensors) {
+  flatbuffers_put_vector(message, field);
+  for (int i = 0; i < tensors.count; i++) put_int(message, field, tensors.at[i]);
+}
+
+void add_operator(SubgraphWriter *subgraph, int builtin, int version, const Message *options, Tensors inputs,
+                  Tensors outputs) {
+  Message *message = put_new_message(subgraph->message, TFL_SUB_GRAPH__OPERATORS);
+  put_int(message, TFL_OPERATOR__OPCODE_INDEX, code_index(subgraph->writer, builtin, version));
+  put_tensors(message, TFL_OPERATOR__INPUTS, inputs);
+  put_tensors(message, TFL_OPERATOR__OUTPUTS, outputs);
+  if (options) flatbuffers_put_union(message, TFL_OPERATOR__BUILTIN_OPTIONS, options);
+}
+
+void add_simple_operator(SubgraphWriter *subgraph, int builtin, int count, const int *inputs, int output) {
+  add_operator(subgraph, builtin, 1, NULL, (Tensors){(int *)inputs, count},
+               (Tensors){&output, output != ABSENT_TENSOR});
+}
+
+void add_reshape(SubgraphWriter *subgraph, int input, int output, const Type *type) {
+  int64_t sizes[MAX_RANK];
+  int free_sizes = 0;
+  for (int axis = 0; axis < type->rank; axis++) {
+    sizes[axis] = dim_is_known(type->dims[axis]) ? type->dims[axis].constant : -1;
+    free_sizes += sizes[axis] < 0;
+  }
+  int shape = 0;
+  if (free_sizes > 1) {
+    Message *options = new_options(subgraph->writer, TFL_SHAPE_OPTIONS);
+    put_int(options, TFL_SHAPE_OPTIONS__OUT_TYPE, TFL_TENSOR_TYPE__INT32);
+    shape = add_tensor(subgraph, &(Type){DTYPE_INT32, .rank = 1, .dims = {dim_of(type->rank)}}, "shape");
+    add_operator(subgraph, BUILTIN(SHAPE), 1, options, (Tensors){&input, 1}, (Tensors){&shape, 1});
+  } else {
+    shape = int32_constant(subgraph, integer_vector(subgraph->writer->builder, type->rank, sizes));
+  }
+  add_simple_operator(subgraph, BUILTIN(RESHAPE), 2, (int[]){input, shape}, output);
+}
+
+// ---- Sub-graphs
+
+static SubgraphWriter open_subgraph(Writer *writer, const Graph *graph, const char *name) {
+  Arena *arena = writer->arena;
+  SubgraphWriter subgraph = {writer,
+                             put_new_message(writer->file, TFL_MODEL__SUBGRAPHS),
+                             graph,
+                             NEW_ARRAY(arena, int, graph->value_count),
+                             NEW_ARRAY(arena, const char *, graph->value_count),
+                             NEW_ARRAY(arena, const Node *, graph->value_count),
+                             NEW_ARRAY(arena, bool, graph->nodes.count + 1),
+                             {.arena = arena},
+                             {.arena = arena}};
+  put_text(subgraph.message, TFL_SUB_GRAPH__NAME, name);
+  static const int vectors[] = {TFL_SUB_GRAPH__TENSORS, TFL_SUB_GRAPH__INPUTS, TFL_SUB_GRAPH__OUTPUTS,
+                                TFL_SUB_GRAPH__OPERATORS};
+  for (int i = 0; i < COUNT_OF(vectors); i++) flatbuffers_put_vector(subgraph.message, vectors[i]);
+  for (int i = 0; i < graph->value_count; i++) subgraph.tensors[i] = ABSENT_TENSOR;
+  for (int i = 0; i < graph->nodes.count; i++) {
+    const Node *node = graph->nodes.at[i];
+    for (int j = 0; j < node->inputs.count; j++) {
+      if (node->inputs.at[j] && !node->inputs.at[j]->is_constant) subgraph.users[node->inputs.at[j]->index] = node;
+    }
+  }
+  return subgraph;
+}
+
+static void write_operators(SubgraphWriter *subgraph) {
+  for (int i = 0; i < subgraph->graph->nodes.count; i++) {
+    const Node *node = subgraph->graph->nodes.at[i];
+    if (!subgraph->is_absorbed[node->index]) write_operator(subgraph, node);
+  }
+}
+
+// Gives each output a tensor that no other output and no input has, by a copy where need be.
+static void put_output(SubgraphWriter *subgraph, const Value *value, const char *name) {
+  int tensor = tensor_of(subgraph, value);
+  if (value->is_constant || subgraph->names[value->index] != name) {
+    int copy = add_named_tensor(subgraph, &value->type, name);
+    add_reshape(subgraph, tensor, copy, &value->type);
+    tensor = copy;
+  }
+  put_int(subgraph->message, TFL_SUB_GRAPH__OUTPUTS, tensor);
+}
+
+static const char *reserve_name(SubgraphWriter *subgraph, const Value *value, const char *wish) {
+  const char *name =
+      format_text(subgraph->writer->arena, "%s", map_claim_name(&subgraph->tensor_names, wish ? wish : "value"));
+  if (!value->is_constant && !subgraph->names[value->index]) subgraph->names[value->index] = name;
+  return name;
+}
+
+static void put_inputs(SubgraphWriter *subgraph, int count) {
+  for (int i = 0; i < count; i++) {
+    const Value *input = subgraph->graph->inputs.at[i];
+    reserve_name(subgraph, input, input->name);
+    put_int(subgraph->message, TFL_SUB_GRAPH__INPUTS, tensor_of(subgraph, input));
+  }
+}
+
+int write_inner_subgraph(Writer *writer, const Graph *graph, const char *name) {
+  int index = field_count(writer->file, TFL_MODEL__SUBGRAPHS);
+  SubgraphWriter subgraph = open_subgraph(writer, graph, format_text(writer->arena, "%s_%d", name, index));
+  put_inputs(&subgraph, graph->inputs.count);
+  const char **names = NEW_ARRAY(writer->arena, const char *, graph->outputs.count);
+  for (int i = 0; i < graph->outputs.count; i++)
+    names[i] = reserve_name(&subgraph, graph->outputs.at[i], graph->outputs.at[i]->name);
+  write_operators(&subgraph);
+  for (int i = 0; i < graph->outputs.count; i++) {
+    const Value *output = graph->outputs.at[i];
+    bool is_passed_on = i < graph->inputs.count && output == graph->inputs.at[i] && text_equals(name, "body");
+    put_output(&subgraph, output, is_passed_on ? subgraph.names[output->index] : names[i]);
+  }
+  return index;
+}
+
+// ---- State: resource variables, unless a fused LSTM keeps it
+
+static int add_handle(SubgraphWriter *subgraph, const State *state) {
+  Message *options = new_options(subgraph->writer, TFL_VAR_HANDLE_OPTIONS);
+  put_text(options, TFL_VAR_HANDLE_OPTIONS__CONTAINER, "");
+  put_text(options, TFL_VAR_HANDLE_OPTIONS__SHARED_NAME, state->name);
+  int handle = add_tensor(subgraph, &(Type){.dtype = DTYPE_INT32},
+                          format_text(subgraph->writer->arena, "%s_handle", state->name));
+  put_int(get_message_at(subgraph->message, TFL_SUB_GRAPH__TENSORS, handle), TFL_TENSOR__TYPE,
+          TFL_TENSOR_TYPE__RESOURCE);
+  add_operator(subgraph, BUILTIN(VAR_HANDLE), 1, options, (Tensors){0}, (Tensors){&handle, 1});
+  return handle;
+}
+
+static bool is_resource(const Entry *entry, int state) {
+  const Value *next = entry->graph->outputs.at[entry_output_count(entry) + state];
+  return !producer_of(next, OP_LSTM);
+}
+
+// One sub-graph gives all the model's variables their initial values. Returns its index, or -1 if there are none.
+static int write_initializer(Writer *writer, const Model *model) {
+  SubgraphWriter subgraph = {0};
+  Map done = {.arena = writer->arena};
+  for (const Entry *entry = model->entries.at; entry < model->entries.at + model->entries.count; entry++) {
+    for (int i = 0; i < entry->states.count; i++) {
+      const State *state = &entry->states.at[i];
+      if (!is_resource(entry, i) || map_get(&done, slice_of_text(state->name))) continue;
+      map_put(&done, slice_of_text(state->name), state);
+      if (!subgraph.writer) subgraph = open_subgraph(writer, NEW(writer->arena, Graph), "initialize");
+      int handle = add_handle(&subgraph, state);
+      add_simple_operator(&subgraph, BUILTIN(ASSIGN_VARIABLE), 2, (int[]){handle, tensor_of(&subgraph, state->initial)},
+                          ABSENT_TENSOR);
+    }
+  }
+  return subgraph.writer ? field_count(writer->file, TFL_MODEL__SUBGRAPHS) - 1 : -1;
+}
+
+static int *read_variables(SubgraphWriter *subgraph, const Entry *entry, int initializer) {
+  if (initializer >= 0) {
+    Message *options = new_options(subgraph->writer, TFL_CALL_ONCE_OPTIONS);
+    put_int(options, TFL_CALL_ONCE_OPTIONS__INIT_SUBGRAPH_INDEX, initializer);
+    add_operator(subgraph, BUILTIN(CALL_ONCE), 1, options, (Tensors){0}, (Tensors){0});
+  }
+  int *handles = NEW_ARRAY(subgraph->writer->arena, int, entry->states.count);
+  for (int i = 0; i < entry->states.count; i++) {
+    if (!is_resource(entry, i)) continue;
+    handles[i] = add_handle(subgraph, &entry->states.at[i]);
+    add_simple_operator(subgraph, BUILTIN(READ_VARIABLE), 1, &handles[i],
+                        tensor_of(subgraph, entry->graph->inputs.at[entry_input_count(entry) + i]));
+  }
+  return handles;
+}
+
+// ---- The model
+
+static void put_signature(const SubgraphWriter *subgraph, const Entry *entry, int index) {
+  Message *signature = put_new_message(subgraph->writer->file, TFL_MODEL__SIGNATURE_DEFS);
+  put_text(signature, TFL_SIGNATURE_DEF__SIGNATURE_KEY, entry->name);
+  put_int(signature, TFL_SIGNATURE_DEF__SUBGRAPH_INDEX, index);
+  for (int is_output = 0; is_output < 2; is_output++) {
+    int ports = is_output ? TFL_SUB_GRAPH__OUTPUTS : TFL_SUB_GRAPH__INPUTS;
+    int maps = is_output ? TFL_SIGNATURE_DEF__OUTPUTS : TFL_SIGNATURE_DEF__INPUTS;
+    flatbuffers_put_vector(signature, maps);
+    for (int i = 0; i < field_count(subgraph->message, ports); i++) {
+      Message *map = put_new_message(signature, maps);
+      put_text(map, TFL_TENSOR_MAP__NAME, is_output ? entry->output_names.at[i] : entry->graph->inputs.at[i]->name);
+      put_int(map, TFL_TENSOR_MAP__TENSOR_INDEX, get_int_at(subgraph->message, ports, i));
+    }
+  }
+}
+
+static void write_entry(SubgraphWriter *subgraph, const Entry *entry, int initializer) {
+  Values outputs = entry->graph->outputs;
+  put_inputs(subgraph, entry_input_count(entry));
+  const char **names = NEW_ARRAY(subgraph->writer->arena, const char *, outputs.count);
+  for (int i = 0; i < entry_output_count(entry); i++)
+    names[i] = reserve_name(subgraph, outputs.at[i], entry->output_names.at[i]);
+  const int *handles = read_variables(subgraph, entry, initializer);
+  write_operators(subgraph);
+  for (int i = 0; i < entry_output_count(entry); i++) put_output(subgraph, outputs.at[i], names[i]);
+  for (int i = 0; i < entry->states.count; i++) {
+    if (!is_resource(entry, i)) continue;
+    int next = tensor_of(subgraph, outputs.at[entry_output_count(entry) + i]);
+    add_simple_operator(subgraph, BUILTIN(ASSIGN_VARIABLE), 2, (int[]){handles[i], next}, ABSENT_TENSOR);
+  }
+}
+
+static void put_metadata(Writer *writer, const char *name, Slice value) {
+  Message *entry = put_new_message(writer->file, TFL_MODEL__METADATA);
+  put_text(entry, TFL_METADATA__NAME, name);
+  put_int(entry, TFL_METADATA__BUFFER, field_count(writer->file, TFL_MODEL__BUFFERS));
+  put_bytes(put_new_message(writer->file, TFL_MODEL__BUFFERS), TFL_BUFFER__DATA, value);
+}
+
+static void put_all_metadata(Writer *writer, const Model *model) {
+  if (model->description) put_text(writer->file, TFL_MODEL__DESCRIPTION, model->description);
+  if (model->labels) put_metadata(writer, LABELS_NAME, slice_of_text(model->labels));
+  for (int i = 0; i < model->properties.count; i++) {
+    put_metadata(writer, format_text(writer->arena, PROPERTY_PREFIX "%s", model->properties.at[i].key),
+                 model->properties.at[i].value);
+  }
+  for (int i = 0; i < model->native_properties.count; i++)
+    put_metadata(writer, model->native_properties.at[i].key, model->native_properties.at[i].value);
+}
+
+void tflite_write(Arena *arena, const Model *model, const WriteOptions *options, OutputFile *output) {
+  Pass pass = {.arena = arena, .folds_everything = true};
+  Writer writer = {
+      arena, builder_new(&pass), message_new(arena, tflite_schema, TFL_MODEL), {.arena = arena}, {.arena = arena}};
+  put_int(writer.file, TFL_MODEL__VERSION, SCHEMA_VERSION);
+  flatbuffers_put_vector(writer.file, TFL_MODEL__OPERATOR_CODES);
+  put_new_message(writer.file, TFL_MODEL__BUFFERS); // the one that tensors without data point to
+
+  int count = model->entries.count;
+  SubgraphWriter *subgraphs = NEW_ARRAY(arena, SubgraphWriter, count);
+  for (int i = 0; i < count; i++)
+    subgraphs[i] = open_subgraph(&writer, model->entries.at[i].graph, i ? model->entries.at[i].name : "main");
+  int initializer = write_initializer(&writer, model);
+  for (int i = 0; i < count; i++) {
+    write_entry(&subgraphs[i], &model->entries.at[i], initializer);
+    put_signature(&subgraphs[i], &model->entries.at[i], i);
+  }
+  put_all_metadata(&writer, model);
+  flatbuffers_write(writer.file, TFLITE_IDENTIFIER, output);
+}

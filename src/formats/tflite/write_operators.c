@@ -1,0 +1,421 @@
+// The options and operands of each builtin.
+#include "formats/tflite/writer.h"
+#include "ops/recurrent.h"
+#include "ops/slicing.h"
+#include "ops/windows.h"
+
+static void add_input(Export *export, int tensor) { APPEND(export->builder->arena, export->inputs, tensor); }
+static void add_value(Export *export, const Value *value) { add_input(export, tensor_of(export->subgraph, value)); }
+static void add_operand(Export *export, int index) { add_value(export, node_input(export->node, index)); }
+
+static void add_all_operands(Export *export) {
+  for (int i = 0; i < export->node->inputs.count; i++) add_operand(export, i);
+}
+
+static void add_axis(Export *export, int axis) { add_value(export, scalar(export->builder, DTYPE_INT32, axis)); }
+
+static void become(Export *export, int builtin, int options) {
+  export->builtin = builtin;
+  export->options = new_options(export->subgraph->writer, options);
+}
+
+// Options that a table lacks are those that the builtin has no use for.
+static void set_option(Export *export, const char *name, double value) {
+  int field = options_field(export->options->type, name);
+  if (field && kind_is_real(tflite_schema[field].kind)) {
+    put_real(export->options, field, value);
+  } else if (field) {
+    put_int(export->options, field, (int64_t)value);
+  }
+}
+
+// The node that alone takes the value, if it has this operator.
+static const Node *sole_user(const SubgraphWriter *subgraph, const Value *value, Op op) {
+  const Node *user = value->uses == 1 ? subgraph->users[value->index] : NULL;
+  return user && user->op == op ? user : NULL;
+}
+
+// Writes straight into the user's result.
+static void absorb(Export *export, const Node *user) {
+  export->subgraph->is_absorbed[user->index] = true;
+  APPEND(export->builder->arena, export->outputs, tensor_of(export->subgraph, user->outputs.at[0]));
+}
+
+// ---- Pointwise
+
+static void write_clip(Export *export) {
+  export->builtin = find_named_clip(export->attributes)->builtin;
+  add_all_operands(export);
+}
+
+static void write_activation(Export *export) {
+  set_option(export, "alpha", export->attributes->alpha);
+  set_option(export, "approximate", export->node->op == OP_GELU_TANH);
+  set_option(export, "beta", 1);
+  add_all_operands(export);
+}
+
+// Runtimes know a half-precision weight by the DEQUANTIZE after it.
+static void write_cast(Export *export) {
+  const Value *x = export->node->inputs.at[0];
+  if (x->is_constant && x->type.dtype == DTYPE_FLOAT16 && export->attributes->dtype == DTYPE_FLOAT32)
+    export->builtin = BUILTIN(DEQUANTIZE);
+  add_value(export, x);
+}
+
+static void write_dequantize(Export *export) {
+  const Node *node = export->node;
+  const Node *user = sole_user(export->subgraph, node->outputs.at[0], OP_QUANTIZE);
+  add_all_operands(export);
+  if (!user || is_per_axis(input_type(node, 0)->quantization) || is_per_axis(output_type(user)->quantization)) return;
+  if (dtype_size(input_type(node, 0)->dtype) != 1 || dtype_size(output_type(user)->dtype) != 1) return;
+  export->builtin = BUILTIN(QUANTIZE); // from codes to codes
+  absorb(export, user);
+}
+
+// ---- Shapes and movement
+
+static void write_shape(Export *export) {
+  set_option(export, "out_type", dtype_to_tflite(export->attributes->dtype));
+  add_all_operands(export);
+}
+
+static void write_squeeze(Export *export) {
+  Axes axes = export->attributes->axes;
+  for (int i = 0; i < axes.count; i++) put_int(export->options, TFL_SQUEEZE_OPTIONS__SQUEEZE_DIMS, axes.at[i]);
+  add_all_operands(export);
+}
+
+static void write_expand_dims(Export *export) {
+  add_all_operands(export);
+  add_axis(export, export->attributes->axes.at[0]);
+}
+
+static void write_with_axes(Export *export) {
+  Op op = export->node->op;
+  add_all_operands(export);
+  add_input(export, int32_constant(export->subgraph, axes_vector(export->builder, export->attributes->axes)));
+  if (op == OP_TRANSPOSE) return;
+  set_option(export, "keep_dims", export->attributes->keep_dims);
+  if (output_type(export->node)->dtype == DTYPE_BOOL)
+    export->builtin = op == OP_REDUCE_MIN ? BUILTIN(REDUCE_ALL) : BUILTIN(REDUCE_ANY);
+}
+
+static void write_with_options(Export *export) {
+  set_option(export, "axis", export->attributes->axis);
+  set_option(export, "batch_dims", export->attributes->batch_dims);
+  set_option(export, "block_size", export->attributes->size);
+  add_all_operands(export);
+}
+
+static void write_with_axis_operand(Export *export) {
+  set_option(export, "num_splits", export->node->outputs.count);
+  set_option(export, "exclusive", export->attributes->exclusive);
+  set_option(export, "reverse", export->attributes->reverse);
+  set_option(export, "output_type", dtype_to_tflite(output_type(export->node)->dtype));
+  add_all_operands(export);
+  add_axis(export, export->attributes->axis);
+}
+
+// Constant bounds are written inside the axis or as masks: runtimes and delegates clamp differently.
+static void write_slice(Export *export) {
+  const Node *node = export->node;
+  Arena *arena = export->builder->arena;
+  const int64_t *bounds[3];
+  for (int i = 0; i < 3; i++) bounds[i] = constant_integers(arena, node->inputs.at[i + 1]);
+  if (!bounds[0] || !bounds[1] || !bounds[2]) {
+    add_all_operands(export);
+    return;
+  }
+  int rank = input_type(node, 0)->rank;
+  int64_t starts[MAX_RANK];
+  int64_t ends[MAX_RANK];
+  unsigned end_mask = 0;
+  for (int axis = 0; axis < rank; axis++) {
+    Dim size = input_type(node, 0)->dims[axis];
+    int64_t step = bounds[2][axis];
+    starts[axis] = bounds[0][axis];
+    ends[axis] = bounds[1][axis];
+    if (dim_is_known(size)) {
+      Span span = slice_span(size.constant, starts[axis], ends[axis], step);
+      starts[axis] = span.first;
+      ends[axis] = span.count ? span.first + (span.count - 1) * step + (step > 0 ? 1 : -1) : span.first;
+    }
+    bool is_open = step > 0 ? ends[axis] >= INT32_MAX : ends[axis] <= (dim_is_known(size) ? -1 : -INT32_MAX);
+    end_mask |= (unsigned)is_open << axis;
+    if (is_open) ends[axis] = 0;
+  }
+  set_option(export, "end_mask", end_mask);
+  add_operand(export, 0);
+  add_input(export, int32_constant(export->subgraph, integer_vector(export->builder, rank, starts)));
+  add_input(export, int32_constant(export->subgraph, integer_vector(export->builder, rank, ends)));
+  add_operand(export, 3);
+}
+
+// PAD fills with real zero, and the IR without a value with zero bits.
+static void write_pad(Export *export) {
+  Builder *builder = export->builder;
+  Value *x = export->node->inputs.at[0];
+  Value *value = node_input(export->node, 2);
+  add_operand(export, 0);
+  add_operand(export, 1);
+  if (export->attributes->fill != FILL_CONSTANT) {
+    become(export, BUILTIN(MIRROR_PAD), TFL_MIRROR_PAD_OPTIONS);
+    set_option(export, "mode",
+               export->attributes->fill == FILL_REFLECT ? TFL_MIRROR_PAD_MODE__REFLECT
+                                                        : TFL_MIRROR_PAD_MODE__SYMMETRIC);
+    return;
+  }
+  if (!value) value = retype(builder, scalar(builder, x->type.dtype, 0), x->type.quantization);
+  if (value->is_constant && value->fingerprint == scalar_like(builder, x, 0)->fingerprint) return;
+  export->builtin = BUILTIN(PADV2);
+  add_value(export, value);
+}
+
+static void write_expand(Export *export) {
+  const Type *x = input_type(export->node, 0);
+  bool is_fill = x->rank == 0 && x->dtype != DTYPE_UINT8;
+  if (is_fill) export->builtin = BUILTIN(FILL);
+  add_operand(export, is_fill);
+  add_operand(export, !is_fill);
+}
+
+// One part is replaced: its coordinates, followed by zeros, are where the update starts.
+static void write_update(Export *export) {
+  SubgraphWriter *subgraph = export->subgraph;
+  const Node *node = export->node;
+  Type part = *input_type(node, 0);
+  int64_t depth = type_count(input_type(node, 1));
+  Type starts = {DTYPE_INT32, .rank = 1, .dims = {dim_of(depth)}};
+  int coordinates = add_tensor(subgraph, &starts, "coordinates");
+  add_reshape(subgraph, tensor_of(subgraph, node->inputs.at[1]), coordinates, &starts);
+  starts.dims[0] = dim_of(part.rank);
+  int start = add_tensor(subgraph, &starts, "start");
+  int amounts =
+      int32_constant(subgraph, unsqueeze(export->builder, INTEGERS_OF(export->builder, 0, part.rank - depth), AXES(0)));
+  add_simple_operator(subgraph, BUILTIN(PAD), 2, (int[]){coordinates, amounts}, start);
+
+  int update = tensor_of(subgraph, node->inputs.at[2]);
+  int front = int32_constant(subgraph, scalar(export->builder, DTYPE_INT32, 0));
+  for (Type type = *input_type(node, 2); type.rank < part.rank;) {
+    memmove(type.dims + 1, type.dims, (size_t)type.rank++ * sizeof(Dim));
+    type.dims[0] = dim_of(1);
+    int raised = add_tensor(subgraph, &type, "update");
+    add_simple_operator(subgraph, BUILTIN(EXPAND_DIMS), 2, (int[]){update, front}, raised);
+    update = raised;
+  }
+  add_operand(export, 0);
+  add_input(export, update);
+  add_input(export, start);
+}
+
+// ---- Layers
+
+static void write_lrn(Export *export) {
+  int radius = export->attributes->size / 2;
+  set_option(export, "radius", radius);
+  set_option(export, "bias", export->attributes->epsilon);
+  set_option(export, "alpha", export->attributes->alpha);
+  set_option(export, "beta", export->attributes->beta);
+  add_all_operands(export);
+}
+
+static void write_matmul(Export *export) {
+  add_operand(export, 0);
+  add_operand(export, 1);
+  if (is_dense_layer(export->node)) {
+    become(export, BUILTIN(FULLY_CONNECTED), TFL_FULLY_CONNECTED_OPTIONS);
+    set_option(export, "keep_num_dims", output_type(export->node)->rank > 2);
+    add_operand(export, 2);
+  }
+  set_option(export, "adj_x", export->attributes->transpose_a);
+  set_option(export, "adj_y", export->attributes->transpose_b);
+}
+
+static void set_window_options(Export *export) {
+  int rank = spatial_rank(export->node);
+  set_option(export, "padding",
+             window_is_padded_as(export->node, PADDING_EXPLICIT) ? TFL_PADDING__VALID : TFL_PADDING__SAME);
+  for (int i = 0; i < rank; i++) {
+    const WindowOptions *names = &window_options[MAX_SPATIAL_RANK - rank + i];
+    set_option(export, names->stride, export->attributes->strides[i]);
+    set_option(export, names->dilation, export->attributes->dilations[i]);
+    set_option(export, names->kernel, export->attributes->kernel[i]);
+  }
+}
+
+// CONV_3D's filter is [depth, height, width, in, out].
+static int filter_for_3d(Export *export) {
+  Value *filter = export->node->inputs.at[1];
+  Axes permutation = AXES(1, 2, 3, 4, 0);
+  Value *moved = transpose(export->builder, filter, permutation);
+  if (moved->is_constant) return tensor_of(export->subgraph, moved);
+  int inputs[] = {tensor_of(export->subgraph, filter),
+                  int32_constant(export->subgraph, axes_vector(export->builder, permutation))};
+  int result = add_tensor(export->subgraph, &moved->type, filter->name);
+  int version = builtin_version(BUILTIN(TRANSPOSE), moved->producer, NULL, COUNT_OF(inputs));
+  add_operator(export->subgraph, BUILTIN(TRANSPOSE), version, NULL, (Tensors){inputs, COUNT_OF(inputs)},
+               (Tensors){&result, 1});
+  return result;
+}
+
+static void write_window(Export *export) {
+  const Node *node = export->node;
+  if (node->op == OP_CONV_TRANSPOSE) {
+    static const int order[] = {3, 1, 0, 2};
+    for (int i = 0; i < COUNT_OF(order) && node_input(node, order[i]); i++) add_operand(export, order[i]);
+  } else {
+    add_all_operands(export);
+  }
+  if (spatial_rank(node) == 3) {
+    become(export, BUILTIN(CONV_3D), TFL_CONV_3D_OPTIONS);
+    export->inputs.at[1] = filter_for_3d(export);
+  } else if (node->op == OP_CONV && conv_is_depthwise(node)) {
+    become(export, BUILTIN(DEPTHWISE_CONV_2D), TFL_DEPTHWISE_CONV_2D_OPTIONS);
+    set_option(export, "depth_multiplier", (double)output_type(node)->dims[3].constant / node->attributes.groups);
+  }
+  set_window_options(export);
+}
+
+static void write_resize(Export *export) {
+  const ResizeRule *rule = resize_rules;
+  while (rule->attributes.sampling != export->attributes->sampling ||
+         rule->attributes.coordinates != export->attributes->coordinates)
+    rule++;
+  if (export->attributes->sampling == SAMPLE_NEAREST)
+    become(export, BUILTIN(RESIZE_NEAREST_NEIGHBOR), TFL_RESIZE_NEAREST_NEIGHBOR_OPTIONS);
+  set_option(export, "align_corners", rule->align_corners);
+  set_option(export, "half_pixel_centers", rule->half_pixel_centers);
+  add_all_operands(export);
+}
+
+// One tensor for each gate, in TFLite's order. There is no peephole for the cell gate.
+static void add_gates(Export *export, Value *joined, int count) {
+  Values gates = joined ? split_evenly(export->builder, take(export->builder, joined, 0, 0), 0, count)
+                        : values_new(export->builder->arena, count);
+  for (int i = 0; i < LSTM_GATES; i++) {
+    if (lstm_gate_order[i] < count) add_value(export, gates.at[lstm_gate_order[i]]);
+  }
+}
+
+static void add_lstm_state(Export *export, const Value *state) {
+  int tensor =
+      add_tensor(export->subgraph,
+                 &(Type){DTYPE_FLOAT32, .rank = 2, .dims = {state->type.dims[1], state->type.dims[2]}}, state->name);
+  put_int(get_message_at(export->subgraph->message, TFL_SUB_GRAPH__TENSORS, tensor), TFL_TENSOR__IS_VARIABLE, true);
+  add_input(export, tensor);
+}
+
+static void write_lstm(Export *export) {
+  Builder *builder = export->builder;
+  const Node *node = export->node;
+  Values biases = split_evenly(builder, node->inputs.at[RECURRENT_BIAS], 1, 2);
+  add_operand(export, RECURRENT_X);
+  add_gates(export, node->inputs.at[RECURRENT_W], LSTM_GATES);
+  add_gates(export, node->inputs.at[RECURRENT_R], LSTM_GATES);
+  add_gates(export, node_input(node, RECURRENT_PEEPHOLES), LSTM_GATES - 1);
+  add_gates(export, binary(builder, OP_ADD, biases.at[0], biases.at[1]), LSTM_GATES);
+  while (export->inputs.count < LSTM_HIDDEN_STATE) add_input(export, ABSENT_TENSOR);
+  add_lstm_state(export, node->inputs.at[RECURRENT_HIDDEN]);
+  add_lstm_state(export, node->inputs.at[RECURRENT_CELL]);
+  while (export->inputs.count < LSTM_OPERAND_COUNT) add_input(export, ABSENT_TENSOR);
+  set_option(export, "fused_activation_function", ACTIVATION(TANH));
+  set_option(export, "cell_clip", export->attributes->cell_clip);
+  set_option(export, "time_major", true);
+
+  // The builtin's result has no axis for the direction.
+  const Value *history = node->outputs.at[0];
+  Type type = {DTYPE_FLOAT32, .rank = 3, .dims = {history->type.dims[0], history->type.dims[2], history->type.dims[3]}};
+  int result = add_tensor(export->subgraph, &type, history->name);
+  add_operator(export->subgraph, export->builtin, 1, export->options, export->inputs, (Tensors){&result, 1});
+  export->inputs.count = 0;
+  become(export, BUILTIN(EXPAND_DIMS), 0);
+  add_input(export, result);
+  add_axis(export, 1);
+  if (sole_user(export->subgraph, history, OP_RESHAPE)) {
+    export->subgraph->tensors[history->index] = result;
+    export->builtin = NO_BUILTIN;
+  }
+  APPEND(builder->arena, export->outputs, tensor_of(export->subgraph, history));
+}
+
+static void write_control(Export *export) {
+  static const char *const parts[2][2] = {{"cond", "body"}, {"then", "else"}};
+  for (int i = 0; i < 2; i++) {
+    const char *part = parts[export->node->op == OP_IF][i];
+    int index = write_inner_subgraph(export->subgraph->writer, export->node->graphs[i], part);
+    set_option(export, format_text(export->builder->arena, "%s_subgraph_index", part), index);
+  }
+  add_all_operands(export);
+}
+
+static void write_retype(Export *export) {
+  const Node *node = export->node;
+  int input = tensor_of(export->subgraph, node->inputs.at[0]);
+  add_reshape(export->subgraph, input, tensor_of(export->subgraph, node->outputs.at[0]), output_type(node));
+  export->builtin = NO_BUILTIN;
+}
+
+static void fuse_activation(Export *export) {
+  const Node *node = export->node;
+  int field = export->options ? options_field(export->options->type, "fused_activation_function") : 0;
+  const Node *clipping =
+      field && node->op != OP_CONCAT ? sole_user(export->subgraph, node->outputs.at[0], OP_CLIP) : NULL;
+  if (!clipping || find_named_clip(&clipping->attributes)->activation == ACTIVATION(NONE)) return;
+  if (!quantization_equal(output_type(node)->quantization, output_type(clipping)->quantization)) return;
+  put_int(export->options, field, find_named_clip(&clipping->attributes)->activation);
+  absorb(export, clipping);
+}
+
+void write_operator(SubgraphWriter *subgraph, const Node *node) {
+  static void (*const writers[OP_COUNT])(Export *) = {
+      [OP_CLIP] = write_clip,
+      [OP_LEAKY_RELU] = write_activation,
+      [OP_GELU_TANH] = write_activation,
+      [OP_SOFTMAX] = write_activation,
+      [OP_CAST] = write_cast,
+      [OP_DEQUANTIZE] = write_dequantize,
+      [OP_RETYPE] = write_retype,
+      [OP_SHAPE] = write_shape,
+      [OP_SQUEEZE] = write_squeeze,
+      [OP_UNSQUEEZE] = write_expand_dims,
+      [OP_TRANSPOSE] = write_with_axes,
+      [OP_CONCAT] = write_with_options,
+      [OP_SPLIT] = write_with_axis_operand,
+      [OP_SLICE] = write_slice,
+      [OP_PAD] = write_pad,
+      [OP_EXPAND] = write_expand,
+      [OP_DEPTH_TO_SPACE] = write_with_options,
+      [OP_SPACE_TO_DEPTH] = write_with_options,
+      [OP_GATHER] = write_with_options,
+      [OP_SCATTER_ND] = write_update,
+      [OP_REDUCE_SUM] = write_with_axes,
+      [OP_REDUCE_MEAN] = write_with_axes,
+      [OP_REDUCE_PROD] = write_with_axes,
+      [OP_REDUCE_MIN] = write_with_axes,
+      [OP_REDUCE_MAX] = write_with_axes,
+      [OP_ARG_MIN] = write_with_axis_operand,
+      [OP_ARG_MAX] = write_with_axis_operand,
+      [OP_CUMSUM] = write_with_axis_operand,
+      [OP_LRN] = write_lrn,
+      [OP_MATMUL] = write_matmul,
+      [OP_CONV] = write_window,
+      [OP_CONV_TRANSPOSE] = write_window,
+      [OP_MAX_POOL] = write_window,
+      [OP_AVERAGE_POOL] = write_window,
+      [OP_RESIZE] = write_resize,
+      [OP_LSTM] = write_lstm,
+      [OP_IF] = write_control,
+      [OP_WHILE] = write_control,
+  };
+  Export export = {subgraph, subgraph->writer->builder, node, &node->attributes};
+  become(&export, tflite_counterparts[node->op].builtin, tflite_counterparts[node->op].options);
+  (writers[node->op] ? writers[node->op] : add_all_operands)(&export);
+  if (export.builtin == NO_BUILTIN) return;
+  fuse_activation(&export);
+  bool has_outputs = export.outputs.count;
+  for (int i = 0; !has_outputs && i < node->outputs.count; i++)
+    APPEND(subgraph->writer->arena, export.outputs, tensor_of(subgraph, node->outputs.at[i]));
+  int version = builtin_version(export.builtin, node, export.options, export.inputs.count);
+  add_operator(subgraph, export.builtin, version, export.options, export.inputs, export.outputs);
+}

@@ -1,0 +1,58 @@
+// The TFLite writer's own parts.
+#pragma once
+
+#include "formats/tflite/tflite.h"
+
+typedef struct {
+  Arena *arena;
+  Builder *builder; // for constants
+  Message *file;
+  Map buffers; // from a fingerprint to an index
+  Map codes;   // from a builtin and a version to an index
+} Writer;
+
+typedef struct {
+  Writer *writer;
+  Message *message;
+  const Graph *graph;
+  int *tensors;       // for each value; ABSENT_TENSOR until it is needed
+  const char **names; // for each value, where the interface dictates one
+  const Node **users; // for each value, one node that takes it
+  bool *is_absorbed;  // for each node
+  Map constants;      // from a fingerprint to a tensor
+  Map tensor_names;
+} SubgraphWriter;
+
+typedef LIST(int) Tensors;
+
+enum { NO_BUILTIN = -1 }; // the node has been written in another way
+
+// One operator being written. It starts as the node's counterpart, without operands.
+typedef struct {
+  SubgraphWriter *subgraph;
+  Builder *builder;
+  const Node *node;
+  const Attributes *attributes;
+  int builtin;
+  Message *options;
+  Tensors inputs, outputs;
+} Export;
+
+// ---- write_graph.c
+
+// ABSENT_TENSOR for NULL.
+int tensor_of(SubgraphWriter *subgraph, const Value *value);
+int add_tensor(SubgraphWriter *subgraph, const Type *type, const char *name);
+int int32_constant(SubgraphWriter *subgraph, Value *constant);
+void add_operator(SubgraphWriter *subgraph, int builtin, int version, const Message *options, Tensors inputs,
+                  Tensors outputs);
+// An operator of version 1 without options, with one result.
+void add_simple_operator(SubgraphWriter *subgraph, int builtin, int count, const int *inputs, int output);
+// Gives `output` the elements of `input`, under the shape of `type`, or under input's own if it has several free sizes.
+void add_reshape(SubgraphWriter *subgraph, int input, int output, const Type *type);
+Message *new_options(const Writer *writer, int type);
+int write_inner_subgraph(Writer *writer, const Graph *graph, const char *name);
+
+// ---- write_operators.c
+
+void write_operator(SubgraphWriter *subgraph, const Node *node);

@@ -1,0 +1,108 @@
+#include "jobs/compare.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/numbers.h"
+
+// A slice is judged against its own magnitude, but a near-empty one carries the rounding of its large neighbours.
+static const double least_share_of_whole = 0.02;
+static const double noise_allowance = 8;
+
+static const double *as_doubles(Arena *arena, const Tensor *tensor) {
+  return tensor_converted(arena, tensor, DTYPE_FLOAT64).data;
+}
+
+static double finite_magnitude(double x) { return isfinite(x) ? fabs(x) : 0; }
+
+static double distance(double a, double b) {
+  if (a == b || (isnan(a) && isnan(b))) return 0;
+  return isfinite(a) && isfinite(b) ? fabs(a - b) : INFINITY;
+}
+
+double largest_magnitude(Arena *arena, const Tensor *tensor) {
+  const double *values = as_doubles(arena, tensor);
+  double largest = 0;
+  for (int64_t i = 0, count = tensor_count(tensor); i < count; i++)
+    largest = fmax(largest, finite_magnitude(values[i]));
+  return largest;
+}
+
+// For each element, the least over the axes of the largest magnitude in its slice. Boxes beside scores, in one
+// tensor, would otherwise hide any error in the scores.
+static const double *local_magnitudes(Arena *arena, const Tensor *tensor, const double *values, double whole) {
+  enum { MIN_SLICE = 8 };
+  int64_t count = tensor_count(tensor);
+  double *local = NEW_ARRAY(arena, double, count);
+  for (int64_t i = 0; i < count; i++) local[i] = whole;
+  for (int axis = 0; axis < tensor->rank; axis++) {
+    int64_t size = tensor->dims[axis];
+    int64_t stride = tensor_stride(tensor, axis);
+    if (size <= 1 || count / size < MIN_SLICE) continue;
+    double *slices = NEW_ARRAY(arena, double, size);
+    for (int64_t i = 0; i < count; i++)
+      slices[i / stride % size] = fmax(slices[i / stride % size], finite_magnitude(values[i]));
+    for (int64_t i = 0; i < count; i++)
+      local[i] = fmin(local[i], fmax(slices[i / stride % size], least_share_of_whole * whole));
+  }
+  return local;
+}
+
+static double largest_finite_distance(const double *a, const double *b, int64_t count) {
+  double largest = 0;
+  for (int64_t i = 0; i < count; i++) largest = fmax(largest, finite_magnitude(distance(a[i], b[i])));
+  return largest;
+}
+
+Comparison compare_tensors(Arena *arena, const Tensor *expected, const Tensor *actual, Tolerance tolerance,
+                           const Tensor *noise) {
+  if (expected->dtype != actual->dtype || !tensor_same_shape(expected, actual))
+    return (Comparison){.error = INFINITY, .worst = -1};
+  Arena *scratch = arena_new(arena);
+  int64_t count = tensor_count(expected);
+  const double *want = as_doubles(scratch, expected);
+  Comparison result = {.agrees = true};
+  for (int64_t i = 0; i < count && !result.says_something; i++)
+    result.says_something = !isnan(want[i]) && (count == 1 || want[i] != want[0]);
+  if (count && memcmp(expected->data, actual->data, tensor_bytes(expected)) != 0) {
+    const double *got = as_doubles(scratch, actual);
+    bool is_real = dtype_in(expected->dtype, FLOATS);
+    double whole = is_real ? largest_magnitude(scratch, expected) : 1;
+    const double *local = is_real ? local_magnitudes(scratch, expected, want, whole) : NULL;
+    double slack = is_real ? tolerance.absolute : tolerance.steps;
+    if (is_real && noise && tensor_same_shape(noise, expected))
+      slack += noise_allowance * largest_finite_distance(want, as_doubles(scratch, noise), count);
+    double worst_excess = 0;
+    for (int64_t i = 0; i < count; i++) {
+      double error = distance(want[i], got[i]);
+      double excess = error - slack - (local ? tolerance.relative * local[i] : 0);
+      if (error > 0) result.error = fmax(result.error, error / whole);
+      if (excess > worst_excess) worst_excess = excess, result.worst = i;
+    }
+    result.agrees = worst_excess == 0 && (is_real || result.error > 0); // large integers can differ and be one double
+  }
+  arena_free(scratch);
+  return result;
+}
+
+static int ascending(const void *left, const void *right) {
+  double a = *(const double *)left;
+  double b = *(const double *)right;
+  return isnan(a) || isnan(b) ? !isnan(b) - !isnan(a) : (a > b) - (a < b);
+}
+
+Tensor sorted_elements(Arena *arena, const Tensor *tensor) {
+  Tensor sorted = {DTYPE_FLOAT64, 1, {tensor_count(tensor)}, (void *)as_doubles(arena, tensor)};
+  qsort(sorted.data, (size_t)sorted.dims[0], sizeof(double), ascending);
+  return sorted;
+}
+
+Tensor disturbed(Arena *arena, const Tensor *tensor, double amount, double floor, uint64_t seed) {
+  if (!dtype_in(tensor->dtype, FLOATS)) return *tensor;
+  Tensor wide = tensor_converted(arena, tensor, DTYPE_FLOAT64);
+  double *values = wide.data;
+  for (int64_t i = 0, count = tensor_count(tensor); i < count; i++) {
+    values[i] += (finite_magnitude(values[i]) + floor) * amount * (2 * random_unit(&seed) - 1);
+  }
+  return tensor_converted(arena, &wide, tensor->dtype);
+}

@@ -1,0 +1,31 @@
+// When two results count as the same.
+#pragma once
+
+#include "ir/tensor.h"
+
+// How far results may differ. Floats are judged against the largest magnitude near them, never against 1.
+typedef struct {
+  double relative; // for floats
+  double absolute; // for floats that come straight from codes: one step
+  int steps;       // for integers: 1 for codes, else 0
+} Tolerance;
+
+typedef struct {
+  bool agrees;
+  bool says_something; // the expected values are not all the same, nor all NaN
+  double error;        // of floats: the largest, relative to the largest magnitude; of integers: in steps
+  int64_t worst;       // the element that is furthest out; -1 if the shapes or types differ
+} Comparison;
+
+// `noise` may be NULL, or the same result for inputs that were disturbed by about a rounding error: where the model
+// itself is that sensitive, so much more is allowed.
+Comparison compare_tensors(Arena *arena, const Tensor *expected, const Tensor *actual, Tolerance tolerance,
+                           const Tensor *noise);
+
+// The elements in ascending order, as float64: a form that does not depend on the layout.
+Tensor sorted_elements(Arena *arena, const Tensor *tensor);
+
+// A copy in which each float is multiplied by a random factor within `amount` of 1, and moved by `amount * floor`.
+Tensor disturbed(Arena *arena, const Tensor *tensor, double amount, double floor, uint64_t seed);
+
+double largest_magnitude(Arena *arena, const Tensor *tensor);

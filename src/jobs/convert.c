@@ -1,0 +1,207 @@
+#include <math.h>
+
+#include "data/archive.h"
+#include "formats/format.h"
+#include "ir/loop.h"
+#include "jobs/handles.h"
+#include "jobs/verify.h"
+#include "passes/io_layout.h"
+#include "passes/legalize.h"
+
+typedef struct {
+  nf_report report;
+  Arena *arena;
+} Report;
+
+typedef struct {
+  const nf_model *source;
+  const char *path;
+  nf_convert_options options;
+} Request;
+
+typedef struct {
+  Arena *arena;   // of the report
+  Arena *scratch; // of everything else
+  const nf_convert_options *options;
+  const Format *format;
+  Model model; // what the written file has to equal
+  Texts changes, approximations;
+  nf_report report;
+} Conversion;
+
+static void advance(const Conversion *conversion, const char *stage, double fraction) {
+  const nf_convert_options *options = conversion->options;
+  if (options->progress && !options->progress(options->progress_context, stage, fraction))
+    fail_as(FAILURE_CANCELLED, "cancelled");
+}
+
+static void advance_verification(void *conversion, double fraction) {
+  advance(conversion, "verifying", 0.4 + 0.6 * fraction);
+}
+
+// ---- What the target can hold
+
+static void settle_entries(Conversion *conversion) {
+  Arena *arena = conversion->scratch;
+  Model *model = &conversion->model;
+  model->entries.at = arena_copy(arena, model->entries.at, (size_t)model->entries.count * sizeof(Entry));
+  for (; model->entries.count > 1 && !conversion->format->has_entry_points; model->entries.count--) {
+    APPEND(arena, conversion->changes,
+           format_text(arena, "the signature '%s' is left out, since the file holds one; convert it with --signature",
+                       model->entries.at[model->entries.count - 1].name));
+  }
+  for (int i = 0; i < model->entries.count; i++) require_readable(arena, model->entries.at[i].graph);
+  int change_count = conversion->changes.count;
+  for (int i = 0; i < model->entries.count && conversion->options->io_layout != NF_LAYOUT_KEEP; i++) {
+    change_io_layout(arena, &model->entries.at[i], conversion->options->io_layout == NF_LAYOUT_NHWC,
+                     &conversion->changes);
+  }
+  model->is_altered |= conversion->changes.count > change_count;
+}
+
+static void settle_metadata(Conversion *conversion) {
+  Arena *arena = conversion->scratch;
+  Model *model = &conversion->model;
+  if (text_equals(model->format, conversion->format->name) && !model->is_altered) return;
+  for (int i = 0; i < model->native_properties.count; i++) {
+    APPEND(arena, conversion->changes,
+           format_text(arena, "the metadata '%s' is left out", model->native_properties.at[i].key));
+  }
+  if (model->attachments.size)
+    APPEND(arena, conversion->changes,
+           model->labels ? "of the attached files, only the labels are kept" : "the attached files are left out");
+  model->native_properties.count = 0;
+  model->attachments = (Slice){0};
+}
+
+static void append_attachments(Arena *arena, Slice attachments, OutputFile *file) {
+  const Archive *archive = archive_open(arena, attachments);
+  int count = archive_count(archive);
+  ArchiveMember *members = NEW_ARRAY(arena, ArchiveMember, count);
+  for (int i = 0; i < count; i++)
+    members[i] = (ArchiveMember){archive_name(archive, i), .body = archive_read(arena, archive, i)};
+  if (count) archive_write(arena, file, members, count);
+}
+
+static void write_file(Conversion *conversion, OutputFile *file) {
+  Arena *arena = conversion->scratch;
+  WriteOptions options = {.version = conversion->options->opset, .changes = &conversion->changes};
+  Model legal = conversion->model;
+  legal.entries.at = arena_copy(arena, legal.entries.at, (size_t)legal.entries.count * sizeof(Entry));
+  for (Entry *entry = legal.entries.at; entry < legal.entries.at + legal.entries.count; entry++) {
+    Target target = conversion->format->target(arena, entry, &options);
+    entry->graph = legalize(arena, entry->graph, entry->graph->inputs,
+                            &(Legalization){&target, .approximations = &conversion->approximations});
+  }
+  advance(conversion, "writing", 0.1);
+  conversion->format->write(arena, &legal, &options, file);
+  if (legal.attachments.size) append_attachments(arena, legal.attachments, file);
+}
+
+// ---- Verification
+
+// The caller's inputs are in the source's layout.
+static const Tensor *given_inputs(const Conversion *conversion, const Entry *original) {
+  Arena *arena = conversion->scratch;
+  const Entry *entry = &conversion->model.entries.at[0];
+  Tensor *given = NEW_ARRAY(arena, Tensor, entry_input_count(entry));
+  arrange_inputs(original, conversion->options->inputs, conversion->options->input_count, given);
+  const int *channel_axes = find_channel_axes(arena, original->graph);
+  for (int i = 0; i < entry_input_count(entry) && conversion->options->io_layout != NF_LAYOUT_KEEP; i++) {
+    Axes permutation = layout_permutation(channel_axes, original->graph->inputs.at[i],
+                                          conversion->options->io_layout == NF_LAYOUT_NHWC);
+    if (!given[i].dtype || !permutation.count) continue;
+    Tensor moved = tensor_copy(arena, &given[i]);
+    tensor_permute_into(&given[i], permutation, moved.data);
+    for (int axis = 0; axis < moved.rank; axis++) moved.dims[axis] = given[i].dims[permutation.at[axis]];
+    given[i] = moved;
+  }
+  return given;
+}
+
+static const Entry *matching_entry(const Model *written, const Entry *entry) {
+  for (int i = 0; i < written->entries.count; i++) {
+    if (written->entries.count == 1 || text_equals(written->entries.at[i].name, entry->name))
+      return &written->entries.at[i];
+  }
+  fail_as(FAILURE_MISMATCH, "the written file lacks the signature '%s'", entry->name);
+}
+
+typedef struct {
+  Arena *arena;
+  const char *path;
+  const Model *model;
+} Reading;
+
+static void read_back(void *context) {
+  Reading *reading = context;
+  reading->model = read_model(reading->arena, &(Source){reading->path, file_map(reading->arena, reading->path)});
+  for (int i = 0; i < reading->model->entries.count; i++)
+    require_readable(reading->arena, reading->model->entries.at[i].graph);
+}
+
+static void verify_file(Conversion *conversion, const char *path, const Tensor *given) {
+  Arena *arena = conversion->scratch;
+  nf_report *report = &conversion->report;
+  Reading reading = {arena, path};
+  const char *problem = attempt_in(arena, read_back, &reading);
+  if (problem) fail_as(FAILURE_MISMATCH, "the written file cannot be read back: %s", problem);
+  for (int i = 0; i < conversion->model.entries.count; i++) {
+    const Entry *entry = &conversion->model.entries.at[i];
+    Verification verification = {i ? NULL : given, advance_verification, conversion, &conversion->changes};
+    Agreement agreement = verify_entry(arena, entry, matching_entry(reading.model, entry), &verification);
+    report->runs += agreement.runs;
+    report->largest_error = fmax(report->largest_error, agreement.largest_error);
+    report->largest_steps = fmax(report->largest_steps, agreement.largest_steps);
+    if (agreement.doubt && !report->reason) report->reason = format_text(conversion->arena, "%s", agreement.doubt);
+  }
+}
+
+// ---- The job
+
+static const char *const *keep_texts(Arena *arena, Texts texts) {
+  const char **copies = NEW_ARRAY(arena, const char *, texts.count);
+  for (int i = 0; i < texts.count; i++) copies[i] = format_text(arena, "%s", texts.at[i]);
+  return copies;
+}
+
+static void *convert(Arena *arena, const void *context) {
+  const Request *request = context;
+  const nf_convert_options *options = &request->options;
+  const Format *format = options->format ? format_named(options->format) : format_of_path(request->path);
+  Conversion conversion = {arena,  arena_new(arena),        options,
+                           format, *request->source->model, .report = {.format = format->name}};
+  nf_report *report = &conversion.report;
+  advance(&conversion, "converting", 0);
+  settle_entries(&conversion);
+  settle_metadata(&conversion);
+  const Tensor *given = given_inputs(&conversion, chosen_entry(request->source));
+
+  OutputFile *file = output_open(conversion.scratch, request->path);
+  write_file(&conversion, file);
+  if (options->skip_verification) {
+    report->reason = "verification was turned off";
+  } else {
+    advance_verification(&conversion, 0);
+    verify_file(&conversion, output_finish(file), given);
+  }
+  report->verified = !report->reason;
+  report->bytes = output_size(file);
+  report->changes = keep_texts(arena, conversion.changes);
+  report->change_count = conversion.changes.count;
+  report->approximations = keep_texts(arena, conversion.approximations);
+  report->approximation_count = conversion.approximations.count;
+  Report *handle = arena_copy(arena, &(Report){*report, arena}, sizeof *handle);
+  advance(&conversion, "finishing", 1);
+  output_commit(file);
+  arena_free(conversion.scratch);
+  return handle;
+}
+
+nf_report *nf_convert(const nf_model *model, const char *path, const nf_convert_options *options, nf_error **error) {
+  return guarded_new(convert, &(Request){model, path, options ? *options : (nf_convert_options){0}}, error);
+}
+
+void nf_report_free(nf_report *report) {
+  if (report) arena_free(((Report *)report)->arena);
+}

@@ -1,0 +1,125 @@
+// Opening a model, and describing it.
+#include "data/archive.h"
+#include "formats/format.h"
+#include "jobs/handles.h"
+#include "passes/interface.h"
+#include "passes/legalize.h"
+
+typedef struct {
+  const char *path;
+  nf_open_options options;
+} Request;
+
+static Texts copy_names(Arena *arena, const char *const *names, int count) {
+  Texts copies = {0};
+  for (int i = 0; i < count; i++) APPEND(arena, copies, format_text(arena, "%s", names[i]));
+  return copies;
+}
+
+static void apply_options(Arena *arena, Entry *entry, const nf_open_options *options) {
+  if (options->input_count || options->output_count) {
+    cut_entry(arena, entry, copy_names(arena, options->inputs, options->input_count),
+              copy_names(arena, options->outputs, options->output_count));
+  }
+  if (!options->shape_count) return;
+  Tensor *shapes = NEW_ARRAY(arena, Tensor, entry_input_count(entry));
+  for (const nf_shape *shape = options->shapes; shape < options->shapes + options->shape_count; shape++) {
+    int position = find_input(entry, shape->name);
+    shapes[position] = (Tensor){entry->graph->inputs.at[position]->type.dtype, checked_rank(shape->rank)};
+    memcpy(shapes[position].dims, shape->sizes, sizeof shape->sizes);
+  }
+  fix_input_shapes(arena, entry, shapes);
+}
+
+static Model *open_with_options(Arena *arena, const Source *source, const nf_open_options *options, Texts *problems) {
+  Model *model = read_model(arena, source);
+  apply_options(arena, &model->entries.at[0], options);
+  model->is_altered = options->input_count || options->output_count;
+  if (options->signature || model->is_altered) model->entries.count = 1;
+  *problems = (Texts){0};
+  list_unreadable_nodes(arena, model->entries.at[0].graph, problems);
+  return model;
+}
+
+static nf_port describe_port(const char *name, const Type *type) {
+  nf_port port = {.name = name, .dtype = (nf_dtype)type->dtype, .rank = type->rank};
+  for (int axis = 0; axis < type->rank; axis++) {
+    port.shape[axis] = dim_is_known(type->dims[axis]) ? type->dims[axis].constant : -1;
+    port.dim_names[axis] = dim_name(type->dims[axis]);
+  }
+  if (type->quantization && !is_per_axis(type->quantization)) {
+    port.scale = type->quantization->scales[0];
+    port.zero_point = type->quantization->zero_points[0];
+  }
+  return port;
+}
+
+static Texts split_lines(Arena *arena, const char *text) {
+  Texts lines = {0};
+  while (text && *text) {
+    APPEND(arena, lines, slice_to_text(arena, (Slice){text, strcspn(text, "\r\n")}));
+    text += strcspn(text, "\n");
+    text += *text == '\n';
+  }
+  return lines;
+}
+
+static nf_model_info describe_model(Arena *arena, const Model *model, Texts problems) {
+  const Entry *entry = &model->entries.at[0];
+  const Graph *graph = entry->graph;
+  nf_port *inputs = NEW_ARRAY(arena, nf_port, graph->inputs.count);
+  nf_port *outputs = NEW_ARRAY(arena, nf_port, entry_output_count(entry));
+  nf_operator_count *operator_counts = NEW_ARRAY(arena, nf_operator_count, model->operators.count);
+  const char **signatures = NEW_ARRAY(arena, const char *, model->entries.count);
+  for (int i = 0; i < graph->inputs.count; i++)
+    inputs[i] = describe_port(graph->inputs.at[i]->name, &graph->inputs.at[i]->type);
+  for (int i = 0; i < entry_output_count(entry); i++)
+    outputs[i] = describe_port(entry->output_names.at[i], &graph->outputs.at[i]->type);
+  for (int i = 0; i < model->operators.count; i++)
+    operator_counts[i] = (nf_operator_count){model->operators.at[i].name, model->operators.at[i].count};
+  for (int i = 0; i < model->entries.count; i++) signatures[i] = model->entries.at[i].name;
+  Texts labels = split_lines(arena, model->labels);
+  return (nf_model_info){.format = model->format,
+                         .inputs = inputs,
+                         .input_count = entry_input_count(entry),
+                         .outputs = outputs,
+                         .output_count = entry_output_count(entry),
+                         .states = inputs + entry_input_count(entry),
+                         .state_count = entry->states.count,
+                         .operators = operator_counts,
+                         .operator_count = model->operators.count,
+                         .signatures = signatures,
+                         .signature_count = model->entries.count,
+                         .unsupported = problems.at,
+                         .unsupported_count = problems.count,
+                         .labels = labels.at,
+                         .label_count = labels.count};
+}
+
+static void *open_model(Arena *arena, const void *context) {
+  const Request *request = context;
+  const char *path = format_text(arena, "%s", request->path);
+  Source source = {path, file_map(arena, path), request->options.signature, {.arena = arena}};
+  Texts problems = {0};
+  Model *model = open_with_options(arena, &source, &request->options, &problems);
+  if (problems.count && request->options.shape_count) { // some nodes can be read only once their shapes are known
+    Values inputs = model->entries.at[0].graph->inputs;
+    for (int i = 0; i < inputs.count; i++)
+      map_put(&source.input_types, slice_of_text(inputs.at[i]->name), &inputs.at[i]->type);
+    model = open_with_options(arena, &source, &request->options, &problems);
+  }
+  if (!model->labels && model->attachments.size) model->labels = archive_labels(arena, model->attachments);
+  nf_model *handle = NEW(arena, nf_model);
+  *handle = (nf_model){arena, model, describe_model(arena, model, problems)};
+  return handle;
+}
+
+nf_model *nf_model_open(const char *path, const nf_open_options *options, nf_error **error) {
+  return guarded_new(open_model, &(Request){path, options ? *options : (nf_open_options){0}}, error);
+}
+
+const nf_model_info *nf_model_describe(const nf_model *model) { return &model->info; }
+
+void nf_model_close(nf_model *model) {
+  if (model) arena_free(model->arena);
+}

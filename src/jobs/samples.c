@@ -1,0 +1,249 @@
+#include "jobs/samples.h"
+
+#include <math.h>
+
+#include "base/numbers.h"
+#include "ops/compose.h"
+#include "ops/recurrent.h"
+
+// ---- Shapes: type inference says which sizes a model accepts, without running it.
+
+// Each free size after the first is `step` larger, so that axes differ. Odd sizes come first, since they show more.
+static const struct {
+  int64_t size, step;
+} ladder[] = {{7, 2},   {12, 2},   {32, 32},  {64, 32},   {128, 0}, {224, 0}, {256, 0},
+              {512, 0}, {1024, 0}, {4096, 0}, {16000, 0}, {3, 0},   {2, 0},   {1, 0}};
+
+typedef struct {
+  Dim dim;
+  int64_t size;
+} Binding;
+
+typedef struct {
+  Arena *arena;
+  const Entry *entry;
+  const Tensor *given;
+  Tensor *shapes;
+  LIST(Binding) bindings;
+  int64_t batch;
+  int rung;
+} Search;
+
+static int64_t size_for(Search *search, Dim dim, int axis, int rank) {
+  if (dim_is_known(dim)) return dim.constant;
+  for (int i = 0; i < search->bindings.count; i++) {
+    if (dim_equal(search->bindings.at[i].dim, dim)) return search->bindings.at[i].size;
+  }
+  // Sizes go by axis, so that inputs which must agree without saying so do.
+  int64_t size = axis == 0 && rank > 1
+                     ? search->batch
+                     : ladder[search->rung].size + ladder[search->rung].step * ((rank - 1 - axis) % 3);
+  APPEND(search->arena, search->bindings, (Binding){dim, size});
+  return size;
+}
+
+static void try_shapes(void *context) {
+  enum { MAX_SAMPLE_ELEMENTS = 1 << 24 };
+  Search *search = context;
+  const Graph *graph = search->entry->graph;
+  int count = entry_input_count(search->entry);
+  search->bindings.count = 0;
+  for (int i = 0; i < count; i++) {
+    const Type *type = &graph->inputs.at[i]->type;
+    for (int axis = 0; search->given[i].dtype && axis < type->rank; axis++) {
+      APPEND(search->arena, search->bindings, (Binding){type->dims[axis], search->given[i].dims[axis]});
+    }
+  }
+  Pass pass = {.arena = arena_new(search->arena)};
+  Values models = build_inputs_like(builder_new(&pass), graph->inputs);
+  for (int i = 0; i < count; i++) {
+    Type *type = &models.at[i]->type;
+    Tensor *shape = &search->shapes[i];
+    require(search->given[i].dtype || type->rank != UNRANKED, "the input '%s' has no rank; give it one with --shape",
+            models.at[i]->name);
+    *shape = search->given[i].dtype ? search->given[i] : (Tensor){type->dtype, type->rank};
+    bool was_static = type_is_static(type);
+    for (int axis = 0; !search->given[i].dtype && axis < type->rank; axis++)
+      shape->dims[axis] = size_for(search, type->dims[axis], axis, type->rank);
+    type->rank = shape->rank;
+    for (int axis = 0; axis < shape->rank; axis++) type->dims[axis] = dim_of(shape->dims[axis]);
+    require(was_static || search->given[i].dtype || type_count(type) <= MAX_SAMPLE_ELEMENTS,
+            "the input '%s' would be too large", models.at[i]->name);
+  }
+  const Graph *concrete = search->bindings.count ? rebuild_graph(&pass, graph, models) : graph;
+  for (int i = 0; search->bindings.count && i < concrete->outputs.count; i++) {
+    const Type *type = &concrete->outputs.at[i]->type;
+    require(!type_is_static(type) || type_count(type) > 0 || type_is_static(&graph->outputs.at[i]->type),
+            "an output would be empty");
+  }
+  arena_free(pass.arena);
+}
+
+// How many of the sizes differ.
+static int difference(const Search *search, const Tensor *other) {
+  int count = 0;
+  for (int i = 0; i < entry_input_count(search->entry); i++) {
+    for (int axis = 0; axis < other[i].rank; axis++) count += search->shapes[i].dims[axis] != other[i].dims[axis];
+  }
+  return count;
+}
+
+static int free_size_count(const Search *search) {
+  int count = 0;
+  for (int i = 0; i < entry_input_count(search->entry); i++) {
+    const Type *type = &search->entry->graph->inputs.at[i]->type;
+    for (int axis = 0; !search->given[i].dtype && axis < type->rank; axis++) count += !dim_is_known(type->dims[axis]);
+  }
+  return count;
+}
+
+Tensor *choose_shapes(Arena *arena, const Entry *entry, const Tensor *given, const Tensor *unlike) {
+  static const int64_t batches[2][2] = {{1, 2}, {2, 1}};
+  size_t size = (size_t)entry_input_count(entry) * sizeof(Tensor);
+  Search search = {arena_new(arena), entry, given ? given : arena_array(arena, size, 1), arena_array(arena, size, 1)};
+  int wanted = free_size_count(&search);
+  Tensor *best = NULL;
+  int best_difference = 0;
+  const char *first_problem = NULL;
+  for (int i = 0; i < 2 * COUNT_OF(ladder) && (unlike ? best_difference < wanted : !best && (wanted || !i)); i++) {
+    search.batch = batches[unlike != NULL][i / COUNT_OF(ladder)];
+    search.rung = i % COUNT_OF(ladder);
+    const char *problem = attempt_in(search.arena, try_shapes, &search);
+    if (!first_problem) first_problem = problem;
+    if (problem || (unlike && difference(&search, unlike) <= best_difference)) continue;
+    best = arena_copy(arena, search.shapes, size);
+    best_difference = unlike ? difference(&search, unlike) : 0;
+  }
+  require(best || unlike, "no input sizes were found that the model accepts; give some with --shape or --input (%s)",
+          first_problem);
+  arena_free(search.arena);
+  return best;
+}
+
+// ---- Values: what an input is used for says which are valid.
+
+typedef struct {
+  bool is_bounded; // to whole numbers in [low, high]
+  int64_t low, high;
+  bool has_favourite; // a number that it is compared with
+  double favourite;
+} Hint;
+
+static void bound(Hint *hint, int64_t low, int64_t high) {
+  *hint = (Hint){true, hint->is_bounded ? max64(hint->low, low) : low,
+                 hint->is_bounded ? min64(hint->high, high) : high, hint->has_favourite, hint->favourite};
+}
+
+static void bound_by_axes(Hint *hint, const Node *node, int first, int64_t count) {
+  const Type *data = input_type(node, 0);
+  for (int axis = first; axis < first + count && axis < data->rank; axis++) {
+    if (dim_is_known(data->dims[axis]))
+      bound(hint, node->attributes.wraps ? -data->dims[axis].constant : 0, data->dims[axis].constant - 1);
+  }
+}
+
+static void merge_hint(Hint *hint, const Hint *other) {
+  if (other->is_bounded) bound(hint, other->low, other->high);
+  if (other->has_favourite && !hint->has_favourite) hint->has_favourite = true, hint->favourite = other->favourite;
+}
+
+static void learn_from_parameter(Hint *hint, const Node *node, int operand) {
+  const Type *own = input_type(node, operand);
+  if (!dtype_in(own->dtype, INTEGERS) || own->rank == UNRANKED || input_type(node, 0)->rank == UNRANKED) return;
+  switch (node->op) {
+  case OP_GATHER:
+  case OP_GATHER_ELEMENTS: bound_by_axes(hint, node, node->attributes.axis, 1); break;
+  case OP_GATHER_ND:
+  case OP_SCATTER_ND: bound_by_axes(hint, node, node->attributes.batch_dims, own->dims[own->rank - 1].constant); break;
+  case OP_LSTM:
+  case OP_GRU:
+  case OP_RNN: bound(hint, 1, max64(input_type(node, RECURRENT_X)->dims[0].constant, 1)); break;
+  case OP_SLICE: bound(hint, operand == 1 ? 0 : operand == 2 ? 2 : 1, operand == 2 ? 5 : 1); break;
+  default: bound(hint, 1, 3); // sizes, repeats and amounts
+  }
+}
+
+static Hint *find_hints(Arena *arena, const Graph *graph);
+
+static void learn_from_node(Arena *arena, Hint *hints, const Node *node) {
+  const Hint *inner[2] = {0};
+  for (int i = 0; i < COUNT_OF(inner) && node->graphs[i]; i++) inner[i] = find_hints(arena, node->graphs[i]);
+  for (int i = 0; i < node->inputs.count; i++) {
+    const Value *input = node->inputs.at[i];
+    if (!input || input->is_constant) continue;
+    Hint *hint = &hints[input->index];
+    int parameter = i - (node->op == OP_IF);
+    for (int j = 0; j < COUNT_OF(inner) && inner[j] && parameter >= 0; j++) merge_hint(hint, &inner[j][parameter]);
+    if (inner[0] || node->op == OP_SHAPE) continue;
+    if (!is_data_operand(node, i)) {
+      learn_from_parameter(hint, node, i);
+    } else if (op_has(node->op, MOVES_DATA) || node->op == OP_CAST) {
+      merge_hint(hint, &hints[node->outputs.at[0]->index]);
+    } else if ((node->op == OP_EQUAL || node->op == OP_NOT_EQUAL) && type_is_static(&input->type) &&
+               type_count(&input->type) == 1) {
+      hint->has_favourite |= constant_scalar(node->inputs.at[!i], &hint->favourite);
+    }
+  }
+}
+
+static Hint *find_hints(Arena *arena, const Graph *graph) {
+  Hint *hints = NEW_ARRAY(arena, Hint, graph->value_count);
+  for (int i = graph->nodes.count - 1; i >= 0; i--) learn_from_node(arena, hints, graph->nodes.at[i]);
+  return hints;
+}
+
+static void fill(const Tensor *tensor, Hint hint, SampleStyle style, uint64_t seed, bool takes_favourite) {
+  enum { CHUNK = 256 };
+  static const struct {
+    double real_low, real_high, integer_low, integer_high;
+  } ranges[SAMPLE_STYLES] = {
+      [SAMPLES_SIGNED] = {-1, 1, -9, 9}, [SAMPLES_POSITIVE] = {0.01, 1, 0, 1}, [SAMPLES_PIXELS] = {0, 255, 1, 4}};
+  bool is_whole = hint.is_bounded || !dtype_in(tensor->dtype, FLOATS);
+  double low = is_whole ? ranges[style].integer_low : ranges[style].real_low;
+  double high = is_whole ? ranges[style].integer_high : ranges[style].real_high;
+  if (is_whole && dtype_size(tensor->dtype) <= 2 && !dtype_in(tensor->dtype, FLOATS)) { // codes, pixels or sound
+    low = (double)dtype_lowest(tensor->dtype);
+    high = (double)dtype_highest(tensor->dtype);
+  }
+  if (hint.is_bounded) {
+    low = (double)(style == SAMPLES_SIGNED ? hint.low : max64(hint.low, 0));
+    high = (double)(style == SAMPLES_PIXELS ? min64(hint.high, 4) : hint.high);
+  }
+  if (dtype_in(tensor->dtype, UNSIGNED_INTEGERS)) low = fmax(low, 0);
+  for (int64_t done = 0, count = tensor_count(tensor); done < count; done += CHUNK) {
+    double values[CHUNK];
+    int64_t size = min64(CHUNK, count - done);
+    for (int64_t i = 0; i < size; i++) {
+      double value = low + (high + is_whole - low) * random_unit(&seed);
+      values[i] = hint.has_favourite && takes_favourite ? hint.favourite : is_whole ? floor(value) : value;
+    }
+    store_reals(tensor_lane(tensor, done, 1), size, values);
+  }
+}
+
+// Odd seeds take the values that the model tests for, and true; even ones do not. Both branches then get a turn.
+Tensor *draw_samples(Arena *arena, const Entry *entry, const Tensor *shapes, SampleStyle style, uint64_t seed) {
+  int count = entry_input_count(entry);
+  Pass pass = {.arena = arena_new(arena)};
+  Values models = build_inputs_like(builder_new(&pass), entry->graph->inputs);
+  bool is_static = true;
+  for (int i = 0; i < count; i++) {
+    Type *type = &models.at[i]->type;
+    is_static &= type_is_static(type);
+    type->rank = shapes[i].rank;
+    for (int axis = 0; axis < type->rank; axis++) type->dims[axis] = dim_of(shapes[i].dims[axis]);
+  }
+  const Hint *hints = find_hints(pass.arena, is_static ? entry->graph : rebuild_graph(&pass, entry->graph, models));
+
+  Tensor *samples = arena_copy(arena, shapes, (size_t)count * sizeof *shapes);
+  for (int i = 0; i < count; i++) {
+    if (samples[i].data) continue;
+    samples[i] = tensor_new(arena, &models.at[i]->type);
+    Hint hint = hints[i];
+    bool is_switch = samples[i].dtype == DTYPE_BOOL && tensor_count(&samples[i]) == 1;
+    if (is_switch) hint = (Hint){.is_bounded = true, .has_favourite = true, .favourite = 1};
+    fill(&samples[i], hint, style, hash_number(seed, (uint64_t)i), seed % 2);
+  }
+  arena_free(pass.arena);
+  return samples;
+}

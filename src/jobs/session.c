@@ -1,0 +1,63 @@
+#include "jobs/handles.h"
+#include "jobs/runner.h"
+#include "passes/legalize.h"
+
+struct nf_session {
+  Arena *arena;
+  const Engine *engine;
+  Runner *runner;
+  nf_tensor *outputs;
+};
+
+typedef struct {
+  const nf_model *model;
+  nf_session_options options;
+} Request;
+
+static void *new_session(Arena *arena, const void *context) {
+  const Request *request = context;
+  const Entry *entry = chosen_entry(request->model);
+  int threads = request->options.threads;
+  if (threads < 0 || threads > MAX_THREADS)
+    fail_as(FAILURE_USAGE, "the number of threads must be from 1 to %d", MAX_THREADS);
+  require_readable(arena, entry->graph);
+  Engine *engine = engine_new(arena, threads ? threads : threads_available(), request->options.isa);
+  nf_session *session = NEW(arena, nf_session);
+  *session = (nf_session){arena, engine, runner_new(arena, engine, entry),
+                          NEW_ARRAY(arena, nf_tensor, entry_output_count(entry))};
+  return session;
+}
+
+nf_session *nf_session_new(const nf_model *model, const nf_session_options *options, nf_error **error) {
+  return guarded_new(new_session, &(Request){model, options ? *options : (nf_session_options){0}}, error);
+}
+
+void nf_session_free(nf_session *session) {
+  if (session) arena_free(session->arena);
+}
+
+const char *nf_session_isa(const nf_session *session) { return session->engine->kernels->name; }
+void nf_session_reset(nf_session *session) { runner_reset(session->runner); }
+
+typedef struct {
+  nf_session *session;
+  const nf_tensor *inputs;
+  int count;
+} Invocation;
+
+static void run(void *context) {
+  const Invocation *call = context;
+  Runner *runner = call->session->runner;
+  const Entry *entry = runner->entry;
+  arrange_inputs(entry, call->inputs, call->count, runner->inputs);
+  for (int i = 0; i < entry_input_count(entry); i++) {
+    require(runner->inputs[i].dtype != DTYPE_UNKNOWN, "the input '%s' is missing", entry->graph->inputs.at[i]->name);
+  }
+  const Tensor *outputs = runner_call(runner);
+  for (int i = 0; i < entry_output_count(entry); i++)
+    call->session->outputs[i] = tensor_to_public(&outputs[i], entry->output_names.at[i]);
+}
+
+const nf_tensor *nf_session_run(nf_session *session, const nf_tensor *inputs, int input_count, nf_error **error) {
+  return guarded(run, &(Invocation){session, inputs, input_count}, error) ? session->outputs : NULL;
+}

@@ -1,0 +1,249 @@
+#include "jobs/verify.h"
+
+#include <math.h>
+
+#include "jobs/runner.h"
+#include "jobs/samples.h"
+#include "jobs/trace.h"
+#include "ops/builder.h"
+
+enum {
+  CALLS_WITH_STATE = 3,
+  MAX_NEAR_TIES = 64,
+  MAX_LOOP_TURNS = 100000,
+};
+
+static const double float32_tolerance = 1e-4;
+static const double half_tolerance = 1e-2;
+static const double input_rounding = 0x1p-22;
+
+typedef struct {
+  Arena *arena;
+  const Entry *source, *written;
+  Runner *runners[2];
+  Engine *engine;
+  double tolerance;
+  bool has_branches;
+  bool *has_spoken; // for each output: some call gave values that could have shown a fault
+  const Tensor *samples;
+  bool source_has_run;
+  Agreement agreement;
+} Verifier;
+
+// ---- The interface
+
+static void compare_ports(Arena *arena, const char *side, const char *name, const char *new_name, const Type *old,
+                          const Type *new) {
+  if (text_equals(name, new_name) && old->dtype == new->dtype && shapes_compatible(old, new)) return;
+  fail_as(FAILURE_MISMATCH, "the %s '%s' is %s, but the written file has '%s' as %s", side, name, type_text(arena, old),
+          new_name, type_text(arena, new));
+}
+
+static void compare_interfaces(Arena *arena, const Entry *source, const Entry *written) {
+  if (entry_input_count(source) != entry_input_count(written) ||
+      entry_output_count(source) != entry_output_count(written)) {
+    fail_as(FAILURE_MISMATCH, "the written file has other inputs or outputs than the model");
+  }
+  for (int i = 0; i < entry_input_count(source); i++) {
+    const Value *old = source->graph->inputs.at[i];
+    const Value *new = written->graph->inputs.at[i];
+    compare_ports(arena, "input", old->name, new->name, &old->type, &new->type);
+  }
+  for (int i = 0; i < entry_output_count(source); i++) {
+    compare_ports(arena, "output", source->output_names.at[i], written->output_names.at[i],
+                  &source->graph->outputs.at[i]->type, &written->graph->outputs.at[i]->type);
+  }
+}
+
+// ---- One call
+
+// Codes may differ by a step, and so may the floats that they are turned back into.
+static Tolerance tolerance_for(const Verifier *verifier, const Value *output) {
+  const Node *producer = output->is_constant ? NULL : output->producer;
+  const Value *codes =
+      producer && (producer->op == OP_DEQUANTIZE || producer->op == OP_RETYPE) ? producer->inputs.at[0] : output;
+  const Quantization *quantization = output->type.quantization ? output->type.quantization : codes->type.quantization;
+  return (Tolerance){verifier->tolerance, quantization && !is_per_axis(quantization) ? quantization->scales[0] : 0,
+                     quantization != NULL};
+}
+
+// Returns the first output that differs, or -1. Only agreement is recorded.
+static int compare_outputs(Verifier *verifier, const Tensor *expected, const Tensor *actual, const Tensor *noise,
+                           Comparison *worst) {
+  Agreement agreement = verifier->agreement;
+  for (int i = 0; i < entry_output_count(verifier->source); i++) {
+    Tolerance tolerance = tolerance_for(verifier, verifier->source->graph->outputs.at[i]);
+    *worst = compare_tensors(verifier->arena, &expected[i], &actual[i], tolerance, noise ? &noise[i] : NULL);
+    if (!worst->agrees) return i;
+    verifier->has_spoken[i] |= worst->says_something;
+    if (!dtype_in(expected[i].dtype, FLOATS)) {
+      agreement.largest_steps = fmax(agreement.largest_steps, worst->error);
+    } else if (isfinite(worst->error)) {
+      agreement.largest_error = fmax(agreement.largest_error, worst->error);
+    }
+  }
+  verifier->agreement = agreement;
+  return -1;
+}
+
+static const Tensor *run_side(Arena *arena, const Side *side, const Tensor *inputs) {
+  return program_run(program_new(arena, side->engine, side->graph), inputs);
+}
+
+static const Tensor *run_disturbed(Arena *arena, const Side *side) {
+  Tensor *inputs = NEW_ARRAY(arena, Tensor, side->graph->inputs.count);
+  for (int i = 0; i < side->graph->inputs.count; i++)
+    inputs[i] = disturbed(arena, &side->inputs[i], input_rounding, 0, (uint64_t)i);
+  return run_side(arena, side, inputs);
+}
+
+static _Noreturn void report_mismatch(const Verifier *verifier, int output, Comparison comparison,
+                                      const Tensor *expected, const Tensor *actual, Divergence divergence) {
+  Arena *arena = verifier->arena;
+  Buffer text = {.arena = arena};
+  buffer_print(&text, "the written model gives other numbers: the output '%s' ",
+               verifier->source->output_names.at[output]);
+  if (comparison.worst < 0) {
+    Type want = tensor_type(&expected[output]);
+    Type got = tensor_type(&actual[output]);
+    buffer_print(&text, "is %s, not %s", type_text(arena, &got), type_text(arena, &want));
+  } else {
+    buffer_print(&text, "has %.7g, not %.7g, at element %lld", tensor_real(&actual[output], comparison.worst),
+                 tensor_real(&expected[output], comparison.worst), (long long)comparison.worst);
+  }
+  const Node *producer = verifier->source->graph->outputs.at[output]->producer;
+  const Origin *origin = divergence.origin ? divergence.origin : producer ? producer->origin : NULL;
+  buffer_print(&text, "\n  the first to diverge is %s", origin_text(arena, origin));
+  fail_as(FAILURE_MISMATCH, "%s", text.data);
+}
+
+// A difference is excused if rounding error in the inputs makes as much, or if it comes from near-ties alone.
+static void explain_difference(Verifier *verifier, const Tensor *expected, const Tensor *actual) {
+  Arena *arena = arena_new(verifier->arena);
+  Side sides[2];
+  for (int i = 0; i < 2; i++)
+    sides[i] = (Side){verifier->runners[i]->entry->graph, verifier->runners[i]->inputs, verifier->engine};
+  for (int ties = 0;; ties++) {
+    Arena *scratch = arena_new(arena);
+    if (ties) {
+      expected = run_side(scratch, &sides[0], sides[0].inputs);
+      actual = run_side(scratch, &sides[1], sides[1].inputs);
+    }
+    Comparison comparison;
+    int output = compare_outputs(verifier, expected, actual, run_disturbed(scratch, &sides[0]), &comparison);
+    if (output < 0) break;
+    Divergence divergence = find_divergence(arena, &sides[0], &sides[1], verifier->tolerance);
+    if (!divergence.was_near_tie || ties == MAX_NEAR_TIES)
+      report_mismatch(verifier, output, comparison, expected, actual, divergence);
+    arena_free(scratch);
+  }
+  arena_free(arena);
+}
+
+static void compare_calls(void *context) {
+  Verifier *verifier = context;
+  for (int side = 0; side < 2; side++) {
+    runner_reset(verifier->runners[side]);
+    for (int i = 0; i < entry_input_count(verifier->source); i++)
+      verifier->runners[side]->inputs[i] = verifier->samples[i];
+  }
+  for (int call = 0; call < (verifier->source->states.count + verifier->written->states.count ? CALLS_WITH_STATE : 1);
+       call++) {
+    verifier->source_has_run = false;
+    const Tensor *expected = runner_call(verifier->runners[0]);
+    verifier->source_has_run = true;
+    const Tensor *actual = runner_call(verifier->runners[1]);
+    Comparison comparison;
+    if (compare_outputs(verifier, expected, actual, NULL, &comparison) >= 0)
+      explain_difference(verifier, expected, actual);
+    verifier->agreement.runs++;
+  }
+}
+
+// ---- All calls
+
+// An output that is the same for every input by its construction has nothing more to say.
+static int first_silent_output(const Verifier *verifier) {
+  bool has_any_spoken = false;
+  int silent = -1;
+  for (int i = entry_output_count(verifier->source) - 1; i >= 0; i--) {
+    has_any_spoken |= verifier->has_spoken[i];
+    if (!verifier->has_spoken[i] && !verifier->source->graph->outputs.at[i]->is_constant) silent = i;
+  }
+  return silent < 0 && !has_any_spoken ? 0 : silent;
+}
+
+// Tries each style of sample until the source runs and all its outputs have spoken. Returns why it never ran, or NULL.
+static const char *compare_on_shapes(Verifier *verifier, const Tensor *shapes, uint64_t seed) {
+  const char *obstacle = NULL;
+  bool has_run = false;
+  bool has_choice = false;
+  for (int i = 0; i < entry_input_count(verifier->source); i++) has_choice |= !shapes[i].data;
+  for (SampleStyle style = 0;
+       style < (has_choice ? SAMPLE_STYLES : 1) && (!has_run || first_silent_output(verifier) >= 0); style++) {
+    verifier->samples = draw_samples(verifier->arena, verifier->source, shapes, style, seed);
+    const char *problem = attempt_in(verifier->arena, compare_calls, verifier);
+    if (problem && verifier->source_has_run)
+      fail_as(FAILURE_MISMATCH, "the model runs, but the written file does not: %s", problem);
+    has_run |= !problem;
+    if (!obstacle) obstacle = problem;
+  }
+  return has_run ? NULL : obstacle;
+}
+
+static void survey_node(const Node *node, void *context) {
+  Verifier *verifier = context;
+  verifier->has_branches |= node->op == OP_IF;
+  if (dtype_in(output_type(node)->dtype, HALF_FLOATS)) verifier->tolerance = half_tolerance;
+}
+
+typedef struct {
+  Verifier *verifier;
+  const Verification *verification;
+} Job;
+
+static void compare_all(void *context) {
+  Verifier *verifier = ((const Job *)context)->verifier;
+  const Verification *verification = ((const Job *)context)->verification;
+  const Tensor *shapes = choose_shapes(verifier->arena, verifier->source, verification->given, NULL);
+  const char *obstacle = compare_on_shapes(verifier, shapes, 1);
+  require(!obstacle, "the model does not run on the inputs that were tried: %s", obstacle);
+  if (verification->progress) verification->progress(verification->context, 0.6);
+
+  const Tensor *others = choose_shapes(verifier->arena, verifier->source, verification->given, shapes);
+  bool has_free_size = false;
+  for (int i = 0; i < entry_input_count(verifier->source); i++)
+    has_free_size |= !shapes[i].data && !type_is_static(&verifier->source->graph->inputs.at[i]->type);
+  if (others || verifier->has_branches) obstacle = compare_on_shapes(verifier, others ? others : shapes, 2);
+  if (has_free_size && (!others || obstacle))
+    APPEND(verifier->arena, *verification->notes,
+           "the free sizes were verified at one value only: the model accepted no other that was tried");
+  int silent = first_silent_output(verifier);
+  require(silent < 0 || entry_output_count(verifier->source), "the model has no outputs");
+  require(silent < 0,
+          "inconclusive: the output '%s' is constant or NaN on the inputs that were tried; give real ones with --input",
+          verifier->source->output_names.at[silent]);
+}
+
+Agreement verify_entry(Arena *arena, const Entry *source, const Entry *written, const Verification *verification) {
+  compare_interfaces(arena, source, written);
+  Arena *scratch = arena_new(arena);
+  Verifier verifier = {scratch, source, written, .tolerance = float32_tolerance};
+  verifier.has_spoken = NEW_ARRAY(scratch, bool, entry_output_count(source));
+  graph_visit(source->graph, survey_node, &verifier);
+  Engine *engine = verifier.engine = engine_new(scratch, threads_available(), NULL);
+  engine->is_literal = true;
+  engine->max_turns = MAX_LOOP_TURNS;
+  for (int side = 0; side < 2; side++) {
+
+    verifier.runners[side] = runner_new(scratch, engine, side ? written : source);
+  }
+  Texts notes = {0};
+  Verification own = *verification;
+  own.notes = &notes;
+  const char *doubt = attempt_in(scratch, compare_all, &(Job){&verifier, &own});
+  for (int i = 0; i < notes.count; i++) texts_add_once(arena, verification->notes, notes.at[i]);
+  verifier.agreement.doubt = doubt ? format_text(arena, "%s", doubt) : NULL;
+  arena_free(scratch);
+  return verifier.agreement;
+}

@@ -1,0 +1,57 @@
+// A target, be it a format or the engine, is a predicate on nodes. Where it objects, it names a remedy, and the
+// legaliser applies that and asks again.
+#pragma once
+
+#include "ops/operator.h"
+
+typedef enum {
+  ACCEPTED,
+  NO_REMEDY,
+  DECOMPOSE,        // by the operator's own decomposition
+  DEQUANTIZE,       // compute in float, between explicit conversions
+  COMPUTE_AS,       // in the verdict's type, between casts
+  PARAMETERS_AS,    // shapes and indices in the verdict's type
+  WRAP_INDICES,     // make negative indices count from the front
+  LOWER_RANK,       // merge axes that stay together
+  AXIS_LAST,        // work along the last axis
+  SWITCH_LAYOUT,    // put the channels where the target has them
+  ADD_SPATIAL_AXIS, // one spatial axis becomes two
+  EXPLICIT_PADDING, // pad in a node of its own
+  UNDILATE,         // spread the filter, or pool by slices
+  SPLIT_GROUPS,     // one convolution for each group
+  SWAP_FILTER,      // exchange the filter's channel axes
+  ADD_BIAS,         // of zeros
+  ADD_RESULT_SHAPE, // as a transposed convolution's fourth operand
+  PIXEL_MAJOR,      // reorder the channels before depth-to-space
+  DENSE_FORM,       // a product with a weight of [outputs, inputs]
+  LITERAL_SHAPE,    // a reshape or expansion that takes no size from its input
+  ALL_AXES,         // a slice or resize that lists every axis, in order
+  RESIZE_TO_SIZES,  // by the coordinates and rounding of the verdict's attributes
+  REMEDY_COUNT,
+} Remedy;
+
+typedef struct {
+  Remedy remedy;
+  const char *reason; // shown if there is no remedy, or if it does not apply
+  DType dtype;
+  const Attributes *attributes;
+} Verdict;
+
+typedef struct Target Target;
+struct Target {
+  const char *name;
+  Verdict (*judge)(const Target *target, const Node *node);
+  bool channels_last;
+  bool computes_on_codes; // has quantised operators, and quantised inputs and outputs
+  int version;            // of the format, as far as the predicate cares
+  const void *context;
+};
+
+#define ACCEPT ((Verdict){ACCEPTED})
+#define OBJECT(remedy, ...) ((Verdict){remedy, __VA_ARGS__})
+
+// Objects unless the node's data is of one of the types, and proposes the nearest of them.
+Verdict judge_data_type(const Node *node, unsigned types);
+// Objects unless each of the listed operands that the node has is of this type.
+Verdict judge_parameter_types(const Node *node, unsigned operands, DType dtype);
+bool node_is_ranked(const Node *node);

@@ -1,0 +1,169 @@
+#include <math.h>
+
+#include "ops/compose.h"
+#include "ops/target.h"
+#include "ops/windows.h"
+#include "passes/rules.h"
+
+// ---- Arithmetic with a constant, after a node that has a weight and a bias
+
+static bool is_finite_constant(Arena *arena, const Value *constant) {
+  Tensor tensor = constant_tensor(arena, constant);
+  for (int64_t i = 0, count = tensor_count(&tensor); i < count; i++) {
+    if (!isfinite(((const float *)tensor.data)[i])) return false;
+  }
+  return true;
+}
+
+// The constant as a vector with an element for each position of `axis`; NULL if it varies along any other.
+static Value *per_channel(Builder *builder, Value *constant, const Type *result, int axis) {
+  const Type *type = &constant->type;
+  if (!dim_is_known(result->dims[axis])) return NULL;
+  for (int i = 0; i < type->rank; i++) {
+    if (i + result->rank - type->rank != axis && !dim_is(type->dims[i], 1)) return NULL;
+  }
+  Value *vector = reshape(builder, constant, INTEGERS_OF(builder, -1));
+  vector = expand(builder, vector, INTEGERS_OF(builder, result->dims[axis].constant));
+  return vector->is_constant && is_finite_constant(builder->arena, vector) ? vector : NULL;
+}
+
+// The axis of the weight that runs over the result's channels; -1 if no single one does.
+static int weight_channel_axis(const Node *layer) {
+  int rank = input_type(layer, 1)->rank;
+  if (layer->op == OP_MATMUL) return rank - 1 - layer->attributes.transpose_b;
+  if (layer->op == OP_CONV) return filter_whole_axis(&layer->attributes, rank);
+  return layer->attributes.groups == 1 ? filter_group_axis(&layer->attributes, rank) : -1;
+}
+
+static Value *fold_into_layer(Builder *builder, Op op, const Node *layer, Value *constant) {
+  const Type *result = output_type(layer);
+  Value *weight = node_input(layer, 1);
+  Value *bias = node_input(layer, 2);
+  if (bias && !bias->is_constant) return NULL;
+  if (layer->op != OP_NORMALIZE) {
+    if (!value_is_weight(weight)) return NULL;
+    int axis = layer->op == OP_MATMUL ? result->rank - 1 : channel_axis(&layer->attributes, result->rank);
+    constant = per_channel(builder, constant, result, axis);
+    if (!constant) return NULL;
+  }
+  if (op == OP_ADD)
+    return build_with_input(builder, layer, 2, bias ? binary(builder, OP_ADD, bias, constant) : constant);
+
+  if (weight && !weight->is_constant) return NULL;
+  Value *factor = constant;
+  if (layer->op != OP_NORMALIZE) {
+    if (weight_channel_axis(layer) < 0) return NULL;
+    factor = along_axis(builder, constant, weight_channel_axis(layer), weight->type.rank);
+  }
+  weight = weight ? binary(builder, OP_MUL, weight, factor) : factor;
+  return build_like(builder, layer,
+                    VALUES(layer->inputs.at[0], weight, bias ? binary(builder, OP_MUL, bias, constant) : NULL));
+}
+
+static Value *fold_constant_operand(Builder *builder, const Node *node, Value *x, Value *constant) {
+  static const Op layers[] = {OP_CONV, OP_CONV_TRANSPOSE, OP_MATMUL, OP_NORMALIZE};
+  if (!constant->is_constant || x->is_constant || !same_shape(&x->type, output_type(node))) return NULL;
+  bool is_scaling = node->op == OP_MUL || node->op == OP_DIV;
+  if (constant_is_all(builder->arena, constant, is_scaling)) return x;
+  if (x->type.dtype != DTYPE_FLOAT32) return NULL;
+  for (int i = 0; i < COUNT_OF(layers); i++) {
+    const Node *layer = sole_producer(x, layers[i]);
+    if (!layer || !node_is_ranked(layer)) continue;
+    if (node->op == OP_SUB) constant = unary(builder, OP_NEG, constant);
+    if (node->op == OP_DIV) constant = binary(builder, OP_DIV, scalar_like(builder, constant, 1), constant);
+    return fold_into_layer(builder, is_scaling ? OP_MUL : OP_ADD, layer, constant);
+  }
+  return NULL;
+}
+
+static Value *fuse_arithmetic(Builder *builder, const Node *node) {
+  Value *fused = fold_constant_operand(builder, node, node->inputs.at[0], node->inputs.at[1]);
+  if (fused || !op_has(node->op, COMMUTES)) return fused;
+  return fold_constant_operand(builder, node, node->inputs.at[1], node->inputs.at[0]);
+}
+
+// ---- Other fusions
+
+static Value *fuse_square(Builder *builder, const Node *node) {
+  Value *x = node->inputs.at[0];
+  double exponent = 0;
+  bool is_square =
+      constant_scalar(node->inputs.at[1], &exponent) && exponent == 2 && same_shape(&x->type, output_type(node));
+  return is_square ? binary(builder, OP_MUL, x, x) : NULL;
+}
+
+static Value *fuse_clips(Builder *builder, const Node *node) {
+  const Node *earlier = sole_producer(node->inputs.at[0], OP_CLIP);
+  if (!earlier) return NULL;
+  float low = fmaxf(earlier->attributes.low, node->attributes.low);
+  float high = fminf(earlier->attributes.high, node->attributes.high);
+  return low <= high ? clip(builder, earlier->inputs.at[0], low, high) : NULL;
+}
+
+static Value *fuse_padding(Builder *builder, const Node *node) {
+  const Node *padding = sole_producer(node->inputs.at[0], OP_PAD);
+  Attributes attributes = node->attributes;
+  if (!padding || padding->attributes.fill != FILL_CONSTANT || attributes.padding != PADDING_EXPLICIT) return NULL;
+  const int64_t *amounts = constant_integers(builder->arena, padding->inputs.at[1]);
+  if (!amounts || (node_input(padding, 2) && !constant_is_near(padding->inputs.at[2], 0))) return NULL;
+  for (int axis = 0; axis < output_type(node)->rank; axis++, amounts += 2) {
+    int index = axis - spatial_axis(&attributes, 0);
+    int64_t limit = index >= 0 && index < spatial_rank(node) ? INT16_MAX : 0;
+    if (amounts[0] < 0 || amounts[1] < 0 || amounts[0] > limit || amounts[1] > limit) return NULL;
+    if (!limit) continue;
+    if (attributes.pad_begin[index] > INT16_MAX || attributes.pad_end[index] > INT16_MAX) return NULL;
+    attributes.pad_begin[index] += (int32_t)amounts[0];
+    attributes.pad_end[index] += (int32_t)amounts[1];
+  }
+  return build_changed(builder, node, &attributes,
+                       VALUES(padding->inputs.at[0], node->inputs.at[1], node_input(node, 2)));
+}
+
+static Value *fuse_transposition(Builder *builder, const Node *node) {
+  for (int i = 0; i < 2; i++) {
+    const Node *earlier = sole_producer(node->inputs.at[i], OP_TRANSPOSE);
+    if (!earlier || !axes_equal(earlier->attributes.axes, permutation_swapping(input_type(node, i)->rank, -1, -2)))
+      continue;
+    Node changed = *node;
+    *(i ? &changed.attributes.transpose_b : &changed.attributes.transpose_a) ^= true;
+    return build_with_input(builder, &changed, i, earlier->inputs.at[0]);
+  }
+  return NULL;
+}
+
+// A computed shape becomes a constant that copies the free sizes.
+static Value *fuse_shape(Builder *builder, const Node *node) {
+  return node->inputs.at[1]->is_constant ? NULL : reshape_to(builder, node->inputs.at[0], output_type(node), true);
+}
+
+Value *fuse(Builder *builder, const Node *node) {
+  static const Rule rules[OP_COUNT] = {
+      [OP_ADD] = fuse_arithmetic, [OP_SUB] = fuse_arithmetic,       [OP_MUL] = fuse_arithmetic,
+      [OP_DIV] = fuse_arithmetic, [OP_POW] = fuse_square,           [OP_CLIP] = fuse_clips,
+      [OP_CONV] = fuse_padding,   [OP_MATMUL] = fuse_transposition, [OP_RESHAPE] = fuse_shape,
+  };
+  return node_is_ranked(node) && !node_computes_on_codes(node) ? apply_from(rules, builder, node) : NULL;
+}
+
+Value *fuse_quantization(Builder *builder, const Node *node) {
+  if (node->op != OP_QUANTIZE || node->inputs.at[0]->is_constant) return NULL;
+  const Node *inner = node->inputs.at[0]->producer;
+  if (!inner || node->inputs.at[0]->uses > 1 || inner->outputs.count > 1 || !node_data(inner)) return NULL;
+  if (op_has(inner->op, CONVERTS) || is_per_axis(node->attributes.quantization)) return NULL;
+  // Rounding is monotonic, so a clip and a reshape give the same codes after it.
+  bool commutes = op_has(inner->op, VIEW) || inner->op == OP_TRANSPOSE ||
+                  (inner->op == OP_CLIP && !producer_of(inner->inputs.at[0], OP_DEQUANTIZE));
+  if (commutes) return build_with_input(builder, inner, 0, build_like(builder, node, VALUES(inner->inputs.at[0])));
+
+  Values codes = values_copy(builder->arena, inner->inputs);
+  for (int i = 0; i < codes.count; i++) {
+    if (!is_data_operand(inner, i)) continue;
+    const Node *source = producer_of(codes.at[i], OP_DEQUANTIZE);
+    if (!source || (is_per_axis(input_type(source, 0)->quantization) && op_has(inner->op, MOVES_DATA))) return NULL;
+    codes.at[i] = source->inputs.at[0];
+  }
+  Attributes attributes = inner->attributes;
+  attributes.dtype = node->attributes.dtype;
+  attributes.quantization = node->attributes.quantization;
+  return build_changed(builder, inner, &attributes, codes);
+}

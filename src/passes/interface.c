@@ -1,0 +1,136 @@
+#include "passes/interface.h"
+
+#include "ops/builder.h"
+
+static Value *find_among(Values values, const char *name) {
+  for (int i = 0; i < values.count; i++) {
+    if (values.at[i] && values.at[i]->name && text_equals(values.at[i]->name, name)) return values.at[i];
+  }
+  return NULL;
+}
+
+// The last of a name is the source's own tensor: those before it are steps on the way, in another layout.
+Value *find_value(const Graph *graph, const char *name) {
+  Value *found = find_among(graph->inputs, name);
+  for (int i = graph->nodes.count - 1; !found && i >= 0; i--) found = find_among(graph->nodes.at[i]->outputs, name);
+  return found;
+}
+
+const Graph *with_outputs(Arena *arena, const Graph *graph, Values outputs) {
+  Graph *changed = arena_copy(arena, graph, sizeof *graph);
+  changed->outputs = values_copy(arena, outputs);
+  return changed;
+}
+
+typedef struct {
+  Values old, replacements;
+} Substitution;
+
+static Values substitute(Arena *arena, const Substitution *substitution, Values originals, Values built) {
+  built = values_copy(arena, built);
+  for (int i = 0; i < originals.count; i++) {
+    for (int j = 0; j < substitution->old.count; j++) {
+      if (originals.at[i] == substitution->old.at[j]) built.at[i] = substitution->replacements.at[j];
+    }
+  }
+  return built;
+}
+
+static Value *copy_substituting(Builder *builder, const Node *node, Values inputs) {
+  Values results = tuple_members(builder, build_like(builder, node, inputs));
+  return build_tuple(builder, substitute(builder->arena, builder->pass->context, node->outputs, results));
+}
+
+const Graph *replace_values(Arena *arena, const Graph *graph, Values old, Values replacements) {
+  Substitution substitution = {old, replacements};
+  Pass pass = {.arena = arena, .copy = copy_substituting, .context = &substitution};
+  Builder *builder = builder_new(&pass);
+  Values inputs = build_inputs_like(builder, graph->inputs);
+  Values outputs = build_graph(builder, graph, substitute(arena, &substitution, graph->inputs, inputs));
+  for (int i = 0; i < replacements.count; i++) {
+    if (!replacements.at[i]->is_constant) inputs = values_join(arena, inputs, VALUES(replacements.at[i]));
+  }
+  return graph_finish(arena, inputs, outputs);
+}
+
+static Value *require_value(const Entry *entry, const char *name) {
+  for (int i = 0; i < entry_output_count(entry); i++) {
+    if (text_equals(entry->output_names.at[i], name)) return entry->graph->outputs.at[i];
+  }
+  Value *value = find_value(entry->graph, name);
+  require(value, "the model computes no tensor called '%s'", name);
+  return value;
+}
+
+static void cut_outputs(Arena *arena, Entry *entry, Texts names) {
+  Values outputs = values_new(arena, names.count);
+  for (int i = 0; i < names.count; i++) outputs.at[i] = require_value(entry, names.at[i]);
+  Values states = values_from(entry->graph->outputs, entry_output_count(entry));
+  entry->graph = with_outputs(arena, entry->graph, values_join(arena, outputs, states));
+  entry->output_names = names;
+}
+
+void cut_entry(Arena *arena, Entry *entry, Texts input_names, Texts output_names) {
+  Values old = values_new(arena, input_names.count);
+  Values chosen = values_new(arena, input_names.count);
+  for (int i = 0; i < old.count; i++) {
+    old.at[i] = require_value(entry, input_names.at[i]);
+    require(!old.at[i]->is_constant && old.at[i]->type.dtype != DTYPE_UNKNOWN, "'%s' cannot be an input",
+            input_names.at[i]);
+    require(!find_among((Values){chosen.at, i}, input_names.at[i]), "the input '%s' is listed twice",
+            input_names.at[i]);
+    chosen.at[i] = value_new(arena, &old.at[i]->type, input_names.at[i]);
+  }
+  if (output_names.count) cut_outputs(arena, entry, output_names);
+  int own_count = entry_input_count(entry);
+  const Graph *graph = replace_values(arena, entry->graph, old, chosen);
+
+  Values inputs = chosen;
+  for (int i = 0; i < own_count; i++) {
+    Value *input = graph->inputs.at[i];
+    if (!input->uses) continue;
+    require(!chosen.count, "the outputs also depend on '%s', which is not among the inputs", input->name);
+    inputs = values_join(arena, inputs, VALUES(input));
+  }
+  inputs = values_join(arena, inputs, (Values){graph->inputs.at + own_count, entry->states.count});
+  Graph reordered = *graph;
+  reordered.inputs = inputs;
+  entry->graph = rebuild_graph(&(Pass){.arena = arena}, &reordered, inputs);
+}
+
+static void narrow_type(Arena *arena, Value *input, const Tensor *shape) {
+  Type wanted = {.dtype = input->type.dtype, .quantization = input->type.quantization};
+  for (int axis = 0; axis < shape->rank; axis++) {
+    Dim own = axis < input->type.rank ? input->type.dims[axis] : dim_unknown(arena);
+    type_append(&wanted, shape->dims[axis] < 0 ? own : dim_of(shape->dims[axis]));
+  }
+  require(input->type.rank == UNRANKED || input->type.rank == wanted.rank, "the input '%s' is %s, so it cannot be %s",
+          input->name, type_text(arena, &input->type), type_text(arena, &wanted));
+  require(shapes_compatible(&input->type, &wanted), "the input '%s' is %s: only its free sizes can be set", input->name,
+          type_text(arena, &input->type));
+  if (type_is_static(&wanted)) type_count(&wanted);
+  input->type = wanted;
+}
+
+// A size that was fixed in one input is fixed wherever else it stands.
+static void share_fixed_sizes(Values old, Values narrowed, int source) {
+  const Type *before = &old.at[source]->type;
+  for (int axis = 0; axis < before->rank; axis++) {
+    for (int i = 0; i < narrowed.count && !dim_is_known(before->dims[axis]); i++) {
+      Type *type = &narrowed.at[i]->type;
+      for (int other = 0; other < type->rank; other++) {
+        if (dim_equal(type->dims[other], before->dims[axis])) type->dims[other] = narrowed.at[source]->type.dims[axis];
+      }
+    }
+  }
+}
+
+void fix_input_shapes(Arena *arena, Entry *entry, const Tensor *shapes) {
+  Pass pass = {.arena = arena};
+  Values models = build_inputs_like(builder_new(&pass), entry->graph->inputs);
+  for (int i = 0; i < entry_input_count(entry); i++) {
+    if (shapes[i].dtype) narrow_type(arena, models.at[i], &shapes[i]);
+  }
+  for (int i = 0; i < entry_input_count(entry); i++) share_fixed_sizes(entry->graph->inputs, models, i);
+  entry->graph = rebuild_graph(&pass, entry->graph, models);
+}

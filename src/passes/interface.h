@@ -1,0 +1,19 @@
+// Changes that a user asks for in a model's interface.
+#pragma once
+
+#include "ir/model.h"
+
+// Makes the named tensors the entry's inputs and outputs. An empty list keeps what is there, as far as it is needed.
+void cut_entry(Arena *arena, Entry *entry, Texts inputs, Texts outputs);
+
+// Narrows the type of each input whose shape has a dtype, and all that follows. A negative size is left as it is.
+void fix_input_shapes(Arena *arena, Entry *entry, const Tensor *shapes);
+
+// A named value of the graph itself, not of one inside it; NULL if there is none.
+Value *find_value(const Graph *graph, const char *name);
+
+// The graph with each replacement wherever it used the old value. Those that are not constants become further inputs.
+const Graph *replace_values(Arena *arena, const Graph *graph, Values old, Values replacements);
+
+// The graph with these of its values as its outputs.
+const Graph *with_outputs(Arena *arena, const Graph *graph, Values outputs);

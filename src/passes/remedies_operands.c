@@ -1,0 +1,152 @@
+// Remedies that change the types or the form of a node's operands.
+#include "base/numbers.h"
+#include "ops/windows.h"
+#include "passes/remedies.h"
+
+Value *remedy_dequantize(const Objection *objection) {
+  Builder *builder = objection->builder;
+  const Node *node = objection->node;
+  Values inputs = values_copy(builder->arena, node->inputs);
+  for (int i = 0; i < inputs.count; i++) {
+    if (!is_data_operand(node, i) || !inputs.at[i]->type.quantization) continue;
+    inputs.at[i] = build(builder, OP_DEQUANTIZE, ATTRIBUTES(.dtype = DTYPE_FLOAT32), VALUES(inputs.at[i]));
+  }
+  Attributes attributes = node->attributes;
+  attributes.quantization = NULL;
+  if (!op_has(node->op, CONVERTS)) attributes.dtype = DTYPE_UNKNOWN;
+
+  Values results =
+      values_copy(builder->arena, tuple_members(builder, build_changed(builder, node, &attributes, inputs)));
+  for (int i = 0; i < results.count; i++) {
+    const Type *type = &node->outputs.at[i]->type;
+    if (!type->quantization) continue;
+    results.at[i] = build(builder, OP_QUANTIZE, ATTRIBUTES(.dtype = type->dtype, .quantization = type->quantization),
+                          VALUES(results.at[i]));
+  }
+  return build_tuple(builder, results);
+}
+
+Value *remedy_compute_as(const Objection *objection) {
+  Builder *builder = objection->builder;
+  const Node *node = objection->node;
+  Values inputs = values_copy(builder->arena, node->inputs);
+  for (int i = 0; i < inputs.count; i++) {
+    if (is_data_operand(node, i)) inputs.at[i] = cast(builder, inputs.at[i], objection->verdict.dtype);
+  }
+  Values results = values_copy(builder->arena, tuple_members(builder, build_like(builder, node, inputs)));
+  for (int i = 0; i < results.count; i++) {
+    DType dtype = node->outputs.at[i]->type.dtype;
+    if (results.at[i]->type.dtype == dtype) continue;
+    Attributes narrowing = {.dtype = dtype, .may_skip_rounding = dtype_in(dtype, HALF_FLOATS)};
+    results.at[i] = build(builder, OP_CAST, &narrowing, VALUES(results.at[i]));
+  }
+  return build_tuple(builder, results);
+}
+
+static Value *saturated_constant(Builder *builder, const Value *constant, DType dtype) {
+  const int64_t *numbers = constant_integers(builder->arena, constant);
+  Type type = constant->type;
+  type.dtype = dtype;
+  Tensor tensor = tensor_new(builder->arena, &type);
+  for (int64_t i = 0, count = tensor_count(&tensor); i < count; i++) {
+    tensor_set_integer(&tensor, i, clamp64(numbers[i], dtype_lowest(dtype), dtype_highest(dtype)));
+  }
+  return constant_copy(builder->arena, &type, tensor.data);
+}
+
+// Redoes a chain of shape arithmetic in the other type, so that no cast remains. A bound that means "to the end"
+// saturates.
+static Value *convert_indices(Builder *builder, Value *value, DType dtype, bool may_be_huge, int depth) {
+  enum { MAX_DEPTH = 10 };
+  if (value->type.dtype == dtype) return value;
+  if (value->is_constant) return saturated_constant(builder, value, dtype);
+  const Node *node = value->producer;
+  if (node && node->op == OP_SHAPE) return build(builder, OP_SHAPE, ATTRIBUTES(.dtype = dtype), node->inputs);
+  if (node && node->op == OP_CAST && input_type(node, 0)->dtype == DTYPE_INT32)
+    return cast(builder, node->inputs.at[0], dtype);
+  if (node && value->contents && depth < MAX_DEPTH && op_has(node->op, MOVES_DATA | POINTWISE) &&
+      !op_has(node->op, CONVERTS)) {
+    Values inputs = values_copy(builder->arena, node->inputs);
+    for (int i = 0; i < inputs.count; i++) {
+      if (is_data_operand(node, i))
+        inputs.at[i] = convert_indices(builder, inputs.at[i], dtype, may_be_huge, depth + 1);
+    }
+    return build_like(builder, node, inputs);
+  }
+  if (may_be_huge && dtype == DTYPE_INT32) {
+    value = with_number(builder, OP_MAX, with_number(builder, OP_MIN, value, INT32_MAX), -INT32_MAX);
+  }
+  return cast(builder, value, dtype);
+}
+
+Value *remedy_parameters_as(const Objection *objection) {
+  Builder *builder = objection->builder;
+  const Node *node = objection->node;
+  Values inputs = values_copy(builder->arena, node->inputs);
+  for (int i = 0; i < inputs.count; i++) {
+    if (!inputs.at[i] || is_data_operand(node, i) || !dtype_in(inputs.at[i]->type.dtype, INTEGERS)) continue;
+    inputs.at[i] = convert_indices(builder, inputs.at[i], objection->verdict.dtype, node->op == OP_SLICE, 0);
+  }
+  return build_like(builder, node, inputs);
+}
+
+static bool has_negative_element(Arena *arena, const Value *constant) {
+  const int64_t *numbers = constant_integers(arena, constant);
+  for (int64_t i = 0, count = type_count(&constant->type); i < count; i++) {
+    if (numbers[i] < 0) return true;
+  }
+  return false;
+}
+
+Value *remedy_wrap_indices(const Objection *objection) {
+  Builder *builder = objection->builder;
+  Node changed = *objection->node;
+  Value *data = changed.inputs.at[0];
+  Value *indices = changed.inputs.at[1];
+  changed.attributes.wraps = false;
+  if (!indices->is_constant || has_negative_element(builder->arena, indices)) {
+    int first = changed.attributes.batch_dims;
+    Value *sizes = op_has(changed.op, ONE_AXIS)
+                       ? take(builder, size_of(builder, data, changed.attributes.axis), 0, 0)
+                       : sizes_of(builder, data,
+                                  axes_range(first, first + (int)indices->type.dims[rank_of(indices) - 1].constant));
+    // Not a remainder: an index that is out of range must stay an error.
+    Value *wrapped = binary(builder, OP_ADD, indices, convert_indices(builder, sizes, indices->type.dtype, false, 0));
+    indices = where(builder, with_number(builder, OP_LESS, indices, 0), wrapped, indices);
+  }
+  return build_with_input(builder, &changed, 1, indices);
+}
+
+// The scale of a bias is that of the products that it is added to.
+static const Quantization *product_quantization(Arena *arena, const Quantization *input, const Quantization *weight) {
+  float *scales = NEW_ARRAY(arena, float, weight->count);
+  for (int i = 0; i < weight->count; i++) scales[i] = input->scales[0] * weight->scales[i];
+  return quantization_new(arena, 0, weight->count, scales, NEW_ARRAY(arena, int32_t, weight->count));
+}
+
+Value *remedy_add_bias(const Objection *objection) {
+  Arena *arena = objection->builder->arena;
+  const Node *node = objection->node;
+  const Type *result = output_type(node);
+  Type type = {result->dtype, .rank = 1, .dims = {result->dims[channel_axis(&node->attributes, result->rank)]}};
+  if (result->quantization) {
+    type.dtype = DTYPE_INT32;
+    type.quantization =
+        product_quantization(arena, input_type(node, 0)->quantization, input_type(node, 1)->quantization);
+  }
+  Value *zeros = constant_copy(arena, &type, arena_array(arena, (size_t)type_bytes(&type), 1));
+  return build_with_input(objection->builder, node, 2, zeros);
+}
+
+Value *remedy_dense_form(const Objection *objection) {
+  Builder *builder = objection->builder;
+  const Node *node = objection->node;
+  Attributes attributes = node->attributes;
+  Value *x = node->inputs.at[0];
+  Value *weight = node->inputs.at[1];
+  if (attributes.transpose_a) x = transpose(builder, x, permutation_swapping(rank_of(x), -1, -2));
+  if (!attributes.transpose_b) weight = transpose(builder, weight, AXES(1, 0));
+  attributes.transpose_a = false;
+  attributes.transpose_b = true;
+  return build_changed(builder, node, &attributes, VALUES(x, weight, node_input(node, 2)));
+}

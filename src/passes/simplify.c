@@ -1,0 +1,148 @@
+#include <math.h>
+
+#include "ops/compose.h"
+#include "ops/target.h"
+#include "passes/rules.h"
+
+static bool is_reshaping(const Node *node) { return node && op_has(node->op, VIEW) && node->op != OP_RETYPE; }
+static const Node *live_producer(const Value *value) { return value->is_constant ? NULL : value->producer; }
+
+// A compressed weight stays compressed: the movement goes into the constant. Likewise, codes keep their scale.
+static Value *move_before_conversion(Builder *builder, const Node *node) {
+  Value *x = node->inputs.at[0];
+  const Node *conversion = live_producer(x);
+  if (!conversion || !(value_is_weight(x) || (conversion->op == OP_RETYPE && !x->type.quantization))) return NULL;
+  Value *stored = conversion->inputs.at[0];
+  if (node->op == OP_RESHAPE && is_per_axis(stored->type.quantization)) return NULL;
+  return build_like(builder, conversion, VALUES(build_with_input(builder, node, 0, stored)));
+}
+
+static Value *simplify_reshaping(Builder *builder, const Node *node) {
+  Value *x = node->inputs.at[0];
+  const Type *result = output_type(node);
+  if (same_shape(&x->type, result)) return x;
+  if (is_per_axis(x->type.quantization)) return NULL;
+  const Node *earlier = live_producer(x);
+  if (is_reshaping(earlier)) {
+    Value *source = earlier->inputs.at[0];
+    Value *direct = same_shape(&source->type, result) ? source : reshape_to(builder, source, result, false);
+    if (direct) return direct;
+  }
+  bool has_computed_shape = node->op == OP_RESHAPE && !node->inputs.at[1]->is_constant;
+  return has_computed_shape ? reshape_to(builder, x, result, false) : move_before_conversion(builder, node);
+}
+
+static Value *simplify_transpose(Builder *builder, const Node *node) {
+  Value *x = node->inputs.at[0];
+  if (permutation_is_identity(node->attributes.axes) && x->type.rank != UNRANKED) return x;
+  const Node *earlier = producer_of(x, OP_TRANSPOSE);
+  if (!earlier) return move_before_conversion(builder, node);
+  return transpose(builder, earlier->inputs.at[0],
+                   permutation_compose(earlier->attributes.axes, node->attributes.axes));
+}
+
+static Value *simplify_shape(Builder *builder, const Node *node) {
+  const Node *earlier = producer_of(node->inputs.at[0], OP_TRANSPOSE);
+  return earlier ? pick(builder, build_like(builder, node, earlier->inputs), earlier->attributes.axes) : NULL;
+}
+
+static Value *drop_if_same_shape(Builder *builder, const Node *node) {
+  return same_shape(input_type(node, 0), output_type(node)) && !node_computes_on_codes(node) ? node->inputs.at[0]
+                                                                                             : NULL;
+}
+
+static Value *simplify_slice(Builder *builder, const Node *node) {
+  return constant_is_all(builder->arena, node->inputs.at[3], 1) ? drop_if_same_shape(builder, node) : NULL;
+}
+
+static Value *simplify_pad(Builder *builder, const Node *node) {
+  return constant_is_all(builder->arena, node->inputs.at[1], 0) ? drop_if_same_shape(builder, node) : NULL;
+}
+
+static Value *simplify_concat(Builder *builder, const Node *node) {
+  if (!node_is_ranked(node) || node_computes_on_codes(node)) return NULL;
+  Values parts = {values_new(builder->arena, node->inputs.count).at, 0};
+  for (int i = 0; i < node->inputs.count; i++) {
+    if (!dim_is(input_type(node, i)->dims[node->attributes.axis], 0)) parts.at[parts.count++] = node->inputs.at[i];
+  }
+  bool is_simpler = parts.count == 1 || (parts.count > 0 && parts.count < node->inputs.count);
+  return is_simpler ? concat(builder, parts, node->attributes.axis) : NULL;
+}
+
+static bool cast_is_lossless(DType from, DType to) {
+  if (dtype_in(from, FLOATS)) return dtype_in(to, FLOATS) && dtype_size(to) > dtype_size(from);
+  return dtype_in(to, INTEGERS) && from != DTYPE_UINT64 && dtype_lowest(to) <= dtype_lowest(from) &&
+         dtype_highest(to) >= dtype_highest(from);
+}
+
+static Value *simplify_cast(Builder *builder, const Node *node) {
+  Value *x = node->inputs.at[0];
+  DType dtype = node->attributes.dtype;
+  if (x->type.quantization) return NULL;
+  if (x->type.dtype == dtype) return x;
+  const Node *earlier = producer_of(x, OP_CAST);
+  if (!earlier || input_type(earlier, 0)->dtype != dtype) return NULL;
+  bool comes_back = earlier->attributes.may_skip_rounding || cast_is_lossless(dtype, x->type.dtype);
+  return comes_back ? earlier->inputs.at[0] : NULL;
+}
+
+static Value *simplify_retype(Builder *builder, const Node *node) {
+  const Node *earlier = producer_of(node->inputs.at[0], OP_RETYPE);
+  return earlier ? retype(builder, earlier->inputs.at[0], node->attributes.quantization) : NULL;
+}
+
+static Value *simplify_quantize(Builder *builder, const Node *node) {
+  const Node *earlier = producer_of(node->inputs.at[0], OP_DEQUANTIZE);
+  bool comes_back = earlier && input_type(earlier, 0)->dtype == node->attributes.dtype &&
+                    quantization_equal(input_type(earlier, 0)->quantization, node->attributes.quantization);
+  return comes_back ? earlier->inputs.at[0] : NULL;
+}
+
+static bool clips_no_code(const Node *node) {
+  const Type *type = input_type(node, 0);
+  const Quantization *quantization = type->quantization;
+  if (!quantization || is_per_axis(quantization) || type->dtype != output_type(node)->dtype) return false;
+  float scale = quantization->scales[0];
+  int64_t zero_point = quantization->zero_points[0];
+  return quantization_equal(quantization, output_type(node)->quantization) &&
+         rintf(node->attributes.low / scale) <= (float)(dtype_lowest(type->dtype) - zero_point) &&
+         rintf(node->attributes.high / scale) >= (float)(dtype_highest(type->dtype) - zero_point);
+}
+
+// A clip goes before a reshape, to be next to the node that could absorb it.
+static Value *simplify_clip(Builder *builder, const Node *node) {
+  Value *x = node->inputs.at[0];
+  if (clips_no_code(node)) return x;
+  const Node *earlier = live_producer(x);
+  if (x->uses > 1 || !is_reshaping(earlier) || !live_producer(earlier->inputs.at[0])) return NULL;
+  return build_with_input(builder, earlier, 0, build_like(builder, node, VALUES(earlier->inputs.at[0])));
+}
+
+static Value *simplify_mul(Builder *builder, const Node *node) {
+  const Node *reciprocal = sole_producer(node->inputs.at[1], OP_DIV);
+  double numerator = 0;
+  bool divides = reciprocal && dtype_in(output_type(node)->dtype, FLOATS) && input_type(reciprocal, 0)->rank == 0 &&
+                 constant_scalar(reciprocal->inputs.at[0], &numerator) && numerator == 1;
+  return divides ? binary(builder, OP_DIV, node->inputs.at[0], reciprocal->inputs.at[1]) : NULL;
+}
+
+Value *simplify(Builder *builder, const Node *node) {
+  static const Rule rules[OP_COUNT] = {
+      [OP_RESHAPE] = simplify_reshaping,
+      [OP_SQUEEZE] = simplify_reshaping,
+      [OP_UNSQUEEZE] = simplify_reshaping,
+      [OP_TRANSPOSE] = simplify_transpose,
+      [OP_SHAPE] = simplify_shape,
+      [OP_SLICE] = simplify_slice,
+      [OP_PAD] = simplify_pad,
+      [OP_EXPAND] = drop_if_same_shape,
+      [OP_TILE] = drop_if_same_shape,
+      [OP_CONCAT] = simplify_concat,
+      [OP_CAST] = simplify_cast,
+      [OP_RETYPE] = simplify_retype,
+      [OP_QUANTIZE] = simplify_quantize,
+      [OP_CLIP] = simplify_clip,
+      [OP_MUL] = simplify_mul,
+  };
+  return apply_from(rules, builder, node);
+}
