@@ -247,9 +247,9 @@ def test_data_that_fits_no_input(tmp_path, two_inputs):
     array, archive = written(tmp_path, npy_bytes(A), "a"), tmp_path / "in.npz"
     np.savez(archive, a=A)
     np.savez(tmp_path / "stray.npz", stray=A)
-    assert "'stray'" in refusal(two_inputs, tmp_path / "stray.npz", status=2)
-    assert "'b'" in refusal(two_inputs, array, status=2)
-    assert "'a' is given twice" in refusal(two_inputs, archive, f"a={array}", status=2)
+    assert "'stray'" in refusal(two_inputs, tmp_path / "stray.npz")
+    assert "'b'" in refusal(two_inputs, array)
+    assert "'a' is given twice" in refusal(two_inputs, archive, f"a={array}")
     assert "names its own arrays" in refusal(two_inputs, f"a={archive}", status=2)
 
 
@@ -269,6 +269,17 @@ def test_attached_labels(tmp_path, members, labels):
         for name, text in members.items():
             archive.writestr(name, text)
     assert json.loads(cli("info", model, "--json").stdout)["labels"] == labels
+
+
+def test_attachments_survive_two_conversions(tmp_path):
+    members = {"empty.txt": b"", "labels.txt": b"cat\ndog\n"}
+    model = TfliteModel(op("y = LOGISTIC x"), x=floats(1, 2)).save(tmp_path)
+    model.write_bytes(model.read_bytes() + zip_bytes(members))  # its offsets count from its own start
+    for _ in range(2):
+        cli("convert", model, model)
+        assert json.loads(cli("info", model, "--json").stdout)["labels"] == ["cat", "dog"]
+        with zipfile.ZipFile(model) as archive:
+            assert {name: archive.read(name) for name in archive.namelist()} == members
 
 
 # ---- Pictures
@@ -384,6 +395,7 @@ def test_mean_is_not_ignored_by_an_integer_input(tmp_path):
     [
         ((1, 3, 5, 3), "which axis"),
         ((1, 5, 6, 7), "which axis"),
+        (("N", 400, 1), "which axis"),
         ((1, 54), "rank 3 or 4"),
         ((2, 3, 6, 9), "batch of 1"),
     ],

@@ -42,7 +42,22 @@ static Archive *open_in_memory(Arena *arena, Slice bytes, int flags) {
 
 bool is_archive(Slice file) { return slice_starts_with(file, "PK\3\4") || slice_starts_with(file, "PK\5\6"); }
 
-Archive *archive_open(Arena *arena, Slice file) { return open_in_memory(arena, file, ZIP_RDONLY); }
+// An archive that follows other bytes counts its offsets from the start of the file or from its own, and libzip knows
+// only the first way. The directory ends where the end record begins, which shows where offset 0 is.
+static Slice from_offset_zero(Slice file) {
+  enum { END_RECORD_SIZE = 22, DIRECTORY_FIELDS = 12 };
+  if (is_archive(file) || file.size < END_RECORD_SIZE) return file;
+  struct {
+    uint32_t size, offset;
+  } directory;
+  memcpy(&directory, file.data + file.size - END_RECORD_SIZE + DIRECTORY_FIELDS, sizeof directory);
+  uint64_t size = (uint64_t)directory.offset + directory.size + END_RECORD_SIZE;
+  if (size > file.size) return file;
+  Slice archive = {file.data + file.size - size, size};
+  return is_archive(archive) ? archive : file;
+}
+
+Archive *archive_open(Arena *arena, Slice file) { return open_in_memory(arena, from_offset_zero(file), ZIP_RDONLY); }
 
 int archive_count(const Archive *archive) {
   zip_int64_t count = zip_get_num_entries(archive->zip, 0);
@@ -82,7 +97,8 @@ Slice archive_read(Arena *arena, const Archive *archive, int index) {
 static bool try_to_store(Arena *arena, zip_t *zip, const ArchiveMember *member) {
   zip_buffer_fragment_t parts[] = {{(zip_uint8_t *)member->head.data, member->head.size},
                                    {(zip_uint8_t *)member->body.data, member->body.size}};
-  zip_source_t *source = zip_source_buffer_fragment(zip, parts, COUNT_OF(parts), false);
+  int first = member->head.size ? 0 : 1; // libzip 1.7 loses its place after an empty fragment
+  zip_source_t *source = zip_source_buffer_fragment(zip, parts + first, COUNT_OF(parts) - first, false);
   if (!source) return false;
   arena_defer(arena, release_source, source);
   zip_int64_t index = zip_file_add(zip, member->name, source, ZIP_FL_ENC_GUESS);

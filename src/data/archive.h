@@ -7,7 +7,7 @@ typedef struct Archive Archive;
 
 bool is_archive(Slice file);
 
-// The bytes must last as long as the arena.
+// The archive may follow other bytes. They must all last as long as the arena.
 Archive *archive_open(Arena *arena, Slice file);
 int archive_count(const Archive *archive);
 const char *archive_name(const Archive *archive, int index);
@@ -22,5 +22,5 @@ typedef struct {
 // Stores at least one member, in order and uncompressed. The bytes depend on nothing else.
 void archive_write(Arena *arena, OutputFile *output, const ArchiveMember *members, int count);
 
-// The first list of labels among the files of an archive that may follow other bytes, one label a line; or NULL.
+// The first list of labels among the files of an archive, one label a line; or NULL.
 const char *archive_labels(Arena *arena, Slice archive);
