@@ -191,7 +191,7 @@ def test_text_from_a_model_stays_text(tmp_path):
 
 
 def test_text_in_an_error_stays_text(tmp_path):
-    message = failure(2, "info", with_names(tmp_path, HOSTILE_NAME, b"output"), "--shape", "other=1")
+    message = failure(1, "info", with_names(tmp_path, HOSTILE_NAME, b"output"), "--shape", "other=1")
     assert r"\x1b[2J" in message
     assert message.replace("\n", "").isprintable()
 

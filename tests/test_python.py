@@ -10,8 +10,9 @@ import onnx
 import pytest
 from onnx_builder import OnnxModel
 from support import assert_same, interface, run_litert, run_onnxruntime
-from tensors import Tensor, floats, integers, state, weights
+from tensors import Tensor, floats, integers, weights
 from tflite_builder import TfliteModel, op
+from tflite_cases import VARIABLE
 
 PAIR = OnnxModel(
     "d = Sub(b, a); z = MatMul(d, w); m = ArgMax<axis = 1>(z)",
@@ -104,17 +105,9 @@ def test_bfloat16(tmp_path):
 
 
 def test_state_and_reset(tmp_path):
-    recurrence = TfliteModel(
-        op("y = RNN x w r bias h", "RNN"),
-        x=floats(1, 3),
-        w=weights(2, 3),
-        r=weights(2, 2),
-        bias=weights(2),
-        h=state(1, 2),
-    )
-    path, inputs = recurrence.save(tmp_path), recurrence.input_sets()[0]
+    path, inputs = VARIABLE.save(tmp_path), VARIABLE.input_sets()[0]
     model = nnferry.load(path)
-    assert [port.shape for port in model.states] == [(1, 2)]
+    assert [port.shape for port in model.states] == [(5, 7)]
     for _ in range(2):
         for calls in (1, 2, 3):
             assert_same(model.run(inputs), run_litert(path, inputs, calls))

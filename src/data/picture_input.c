@@ -10,7 +10,7 @@ typedef struct {
 } Arrangement;
 
 static _Noreturn void refuse(Arena *arena, const Value *input, const char *reason) {
-  fail("input '%s' (%s) cannot take a picture: %s", input->name, type_text(arena, &input->type), reason);
+  fail("the input '%s' (%s) cannot take a picture: %s", input->name, type_text(arena, &input->type), reason);
 }
 
 static bool is_channel_count(Dim dim) { return dim_is(dim, 1) || dim_is(dim, 3) || dim_is(dim, 4); }
@@ -21,7 +21,8 @@ static int channel_axis_from_sizes(Arena *arena, const Value *input) {
   int last = type->rank - 1;
   bool may_be_first = is_channel_count(type->dims[first]);
   bool may_be_last = is_channel_count(type->dims[last]);
-  if (may_be_first != may_be_last) return may_be_first ? first : last;
+  bool may_be_sequences = type->rank == 3 && !dim_is_known(type->dims[0]) && dim_is_known(type->dims[1]);
+  if (may_be_first != may_be_last && !may_be_sequences) return may_be_first ? first : last;
   refuse(arena, input, "neither the graph nor the sizes tell which axis has the channels; give an .npy file");
 }
 

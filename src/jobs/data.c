@@ -86,7 +86,7 @@ static Tensor with_type_of(Arena *arena, const Value *input, const Tensor *array
   Tensor converted = tensor_converted(arena, array, dtype);
   int64_t count = tensor_count(array);
   for (int64_t i = 0; i < count; i++) {
-    require(survives(array, &converted, i), "input '%s' is %s, which cannot hold the value %.17g", input->name,
+    require(survives(array, &converted, i), "the input '%s' is %s, which cannot hold the value %.17g", input->name,
             dtype_name(dtype), tensor_real(array, i));
   }
   return converted;
@@ -104,9 +104,8 @@ typedef struct {
 
 static void take(const Loading *loading, int position, Tensor tensor) {
   const Value *input = input_at(loading->data, position);
-  if (is_given(&loading->data->tensors[position]) || is_given(&loading->found[position])) {
-    fail_as(FAILURE_USAGE, "input '%s' is given twice", input->name);
-  }
+  bool is_new = !is_given(&loading->data->tensors[position]) && !is_given(&loading->found[position]);
+  require(is_new, "the input '%s' is given twice", input->name);
   loading->found[position] = with_type_of(loading->data->scratch, input, &tensor);
   check_input(input, &loading->found[position]);
 }

@@ -109,7 +109,7 @@ static void opening_fails_with_a_cause(void **state) {
   assert_error(&error, NF_ERROR_MODEL, "absent.onnx");
   nf_shape shape = {.name = "stray", .rank = 1, .sizes = {1}};
   assert_null(nf_model_open(MODEL, &(nf_open_options){.shapes = &shape, .shape_count = 1}, &error));
-  assert_error(&error, NF_ERROR_USAGE, "'stray'");
+  assert_error(&error, NF_ERROR_MODEL, "'stray'");
 }
 
 static void model_describes_itself(void **state) {
@@ -188,7 +188,7 @@ static void failed_load_adds_nothing(void **state) {
   assert_true(nf_save_npz(fixture->path, arrays, 2, NULL));
   nf_error *error = NULL;
   assert_false(nf_data_load(fixture->data, NULL, fixture->path, NULL, &error));
-  assert_error(&error, NF_ERROR_USAGE, "'arr_1'");
+  assert_error(&error, NF_ERROR_MODEL, "'arr_1'");
   assert_false(nf_data_load(fixture->data, NULL, PICTURE, &(nf_picture_options){.mean = {NAN}}, &error));
   assert_error(&error, NF_ERROR_USAGE, "finite");
 
