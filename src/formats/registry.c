@@ -81,11 +81,24 @@ const Format *format_of_path(const char *path) {
   fail_as(FAILURE_USAGE, "the extension of '%s' names no format; the formats are %s", path, format_list);
 }
 
+typedef struct {
+  Arena *arena;
+  const Format *format;
+  const Source *source;
+  Model *model;
+} Reading;
+
+static void read_file(void *context) {
+  const Reading *reading = context;
+  reading->format->read(reading->arena, reading->source, reading->model);
+}
+
 Model *read_model(Arena *arena, const Source *source) {
   const Format *format = format_of_content(source);
   Model *model = NEW(arena, Model);
   model->format = format->name;
-  format->read(arena, source, model);
+  const char *problem = attempt_in(arena, read_file, &(Reading){arena, format, source, model});
+  require(!problem, "'%s': %s", source->path, problem);
   require(!source->signature || text_equals(model->entries.at[0].name, source->signature),
           "the model has no signature called '%s'", source->signature);
   return model;

@@ -25,6 +25,19 @@ const Quantization *quantization_on_axis(Arena *arena, const Quantization *quant
   return quantization_new(arena, axis, quantization->count, quantization->scales, quantization->zero_points);
 }
 
+const Quantization *product_quantization(Arena *arena, const Quantization *input, const Quantization *weight) {
+  float *scales = NEW_ARRAY(arena, float, weight->count);
+  for (int i = 0; i < weight->count; i++) scales[i] = input->scales[0] * weight->scales[i];
+  return quantization_new(arena, 0, weight->count, scales, NEW_ARRAY(arena, int32_t, weight->count));
+}
+
+bool quantization_is_centered(const Quantization *quantization) {
+  for (int i = 0; i < quantization->count; i++) {
+    if (quantization->zero_points[i]) return false;
+  }
+  return true;
+}
+
 bool quantization_equal(const Quantization *a, const Quantization *b) {
   return a == b || (a && b && a->hash == b->hash);
 }

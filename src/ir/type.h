@@ -19,6 +19,9 @@ typedef struct {
 const Quantization *quantization_new(Arena *arena, int axis, int count, const float *scales,
                                      const int32_t *zero_points);
 const Quantization *quantization_on_axis(Arena *arena, const Quantization *quantization, int axis);
+// That of a bias, which is added to the products of an input and a weight.
+const Quantization *product_quantization(Arena *arena, const Quantization *input, const Quantization *weight);
+bool quantization_is_centered(const Quantization *quantization);
 // Either may be NULL.
 bool quantization_equal(const Quantization *a, const Quantization *b);
 static inline bool is_per_axis(const Quantization *quantization) {

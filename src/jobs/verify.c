@@ -67,6 +67,9 @@ static Tolerance tolerance_for(const Verifier *verifier, const Value *output) {
                      quantization != NULL};
 }
 
+// Agreement that needs a larger allowance for the model's own noise shows nothing.
+static double largest_telling_error(const Tensor *output) { return dtype_in(output->dtype, FLOATS) ? 0.02 : 2; }
+
 // Returns the first output that differs, or -1. Only agreement is recorded.
 static int compare_outputs(Verifier *verifier, const Tensor *expected, const Tensor *actual, const Tensor *noise,
                            Comparison *worst) {
@@ -75,7 +78,7 @@ static int compare_outputs(Verifier *verifier, const Tensor *expected, const Ten
     Tolerance tolerance = tolerance_for(verifier, verifier->source->graph->outputs.at[i]);
     *worst = compare_tensors(verifier->arena, &expected[i], &actual[i], tolerance, noise ? &noise[i] : NULL);
     if (!worst->agrees) return i;
-    verifier->has_spoken[i] |= worst->says_something;
+    verifier->has_spoken[i] |= worst->says_something && worst->error < largest_telling_error(&expected[i]);
     if (!dtype_in(expected[i].dtype, FLOATS)) {
       agreement.largest_steps = fmax(agreement.largest_steps, worst->error);
     } else if (isfinite(worst->error)) {
@@ -90,11 +93,15 @@ static const Tensor *run_side(Arena *arena, const Side *side, const Tensor *inpu
   return program_run(program_new(arena, side->engine, side->graph), inputs);
 }
 
+// Shows what rounding alone does to the model: other kernels round each sum differently, and the inputs move a little.
 static const Tensor *run_disturbed(Arena *arena, const Side *side) {
+  Engine *other = engine_new(arena, pool_size(side->engine->pool), "portable");
+  other->max_turns = MAX_LOOP_TURNS;
+  other->is_literal = true;
   Tensor *inputs = NEW_ARRAY(arena, Tensor, side->graph->inputs.count);
   for (int i = 0; i < side->graph->inputs.count; i++)
     inputs[i] = disturbed(arena, &side->inputs[i], input_rounding, 0, (uint64_t)i);
-  return run_side(arena, side, inputs);
+  return run_side(arena, &(Side){side->graph, .engine = other}, inputs);
 }
 
 static _Noreturn void report_mismatch(const Verifier *verifier, int output, Comparison comparison,

@@ -1,5 +1,9 @@
 #include "ops/target.h"
 
+#include <math.h>
+
+#include "ops/windows.h"
+
 Verdict judge_data_type(const Node *node, unsigned types) {
   const Value *data = node_data(node);
   if (!data || dtype_in(data->type.dtype, types)) return ACCEPT;
@@ -26,6 +30,41 @@ Verdict judge_parameter_types(const Node *node, unsigned operands, DType dtype) 
       return OBJECT(PARAMETERS_AS, "an index has the wrong type", .dtype = dtype);
   }
   return ACCEPT;
+}
+
+int weight_channel_axis(const Node *layer) {
+  int rank = input_type(layer, 1)->rank;
+  if (layer->op == OP_MATMUL) return rank - 1 - layer->attributes.transpose_b;
+  if (layer->op == OP_CONV) return filter_whole_axis(&layer->attributes, rank);
+  return layer->attributes.groups == 1 ? filter_group_axis(&layer->attributes, rank) : -1;
+}
+
+int result_channel_axis(const Node *layer) {
+  int rank = output_type(layer)->rank;
+  return layer->op == OP_MATMUL ? rank - 1 : channel_axis(&layer->attributes, rank);
+}
+
+static bool has_product_scale(const Type *bias, const Quantization *input, const Quantization *weight) {
+  const Quantization *own = bias->quantization;
+  if (bias->dtype != DTYPE_INT32 || !own || own->count != weight->count || !quantization_is_centered(own)) return false;
+  for (int i = 0; i < own->count; i++) {
+    double product = (double)input->scales[0] * weight->scales[i];
+    if (fabs(own->scales[i] - product) > 1e-4 * product) return false;
+  }
+  return true;
+}
+
+static bool is_byte_code(const Type *type) { return type->quantization && dtype_size(type->dtype) == 1; }
+
+bool layer_sums_codes(const Node *node) {
+  if ((node->op != OP_CONV && node->op != OP_CONV_TRANSPOSE && node->op != OP_MATMUL) || !node_is_ranked(node))
+    return false;
+  const Type *input = input_type(node, 0);
+  const Type *weight = input_type(node, 1);
+  if (!is_byte_code(input) || !is_byte_code(weight) || !is_byte_code(output_type(node))) return false;
+  if (is_per_axis(input->quantization) || is_per_axis(output_type(node)->quantization)) return false;
+  if (is_per_axis(weight->quantization) && weight->quantization->axis != weight_channel_axis(node)) return false;
+  return !node_input(node, 2) || has_product_scale(input_type(node, 2), input->quantization, weight->quantization);
 }
 
 bool node_is_ranked(const Node *node) {

@@ -9,6 +9,7 @@ typedef enum {
   NO_REMEDY,
   DECOMPOSE,        // by the operator's own decomposition
   DEQUANTIZE,       // compute in float, between explicit conversions
+  SUM_CODES,        // the same for a layer, but summing whole numbers and scaling once, as integer runtimes do
   COMPUTE_AS,       // in the verdict's type, between casts
   PARAMETERS_AS,    // shapes and indices in the verdict's type
   WRAP_INDICES,     // make negative indices count from the front
@@ -54,4 +55,11 @@ struct Target {
 Verdict judge_data_type(const Node *node, unsigned types);
 // Objects unless each of the listed operands that the node has is of this type.
 Verdict judge_parameter_types(const Node *node, unsigned operands, DType dtype);
+// Whether the node is a convolution or a product on 8-bit codes that an integer kernel can run: one scale for the
+// input and the result, a scale for each result channel at most in the weight, and the products' scale in the bias.
+bool layer_sums_codes(const Node *node);
+// The axis of a layer's weight that runs over the result's channels; -1 if no single one does.
+int weight_channel_axis(const Node *layer);
+int result_channel_axis(const Node *layer);
+
 bool node_is_ranked(const Node *node);

@@ -27,23 +27,14 @@ static Value *per_channel(Builder *builder, Value *constant, const Type *result,
   return vector->is_constant && is_finite_constant(builder->arena, vector) ? vector : NULL;
 }
 
-// The axis of the weight that runs over the result's channels; -1 if no single one does.
-static int weight_channel_axis(const Node *layer) {
-  int rank = input_type(layer, 1)->rank;
-  if (layer->op == OP_MATMUL) return rank - 1 - layer->attributes.transpose_b;
-  if (layer->op == OP_CONV) return filter_whole_axis(&layer->attributes, rank);
-  return layer->attributes.groups == 1 ? filter_group_axis(&layer->attributes, rank) : -1;
-}
-
 static Value *fold_into_layer(Builder *builder, Op op, const Node *layer, Value *constant) {
-  const Type *result = output_type(layer);
+
   Value *weight = node_input(layer, 1);
   Value *bias = node_input(layer, 2);
   if (bias && !bias->is_constant) return NULL;
   if (layer->op != OP_NORMALIZE) {
     if (!value_is_weight(weight)) return NULL;
-    int axis = layer->op == OP_MATMUL ? result->rank - 1 : channel_axis(&layer->attributes, result->rank);
-    constant = per_channel(builder, constant, result, axis);
+    constant = per_channel(builder, constant, output_type(layer), result_channel_axis(layer));
     if (!constant) return NULL;
   }
   if (op == OP_ADD)

@@ -18,6 +18,7 @@ static Value *remedy_decompose(const Objection *objection) {
 static Value *(*const remedies[REMEDY_COUNT])(const Objection *) = {
     [DECOMPOSE] = remedy_decompose,
     [DEQUANTIZE] = remedy_dequantize,
+    [SUM_CODES] = remedy_sum_codes,
     [COMPUTE_AS] = remedy_compute_as,
     [PARAMETERS_AS] = remedy_parameters_as,
     [WRAP_INDICES] = remedy_wrap_indices,

@@ -13,6 +13,7 @@ typedef struct {
 
 // remedies_operands.c
 Value *remedy_dequantize(const Objection *objection);
+Value *remedy_sum_codes(const Objection *objection);
 Value *remedy_compute_as(const Objection *objection);
 Value *remedy_parameters_as(const Objection *objection);
 Value *remedy_wrap_indices(const Objection *objection);

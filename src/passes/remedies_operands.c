@@ -26,6 +26,40 @@ Value *remedy_dequantize(const Objection *objection) {
   return build_tuple(builder, results);
 }
 
+// The same zero points, with a scale of 1.
+static const Quantization *unit_steps(Arena *arena, const Quantization *quantization) {
+  float *ones = NEW_ARRAY(arena, float, quantization->count);
+  for (int i = 0; i < quantization->count; i++) ones[i] = 1;
+  return quantization_new(arena, quantization->axis, quantization->count, ones, quantization->zero_points);
+}
+
+// Sums of whole numbers are exact in float32 up to 2^24, so the one rounding is that of the final scaling.
+Value *remedy_sum_codes(const Objection *objection) {
+  Builder *builder = objection->builder;
+  Arena *arena = builder->arena;
+  const Node *node = objection->node;
+  Values steps = values_copy(arena, node->inputs);
+  for (int i = 0; i < steps.count; i++) {
+    if (!is_data_operand(node, i)) continue;
+    Value *codes = retype(builder, steps.at[i], unit_steps(arena, steps.at[i]->type.quantization));
+    steps.at[i] = build(builder, OP_DEQUANTIZE, ATTRIBUTES(.dtype = DTYPE_FLOAT32), VALUES(codes));
+  }
+  Attributes attributes = node->attributes;
+  attributes.dtype = DTYPE_UNKNOWN;
+  attributes.quantization = NULL;
+  Value *sums = build_changed(builder, node, &attributes, steps);
+
+  const Type *result = output_type(node);
+  const Quantization *weight = input_type(node, 1)->quantization;
+  float *factors = NEW_ARRAY(arena, float, weight->count);
+  for (int i = 0; i < weight->count; i++)
+    factors[i] = input_type(node, 0)->quantization->scales[0] * weight->scales[i] / result->quantization->scales[0];
+  Value *factor = constant_copy(arena, &(Type){DTYPE_FLOAT32, .rank = 1, .dims = {dim_of(weight->count)}}, factors);
+  Value *scaled = binary(builder, OP_MUL, sums, along_axis(builder, factor, result_channel_axis(node), result->rank));
+  Attributes rounding = {.dtype = result->dtype, .quantization = unit_steps(arena, result->quantization)};
+  return retype(builder, build(builder, OP_QUANTIZE, &rounding, VALUES(scaled)), result->quantization);
+}
+
 Value *remedy_compute_as(const Objection *objection) {
   Builder *builder = objection->builder;
   const Node *node = objection->node;
@@ -115,13 +149,6 @@ Value *remedy_wrap_indices(const Objection *objection) {
     indices = where(builder, with_number(builder, OP_LESS, indices, 0), wrapped, indices);
   }
   return build_with_input(builder, &changed, 1, indices);
-}
-
-// The scale of a bias is that of the products that it is added to.
-static const Quantization *product_quantization(Arena *arena, const Quantization *input, const Quantization *weight) {
-  float *scales = NEW_ARRAY(arena, float, weight->count);
-  for (int i = 0; i < weight->count; i++) scales[i] = input->scales[0] * weight->scales[i];
-  return quantization_new(arena, 0, weight->count, scales, NEW_ARRAY(arena, int32_t, weight->count));
 }
 
 Value *remedy_add_bias(const Objection *objection) {

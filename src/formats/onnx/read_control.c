@@ -105,7 +105,9 @@ static Value *read_loop(Import *import) {
 
   Values outputs = values_copy(arena, (Values){ends.at + FIRST_CARRIED, results.count - 1});
   for (int i = carried, scan = FIRST_CARRIED + carried; i < outputs.count; i++, scan += 2) {
-    Value *shape = concat(builder, VALUES(unsqueeze(builder, ends.at[TURN], AXES(0)), ends.at[scan + 1]), 0);
+    Value *element_shape = ends.at[TURN]->producer->graphs[1]->outputs.at[scan + 1];
+    if (!element_shape->is_constant) element_shape = ends.at[scan + 1];
+    Value *shape = concat(builder, VALUES(unsqueeze(builder, ends.at[TURN], AXES(0)), element_shape), 0);
     outputs.at[i] = reshape(builder, ends.at[scan], shape);
   }
   return build_tuple(builder, outputs);

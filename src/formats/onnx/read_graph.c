@@ -54,7 +54,7 @@ static Value *read_plain(Import *import) { return build(import->builder, import-
 
 static void index_operators(Reader *reader) {
   static const OperatorReader *const tables[] = {onnx_math_readers, onnx_tensor_readers, onnx_layer_readers,
-                                                 onnx_control_readers};
+                                                 onnx_quantized_readers, onnx_control_readers};
   for (Op op = 0; op < OP_COUNT; op++) {
     OperatorReader row = {onnx_counterparts[op].name, read_plain, op};
     if (onnx_counterparts[op].is_plain)

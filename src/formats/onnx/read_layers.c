@@ -60,11 +60,16 @@ static void resolve_transposed_padding(Import *import, Attributes *attributes, i
   attributes->padding = PADDING_EXPLICIT;
 }
 
-static Value *read_conv(Import *import) {
-  int rank = rank_of(input(import, 1)) - 2;
+Attributes read_conv_attributes(Import *import, const Value *filter) {
+  int rank = rank_of(filter) - 2;
   Attributes attributes = read_window(import, rank);
   attributes.groups = checked_int32(int_attribute(import, "group", 1));
   if (import->row->op == OP_CONV_TRANSPOSE) resolve_transposed_padding(import, &attributes, rank);
+  return attributes;
+}
+
+static Value *read_conv(Import *import) {
+  Attributes attributes = read_conv_attributes(import, input(import, 1));
   return build(import->builder, import->row->op, &attributes,
                VALUES(input(import, 0), input(import, 1), optional_input(import, 2)));
 }

@@ -1,4 +1,4 @@
-// Constants, casts, shapes, movement, indexing and quantisation.
+// Constants, casts, shapes, movement and indexing.
 #include "base/numbers.h"
 #include "formats/onnx/reader.h"
 
@@ -196,47 +196,6 @@ static Value *read_trilu(Import *import) {
                scalar_like(builder, x, 0));
 }
 
-// ---- Quantisation
-
-static const Quantization *read_quantization(Import *import) {
-  Arena *arena = import->arena;
-  Value *scale = input(import, 1);
-  Value *zero_point = optional_input(import, 2);
-  require(scale->is_constant && (!zero_point || zero_point->is_constant),
-          "scales that are computed at run time are not supported");
-  require(int_attribute(import, "block_size", 0) == 0, "blockwise quantisation is not supported");
-  int axis = axis_attribute(import, "axis", 1);
-  int count = checked_int32(type_count(&scale->type));
-  Tensor scales = constant_tensor(arena, scale);
-  const int32_t *zero_points = NEW_ARRAY(arena, int32_t, count);
-  if (zero_point) {
-    require(type_count(&zero_point->type) == count, "there are not as many zero points as scales");
-    Tensor stored = constant_tensor(arena, zero_point);
-    zero_points = tensor_converted(arena, &stored, DTYPE_INT32).data;
-  }
-  if (count > 1) axis = checked_axis(axis, input(import, 0)->type.rank);
-  return quantization_new(arena, axis, count, tensor_converted(arena, &scales, DTYPE_FLOAT32).data, zero_points);
-}
-
-static DType output_dtype(Import *import, DType fallback) {
-  int64_t code = int_attribute(import, "output_dtype", 0);
-  return code ? dtype_from_onnx(code) : fallback;
-}
-
-// An ONNX integer tensor carries no scale, so the codes are retyped on their way.
-static Value *read_quantize(Import *import) {
-  ignore_attribute(import, "saturate");
-  DType dtype = output_dtype(import, optional_input(import, 2) ? input(import, 2)->type.dtype : DTYPE_UINT8);
-  Attributes attributes = {.dtype = dtype, .quantization = read_quantization(import)};
-  return retype(import->builder, build(import->builder, OP_QUANTIZE, &attributes, VALUES(input(import, 0))), NULL);
-}
-
-static Value *read_dequantize(Import *import) {
-  Value *codes = retype(import->builder, input(import, 0), read_quantization(import));
-  return build(import->builder, OP_DEQUANTIZE, ATTRIBUTES(.dtype = output_dtype(import, input(import, 1)->type.dtype)),
-               VALUES(codes));
-}
-
 const OperatorReader onnx_tensor_readers[] = {
     {"Constant", read_constant},
     {"ConstantOfShape", read_constant_of_shape},
@@ -264,7 +223,6 @@ const OperatorReader onnx_tensor_readers[] = {
     {"ScatterND", read_indexing, OP_SCATTER_ND},
     {"NonZero", read_non_zero},
     {"Trilu", read_trilu},
-    {"QuantizeLinear", read_quantize},
-    {"DequantizeLinear", read_dequantize},
+
     {0},
 };

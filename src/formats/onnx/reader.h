@@ -45,7 +45,8 @@ struct OperatorReader {
 };
 
 // Each ends with a row that has no name.
-extern const OperatorReader onnx_math_readers[], onnx_tensor_readers[], onnx_layer_readers[], onnx_control_readers[];
+extern const OperatorReader onnx_math_readers[], onnx_tensor_readers[], onnx_layer_readers[], onnx_quantized_readers[],
+    onnx_control_readers[];
 
 // ---- read_graph.c
 
@@ -55,6 +56,10 @@ void scope_define(Scope *scope, Slice name, Value *value);
 Values read_graph_body(Scope *scope, const Message *graph);
 // The graph's input for each captured value.
 Values scope_stand_ins(Scope *scope);
+
+// ---- read_layers.c
+
+Attributes read_conv_attributes(Import *import, const Value *filter);
 
 // ---- read_tensor.c
 

@@ -75,6 +75,16 @@ static Verdict judge_window(const Node *node) {
   return ACCEPT;
 }
 
+// QLinearConv sums exactly, as the source did. A convolution on dequantised floats rounds a few results the other
+// way, and a quantised network turns each into a difference of many steps.
+static bool is_integer_conv(const Node *node) {
+  if (node->op != OP_CONV || !layer_sums_codes(node)) return false;
+  const Type *weight = input_type(node, 1);
+  DType codes = input_type(node, 0)->dtype;
+  return codes == output_type(node)->dtype && (codes == DTYPE_UINT8 || weight->dtype == DTYPE_INT8) &&
+         (!is_per_axis(weight->quantization) || quantization_is_centered(weight->quantization));
+}
+
 static Verdict judge_resize(const Node *node) {
   const Attributes *attributes = &node->attributes;
   int rank = input_type(node, 0)->rank;
@@ -137,6 +147,7 @@ static Verdict judge(const Target *target, const Node *node) {
   const Counterpart *counterpart = &onnx_counterparts[node->op];
   if (op_has(node->op, HAS_LAYOUT) && node->attributes.channels_last)
     return OBJECT(SWITCH_LAYOUT, "its channels are last");
+  if (is_integer_conv(node)) return judge_window(node);
   if (node_computes_on_codes(node)) return OBJECT(DEQUANTIZE, "it is quantised");
   if (!counterpart->name) return OBJECT(DECOMPOSE, "ONNX has no such operator");
   Verdict verdict = judge_data_type(node, counterpart->types);

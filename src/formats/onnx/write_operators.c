@@ -100,17 +100,23 @@ static void write_fmod(Export *export) { set_flag(export->message, "fmod", true)
 static void write_gelu_tanh(Export *export) { set_text(export->message, "approximate", "tanh"); }
 static void write_cast(Export *export) { set_int(export->message, "to", dtype_to_onnx(export->attributes->dtype)); }
 
-static void write_quantization(Export *export) {
+// Sets two inputs: the scales, and after them the zero points.
+static void set_quantization(Export *export, int index, const Type *codes, DType scale_dtype) {
   Builder *builder = export->writer->builder;
+  const Quantization *quantization = codes->quantization;
+  Type type = {DTYPE_FLOAT32, .rank = is_per_axis(quantization), .dims = {dim_of(quantization->count)}};
+  set_input(export, index, cast(builder, constant_copy(builder->arena, &type, quantization->scales), scale_dtype));
+  type.dtype = DTYPE_INT32;
+  set_input(export, index + 1,
+            cast(builder, constant_copy(builder->arena, &type, quantization->zero_points), codes->dtype));
+}
+
+static void write_quantization(Export *export) {
   bool quantizes = export->node->op == OP_QUANTIZE;
   const Type *codes = quantizes ? output_type(export->node) : input_type(export->node, 0);
   const Type *reals = quantizes ? input_type(export->node, 0) : output_type(export->node);
-  const Quantization *quantization = codes->quantization;
-  Type type = {DTYPE_FLOAT32, .rank = is_per_axis(quantization), .dims = {dim_of(quantization->count)}};
-  set_input(export, 1, cast(builder, constant_copy(builder->arena, &type, quantization->scales), reals->dtype));
-  type.dtype = DTYPE_INT32;
-  set_input(export, 2, cast(builder, constant_copy(builder->arena, &type, quantization->zero_points), codes->dtype));
-  if (is_per_axis(quantization)) set_int(export->message, "axis", quantization->axis);
+  set_quantization(export, 1, codes, reals->dtype);
+  if (is_per_axis(codes->quantization)) set_int(export->message, "axis", codes->quantization->axis);
 }
 
 // ---- Shapes and movement
@@ -281,6 +287,19 @@ static void write_window(Export *export) {
   set_flag(export->message, "count_include_pad", attributes->counts_padding);
 }
 
+static void write_conv(Export *export) {
+  enum { X_SCALE = 1, FILTER = 3, FILTER_SCALE = 4, RESULT_SCALE = 6, BIAS = 8 };
+  const Node *node = export->node;
+  write_window(export);
+  if (!output_type(node)->quantization) return;
+  export->op_type = "QLinearConv";
+  if (node_input(node, 2)) set_input_name(export, BIAS, input_name(export, 2));
+  set_input_name(export, FILTER, input_name(export, 1));
+  set_quantization(export, X_SCALE, input_type(node, 0), DTYPE_FLOAT32);
+  set_quantization(export, FILTER_SCALE, input_type(node, 1), DTYPE_FLOAT32);
+  set_quantization(export, RESULT_SCALE, output_type(node), DTYPE_FLOAT32);
+}
+
 static void write_resize(Export *export) {
   Attributes attributes = *export->attributes;
   if (attributes.coordinates == TF_HALF_PIXEL) { // floor(x + 0.5) is x with halves rounded up
@@ -390,7 +409,7 @@ void adjust_export(Export *export) {
       [OP_NORMALIZE] = write_normalize,
       [OP_LRN] = write_lrn,
       [OP_MATMUL] = write_matmul,
-      [OP_CONV] = write_window,
+      [OP_CONV] = write_conv,
       [OP_CONV_TRANSPOSE] = write_window,
       [OP_MAX_POOL] = write_window,
       [OP_AVERAGE_POOL] = write_window,

@@ -13,34 +13,14 @@ static bool has_fixed_scale(const Type *type, float scale, int32_t int8_zero_poi
   return type->quantization->scales[0] == scale && type->quantization->zero_points[0] == zero_point;
 }
 
-static bool is_centered(const Quantization *quantization) {
-  for (int i = 0; i < quantization->count; i++) {
-    if (quantization->zero_points[i]) return false;
-  }
-  return true;
-}
-
-// The kernels add the bias to the products as it is, so it must have their scale.
 static bool layer_takes_codes(const Node *node) {
-  const Quantization *input = input_type(node, 0)->quantization;
   const Type *weight = input_type(node, 1);
-  const Quantization *scales = weight->quantization;
+  if (!layer_sums_codes(node)) return false;
   if (node->op == OP_MATMUL && !is_dense_layer(node))
-    return weight->dtype == DTYPE_INT8 && !is_per_axis(scales) && !node_input(node, 2);
-  int output_axis = node->op == OP_MATMUL ? !node->attributes.transpose_b
-                    : node->op == OP_CONV ? filter_whole_axis(&node->attributes, weight->rank)
-                                          : filter_group_axis(&node->attributes, weight->rank);
-  if (weight->dtype == DTYPE_INT8 ? !is_centered(scales) : is_per_axis(scales)) return false;
-  if ((is_per_axis(scales) && scales->axis != output_axis) || weight->rank == 5) return false;
-  const Type *bias = node_input(node, 2) ? input_type(node, 2) : NULL;
-  if (!bias) return true;
-  if (bias->dtype != DTYPE_INT32 || bias->quantization->count != scales->count || !is_centered(bias->quantization))
-    return false;
-  for (int i = 0; i < scales->count; i++) {
-    double product = (double)input->scales[0] * scales->scales[i];
-    if (fabs(bias->quantization->scales[i] - product) > 1e-4 * product) return false;
-  }
-  return true;
+    return weight->dtype == DTYPE_INT8 && !is_per_axis(weight->quantization) && !node_input(node, 2);
+  bool fits_type =
+      weight->dtype == DTYPE_INT8 ? quantization_is_centered(weight->quantization) : !is_per_axis(weight->quantization);
+  return fits_type && weight->rank < 5;
 }
 
 static bool takes_codes(const Node *node) {
