@@ -53,9 +53,32 @@ typedef enum nf_dtype {
   NF_BFLOAT16,
   NF_FLOAT32,
   NF_FLOAT64,
+  NF_FLOAT8_E4M3FN,
+  NF_FLOAT8_E4M3FNUZ,
+  NF_FLOAT8_E5M2,
+  NF_FLOAT8_E5M2FNUZ,
+  NF_FLOAT8_E8M0,
+  NF_FLOAT4_E2M1, // this and the next four take the low bits of a byte each
+  NF_INT4,
+  NF_UINT4,
+  NF_INT2,
+  NF_UINT2,
+  NF_COMPLEX64,
+  NF_COMPLEX128,
+  NF_STRING, // each element is an nf_string
+  NF_TENSOR, // each element is a pointer to an nf_tensor; see nf_container
 } nf_dtype;
 
-// As NumPy spells it. NULL for a value that is no nf_dtype.
+typedef struct nf_string {
+  const char *data; // UTF-8, not terminated
+  size_t size;
+} nf_string;
+
+// A container is a tensor of rank 1 and type NF_TENSOR. A sequence has any number of elements, an optional none or
+// one, and a map two: a vector of its keys and one of its values.
+typedef enum nf_container { NF_NO_CONTAINER, NF_SEQUENCE, NF_OPTIONAL, NF_MAP } nf_container;
+
+// As NumPy or ml_dtypes spells it. NULL for a value that is no nf_dtype.
 NF_API const char *nf_dtype_name(nf_dtype dtype);
 NF_API size_t nf_dtype_size(nf_dtype dtype);
 
@@ -68,7 +91,7 @@ typedef struct nf_tensor {
   const void *data;
 } nf_tensor;
 
-// Element number `index`, whatever its type.
+// Element number `index`, whatever its type; 0 if it is not one real number.
 NF_API double nf_tensor_element(const nf_tensor *tensor, int64_t index);
 
 // ---- Models
@@ -100,6 +123,9 @@ typedef struct nf_port {
   const char *dim_names[NF_MAX_RANK]; // of free sizes; may be NULL
   float scale;                        // real = scale * (code - zero_point); 0 unless quantised
   int32_t zero_point;
+  nf_container container;
+  const struct nf_port *element; // of a container; of a map, its values
+  nf_dtype key;                  // of a map
 } nf_port;
 
 typedef struct nf_operator_count {
@@ -156,7 +182,7 @@ typedef struct nf_data nf_data;
 NF_API nf_data *nf_data_new(const nf_model *model, nf_error **error);
 NF_API void nf_data_free(nf_data *data);
 
-// A float input gets (pixel - mean) / deviation for pixels in 0..255.
+// A float input gets (pixel - mean) / deviation for pixels in 0..255; so does a quantised one if either is set.
 typedef struct nf_picture_options {
   float mean[3];
   float deviation[3]; // 0 means 255

@@ -2,7 +2,8 @@
 
 from ._convert import Report, convert
 from ._errors import Error, MismatchError, ModelError, OutOfMemoryError, UsageError
-from ._model import Model, Port, load
+from ._model import Model, load
+from ._ports import Port
 
 __all__ = [
     "Error",

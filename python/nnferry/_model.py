@@ -4,50 +4,14 @@ import threading
 import weakref
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
-from dataclasses import dataclass
 from typing import Any
-
-import numpy as np
-from numpy.typing import ArrayLike
 
 from . import _native
 from ._errors import UsageError
 from ._native import library
 from ._opening import Shapes, open_model
-from ._tensors import DTYPES, Array, InputTensors, copy_to_array
-
-Size = int | str | None
-
-
-@dataclass(frozen=True)
-class Port:
-    """An input, an output or a state.
-
-    A free size is its name, or None. The type or the whole shape is None where it is not known.
-    Unless `scale` is None, real = scale * (code - zero_point).
-    """
-
-    name: str
-    dtype: np.dtype[Any] | None
-    shape: tuple[Size, ...] | None
-    scale: float | None = None
-    zero_point: int = 0
-
-
-def read_size(port: _native.Port, axis: int) -> Size:
-    size: int = port.shape[axis]
-    if size >= 0:
-        return size
-    return _native.decode(port.dim_names[axis]) if port.dim_names[axis] else None
-
-
-def read_port(port: _native.Port) -> Port:
-    shape = tuple(read_size(port, axis) for axis in range(port.rank)) if port.rank >= 0 else None
-    return Port(_native.decode(port.name), DTYPES.get(port.dtype), shape, port.scale or None, port.zero_point)
-
-
-def read_ports(ports: Any, count: int) -> list[Port]:
-    return [read_port(ports[index]) for index in range(count)]
+from ._ports import read_ports
+from ._tensors import InputTensors, copy_value
 
 
 class Model(AbstractContextManager["Model"]):
@@ -65,14 +29,17 @@ class Model(AbstractContextManager["Model"]):
         self.states = read_ports(info.states, info.state_count)
         self.labels = _native.decode_all(info.labels, info.label_count)
         self.isa = _native.decode(library.nf_session_isa(session))
-        self._output_names = [port.name for port in self.outputs]
+        self._containers = {port.name: port for port in self.inputs if port.container}
 
-    def run(self, inputs: Mapping[str, ArrayLike]) -> dict[str, Array]:
-        """Takes arrays of exactly the inputs' types. Returns new arrays, in the model's order."""
-        tensors = InputTensors(inputs)
+    def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        """Takes arrays of exactly the inputs' types. Returns new arrays, in the model's order.
+
+        A sequence is a list, an optional is its value or None, and a map is a dict.
+        """
+        tensors = InputTensors(inputs, self._containers)
         with self._lock:
             results = _native.call(library.nf_session_run, self._open_session(), tensors.structs, tensors.count)
-            return {name: copy_to_array(results[index]) for index, name in enumerate(self._output_names)}
+            return {port.name: copy_value(results[index], port) for index, port in enumerate(self.outputs)}
 
     def reset(self) -> None:
         """Gives every state its initial value again."""

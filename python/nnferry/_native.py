@@ -39,6 +39,10 @@ class OpenOptions(ctypes.Structure):
     )
 
 
+class String(ctypes.Structure):
+    _fields_ = (("data", c_void_p), ("size", ctypes.c_size_t))
+
+
 class Port(ctypes.Structure):
     _fields_ = (
         ("name", c_char_p),
@@ -48,6 +52,9 @@ class Port(ctypes.Structure):
         ("dim_names", c_char_p * MAX_RANK),
         ("scale", c_float),
         ("zero_point", c_int32),
+        ("container", c_int),
+        ("element", c_void_p),
+        ("key", c_int),
     )
 
 
@@ -123,6 +130,7 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "nf_error_message": (c_char_p, Handle),
     "nf_error_free": (None, Handle),
     "nf_dtype_name": (c_char_p, c_int),
+    "nf_dtype_size": (ctypes.c_size_t, c_int),
     "nf_model_open": (Handle, c_char_p, POINTER(OpenOptions), ErrorSlot),
     "nf_model_describe": (POINTER(ModelInfo), Handle),
     "nf_model_close": (None, Handle),

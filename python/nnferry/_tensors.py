@@ -1,7 +1,6 @@
-"""NumPy arrays as nf_tensor structs, and back."""
+"""NumPy arrays, and containers of them, as nf_tensor structs, and back."""
 
 import ctypes
-import itertools
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,53 +9,89 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import _native
 from ._errors import ModelError
+from ._ports import STRING, TENSOR, TYPE_NAMES, Port, numpy_dtype
 
 Array = NDArray[Any]
 
-# NumPy has no bfloat16 of its own. An array of ml_dtypes.bfloat16 is taken too, and a result can be viewed as one.
-BFLOAT16 = np.dtype("V2")
+CODES = {np.dtype(name): code for code, name in enumerate(TYPE_NAMES) if name in np.sctypeDict}
+CODES[np.dtype("V2")] = TYPE_NAMES.index("bfloat16")
+DTYPES = {code: dtype for dtype, code in CODES.items() if dtype.kind != "V"}
 
 
-def list_dtypes() -> dict[int, np.dtype[Any]]:
-    names = itertools.takewhile(bool, map(_native.library.nf_dtype_name, itertools.count(1)))
-    return {code: BFLOAT16 if name == b"bfloat16" else np.dtype(name) for code, name in enumerate(names, 1)}
-
-
-DTYPES = list_dtypes()
-CODES = {dtype: code for code, dtype in DTYPES.items()}
+def type_code(name: str, dtype: np.dtype[Any]) -> int:
+    if dtype.kind in "OSU":
+        return STRING
+    if dtype.name not in TYPE_NAMES:
+        raise ModelError(f"input '{name}' has the type {dtype}, which is not supported")
+    return TYPE_NAMES.index(dtype.name)
 
 
 def readable_array(name: str, value: ArrayLike) -> Array:
-    """The value with a type and a memory layout that the library reads. Most arrays need no copy."""
+    """The value in a memory layout that the library reads. Most arrays need no copy."""
     array = np.asarray(value)
-    if array.dtype not in CODES:
-        if array.dtype.name == "bfloat16":
-            array = array.view(BFLOAT16)
-        elif array.dtype.newbyteorder() in CODES:
-            array = array.astype(array.dtype.newbyteorder())
-        else:
-            raise ModelError(f"input '{name}' has the type {array.dtype}, which is not supported")
     if array.ndim > _native.MAX_RANK:
         raise ModelError(f"input '{name}' has rank {array.ndim}, which is past the limit of {_native.MAX_RANK}")
-    return array if array.flags.c_contiguous and array.flags.aligned else array.copy()
+    if array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative:
+        return array
+    return array.astype(array.dtype.newbyteorder("="), order="C")
+
+
+def list_items(value: Any, port: Port, element: Port) -> list[Any]:
+    if port.container == "map":
+        return [np.array(list(value), port.key), np.array(list(value.values()), element.dtype)]
+    if port.container == "optional":
+        return [] if value is None else [value]
+    return list(value)
 
 
 class InputTensors:
-    """The structs for named arrays, which stay alive as long as this does."""
+    """The structs for named values, which stay alive as long as this does."""
 
-    def __init__(self, inputs: Mapping[str, ArrayLike]) -> None:
+    def __init__(self, inputs: Mapping[str, Any], containers: Mapping[str, Port] | None = None) -> None:
         self.count = len(inputs)
         self.structs = (_native.Tensor * self.count)()
-        self._arrays = []
+        self._alive: list[object] = []
         for index, (name, value) in enumerate(inputs.items()):
-            array = readable_array(name, value)
-            self._arrays.append(array)
-            self.structs[index] = _native.Tensor(
-                _native.encode(name), CODES[array.dtype], array.ndim, array.shape, array.ctypes.data
-            )
+            self.structs[index] = self._tensor(name, value, containers.get(name) if containers else None)
+
+    def _address(self, memory: Any) -> int:
+        self._alive.append(memory)
+        return ctypes.addressof(memory)
+
+    def _strings(self, array: Array) -> int:
+        texts = [text if isinstance(text, bytes) else _native.encode(str(text)) or b"" for text in array.flat]
+        strings = [_native.String(self._address(ctypes.create_string_buffer(text)), len(text)) for text in texts]
+        return self._address((_native.String * len(strings))(*strings))
+
+    def _tensor(self, name: str, value: Any, port: Port | None) -> _native.Tensor:
+        if port and port.element:
+            items = [self._tensor(name, item, port.element) for item in list_items(value, port, port.element)]
+            pointers = (ctypes.c_void_p * len(items))(*map(self._address, items))
+            return _native.Tensor(_native.encode(name), TENSOR, 1, (len(items),), self._address(pointers))
+        array = readable_array(name, value)
+        self._alive.append(array)
+        code = CODES.get(array.dtype) or type_code(name, array.dtype)
+        data = self._strings(array) if code == STRING else array.ctypes.data
+        return _native.Tensor(_native.encode(name), code, array.ndim, array.shape, data)
 
 
-def copy_to_array(tensor: _native.Tensor) -> Array:
-    array = np.empty(tensor.shape[: tensor.rank], DTYPES[tensor.dtype])
-    ctypes.memmove(array.ctypes.data, tensor.data, array.nbytes)
+def copy_container(tensor: _native.Tensor, port: Port, element: Port) -> Any:
+    pointers = (ctypes.c_void_p * tensor.shape[0]).from_address(tensor.data)
+    items = [copy_value(_native.Tensor.from_address(pointer), element) for pointer in pointers]
+    if port.container == "map":
+        return dict(zip(items[0].tolist(), items[1].tolist(), strict=True))
+    if port.container == "optional":
+        return items[0] if items else None
+    return items
+
+
+def copy_value(tensor: _native.Tensor, port: Port) -> Any:
+    if port.element:
+        return copy_container(tensor, port, port.element)
+    array = np.empty(tensor.shape[: tensor.rank], DTYPES.get(tensor.dtype) or numpy_dtype(tensor.dtype))
+    if tensor.dtype == STRING:
+        strings = (_native.String * array.size).from_address(tensor.data)
+        array.flat[:] = [_native.decode(ctypes.string_at(text.data, text.size)) for text in strings]
+    else:
+        ctypes.memmove(array.ctypes.data, tensor.data, array.nbytes)
     return array

@@ -8,10 +8,10 @@
 enum { MAGIC_SIZE = sizeof MAGIC - 1, VERSION_SIZE = 2, HEADER_ALIGNMENT = 64, LONGEST_QUOTE = 32 };
 
 static const char *const type_codes[DTYPE_COUNT] = {
-    [DTYPE_BOOL] = "b1",    [DTYPE_INT8] = "i1",    [DTYPE_UINT8] = "u1",    [DTYPE_INT16] = "i2",
-    [DTYPE_UINT16] = "u2",  [DTYPE_INT32] = "i4",   [DTYPE_UINT32] = "u4",   [DTYPE_INT64] = "i8",
-    [DTYPE_UINT64] = "u8",  [DTYPE_FLOAT16] = "f2", [DTYPE_BFLOAT16] = "V2", [DTYPE_FLOAT32] = "f4",
-    [DTYPE_FLOAT64] = "f8",
+    [DTYPE_BOOL] = "b1",    [DTYPE_INT8] = "i1",      [DTYPE_UINT8] = "u1",       [DTYPE_INT16] = "i2",
+    [DTYPE_UINT16] = "u2",  [DTYPE_INT32] = "i4",     [DTYPE_UINT32] = "u4",      [DTYPE_INT64] = "i8",
+    [DTYPE_UINT64] = "u8",  [DTYPE_FLOAT16] = "f2",   [DTYPE_BFLOAT16] = "V2",    [DTYPE_FLOAT32] = "f4",
+    [DTYPE_FLOAT64] = "f8", [DTYPE_COMPLEX64] = "c8", [DTYPE_COMPLEX128] = "c16",
 };
 
 typedef struct {
@@ -79,7 +79,7 @@ static void parse_element_type(Slice *rest, Header *header) {
   header->is_big_endian = accept(&code, ">");
   if (!header->is_big_endian && !accept(&code, "<") && !accept(&code, "|")) accept(&code, "=");
   for (DType dtype = DTYPE_BOOL; dtype < DTYPE_COUNT; dtype++) {
-    if (slice_is(code, type_codes[dtype])) header->type.dtype = dtype;
+    if (type_codes[dtype] && slice_is(code, type_codes[dtype])) header->type.dtype = dtype;
   }
   require(header->type.dtype != DTYPE_UNKNOWN,
           "the NumPy type '%.*s' is not supported: only booleans, integers and floats of up to 64 bits are",
@@ -172,6 +172,8 @@ Tensor npy_read(Arena *arena, Slice file) {
   require(file.size == 0, "the .npy file has %zu bytes after its array", file.size);
 
   if ((uintptr_t)tensor.data % (size_t)dtype_size(tensor.dtype)) tensor = tensor_copy(arena, &tensor);
+  require(!header.is_big_endian || dtype_in(tensor.dtype, PLAIN_TYPES), "big-endian %s is not supported",
+          dtype_name(tensor.dtype));
   if (header.is_big_endian) tensor = with_bytes_swapped(arena, &tensor);
   if (header.is_column_major) tensor = from_column_major(arena, &tensor);
   // Kernels rely on true being 1.
@@ -179,6 +181,7 @@ Tensor npy_read(Arena *arena, Slice file) {
 }
 
 Slice npy_header(Arena *arena, const Tensor *tensor) {
+  require(type_codes[tensor->dtype], "an .npy file cannot hold the type %s", dtype_name(tensor->dtype));
   Buffer fields_text = {.arena = arena};
   buffer_print(&fields_text, "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
                dtype_size(tensor->dtype) == 1 ? '|' : '<', type_codes[tensor->dtype]);

@@ -29,8 +29,7 @@ static Plan *make_plan(Program *program, const Tensor *inputs) {
   const Graph *graph = program->graph;
   Values models = values_new(arena, graph->inputs.count);
   for (int i = 0; i < models.count; i++) {
-    Type type = tensor_type(&inputs[i]);
-    type.quantization = graph->inputs.at[i]->type.quantization;
+    Type type = type_with_shape(&graph->inputs.at[i]->type, &inputs[i]);
     models.at[i] = value_new(arena, &type, graph->inputs.at[i]->name);
   }
   Target target = engine_target();

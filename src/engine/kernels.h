@@ -89,8 +89,8 @@ typedef struct {
 
 #define UNARY_KERNELS(X)                                                                                               \
   X(CLIP)                                                                                                              \
-  X(SIGMOID) X(TANH) X(GELU) X(GELU_TANH) X(SILU) X(HARD_SWISH) X(HARD_SIGMOID) X(LEAKY_RELU) X(EXP) X(SQRT) X(RSQRT)  \
-      X(NEG) X(ABS)
+  X(SIGMOID)                                                                                                           \
+  X(TANH) X(GELU) X(GELU_TANH) X(SILU) X(HARD_SWISH) X(HARD_SIGMOID) X(LEAKY_RELU) X(EXP) X(SQRT) X(RSQRT) X(NEG) X(ABS)
 #define BINARY_KERNELS(X) X(ADD) X(SUB) X(MUL) X(DIV) X(MIN) X(MAX) X(PRELU) X(SQUARED_DIFFERENCE)
 
 bool has_unary_kernel(Op op);

@@ -23,7 +23,7 @@ Tensor *plan_input(Plan *plan, int index) { return &plan->slots[index].tensor; }
 static Tensor *constant_slot(Plan *plan, const Value *constant) {
   Engine *engine = plan->engine;
   Tensor tensor = tensor_view(&constant->type, constant->data);
-  if (!tensor.data || (uintptr_t)tensor.data % (uintptr_t)dtype_size(tensor.dtype)) {
+  if (!tensor.data || !dtype_is_aligned(tensor.dtype, tensor.data)) {
     uint64_t key[] = {constant->fingerprint, tensor_bytes(&tensor)};
     tensor.data = map_get(&engine->weights, SLICE_OF(key));
     if (!tensor.data) {

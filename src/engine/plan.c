@@ -96,7 +96,7 @@ static void add_step(Plan *plan, const Fusion *fusion, const Node *last) {
   Step step = {.plan = plan, .engine = plan->engine, .node = node, .activation = fusion->activation};
   step.inputs = NEW_ARRAY(plan->arena, const Tensor *, node->inputs.count + MAX_OPERANDS);
   step.outputs = NEW_ARRAY(plan->arena, Tensor *, node->outputs.count);
-  bool is_dynamic = node->graphs[0] || !node_is_static(node);
+  bool is_dynamic = node->graphs[0] || !node_is_static(node) || node_allocates(node);
   bool is_view = op_has(node->op, VIEW);
   for (int i = 0; i < node->outputs.count; i++)
     step.outputs[i] = plan_write(plan, last->outputs.at[i], !is_dynamic && !is_view);

@@ -83,11 +83,14 @@ static Program *program_of_node(Step *step) {
 
 // Whether the shapes of the inputs are enough to give those of the outputs.
 static bool is_worth_planning(const Node *node) {
+  if (!node_has_only(node, PLAIN_TYPES)) return false;
+  bool learns_shapes = false;
   for (int i = 0; i < node->inputs.count; i++) {
-    if (node->inputs.at[i] && !is_data_operand(node, i) && !node->inputs.at[i]->is_constant)
-      return !node_can_evaluate(node);
+    const Value *input = node->inputs.at[i];
+    if (input && !is_data_operand(node, i) && !input->is_constant && node_can_evaluate(node)) return false;
+    learns_shapes |= input && !type_is_static(&input->type);
   }
-  return !op_has(node->op, MOVES_DATA | CONVERTS);
+  return learns_shapes && !op_has(node->op, MOVES_DATA | CONVERTS);
 }
 
 void prepare_dynamic(Step *step) {
@@ -100,6 +103,8 @@ void prepare_dynamic(Step *step) {
     step->run = run_as_program;
     return;
   }
+  require(node->graphs[0] || node_can_evaluate(node), "the engine has no kernel for %s here",
+          operators[node->op]->name);
   bind_inputs(step);
   for (int i = 0; i < COUNT_OF(node->graphs) && node->graphs[i]; i++)
     dynamic->plans[i] = plan_new(plan->arena, plan->engine, node->graphs[i]);

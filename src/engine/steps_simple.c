@@ -61,7 +61,7 @@ void prepare_conversion(Step *step) {
   bool quantizes = step->node->op == OP_QUANTIZE;
   Type *codes = quantizes ? output_type(step->node) : input_type(step->node, 0);
   const Type *reals = quantizes ? input_type(step->node, 0) : output_type(step->node);
-  if (dtype_size(codes->dtype) != 1 || is_per_axis(codes->quantization) || reals->dtype != DTYPE_FLOAT32) return;
+  if (dtype_bits(codes->dtype) != 8 || is_per_axis(codes->quantization) || reals->dtype != DTYPE_FLOAT32) return;
   int32_t zero_point = codes->quantization->zero_points[0];
   if (zero_point < dtype_lowest(codes->dtype) || zero_point > dtype_highest(codes->dtype)) return;
   bind_inputs(step);

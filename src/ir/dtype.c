@@ -3,10 +3,13 @@
 #include <math.h>
 #include <string.h>
 
+#include "ir/small_float.h"
+
 static const struct {
   const char *name;
   int size;
   int64_t lowest, highest;
+  int bits; // if fewer than 8
 } dtypes[DTYPE_COUNT] = {
     [DTYPE_UNKNOWN] = {"unknown", 1, 0, 0},
     [DTYPE_BOOL] = {"bool", 1, 0, 1},
@@ -22,12 +25,34 @@ static const struct {
     [DTYPE_BFLOAT16] = {"bfloat16", 2, 0, 0},
     [DTYPE_FLOAT32] = {"float32", 4, 0, 0},
     [DTYPE_FLOAT64] = {"float64", 8, 0, 0},
+    [DTYPE_FLOAT8_E4M3FN] = {"float8_e4m3fn", 1},
+    [DTYPE_FLOAT8_E4M3FNUZ] = {"float8_e4m3fnuz", 1},
+    [DTYPE_FLOAT8_E5M2] = {"float8_e5m2", 1},
+    [DTYPE_FLOAT8_E5M2FNUZ] = {"float8_e5m2fnuz", 1},
+    [DTYPE_FLOAT8_E8M0] = {"float8_e8m0fnu", 1},
+    [DTYPE_FLOAT4_E2M1] = {"float4_e2m1fn", 1, .bits = 4},
+    [DTYPE_INT4] = {"int4", 1, -8, 7, 4},
+    [DTYPE_UINT4] = {"uint4", 1, 0, 15, 4},
+    [DTYPE_INT2] = {"int2", 1, -2, 1, 2},
+    [DTYPE_UINT2] = {"uint2", 1, 0, 3, 2},
+    [DTYPE_COMPLEX64] = {"complex64", 8},
+    [DTYPE_COMPLEX128] = {"complex128", 16},
+    [DTYPE_STRING] = {"string", sizeof(char *) + sizeof(size_t)},
+    [DTYPE_TENSOR] = {"tensor", sizeof(void *)},
 };
 
 const char *dtype_name(DType dtype) { return dtypes[dtype].name; }
 int dtype_size(DType dtype) { return dtypes[dtype].size; }
 int64_t dtype_lowest(DType dtype) { return dtypes[dtype].lowest; }
 int64_t dtype_highest(DType dtype) { return dtypes[dtype].highest; }
+
+int dtype_bits(DType dtype) { return dtypes[dtype].bits ? dtypes[dtype].bits : 8 * dtypes[dtype].size; }
+double dtype_largest(DType dtype) { return small_float_largest(dtype); }
+
+bool dtype_is_aligned(DType dtype, const void *data) {
+  int parts = dtype == DTYPE_COMPLEX64 || dtype == DTYPE_COMPLEX128 || dtype == DTYPE_STRING ? 2 : 1;
+  return (uintptr_t)data % (uintptr_t)(dtype_size(dtype) / parts) == 0;
+}
 
 DType dtype_named(const char *name) {
   for (DType dtype = DTYPE_BOOL; dtype < DTYPE_COUNT; dtype++) {
@@ -76,6 +101,16 @@ static int64_t saturate(double value, DType dtype) {
   return value >= (double)dtype_highest(dtype) ? dtype_highest(dtype) : (int64_t)value;
 }
 
+// Only the low bits of a small integer's byte count.
+static uint8_t low_bits(int64_t value, DType dtype) {
+  return (uint8_t)(value & (dtype_highest(dtype) - dtype_lowest(dtype)));
+}
+
+static int64_t from_small_integer(uint8_t byte, DType dtype) {
+  int64_t value = low_bits(byte, dtype);
+  return value > dtype_highest(dtype) ? value + 2 * dtype_lowest(dtype) : value;
+}
+
 // Each conversion is a loop over `values` and the lane, with `x` as the element on its way.
 #define LOAD(dtype, Stored, expression)                                                                                \
   case dtype:                                                                                                          \
@@ -91,6 +126,18 @@ static int64_t saturate(double value, DType dtype) {
       ((Stored *)lane.data)[lane.offset + i * lane.stride] = (Stored)(expression);                                     \
     }                                                                                                                  \
     break
+#define EACH_SMALL_FLOAT(convert, expression)                                                                          \
+  convert(DTYPE_FLOAT8_E4M3FN, uint8_t, expression);                                                                   \
+  convert(DTYPE_FLOAT8_E4M3FNUZ, uint8_t, expression);                                                                 \
+  convert(DTYPE_FLOAT8_E5M2, uint8_t, expression);                                                                     \
+  convert(DTYPE_FLOAT8_E5M2FNUZ, uint8_t, expression);                                                                 \
+  convert(DTYPE_FLOAT8_E8M0, uint8_t, expression);                                                                     \
+  convert(DTYPE_FLOAT4_E2M1, uint8_t, expression)
+#define EACH_SMALL_INTEGER(convert, expression)                                                                        \
+  convert(DTYPE_INT4, uint8_t, expression);                                                                            \
+  convert(DTYPE_UINT4, uint8_t, expression);                                                                           \
+  convert(DTYPE_INT2, uint8_t, expression);                                                                            \
+  convert(DTYPE_UINT2, uint8_t, expression)
 #define EACH_INTEGER(convert, expression)                                                                              \
   convert(DTYPE_INT8, int8_t, expression);                                                                             \
   convert(DTYPE_UINT8, uint8_t, expression);                                                                           \
@@ -108,7 +155,10 @@ void load_reals(Lane lane, int64_t count, double *values) {
     LOAD(DTYPE_BFLOAT16, uint16_t, from_bfloat16(x));
     LOAD(DTYPE_FLOAT32, float, x);
     LOAD(DTYPE_FLOAT64, double, x);
-  default: LOAD(DTYPE_BOOL, uint8_t, x != 0);
+    EACH_SMALL_FLOAT(LOAD, from_small_float(x, lane.dtype));
+    EACH_SMALL_INTEGER(LOAD, from_small_integer(x, lane.dtype));
+    LOAD(DTYPE_BOOL, uint8_t, x != 0);
+  default: memset(values, 0, (size_t)count * sizeof *values);
   }
 }
 
@@ -119,7 +169,10 @@ void store_reals(Lane lane, int64_t count, const double *values) {
     STORE(DTYPE_BFLOAT16, uint16_t, to_bfloat16(x));
     STORE(DTYPE_FLOAT32, float, x);
     STORE(DTYPE_FLOAT64, double, x);
-  default: STORE(DTYPE_BOOL, uint8_t, x != 0);
+    EACH_SMALL_FLOAT(STORE, to_small_float(x, lane.dtype));
+    EACH_SMALL_INTEGER(STORE, low_bits(saturate(x, lane.dtype), lane.dtype));
+    STORE(DTYPE_BOOL, uint8_t, x != 0);
+  default: break;
   }
 }
 
@@ -130,7 +183,10 @@ void load_integers(Lane lane, int64_t count, int64_t *values) {
     LOAD(DTYPE_BFLOAT16, uint16_t, saturate(from_bfloat16(x), DTYPE_INT64));
     LOAD(DTYPE_FLOAT32, float, saturate(x, DTYPE_INT64));
     LOAD(DTYPE_FLOAT64, double, saturate(x, DTYPE_INT64));
-  default: LOAD(DTYPE_BOOL, uint8_t, x != 0);
+    EACH_SMALL_FLOAT(LOAD, saturate(from_small_float(x, lane.dtype), DTYPE_INT64));
+    EACH_SMALL_INTEGER(LOAD, from_small_integer(x, lane.dtype));
+    LOAD(DTYPE_BOOL, uint8_t, x != 0);
+  default: memset(values, 0, (size_t)count * sizeof *values);
   }
 }
 
@@ -141,6 +197,9 @@ void store_integers(Lane lane, int64_t count, const int64_t *values) {
     STORE(DTYPE_BFLOAT16, uint16_t, to_bfloat16((double)x));
     STORE(DTYPE_FLOAT32, float, x);
     STORE(DTYPE_FLOAT64, double, x);
-  default: STORE(DTYPE_BOOL, uint8_t, x != 0);
+    EACH_SMALL_FLOAT(STORE, to_small_float((double)x, lane.dtype));
+    EACH_SMALL_INTEGER(STORE, low_bits(x, lane.dtype));
+    STORE(DTYPE_BOOL, uint8_t, x != 0);
+  default: break;
   }
 }

@@ -38,6 +38,7 @@ struct Value {
 typedef struct {
   const char *name, *op_name;
   const char *problem; // why an OP_OPAQUE node could not be read; NULL if it only follows such a node
+  const void *native;  // the node as its own format has it, for that format's writer; may be NULL
 } Origin;
 
 struct Node {
@@ -77,5 +78,5 @@ const char *origin_text(Arena *arena, const Origin *origin);
 // Raises the failure again, with the origin as its place unless it has one.
 _Noreturn void raise_at(Failure *failure, const Origin *origin);
 
-// Calls visit() on each node of the graph and of the graphs inside it.
+// Calls visit() on each node of the graph and of its branches and loops.
 void graph_visit(const Graph *graph, void (*visit)(const Node *node, void *context), void *context);

@@ -11,7 +11,7 @@
   /* activations.c */ \
   X(LEAKY_RELU) X(PRELU) X(ELU) X(SOFTPLUS) X(HARD_SIGMOID) X(HARD_SWISH) X(SILU) X(GELU) X(GELU_TANH) \
   /* conversions.c */ \
-  X(CAST) X(QUANTIZE) X(DEQUANTIZE) X(RETYPE) \
+  X(CAST) X(BIT_CAST)  X(QUANTIZE) X(DEQUANTIZE) X(RETYPE) \
   /* shapes.c */ \
   X(SHAPE) X(RESHAPE) X(SQUEEZE) X(UNSQUEEZE) X(RANGE) \
   /* movement.c */ \
@@ -24,8 +24,10 @@
   X(SOFTMAX) X(LOG_SOFTMAX) X(NORMALIZE) X(LRN) \
   /* matmul.c, windows.c, resize.c, recurrent.c */ \
   X(MATMUL) X(CONV) X(CONV_TRANSPOSE) X(MAX_POOL) X(AVERAGE_POOL) X(RESIZE) X(LSTM) X(GRU) X(RNN) \
+  /* containers.c, strings.c */ \
+  X(BOX) X(UNBOX) X(JOIN) X(STRING_EQUAL) X(STRING_CONCAT) X(STRING_CASE) X(STRING_MATCH) X(STRING_SPLIT) \
   /* control.c */ \
-  X(IF) X(WHILE) X(OPAQUE)
+  X(IF) X(WHILE) X(COMPOSITE) X(OPAQUE)
 // clang-format on
 
 typedef enum {

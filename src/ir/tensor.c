@@ -8,6 +8,13 @@ Tensor tensor_view(const Type *type, const void *data) {
   return tensor;
 }
 
+Type type_with_shape(const Type *type, const Tensor *tensor) {
+  Type concrete = tensor_type(tensor);
+  concrete.quantization = type->quantization;
+  concrete.container = type->container;
+  return concrete;
+}
+
 Tensor tensor_new(Arena *arena, const Type *type) {
   return tensor_view(type, arena_buffer(arena, (size_t)type_bytes(type)));
 }
@@ -15,6 +22,16 @@ Tensor tensor_new(Arena *arena, const Type *type) {
 Tensor tensor_copy(Arena *arena, const Tensor *tensor) {
   Tensor copy = *tensor;
   copy.data = arena_copy(arena, tensor->data, tensor_bytes(tensor));
+  Slice *strings = copy.data;
+  const Tensor **elements = copy.data;
+  for (int64_t i = 0; dtype_in(copy.dtype, REFERENCES) && i < tensor_count(&copy); i++) {
+    if (copy.dtype == DTYPE_STRING) {
+      strings[i].data = slice_to_text(arena, strings[i]);
+    } else {
+      Tensor element = tensor_copy(arena, elements[i]);
+      elements[i] = arena_copy(arena, &element, sizeof element);
+    }
+  }
   return copy;
 }
 
@@ -31,7 +48,7 @@ void tensor_convert_into(const Tensor *source, const Tensor *destination) {
   int64_t count = tensor_count(source);
   for (int64_t done = 0; done < count; done += CHUNK) {
     int64_t size = min64(CHUNK, count - done);
-    if (dtype_in(source->dtype, FLOATS) || dtype_in(destination->dtype, FLOATS)) {
+    if (dtype_in(source->dtype, FLOATS | SMALL_FLOATS) || dtype_in(destination->dtype, FLOATS | SMALL_FLOATS)) {
       double values[CHUNK];
       load_reals(tensor_lane(source, done, 1), size, values);
       store_reals(tensor_lane(destination, done, 1), size, values);

@@ -13,6 +13,7 @@ typedef struct {
 // The type must be static.
 Tensor tensor_view(const Type *type, const void *data);
 Tensor tensor_new(Arena *arena, const Type *type);
+// With whatever its elements point to.
 Tensor tensor_copy(Arena *arena, const Tensor *tensor);
 // Converts each element as a cast does.
 Tensor tensor_converted(Arena *arena, const Tensor *tensor, DType dtype);
@@ -21,6 +22,9 @@ void tensor_convert_into(const Tensor *source, const Tensor *destination);
 static inline Type tensor_type(const Tensor *tensor) {
   return type_of_sizes(tensor->dtype, tensor->rank, tensor->dims);
 }
+
+// The type, with the sizes that the tensor has.
+Type type_with_shape(const Type *type, const Tensor *tensor);
 
 static inline int64_t tensor_product(const Tensor *tensor, int begin, int end) {
   int64_t product = 1;

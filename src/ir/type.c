@@ -59,6 +59,27 @@ Type type_of_sizes(DType dtype, int rank, const int64_t *sizes) {
   return type;
 }
 
+Type container_type(Arena *arena, ContainerKind kind, const Type *element, Dim length) {
+  Container container = {kind, arena_copy(arena, element, sizeof *element)};
+  return (Type){DTYPE_TENSOR, 1, .container = arena_copy(arena, &container, sizeof container), .dims = {length}};
+}
+
+Type item_type_at(const Container *container, int64_t position) {
+  Type type = *container->element;
+  if (container->kind == MAP && position == 0) type.dtype = container->key;
+  return type;
+}
+
+const Container *container_covering(Arena *arena, const Container *a, const Container *b) {
+  if (!a || a == b) return a;
+  require(a->element->dtype == b->element->dtype, "a sequence would mix %s and %s", dtype_name(a->element->dtype),
+          dtype_name(b->element->dtype));
+  if (a->element->rank == b->element->rank || a->element->rank == UNRANKED) return a;
+  Type element = *a->element;
+  element.rank = UNRANKED;
+  return container_type(arena, a->kind, &element, dim_of(0)).container;
+}
+
 void type_append(Type *type, Dim dim) {
   type->rank = checked_rank(type->rank + 1);
   type->dims[type->rank - 1] = dim;
@@ -114,6 +135,9 @@ uint64_t type_hash(const Type *type) {
 }
 
 const char *type_text(Arena *arena, const Type *type) {
+  static const char *const kinds[] = {[SEQUENCE] = "sequence", [OPTIONAL] = "optional", [MAP] = "map"};
+  if (type->container)
+    return format_text(arena, "%s(%s)", kinds[type->container->kind], dtype_name(type->container->element->dtype));
   Buffer text = {.arena = arena};
   buffer_print(&text, "%s[%s", dtype_name(type->dtype), type->rank == UNRANKED ? "..." : "");
   for (int i = 0; i < type->rank; i++) {

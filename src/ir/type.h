@@ -28,12 +28,28 @@ static inline bool is_per_axis(const Quantization *quantization) {
   return quantization && quantization->axis != PER_TENSOR;
 }
 
+// A sequence is a vector of DTYPE_TENSOR, an optional is one of at most one element, and a map is one of two: its keys,
+// and its values.
+typedef enum { SEQUENCE, OPTIONAL, MAP } ContainerKind;
+
 typedef struct {
+  ContainerKind kind;
+  const struct Type *element; // of a map: its values. Its sizes say nothing.
+  DType key;
+} Container;
+
+typedef struct Type {
   DType dtype;
   int rank;
   const Quantization *quantization;
+  const Container *container; // exactly for DTYPE_TENSOR
   Dim dims[MAX_RANK];
 } Type;
+
+Type container_type(Arena *arena, ContainerKind kind, const Type *element, Dim length);
+Type item_type_at(const Container *container, int64_t position);
+// One that covers the elements of both.
+const Container *container_covering(Arena *arena, const Container *a, const Container *b);
 
 int checked_rank(int64_t rank);
 // The axis counted from the front.

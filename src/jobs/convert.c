@@ -105,7 +105,7 @@ static const Tensor *given_inputs(const Conversion *conversion, const Entry *ori
   Arena *arena = conversion->scratch;
   const Entry *entry = &conversion->model.entries.at[0];
   Tensor *given = NEW_ARRAY(arena, Tensor, entry_input_count(entry));
-  arrange_inputs(original, conversion->options->inputs, conversion->options->input_count, given);
+  arrange_inputs(arena, original, conversion->options->inputs, conversion->options->input_count, given);
   const int *channel_axes = find_channel_axes(arena, original->graph);
   for (int i = 0; i < entry_input_count(entry) && conversion->options->io_layout != NF_LAYOUT_KEEP; i++) {
     Axes permutation = layout_permutation(channel_axes, original->graph->inputs.at[i],

@@ -58,7 +58,8 @@ static void adopt(nf_data *data, Tensor *found) {
   data->listed_count = 0;
   for (int i = 0; i < count; i++) {
     data->tensors[i] = found[i];
-    if (is_given(&found[i])) data->listed[data->listed_count++] = tensor_to_public(&found[i], input_at(data, i)->name);
+    if (is_given(&found[i]))
+      data->listed[data->listed_count++] = tensor_to_public(data->arena, &found[i], input_at(data, i)->name);
   }
 }
 
@@ -81,7 +82,8 @@ static bool survives(const Tensor *original, const Tensor *converted, int64_t in
 static Tensor with_type_of(Arena *arena, const Value *input, const Tensor *array) {
   DType dtype = input->type.dtype;
   bool is_same_kind = dtype_in(array->dtype, FLOATS) == dtype_in(dtype, FLOATS);
-  if (dtype == array->dtype || dtype == DTYPE_UNKNOWN || !is_same_kind) return *array;
+  if (dtype == array->dtype || !dtype_in(dtype, PLAIN_TYPES) || !dtype_in(array->dtype, PLAIN_TYPES) || !is_same_kind)
+    return *array;
 
   Tensor converted = tensor_converted(arena, array, dtype);
   int64_t count = tensor_count(array);
@@ -197,7 +199,7 @@ static void *save(Arena *arena, const void *request) {
   for (int i = 0; i < saving->count; i++) {
     const nf_tensor *tensor = &saving->tensors[i];
     const char *name = tensor->name ? tensor->name : format_text(arena, "arr_%d", i); // as numpy.savez() does
-    APPEND(arena, arrays, (NamedTensor){name, tensor_from_public(tensor)});
+    APPEND(arena, arrays, (NamedTensor){name, tensor_from_public(arena, tensor)});
   }
   npz_write(arena, saving->path, arrays);
   return arena;

@@ -1,6 +1,6 @@
 #include "jobs/handles.h"
 
-_Static_assert(NF_MAX_RANK == MAX_RANK && (int)NF_FLOAT64 == (int)DTYPE_FLOAT64, "public types mirror the IR's");
+_Static_assert(NF_MAX_RANK == MAX_RANK && (int)NF_TENSOR == (int)DTYPE_TENSOR, "public types mirror the IR's");
 _Static_assert((int)NF_ERROR_CANCELLED == (int)FAILURE_CANCELLED, "statuses mirror the kinds of failure");
 
 // ---- Errors
@@ -49,20 +49,43 @@ double nf_tensor_element(const nf_tensor *tensor, int64_t index) {
   return tensor_real(&(Tensor){.dtype = (DType)tensor->dtype, .data = (void *)tensor->data}, index);
 }
 
-Tensor tensor_from_public(const nf_tensor *tensor) {
+static Tensor shallow_from_public(const nf_tensor *tensor) {
+  require(tensor, "an item of a container is NULL");
   const char *name = tensor->name ? tensor->name : "";
   require(tensor->dtype != NF_UNKNOWN && is_dtype(tensor->dtype), "the tensor '%s' has no element type", name);
   Type type = type_of_sizes((DType)tensor->dtype, tensor->rank, tensor->shape);
   require(tensor->data || type_count(&type) == 0, "the tensor '%s' has no data", name);
-  require((uintptr_t)tensor->data % (uintptr_t)dtype_size(type.dtype) == 0, "the data of the tensor '%s' is misaligned",
-          name);
+  require(dtype_is_aligned(type.dtype, tensor->data), "the data of the tensor '%s' is misaligned", name);
   static const int64_t nothing = 0;
   return tensor_view(&type, type_count(&type) ? tensor->data : &nothing);
 }
 
-nf_tensor tensor_to_public(const Tensor *tensor, const char *name) {
+static Tensor from_public(Arena *arena, const nf_tensor *tensor, int depth) {
+  enum { MAX_NESTING = 8 };
+  Tensor own = shallow_from_public(tensor);
+  if (own.dtype != DTYPE_TENSOR) return own;
+  require(depth < MAX_NESTING, "containers are nested more than %d deep", MAX_NESTING);
+  const Tensor **items = NEW_ARRAY(arena, const Tensor *, tensor_count(&own));
+  for (int64_t i = 0; i < tensor_count(&own); i++) {
+    Tensor item = from_public(arena, ((const nf_tensor *const *)tensor->data)[i], depth + 1);
+    items[i] = arena_copy(arena, &item, sizeof item);
+  }
+  own.data = items;
+  return own;
+}
+
+Tensor tensor_from_public(Arena *arena, const nf_tensor *tensor) { return from_public(arena, tensor, 0); }
+
+nf_tensor tensor_to_public(Arena *arena, const Tensor *tensor, const char *name) {
   nf_tensor result = {.name = name, .dtype = (nf_dtype)tensor->dtype, .rank = tensor->rank, .data = tensor->data};
   memcpy(result.shape, tensor->dims, sizeof result.shape);
+  if (tensor->dtype != DTYPE_TENSOR) return result;
+  const nf_tensor **items = NEW_ARRAY(arena, const nf_tensor *, tensor_count(tensor));
+  for (int64_t i = 0; i < tensor_count(tensor); i++) {
+    nf_tensor item = tensor_to_public(arena, ((const Tensor *const *)tensor->data)[i], NULL);
+    items[i] = arena_copy(arena, &item, sizeof item);
+  }
+  result.data = items;
   return result;
 }
 
@@ -107,13 +130,26 @@ int find_input(const Entry *entry, const char *name) {
   complain(complain_of_name, (Complaint){.entry = entry, .name = name});
 }
 
-void check_input(const Value *input, const Tensor *tensor) {
+static bool has_type(const Tensor *tensor, const Type *type) {
   Type given = tensor_type(tensor);
-  if (given.dtype == input->type.dtype && shapes_compatible(&given, &input->type)) return;
+  if (given.dtype != type->dtype || !shapes_compatible(&given, type)) return false;
+  const Container *container = type->container;
+  const Tensor *const *items = tensor->data;
+  for (int64_t i = 0; container && i < tensor_count(tensor); i++) {
+    Type item = item_type_at(container, i);
+    for (int axis = 0; axis < item.rank && item.rank == items[i]->rank && !item.container; axis++)
+      item.dims[axis] = dim_of(items[i]->dims[axis]);
+    if (!has_type(items[i], &item) || (container->kind == OPTIONAL && i > 0)) return false;
+  }
+  return true;
+}
+
+void check_input(const Value *input, const Tensor *tensor) {
+  if (has_type(tensor, &input->type)) return;
   complain(complain_of_type, (Complaint){.input = input, .tensor = tensor});
 }
 
-void arrange_inputs(const Entry *entry, const nf_tensor *given, int count, Tensor *arranged) {
+void arrange_inputs(Arena *arena, const Entry *entry, const nf_tensor *given, int count, Tensor *arranged) {
   int expected = entry_input_count(entry);
   for (int i = 0; i < expected; i++) arranged[i].dtype = DTYPE_UNKNOWN;
   for (int i = 0; i < count; i++) {
@@ -121,7 +157,7 @@ void arrange_inputs(const Entry *entry, const nf_tensor *given, int count, Tenso
     int position = given[i].name ? find_input(entry, given[i].name) : i;
     const Value *input = entry->graph->inputs.at[position];
     require(arranged[position].dtype == DTYPE_UNKNOWN, "the input '%s' is given twice", input->name);
-    arranged[position] = tensor_from_public(&given[i]);
+    arranged[position] = tensor_from_public(arena, &given[i]);
     check_input(input, &arranged[position]);
   }
 }

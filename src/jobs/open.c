@@ -41,7 +41,7 @@ static Model *open_with_options(Arena *arena, const Source *source, const nf_ope
   return model;
 }
 
-static nf_port describe_port(const char *name, const Type *type) {
+static nf_port describe_port(Arena *arena, const char *name, const Type *type) {
   nf_port port = {.name = name, .dtype = (nf_dtype)type->dtype, .rank = type->rank};
   for (int axis = 0; axis < type->rank; axis++) {
     port.shape[axis] = dim_is_known(type->dims[axis]) ? type->dims[axis].constant : -1;
@@ -50,6 +50,12 @@ static nf_port describe_port(const char *name, const Type *type) {
   if (type->quantization && !is_per_axis(type->quantization)) {
     port.scale = type->quantization->scales[0];
     port.zero_point = type->quantization->zero_points[0];
+  }
+  if (type->container) {
+    nf_port element = describe_port(arena, name, type->container->element);
+    port.container = (nf_container)(NF_SEQUENCE + type->container->kind);
+    port.element = arena_copy(arena, &element, sizeof element);
+    port.key = (nf_dtype)type->container->key;
   }
   return port;
 }
@@ -72,9 +78,9 @@ static nf_model_info describe_model(Arena *arena, const Model *model, Texts prob
   nf_operator_count *operator_counts = NEW_ARRAY(arena, nf_operator_count, model->operators.count);
   const char **signatures = NEW_ARRAY(arena, const char *, model->entries.count);
   for (int i = 0; i < graph->inputs.count; i++)
-    inputs[i] = describe_port(graph->inputs.at[i]->name, &graph->inputs.at[i]->type);
+    inputs[i] = describe_port(arena, graph->inputs.at[i]->name, &graph->inputs.at[i]->type);
   for (int i = 0; i < entry_output_count(entry); i++)
-    outputs[i] = describe_port(entry->output_names.at[i], &graph->outputs.at[i]->type);
+    outputs[i] = describe_port(arena, entry->output_names.at[i], &graph->outputs.at[i]->type);
   for (int i = 0; i < model->operators.count; i++)
     operator_counts[i] = (nf_operator_count){model->operators.at[i].name, model->operators.at[i].count};
   for (int i = 0; i < model->entries.count; i++) signatures[i] = model->entries.at[i].name;

@@ -7,6 +7,7 @@ struct nf_session {
   const Engine *engine;
   Runner *runner;
   nf_tensor *outputs;
+  Arena *containers; // of the latest call
 };
 
 typedef struct {
@@ -24,7 +25,7 @@ static void *new_session(Arena *arena, const void *context) {
   Engine *engine = engine_new(arena, threads ? threads : threads_available(), request->options.isa);
   nf_session *session = NEW(arena, nf_session);
   *session = (nf_session){arena, engine, runner_new(arena, engine, entry),
-                          NEW_ARRAY(arena, nf_tensor, entry_output_count(entry))};
+                          NEW_ARRAY(arena, nf_tensor, entry_output_count(entry)), arena_new(arena)};
   return session;
 }
 
@@ -49,13 +50,15 @@ static void run(void *context) {
   const Invocation *call = context;
   Runner *runner = call->session->runner;
   const Entry *entry = runner->entry;
-  arrange_inputs(entry, call->inputs, call->count, runner->inputs);
+  Arena *containers = call->session->containers;
+  arena_clear(containers);
+  arrange_inputs(containers, entry, call->inputs, call->count, runner->inputs);
   for (int i = 0; i < entry_input_count(entry); i++) {
     require(runner->inputs[i].dtype != DTYPE_UNKNOWN, "the input '%s' is missing", entry->graph->inputs.at[i]->name);
   }
   const Tensor *outputs = runner_call(runner);
   for (int i = 0; i < entry_output_count(entry); i++)
-    call->session->outputs[i] = tensor_to_public(&outputs[i], entry->output_names.at[i]);
+    call->session->outputs[i] = tensor_to_public(containers, &outputs[i], entry->output_names.at[i]);
 }
 
 const nf_tensor *nf_session_run(nf_session *session, const nf_tensor *inputs, int input_count, nf_error **error) {

@@ -41,7 +41,7 @@ static bool is_worth_folding(const Node *node, int64_t operand_bytes) {
 }
 
 static bool should_fold(const Builder *builder, const Node *node) {
-  if (!node_can_evaluate(node)) return false;
+  if (!node_can_evaluate(node) || node_allocates(node)) return false;
   int64_t operand_bytes = 0;
   for (int i = 0; i < node->inputs.count; i++) {
     const Value *input = node->inputs.at[i];

@@ -3,7 +3,11 @@
 #include <math.h>
 
 Value *unary(Builder *builder, Op op, Value *x) { return build(builder, op, NULL, VALUES(x)); }
-Value *binary(Builder *builder, Op op, Value *a, Value *b) { return build(builder, op, NULL, VALUES(a, b)); }
+
+Value *binary(Builder *builder, Op op, Value *a, Value *b) {
+  bool compares_strings = op == OP_EQUAL && a && a->type.dtype == DTYPE_STRING;
+  return build(builder, compares_strings ? OP_STRING_EQUAL : op, NULL, VALUES(a, b));
+}
 
 Value *with_number(Builder *builder, Op op, Value *x, double number) {
   return binary(builder, op, x, scalar_like(builder, x, number));
@@ -21,16 +25,25 @@ Value *cast(Builder *builder, Value *x, DType dtype) {
   return x->type.dtype == dtype ? x : build(builder, OP_CAST, ATTRIBUTES(.dtype = dtype), VALUES(x));
 }
 
+Value *saturating_cast(Builder *builder, Value *x, DType dtype) {
+  if (dtype_in(dtype, SMALL_FLOATS) && dtype_bits(dtype) == 8 && dtype != DTYPE_FLOAT8_E8M0) {
+    x = clip(builder, dtype_in(x->type.dtype, FLOATS) ? x : cast(builder, x, DTYPE_FLOAT32), -dtype_largest(dtype),
+             dtype_largest(dtype));
+  }
+  return cast(builder, x, dtype);
+}
+
 Value *retype(Builder *builder, Value *x, const Quantization *quantization) {
   if (quantization_equal(x->type.quantization, quantization)) return x;
   return build(builder, OP_RETYPE, ATTRIBUTES(.dtype = x->type.dtype, .quantization = quantization), VALUES(x));
 }
 
 static Value *scalar_of_type(Builder *builder, const Type *type, double stored) {
-  int64_t storage = 0;
-  Tensor tensor = tensor_view(type, &storage);
+  require(type->dtype != DTYPE_TENSOR, "an input is a sequence, not a tensor");
+  int64_t storage[2] = {0};
+  Tensor tensor = tensor_view(type, storage);
   tensor_set_real(&tensor, 0, stored);
-  return constant_copy(builder->arena, type, &storage);
+  return constant_copy(builder->arena, type, storage);
 }
 
 Value *scalar(Builder *builder, DType dtype, double number) {

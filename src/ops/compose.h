@@ -12,6 +12,8 @@ Value *with_number(Builder *builder, Op op, Value *x, double number);
 Value *clip(Builder *builder, Value *x, double low, double high);
 Value *where(Builder *builder, Value *condition, Value *if_true, Value *if_false);
 Value *cast(Builder *builder, Value *x, DType dtype);
+// The same, but a storage float takes its largest value for any that is beyond it.
+Value *saturating_cast(Builder *builder, Value *x, DType dtype);
 Value *retype(Builder *builder, Value *x, const Quantization *quantization);
 
 Value *scalar(Builder *builder, DType dtype, double number);

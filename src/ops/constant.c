@@ -88,11 +88,12 @@ const void *constant_bytes(Arena *scratch, const Value *constant) {
 
 Tensor constant_tensor(Arena *scratch, const Value *constant) {
   Tensor tensor = tensor_view(&constant->type, constant_bytes(scratch, constant));
-  return (uintptr_t)tensor.data % (uintptr_t)dtype_size(tensor.dtype) ? tensor_copy(scratch, &tensor) : tensor;
+  return dtype_is_aligned(tensor.dtype, tensor.data) ? tensor : tensor_copy(scratch, &tensor);
 }
 
 bool constant_scalar(const Value *value, double *scalar) {
   if (!value || !value->is_constant || value->type.quantization || type_count(&value->type) != 1) return false;
+  if (!dtype_in(value->type.dtype, PLAIN_TYPES | SMALL_FLOATS | SMALL_INTEGERS)) return false;
   Tensor tensor = tensor_view(&value->type, value->data);
   *scalar = tensor_real(&tensor, 0);
   return true;
@@ -115,7 +116,7 @@ bool constant_is_all(Arena *arena, const Value *value, double expected) {
 }
 
 const int64_t *constant_integers(Arena *arena, const Value *value) {
-  if (!value || !value->is_constant || !dtype_in(value->type.dtype, INTEGERS | BOOLEANS)) return NULL;
+  if (!value || !value->is_constant || !dtype_in(value->type.dtype, INTEGERS | SMALL_INTEGERS | BOOLEANS)) return NULL;
   Tensor tensor = constant_tensor(arena, value);
   return tensor.dtype == DTYPE_INT64 ? tensor.data : tensor_converted(arena, &tensor, DTYPE_INT64).data;
 }

@@ -147,7 +147,7 @@ static const Dim *find_contents(Arena *arena, const Node *node) {
 
 Value *propagate_contents(Arena *arena, Node *node) {
   Value *result = node->outputs.at[0];
-  if (node->outputs.count > 1 || !can_have_contents(&result->type, MAX_CONTENTS)) return NULL;
+  if (node->graphs[0] || node->outputs.count > 1 || !can_have_contents(&result->type, MAX_CONTENTS)) return NULL;
   result->contents = find_contents(arena, node);
   if (!result->contents) return NULL;
 

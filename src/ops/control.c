@@ -1,16 +1,18 @@
-// Branches, loops, and nodes that the library does not understand.
+// Branches, loops, composites, and nodes that the library does not understand.
 #include "ops/compose.h"
 
 // Makes `type` cover `other` too. Returns whether it had to change.
 static bool widen_type(Arena *arena, Type *type, const Type *other) {
   require(type->dtype == other->dtype && quantization_equal(type->quantization, other->quantization),
           "a value is %s on one path and %s on another", type_text(arena, type), type_text(arena, other));
-  if (type->rank == UNRANKED) return false;
+  const Container *container = type->container;
+  type->container = container_covering(arena, container, other->container);
+  bool changed = type->container != container;
+  if (type->rank == UNRANKED) return changed;
   if (type->rank != other->rank) {
     type->rank = UNRANKED;
     return true;
   }
-  bool changed = false;
   for (int axis = 0; axis < type->rank; axis++) {
     if (dim_equal(type->dims[axis], other->dims[axis])) continue;
     type->dims[axis] = dim_unknown(arena);
@@ -112,7 +114,38 @@ static void infer_while(Arena *arena, Node *node) {
 OPERATOR(WHILE, .required = 1, .optional = VARIADIC, .outputs = VARIADIC, .parameters = ~0U, .traits = ANY_RANK,
          .infer = infer_while);
 
+// No rule applies inside: the graph only defines the node, until it is inlined.
+static Value *specialize_composite(Builder *builder, Node *request) {
+  Pass plain = {.arena = builder->arena, .node_count = builder->pass->node_count};
+  Builder outer = *builder;
+  outer.pass = &plain;
+  const Graph *graph = request->graphs[0] = specialize_graph(&outer, request->graphs[0], request->inputs);
+  builder->pass->node_count = plain.node_count;
+  request->outputs.count = graph->outputs.count;
+  for (int i = 0; i < graph->outputs.count; i++) {
+    if (!graph->outputs.at[i]->is_constant) return NULL;
+  }
+  return build_tuple(builder, graph->outputs);
+}
+
+static void infer_composite(Arena *arena, Node *node) {
+  for (int i = 0; i < node->outputs.count; i++) {
+    node->outputs.at[i]->type = node->graphs[0]->outputs.at[i]->type;
+    node->outputs.at[i]->contents = node->graphs[0]->outputs.at[i]->contents;
+  }
+}
+
+static Value *inline_composite(Builder *builder, const Node *node) {
+  return build_tuple(builder, build_graph(builder, node->graphs[0], node->inputs));
+}
+
+// A source operator that the IR has no name for, defined by graphs[0]. Its own format can write it back from its
+// origin; for every other target it is inlined.
+OPERATOR(COMPOSITE, .optional = VARIADIC, .outputs = VARIADIC, .parameters = ~0U, .traits = ANY_RANK,
+         .infer = infer_composite, .decompose = inline_composite);
+
 Value *specialize_control(Builder *builder, Node *request) {
+  if (request->op == OP_COMPOSITE) return specialize_composite(builder, request);
   return (request->op == OP_IF ? specialize_if : specialize_while)(builder, request);
 }
 

@@ -1,15 +1,71 @@
 // Changes of element type and of quantisation.
 #include <math.h>
+#include <stdlib.h>
 
 #include "base/numbers.h"
 #include "ops/compose.h"
 
-static void evaluate_cast(const Call *call) { tensor_convert_into(call->inputs[0], call->outputs[0]); }
+static const char *number_to_text(Arena *arena, const Tensor *numbers, int64_t index) {
+  if (!dtype_in(numbers->dtype, FLOATS | SMALL_FLOATS))
+    return format_text(arena, "%lld", (long long)tensor_integer(numbers, index));
+  double number = tensor_real(numbers, index);
+  if (isfinite(number)) return format_text(arena, "%.8g", number);
+  return isnan(number) ? "NaN" : number > 0 ? "INF" : "-INF";
+}
+
+static void text_to_number(const char *text, const Tensor *numbers, int64_t index) {
+  char *end = NULL;
+  int64_t integer = strtoll(text, &end, 10);
+  if (!*end && end != text && dtype_in(numbers->dtype, INTEGERS)) {
+    tensor_set_integer(numbers, index, integer);
+    return;
+  }
+  tensor_set_real(numbers, index, strtod(text, &end));
+  require(!*end && end != text, "'%.40s' is not a number", text);
+}
+
+static void infer_cast(Arena *arena, Node *node) {
+  const unsigned castable = PLAIN_TYPES | SMALL_FLOATS | SMALL_INTEGERS | STRINGS;
+  DType from = input_type(node, 0)->dtype;
+  DType to = node->attributes.dtype;
+  require(dtype_in(from, castable) && dtype_in(to, castable) && (from != to || to != DTYPE_STRING),
+          "%s cannot be cast to %s", dtype_name(from), dtype_name(to));
+}
+
+static void evaluate_cast(const Call *call) {
+  const Tensor *from = call->inputs[0];
+  const Tensor *to = call->outputs[0];
+  if (from->dtype != DTYPE_STRING && to->dtype != DTYPE_STRING) {
+    tensor_convert_into(from, to);
+    return;
+  }
+  for (int64_t i = 0; i < tensor_count(from); i++) {
+    if (to->dtype == DTYPE_STRING) {
+      ((Slice *)to->data)[i] = slice_of_text(number_to_text(call->scratch, from, i));
+    } else {
+      text_to_number(slice_to_text(call->scratch, ((const Slice *)from->data)[i]), to, i);
+    }
+  }
+}
 
 // Floats become integers by truncation, and any number but zero is true. A pass may skip a narrowing that
 // `may_skip_rounding`: it only stands between two steps that were widened.
-OPERATOR(CAST, .required = 1, .types = ALL_TYPES, .traits = POINTWISE | CONVERTS | DISCONTINUOUS,
-         .evaluate = evaluate_cast);
+OPERATOR(CAST, .required = 1, .types = ALL_TYPES, .traits = POINTWISE | CONVERTS | DISCONTINUOUS | ANY_RANK,
+         .infer = infer_cast, .evaluate = evaluate_cast);
+
+static void infer_bit_cast(Arena *arena, Node *node) {
+  DType from = input_type(node, 0)->dtype;
+  DType to = node->attributes.dtype;
+  require(dtype_bits(from) == dtype_bits(to) && !dtype_in(to, REFERENCES), "%s and %s differ in width",
+          dtype_name(from), dtype_name(to));
+}
+
+static void evaluate_bit_cast(const Call *call) {
+  memcpy(call->outputs[0]->data, call->inputs[0]->data, tensor_bytes(call->inputs[0]));
+}
+
+OPERATOR(BIT_CAST, .required = 1, .types = ALL_TYPES & ~REFERENCES, .traits = POINTWISE | CONVERTS | ANY_RANK,
+         .infer = infer_bit_cast, .evaluate = evaluate_bit_cast);
 
 // Calls convert() on runs of elements that share one scale and zero point.
 static void convert_runs(const Call *call, const Quantization *quantization,
@@ -64,6 +120,10 @@ static Value *parameter(Builder *builder, const Quantization *quantization, DTyp
 static Value *decompose_dequantize(Builder *builder, const Node *node) {
   Value *x = node->inputs.at[0];
   const Quantization *quantization = x->type.quantization;
+  if (dtype_in(x->type.dtype, SMALL_INTEGERS)) {
+    return build_like(builder, node,
+                      VALUES(retype(builder, cast(builder, retype(builder, x, NULL), DTYPE_INT8), quantization)));
+  }
   Value *codes = cast(builder, retype(builder, x, NULL), DTYPE_FLOAT32);
   Value *steps =
       binary(builder, OP_SUB, codes, parameter(builder, quantization, DTYPE_INT32, quantization->zero_points, x));
@@ -75,7 +135,7 @@ static Value *decompose_dequantize(Builder *builder, const Node *node) {
 // The library's one rounding rule: divide in float32, round once with halves to even, and saturate.
 OPERATOR(QUANTIZE, .required = 1, .types = FLOATS, .traits = POINTWISE | CONVERTS | DISCONTINUOUS | ANY_RANK,
          .infer = infer_quantize, .evaluate = evaluate_quantize);
-OPERATOR(DEQUANTIZE, .required = 1, .types = INTEGERS, .traits = POINTWISE | CONVERTS | ANY_RANK,
+OPERATOR(DEQUANTIZE, .required = 1, .types = INTEGERS | SMALL_INTEGERS, .traits = POINTWISE | CONVERTS | ANY_RANK,
          .infer = infer_dequantize, .evaluate = evaluate_dequantize, .decompose = decompose_dequantize);
 
 static void infer_retype(Arena *arena, Node *node) {
@@ -84,5 +144,5 @@ static void infer_retype(Arena *arena, Node *node) {
 }
 
 // The same codes under another quantisation, or none.
-OPERATOR(RETYPE, .required = 1, .types = INTEGERS, .traits = POINTWISE | CONVERTS | VIEW | ANY_RANK,
+OPERATOR(RETYPE, .required = 1, .types = INTEGERS | SMALL_INTEGERS, .traits = POINTWISE | CONVERTS | VIEW | ANY_RANK,
          .infer = infer_retype);

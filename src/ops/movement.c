@@ -187,7 +187,7 @@ static void fill_box(const Tensor *box, const Tensor *to, int64_t first, const v
 
 // Grows the finished box, which starts at element `first`, to the whole of one axis. It has `before` to go in front.
 static void pad_axis(const Call *call, const Tensor *finished, int64_t first, int axis, int64_t before) {
-  static const int64_t zero = 0;
+  static const int64_t zero[2] = {0};
   const Tensor *result = call->outputs[0];
   int64_t stride = tensor_stride(result, axis);
   int64_t size = finished->dims[axis];
@@ -196,7 +196,7 @@ static void pad_axis(const Call *call, const Tensor *finished, int64_t first, in
   for (const Span *margin = margins; margin < margins + COUNT_OF(margins); margin++) {
     if (call->attributes->fill == FILL_CONSTANT) {
       box.dims[axis] = margin->count;
-      fill_box(&box, result, first + margin->first * stride, call->inputs[2] ? call->inputs[2]->data : &zero);
+      fill_box(&box, result, first + margin->first * stride, call->inputs[2] ? call->inputs[2]->data : zero);
       continue;
     }
     require(size > 0 || margin->count == 0, "an empty axis has no elements to pad with");

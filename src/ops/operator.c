@@ -35,9 +35,18 @@ bool node_computes_on_codes(const Node *node) {
   return has_codes && !keeps_codes;
 }
 
+bool node_allocates(const Node *node) {
+  bool gives_references = dtype_in(output_type(node)->dtype, REFERENCES);
+  return node->op == OP_UNBOX || node->op == OP_JOIN || (gives_references && !op_has(node->op, MOVES_DATA));
+}
+
 bool node_can_evaluate(const Node *node) {
   const Operator *row = operators[node->op];
   return (row->evaluate || op_has(node->op, VIEW)) && !node_computes_on_codes(node);
+}
+
+static bool takes_containers(Op op) {
+  return op == OP_CONCAT || op == OP_SLICE || op == OP_GATHER || op == OP_BOX || op == OP_UNBOX || op == OP_JOIN;
 }
 
 static void check_operands(const Node *node) {
@@ -58,15 +67,20 @@ static void check_operands(const Node *node) {
       continue;
     }
     require(dtype_in(type->dtype, row->types), "%s inputs are not supported", dtype_name(type->dtype));
+    require(!type->container || takes_containers(node->op), "an input is a sequence, not a tensor");
     require(type->dtype == first->type.dtype, "its inputs mix %s and %s", dtype_name(first->type.dtype),
             dtype_name(type->dtype));
   }
 }
 
-static Type initial_result(const Node *node) {
+static Type initial_result(Arena *arena, const Node *node) {
   const Value *data = node_data(node);
   Type type = data ? data->type : (Type){.rank = UNRANKED};
+  for (int i = 1; node->op == OP_CONCAT && i < node->inputs.count; i++) {
+    type.container = container_covering(arena, type.container, input_type(node, i)->container);
+  }
   if (op_has(node->op, GIVES_BOOL | CONVERTS) || node->attributes.dtype) {
+    type.container = NULL;
     type.dtype = op_has(node->op, GIVES_BOOL) ? DTYPE_BOOL : node->attributes.dtype;
     type.quantization = node->attributes.quantization;
     require(type.dtype != DTYPE_UNKNOWN, "the result's type is not supported");
@@ -90,7 +104,9 @@ static void check_result(const Type *type) {
   }
   if (type_is_static(type)) type_count(type);
   const Quantization *quantization = type->quantization;
-  require(!quantization || dtype_in(type->dtype, INTEGERS), "%s cannot be quantised", dtype_name(type->dtype));
+  require(!type->container == (type->dtype != DTYPE_TENSOR), "its result is not a tensor");
+  require(!quantization || dtype_in(type->dtype, INTEGERS | SMALL_INTEGERS), "%s cannot be quantised",
+          dtype_name(type->dtype));
   if (is_per_axis(quantization) && type->rank != UNRANKED) {
     require_size(type->dims[checked_axis(quantization->axis, type->rank)], dim_of(quantization->count),
                  "the quantised axis");
@@ -106,7 +122,7 @@ Node *node_infer(Arena *arena, const Node *request) {
   check_operands(node);
 
   bool can_infer = op_has(node->op, ANY_RANK) || !has_unranked_input(node);
-  Type result = initial_result(node);
+  Type result = initial_result(arena, node);
   if (can_infer && op_has(node->op, ONE_AXIS)) node->attributes.axis = checked_axis(node->attributes.axis, result.rank);
   if (can_infer && op_has(node->op, SOME_AXES))
     node->attributes.axes = axes_checked(node->attributes.axes, result.rank);
@@ -139,8 +155,7 @@ void node_evaluate(Arena *arena, const Node *node, const Tensor *const *inputs, 
   request.inputs = values_new(arena, node->inputs.count);
   for (int i = 0; i < node->inputs.count; i++) {
     if (!inputs[i]) continue;
-    Type type = tensor_type(inputs[i]);
-    type.quantization = input_type(node, i)->quantization;
+    Type type = type_with_shape(input_type(node, i), inputs[i]);
     request.inputs.at[i] = constant_view(arena, &type, inputs[i]->data);
   }
   const Node *concrete = node_infer(arena, &request);

@@ -211,8 +211,8 @@ ARITHMETIC(MAX, 2, isnan(a) || a > b ? a : b, max64(a, b), .traits = POINTWISE |
 ARITHMETIC(SQUARED_DIFFERENCE, 2, (a - b) * (a - b), integer_power(wrapping_subtract(a, b), 2), .traits = POINTWISE,
            .decompose = decompose_squared_difference);
 
-PREDICATE(EQUAL, 2, ALL_TYPES, a == b, COMMUTES, );
-PREDICATE(NOT_EQUAL, 2, ALL_TYPES, a != b, COMMUTES, .decompose = decompose_not_equal);
+PREDICATE(EQUAL, 2, PLAIN_TYPES, a == b, COMMUTES, );
+PREDICATE(NOT_EQUAL, 2, PLAIN_TYPES, a != b, COMMUTES, .decompose = decompose_not_equal);
 PREDICATE(LESS, 2, NUMBERS, a < b, 0, );
 PREDICATE(LESS_EQUAL, 2, NUMBERS, a <= b, 0, );
 PREDICATE(GREATER, 2, NUMBERS, a > b, 0, );

@@ -91,8 +91,8 @@ static void evaluate_reduce(const Call *call) {
 REDUCTION(REDUCE_SUM, NUMBERS);
 REDUCTION(REDUCE_MEAN, NUMBERS);
 REDUCTION(REDUCE_PROD, NUMBERS);
-REDUCTION(REDUCE_MIN, ALL_TYPES);
-REDUCTION(REDUCE_MAX, ALL_TYPES);
+REDUCTION(REDUCE_MIN, PLAIN_TYPES);
+REDUCTION(REDUCE_MAX, PLAIN_TYPES);
 
 // ---- CUMSUM
 
@@ -176,7 +176,7 @@ static Value *decompose_arg(Builder *builder, const Node *node) {
 
 // The first of equal elements wins, or with `reverse` the last.
 #define ARG(id)                                                                                                        \
-  OPERATOR(id, .required = 1, .types = ALL_TYPES, .traits = ONE_AXIS | REDUCES | CONVERTS | DISCONTINUOUS,             \
+  OPERATOR(id, .required = 1, .types = PLAIN_TYPES, .traits = ONE_AXIS | REDUCES | CONVERTS | DISCONTINUOUS,           \
            .infer = infer_arg, .evaluate = evaluate_arg, .decompose = decompose_arg)
 ARG(ARG_MIN);
 ARG(ARG_MAX);

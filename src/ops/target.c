@@ -9,7 +9,7 @@ Verdict judge_data_type(const Node *node, unsigned types) {
   if (!data || dtype_in(data->type.dtype, types)) return ACCEPT;
   DType own = data->type.dtype;
   const char *reason = "the operator does not exist for this element type";
-  if (own == DTYPE_FLOAT64 || own == DTYPE_UINT64) return OBJECT(NO_REMEDY, reason);
+  if (own == DTYPE_FLOAT64 || own == DTYPE_UINT64 || !dtype_in(own, PLAIN_TYPES)) return OBJECT(NO_REMEDY, reason);
 
   static const DType substitutes[] = {DTYPE_INT32, DTYPE_INT64, DTYPE_FLOAT32};
   for (int i = 0; i < COUNT_OF(substitutes); i++) {
@@ -54,7 +54,7 @@ static bool has_product_scale(const Type *bias, const Quantization *input, const
   return true;
 }
 
-static bool is_byte_code(const Type *type) { return type->quantization && dtype_size(type->dtype) == 1; }
+static bool is_byte_code(const Type *type) { return type->quantization && dtype_bits(type->dtype) == 8; }
 
 bool layer_sums_codes(const Node *node) {
   if ((node->op != OP_CONV && node->op != OP_CONV_TRANSPOSE && node->op != OP_MATMUL) || !node_is_ranked(node))
@@ -65,6 +65,16 @@ bool layer_sums_codes(const Node *node) {
   if (is_per_axis(input->quantization) || is_per_axis(output_type(node)->quantization)) return false;
   if (is_per_axis(weight->quantization) && weight->quantization->axis != weight_channel_axis(node)) return false;
   return !node_input(node, 2) || has_product_scale(input_type(node, 2), input->quantization, weight->quantization);
+}
+
+bool node_has_only(const Node *node, unsigned types) {
+  for (int i = 0; i < node->inputs.count; i++) {
+    if (node->inputs.at[i] && !dtype_in(input_type(node, i)->dtype, types)) return false;
+  }
+  for (int i = 0; i < node->outputs.count; i++) {
+    if (!dtype_in(node->outputs.at[i]->type.dtype, types)) return false;
+  }
+  return true;
 }
 
 bool node_is_ranked(const Node *node) {

@@ -62,4 +62,6 @@ bool layer_sums_codes(const Node *node);
 int weight_channel_axis(const Node *layer);
 int result_channel_axis(const Node *layer);
 
+// Whether all its inputs and outputs are of these types.
+bool node_has_only(const Node *node, unsigned types);
 bool node_is_ranked(const Node *node);

@@ -4,7 +4,7 @@
 #include "ir/model.h"
 
 // Makes the named tensors the entry's inputs and outputs. An empty list keeps what is there, as far as it is needed.
-void cut_entry(Arena *arena, Entry *entry, Texts inputs, Texts outputs);
+void cut_entry(Arena *arena, Entry *entry, Texts input_names, Texts output_names);
 
 // Narrows the type of each input whose shape has a dtype, and all that follows. A negative size is left as it is.
 void fix_input_shapes(Arena *arena, Entry *entry, const Tensor *shapes);

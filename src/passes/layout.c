@@ -151,7 +151,7 @@ static void choose_in_graph(Map *choices, const Graph *graph) {
   }
   for (int i = 0; i < graph->nodes.count; i++) {
     const Node *node = graph->nodes.at[i];
-    for (int j = 0; j < COUNT_OF(node->graphs) && node->graphs[j]; j++) choose_in_graph(choices, node->graphs[j]);
+    for (int j = 0; j < COUNT_OF(node->graphs) && node->graphs[1]; j++) choose_in_graph(choices, node->graphs[j]);
     Region *region = region_of(&analysis, node);
     if (!region) continue;
     if (!region->choice) region->choice = cheapest_permutation(choices->arena, region, region_rank(node));

@@ -70,6 +70,7 @@ static Value *lower(Builder *builder, const Node *node) {
 
 static Value *canonicalize(Builder *builder, const Node *node) {
   const Target *target = ((const Context *)builder->pass->context)->options->target;
+  if (node->op == OP_COMPOSITE) return lower(builder, node); // early, so that the other rules see its parts
   Value *replacement = simplify(builder, node);
   if (!replacement) replacement = raise_composite(builder, node);
   if (!replacement) replacement = fuse(builder, node);
@@ -142,13 +143,15 @@ static void refuse_if_any(Arena *arena, const Texts *problems, const char *objec
   if (!problems->count) return;
   Buffer list = {.arena = arena};
   for (int i = 0; i < problems->count; i++) buffer_print(&list, "\n  %s", problems->at[i]);
-  fail("%s cannot take %d node%s:%s", objector, problems->count, problems->count > 1 ? "s" : "", list.data);
+  const char *plural = problems->count > 1 ? "s" : "";
+  require(objector, "%d node%s cannot be read:%s", problems->count, plural, list.data);
+  fail("%s cannot take %d node%s:%s", objector, problems->count, plural, list.data);
 }
 
 void require_readable(Arena *arena, const Graph *graph) {
   Texts problems = {0};
   list_unreadable_nodes(arena, graph, &problems);
-  refuse_if_any(arena, &problems, "nnferry");
+  refuse_if_any(arena, &problems, NULL);
 }
 
 const Graph *legalize(Arena *arena, const Graph *graph, Values models, const Legalization *legalization) {

@@ -71,8 +71,8 @@ static Value *simplify_concat(Builder *builder, const Node *node) {
 
 static bool cast_is_lossless(DType from, DType to) {
   if (dtype_in(from, FLOATS)) return dtype_in(to, FLOATS) && dtype_size(to) > dtype_size(from);
-  return dtype_in(to, INTEGERS) && from != DTYPE_UINT64 && dtype_lowest(to) <= dtype_lowest(from) &&
-         dtype_highest(to) >= dtype_highest(from);
+  return dtype_in(to, INTEGERS) && dtype_in(from, INTEGERS | SMALL_INTEGERS | BOOLEANS) && from != DTYPE_UINT64 &&
+         dtype_lowest(to) <= dtype_lowest(from) && dtype_highest(to) >= dtype_highest(from);
 }
 
 static Value *simplify_cast(Builder *builder, const Node *node) {

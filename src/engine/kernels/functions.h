@@ -9,6 +9,8 @@ static const float rounding_shift = 0x1.8p23F; // adding it leaves a small numbe
 
 INLINE Vector absolute(Vector x) { return (Vector)((Integers)x & INT32_MAX); }
 
+INLINE Integers is_nan(Vector x) { return (Integers)absolute(x) > (Integers)splat(INFINITY); }
+
 // NaN stays NaN.
 INLINE Vector clamp(Vector x, Vector low, Vector high) { return smaller(high, larger(low, x)); }
 
@@ -97,8 +99,8 @@ INLINE Vector apply_binary(Op op, Vector a, Vector b) {
   case OP_SUB: return a - b;
   case OP_MUL: return a * b;
   case OP_DIV: return a / b;
-  case OP_MIN: return choose(a != a, a, smaller(a, b));
-  case OP_MAX: return choose(a != a, a, larger(a, b));
+  case OP_MIN: return choose(is_nan(a), a, smaller(a, b));
+  case OP_MAX: return choose(is_nan(a), a, larger(a, b));
   case OP_PRELU: return choose(a < 0, a * b, a);
   default: return (a - b) * (a - b);
   }

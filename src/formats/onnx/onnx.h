@@ -20,6 +20,16 @@ enum { OLDEST_WRITTEN_OPSET = 11, DEFAULT_OPSET = 17, NEWEST_OPSET = 27 };
 // Fails on a type that the IR does not have.
 DType dtype_from_onnx(int64_t code);
 int dtype_to_onnx(DType dtype);
+// The first opset that has the type.
+int opset_for_type(const Type *type);
+
+// The bytes of a constant of numbers, as ONNX stores them.
+Payload onnx_payload(const Value *constant);
+// Together they fill a TensorProto, but for its name.
+void put_tensor_shape(Message *tensor, const Value *constant);
+void put_tensor_data(Message *tensor, const Value *constant);
+// Fills a TypeProto.
+void put_type(Message *message, const Type *type);
 
 // An IR operator's counterpart.
 typedef struct {
@@ -42,4 +52,4 @@ bool is_instance_normalization(const Node *node);
 
 void onnx_read(Arena *arena, const Source *source, Model *model);
 Target onnx_target(Arena *arena, const Entry *entry, const WriteOptions *options);
-void onnx_write(Arena *arena, const Model *model, const WriteOptions *options, OutputFile *file);
+void onnx_write(Arena *arena, const Model *model, const WriteOptions *options, OutputFile *output);

@@ -80,6 +80,22 @@ Value *floats_attribute(Import *import, const char *name) {
                         DTYPE_FLOAT32);
 }
 
+Value *strings_attribute(Import *import, const char *name) {
+  return list_attribute(import, find_attribute(import, name, ONNX_ATTRIBUTE_TYPE(STRINGS)), ONNX_ATTRIBUTE__STRINGS,
+                        DTYPE_STRING);
+}
+
+Value *string_attribute(Import *import, const char *name, const char *fallback) {
+  const Message *attribute = find_attribute(import, name, ONNX_ATTRIBUTE_TYPE(STRING));
+  Slice text = attribute ? get_bytes(attribute, ONNX_ATTRIBUTE__S) : slice_of_text(fallback);
+  return constant_copy(import->arena, &(Type){.dtype = DTYPE_STRING}, &text);
+}
+
+Value *tensor_attribute(Import *import, const char *name) {
+  const Message *attribute = find_attribute(import, name, ONNX_ATTRIBUTE_TYPE(TENSOR));
+  return attribute ? read_tensor(import->scope->reader, get_message(attribute, ONNX_ATTRIBUTE__T)) : NULL;
+}
+
 Value *ints_operand(Import *import, int index, const char *name) {
   return index < import->inputs.count && import->inputs.at[index] ? import->inputs.at[index]
                                                                   : ints_attribute(import, name);

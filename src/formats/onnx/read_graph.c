@@ -53,8 +53,11 @@ Values scope_stand_ins(Scope *scope) {
 static Value *read_plain(Import *import) { return build(import->builder, import->row->op, NULL, import->inputs); }
 
 static void index_operators(Reader *reader) {
-  static const OperatorReader *const tables[] = {onnx_math_readers, onnx_tensor_readers, onnx_layer_readers,
-                                                 onnx_quantized_readers, onnx_control_readers};
+  static const OperatorReader *const tables[] = {
+      onnx_math_readers,    onnx_tensor_readers,    onnx_layer_readers,     onnx_quantized_readers,
+      onnx_control_readers, onnx_function_readers,  onnx_indexing_readers,  onnx_signal_readers,
+      onnx_image_readers,   onnx_attention_readers, onnx_loss_readers,      onnx_ml_readers,
+      onnx_contrib_readers, onnx_cast_readers,      onnx_container_readers, onnx_string_readers};
   for (Op op = 0; op < OP_COUNT; op++) {
     OperatorReader row = {onnx_counterparts[op].name, read_plain, op};
     if (onnx_counterparts[op].is_plain)
@@ -74,10 +77,31 @@ static const char *operator_name(Arena *arena, const Message *node) {
   return format_text(arena, "%s.%s", get_text(arena, node, ONNX_NODE__DOMAIN), name);
 }
 
+static Value *read_composite(Import *import) {
+  Import inner = *import;
+  inner.builder = builder_nested(import->builder);
+  inner.inputs = values_copy(import->arena, import->inputs);
+  Node request = {OP_COMPOSITE, .inputs = {values_new(import->arena, import->inputs.count).at, 0}};
+  Values parameters = values_new(import->arena, import->inputs.count);
+  for (int i = 0; i < import->inputs.count; i++) {
+    Value *input = import->inputs.at[i];
+    if (!input) continue;
+    Value *parameter = parameters.at[request.inputs.count] = value_new(import->arena, &input->type, NULL);
+    parameter->contents = input->contents;
+    if (!input->is_constant) inner.inputs.at[i] = parameter;
+    request.inputs.at[request.inputs.count++] = input;
+  }
+  parameters.count = request.inputs.count;
+  Values results = tuple_members(inner.builder, import->row->read(&inner));
+  if (results.count > import->output_count) results.count = import->output_count;
+  request.graphs[0] = graph_finish(import->arena, parameters, results);
+  return build_node(import->builder, &request);
+}
+
 static Value *read_operator(void *context) {
   Import *import = context;
   ignore_attribute(import, "consumed_inputs"); // a hint about memory, in the first opsets
-  Value *result = import->row->read(import);
+  Value *result = (import->row->is_composite ? read_composite : import->row->read)(import);
   require_all_consumed(import);
   return result;
 }

@@ -237,6 +237,7 @@ const OperatorReader onnx_math_readers[] = {
     {"Sub", read_binary, OP_SUB},
     {"Mul", read_binary, OP_MUL},
     {"Div", read_binary, OP_DIV},
+    {"Equal", read_binary, OP_EQUAL},
     {"Xor", read_binary, OP_NOT_EQUAL},
     {"Pow", read_pow, OP_POW},
     {"Mod", read_mod},

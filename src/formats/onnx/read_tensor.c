@@ -42,7 +42,10 @@ static Slice external_bytes(Reader *reader, const Message *tensor, size_t expect
 // The list that holds a tensor's elements where raw_data does not.
 static int element_field(DType dtype) {
   switch (dtype) {
+  case DTYPE_COMPLEX64:
   case DTYPE_FLOAT32: return ONNX_TENSOR__FLOAT_DATA;
+  case DTYPE_STRING: return ONNX_TENSOR__STRING_DATA;
+  case DTYPE_COMPLEX128:
   case DTYPE_FLOAT64: return ONNX_TENSOR__DOUBLE_DATA;
   case DTYPE_INT64: return ONNX_TENSOR__INT64_DATA;
   case DTYPE_UINT32:
@@ -55,12 +58,19 @@ static Slice listed_bytes(Arena *arena, const Message *tensor, DType dtype) {
   int field = element_field(dtype);
   const Field *list = message_field(tensor, field);
   size_t size = (size_t)dtype_size(dtype);
-  size_t stored_size = (size_t)kind_size(onnx_schema[field].kind);
-  if (size == stored_size) return (Slice){list->items, list->count * size};
+  size_t stored_size = dtype == DTYPE_STRING ? size : (size_t)kind_size(onnx_schema[field].kind);
+  if (size >= stored_size) return (Slice){list->items, list->count * stored_size};
   char *narrowed = arena_buffer(arena, list->count * size);
   for (size_t i = 0; i < list->count; i++)
     memcpy(narrowed + i * size, (const char *)list->items + i * stored_size, size);
   return (Slice){narrowed, list->count * size};
+}
+
+// Elements of fewer than 8 bits fill each byte from its low end.
+static const void *unpack(Arena *arena, const uint8_t *packed, int64_t count, int bits) {
+  uint8_t *elements = arena_buffer(arena, (size_t)count);
+  for (int64_t i = 0; i < count; i++) elements[i] = packed[i * bits / 8] >> (i * bits % 8) & ((1 << bits) - 1);
+  return elements;
 }
 
 Value *read_tensor(Reader *reader, const Message *tensor) {
@@ -69,17 +79,20 @@ Value *read_tensor(Reader *reader, const Message *tensor) {
   Type type = {.dtype = dtype_from_onnx(get_int(tensor, ONNX_TENSOR__DATA_TYPE))};
   for (int i = 0; i < field_count(tensor, ONNX_TENSOR__DIMS); i++)
     type_append(&type, dim_of(get_int_at(tensor, ONNX_TENSOR__DIMS, i)));
-  size_t size = (size_t)type_bytes(&type);
+  int bits = dtype_bits(type.dtype);
+  size_t size = (size_t)(type_count(&type) * bits + 7) / 8;
 
   Slice bytes = get_bytes(tensor, ONNX_TENSOR__RAW_DATA);
-  if (get_int(tensor, ONNX_TENSOR__DATA_LOCATION) == ONNX_TENSOR_DATA_LOCATION__EXTERNAL) {
+  if (type.dtype != DTYPE_STRING &&
+      get_int(tensor, ONNX_TENSOR__DATA_LOCATION) == ONNX_TENSOR_DATA_LOCATION__EXTERNAL) {
     bytes = external_bytes(reader, tensor, size);
-  } else if (bytes.size == 0) {
+  } else if (bytes.size == 0 || type.dtype == DTYPE_STRING) {
     bytes = listed_bytes(arena, tensor, type.dtype);
   }
   require(bytes.size == size, "it is %s, which takes %zu bytes, but has %zu", type_text(arena, &type), size,
           bytes.size);
-  return constant_view(arena, &type, bytes.data);
+  return constant_view(arena, &type,
+                       bits < 8 ? unpack(arena, (const uint8_t *)bytes.data, type_count(&type), bits) : bytes.data);
 }
 
 // Exporters write these for sizes that have nothing to do with each other.
@@ -102,9 +115,26 @@ static Dim read_dimension(Arena *arena, const Message *dimension, const Type *so
   return dim_named(arena, name, occurrence);
 }
 
+static Type read_container(Arena *arena, const Message *type) {
+  const Message *sequence = get_message(type, ONNX_TYPE__SEQUENCE_TYPE);
+  const Message *optional = get_message(type, ONNX_TYPE__OPTIONAL_TYPE);
+  const Message *map = get_message(type, ONNX_TYPE__MAP_TYPE);
+  require(sequence || optional || map, "it is neither a dense tensor, a sequence, an optional nor a map");
+  if (!map) {
+    Type element = read_type(arena, sequence ? get_message(sequence, ONNX_TYPE_SEQUENCE__ELEM_TYPE)
+                                             : get_message(optional, ONNX_TYPE_OPTIONAL__ELEM_TYPE));
+    return container_type(arena, sequence ? SEQUENCE : OPTIONAL, &element, dim_unknown(arena));
+  }
+  Type values = {read_type(arena, get_message(map, ONNX_TYPE_MAP__VALUE_TYPE)).dtype, .rank = 1};
+  require(values.dtype != DTYPE_TENSOR, "a map of sequences or maps is not supported");
+  Container container = {MAP, arena_copy(arena, &values, sizeof values),
+                         dtype_from_onnx(get_int(map, ONNX_TYPE_MAP__KEY_TYPE))};
+  return (Type){DTYPE_TENSOR, 1, .container = arena_copy(arena, &container, sizeof container), .dims = {dim_of(2)}};
+}
+
 Type read_type(Arena *arena, const Message *type_message) {
   const Message *tensor = get_message(type_message, ONNX_TYPE__TENSOR_TYPE);
-  require(tensor, "it is not a tensor; sequences, maps and optionals are not supported");
+  if (!tensor) return read_container(arena, type_message);
   const Message *shape = get_message(tensor, ONNX_TYPE_TENSOR__SHAPE);
   Type type = {dtype_from_onnx(get_int(tensor, ONNX_TYPE_TENSOR__ELEM_TYPE)), .rank = shape ? 0 : UNRANKED};
   for (int i = 0; i < field_count(shape, ONNX_TENSOR_SHAPE__DIM); i++) {

@@ -1,11 +1,6 @@
-// Constants, casts, shapes, movement and indexing.
+// Constants, shapes, movement and indexing.
 #include "base/numbers.h"
 #include "formats/onnx/reader.h"
-
-static Value *tensor_attribute(Import *import, const char *name) {
-  const Message *attribute = find_attribute(import, name, ONNX_ATTRIBUTE_TYPE(TENSOR));
-  return attribute ? read_tensor(import->scope->reader, get_message(attribute, ONNX_ATTRIBUTE__T)) : NULL;
-}
 
 static Value *read_constant(Import *import) {
   Builder *builder = import->builder;
@@ -38,14 +33,6 @@ static Value *read_dropout(Import *import) {
   if (import->output_count < 2) return x;
   Value *kept = scalar(builder, import->opset < 10 ? x->type.dtype : DTYPE_BOOL, 1);
   return build_tuple(builder, VALUES(x, expand(builder, kept, shape_of(builder, x))));
-}
-
-// The row's operator marks CastLike.
-static Value *read_cast(Import *import) {
-  ignore_attribute(import, "saturate"); // these two concern 8-bit floats
-  ignore_attribute(import, "round_mode");
-  DType dtype = import->row->op ? input(import, 1)->type.dtype : dtype_from_onnx(int_attribute(import, "to", 0));
-  return cast(import->builder, input(import, 0), dtype);
 }
 
 // ---- Shapes
@@ -201,8 +188,7 @@ const OperatorReader onnx_tensor_readers[] = {
     {"ConstantOfShape", read_constant_of_shape},
     {"Identity", read_identity},
     {"Dropout", read_dropout},
-    {"Cast", read_cast},
-    {"CastLike", read_cast, OP_CAST},
+
     {"Shape", read_shape},
     {"Size", read_size},
     {"Reshape", read_reshape},

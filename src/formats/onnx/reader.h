@@ -42,11 +42,15 @@ struct OperatorReader {
   const char *name;
   Value *(*read)(Import *import);
   Op op; // for a function that serves several
+  // The function spells the operator out in several nodes. They are wrapped in a composite, so that ONNX gets it back.
+  bool is_composite;
 };
 
 // Each ends with a row that has no name.
-extern const OperatorReader onnx_math_readers[], onnx_tensor_readers[], onnx_layer_readers[], onnx_quantized_readers[],
-    onnx_control_readers[];
+extern const OperatorReader onnx_function_readers[], onnx_indexing_readers[], onnx_signal_readers[],
+    onnx_image_readers[], onnx_attention_readers[], onnx_loss_readers[], onnx_ml_readers[], onnx_contrib_readers[],
+    onnx_cast_readers[], onnx_container_readers[], onnx_string_readers[], onnx_math_readers[], onnx_tensor_readers[],
+    onnx_layer_readers[], onnx_quantized_readers[], onnx_control_readers[];
 
 // ---- read_graph.c
 
@@ -82,6 +86,10 @@ int choice_attribute(Import *import, const char *name, const char *const *choice
 // A list of numbers as a constant; NULL if absent.
 Value *ints_attribute(Import *import, const char *name);
 Value *floats_attribute(Import *import, const char *name);
+Value *strings_attribute(Import *import, const char *name);
+Value *tensor_attribute(Import *import, const char *name);
+// As a scalar constant.
+Value *string_attribute(Import *import, const char *name, const char *fallback);
 // An operand that older opsets have as an attribute; NULL if absent.
 Value *ints_operand(Import *import, int index, const char *name);
 // The elements of a constant vector; none for NULL.

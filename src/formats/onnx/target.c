@@ -1,4 +1,5 @@
 // What can be written as ONNX, such that onnxruntime runs it.
+#include "base/numbers.h"
 #include "formats/onnx/onnx.h"
 #include "ops/windows.h"
 
@@ -48,14 +49,14 @@ static int opset_for_details(const Node *node) {
   case OP_POW:
   case OP_MIN:
   case OP_MAX: return is_integer ? 12 : 0;
-  default: return output_type(node)->dtype == DTYPE_BFLOAT16 ? 13 : 0;
+  default: return 0;
   }
 }
 
 int onnx_opset_needed(const Node *node) {
-  int since = onnx_counterparts[node->op].since;
-  int details = opset_for_details(node);
-  return since > details ? since : details;
+  int64_t opset = max64(onnx_counterparts[node->op].since, opset_for_details(node));
+  if (node_data(node)) opset = max64(opset, opset_for_type(&node_data(node)->type));
+  return (int)max64(opset, opset_for_type(output_type(node)));
 }
 
 // Automatic padding is written out where the sizes allow it. onnxruntime has it only for plain windows.
@@ -150,6 +151,7 @@ static Verdict judge(const Target *target, const Node *node) {
   if (is_integer_conv(node)) return judge_window(node);
   if (node_computes_on_codes(node)) return OBJECT(DEQUANTIZE, "it is quantised");
   if (!counterpart->name) return OBJECT(DECOMPOSE, "ONNX has no such operator");
+  if (output_type(node)->container && !node->graphs[0]) return OBJECT(NO_REMEDY, "it is on a sequence");
   Verdict verdict = judge_data_type(node, counterpart->types);
   bool is_recurrent = node->op == OP_LSTM || node->op == OP_GRU || node->op == OP_RNN;
   bool takes_either = node->op == OP_GATHER && dtype_in(input_type(node, 1)->dtype, INDEX_TYPES);

@@ -9,11 +9,9 @@ const char *fresh_name(Writer *writer, const char *wish) {
 
 static void put_initializer(Writer *writer, const char *name, const Value *constant) {
   Message *tensor = put_new_message(writer->main_graph, ONNX_GRAPH__INITIALIZER);
-  for (int axis = 0; axis < constant->type.rank; axis++)
-    put_int(tensor, ONNX_TENSOR__DIMS, constant->type.dims[axis].constant);
-  put_int(tensor, ONNX_TENSOR__DATA_TYPE, dtype_to_onnx(constant->type.dtype));
   put_text(tensor, ONNX_TENSOR__NAME, name);
-  put_payload(tensor, ONNX_TENSOR__RAW_DATA, constant_payload(constant));
+  put_tensor_shape(tensor, constant);
+  put_tensor_data(tensor, constant);
 }
 
 const char *constant_name(Writer *writer, const Value *constant) {
@@ -28,17 +26,7 @@ const char *constant_name(Writer *writer, const Value *constant) {
 void put_value_info(Message *graph, int field, const char *name, const Type *type) {
   Message *info = put_new_message(graph, field);
   put_text(info, ONNX_VALUE_INFO__NAME, name);
-  Message *tensor = put_new_message(put_new_message(info, ONNX_VALUE_INFO__TYPE), ONNX_TYPE__TENSOR_TYPE);
-  put_int(tensor, ONNX_TYPE_TENSOR__ELEM_TYPE, dtype_to_onnx(type->dtype));
-  if (type->rank == UNRANKED) return;
-  Message *shape = put_new_message(tensor, ONNX_TYPE_TENSOR__SHAPE);
-  for (int axis = 0; axis < type->rank; axis++) {
-    Message *dimension = put_new_message(shape, ONNX_TENSOR_SHAPE__DIM);
-    if (dim_is_known(type->dims[axis]))
-      put_int(dimension, ONNX_TENSOR_SHAPE_DIMENSION__DIM_VALUE, type->dims[axis].constant);
-    if (dim_name(type->dims[axis]))
-      put_text(dimension, ONNX_TENSOR_SHAPE_DIMENSION__DIM_PARAM, dim_name(type->dims[axis]));
-  }
+  put_type(put_new_message(info, ONNX_VALUE_INFO__TYPE), type);
 }
 
 Message *new_onnx_node(Writer *writer, const char *op_type, int input_count, const char *const *inputs,

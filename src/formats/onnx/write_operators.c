@@ -98,7 +98,12 @@ static void write_alpha(Export *export) {
 
 static void write_fmod(Export *export) { set_flag(export->message, "fmod", true); }
 static void write_gelu_tanh(Export *export) { set_text(export->message, "approximate", "tanh"); }
-static void write_cast(Export *export) { set_int(export->message, "to", dtype_to_onnx(export->attributes->dtype)); }
+
+static void write_cast(Export *export) {
+  DType dtype = export->attributes->dtype;
+  set_int(export->message, "to", dtype_to_onnx(dtype));
+  if (dtype_in(dtype, SMALL_FLOATS) && dtype != DTYPE_FLOAT8_E8M0) set_int(export->message, "saturate", 0);
+}
 
 // Sets two inputs: the scales, and after them the zero points.
 static void set_quantization(Export *export, int index, const Type *codes, DType scale_dtype) {

@@ -95,7 +95,7 @@ static Tensor parse_list(Parser *parser, DType dtype) {
 static Type parse_element(Parser *parser) {
   const char *name = parse_name(parser);
   Type type = {.dtype = dtype_named(name)};
-  require(type.dtype, "there is no element type '%s'", name);
+  require(dtype_in(type.dtype, PLAIN_TYPES | SMALL_FLOATS | SMALL_INTEGERS), "there is no element type '%s'", name);
   if (!takes(parser, "<")) return type;
   int axis = checked_int32(parse_integer(parser));
   expect(parser, ",");
@@ -207,8 +207,8 @@ static void parse_node(Parser *parser, Builder *builder, Map *scope) {
   require(names.count, "a node has no results");
   Origin origin = {names.at[0], parse_name(parser)};
   Node request = {OP_NONE + 1, .outputs.count = names.count};
-  while (request.op < OP_OPAQUE && !text_equals(operators[request.op]->name, origin.op_name)) request.op++;
-  require(request.op < OP_OPAQUE, "there is no operator %s", origin.op_name);
+  while (request.op < OP_COMPOSITE && !text_equals(operators[request.op]->name, origin.op_name)) request.op++;
+  require(request.op < OP_COMPOSITE, "there is no operator %s", origin.op_name);
   count_operator(parser->model, &parser->operator_index, origin.op_name);
   request.inputs = parse_operands(parser, scope);
   parse_attributes(parser, &request.attributes);

@@ -13,10 +13,14 @@ static int probe(Slice bytes) {
   return slice_starts_with(bytes, TEXT_HEADER "\n") || slice_starts_with(bytes, TEXT_HEADER "\r\n") ? SURE : 0;
 }
 
-static Verdict accept_all(const Target *target, const Node *node) { return ACCEPT; }
+static Verdict judge(const Target *target, const Node *node) {
+  if (node->op == OP_COMPOSITE) return OBJECT(DECOMPOSE, "it is a composite");
+  return node_has_only(node, PLAIN_TYPES | SMALL_FLOATS | SMALL_INTEGERS) ? ACCEPT
+                                                                          : OBJECT(NO_REMEDY, "it is not on numbers");
+}
 
 static Target target(Arena *arena, const Entry *entry, const WriteOptions *options) {
-  return (Target){.name = "The text form", .judge = accept_all};
+  return (Target){.name = "The text form", .judge = judge};
 }
 
 const Format text_format = {.name = "nfir",

@@ -28,7 +28,7 @@ static bool takes_codes(const Node *node) {
   const Type *result = output_type(node);
   bool is_layer = node->op == OP_CONV || node->op == OP_CONV_TRANSPOSE || node->op == OP_MATMUL;
   bool rescales = node->op == OP_CONCAT && input->dtype == DTYPE_UINT8;
-  if (!(tflite_counterparts[node->op].takes_codes || rescales) || dtype_size(input->dtype) != 1) return false;
+  if (!(tflite_counterparts[node->op].takes_codes || rescales) || dtype_bits(input->dtype) != 8) return false;
   for (int i = 0; i < node->inputs.count; i++) {
     if (!is_data_operand(node, i)) continue;
     const Type *type = input_type(node, i);
@@ -251,6 +251,9 @@ static Verdict judge_form(const Node *node) {
 
 static Verdict judge(const Target *target, const Node *node) {
   const TfliteCounterpart *counterpart = &tflite_counterparts[node->op];
+  if (node->op == OP_COMPOSITE) return OBJECT(DECOMPOSE, "TFLite has no such operator");
+  if (!node_has_only(node, PLAIN_TYPES | (node->op == OP_DEQUANTIZE ? SMALL_INTEGERS : 0)))
+    return OBJECT(NO_REMEDY, "TFLite has no kernel for its element type");
   if (!node_is_ranked(node))
     return OBJECT(NO_REMEDY, "a rank depends on the input; fix the model's input shapes with --shape");
   if (!counterpart->types) return OBJECT(DECOMPOSE, "TFLite has no such operator");

@@ -19,10 +19,13 @@ static const int dtype_codes[DTYPE_COUNT] = {
     [DTYPE_FLOAT64] = TFL_TENSOR_TYPE__FLOAT64,
 };
 
-int dtype_to_tflite(DType dtype) { return dtype_codes[dtype]; }
+int dtype_to_tflite(DType dtype) {
+  require(dtype_in(dtype, PLAIN_TYPES), "the element type %s cannot be written as TFLite", dtype_name(dtype));
+  return dtype_codes[dtype];
+}
 
 DType dtype_from_tflite(int64_t code) {
-  for (DType dtype = DTYPE_BOOL; dtype < DTYPE_COUNT; dtype++) {
+  for (DType dtype = DTYPE_BOOL; dtype_in(dtype, PLAIN_TYPES); dtype++) {
     if (dtype_codes[dtype] == code) return dtype;
   }
   const char *name = schema_constant_name(tflite_schema, TFL_TENSOR_TYPE, code);
@@ -89,14 +92,14 @@ const TfliteCounterpart tflite_counterparts[OP_COUNT] = {
     [OP_ELU] = ROW(ELU, REAL, ),
     [OP_GELU] = ROW(GELU, REAL, OPTIONS(GELU), CODES),
     [OP_GELU_TANH] = ROW(GELU, REAL, OPTIONS(GELU), CODES),
-    [OP_CAST] = ROW(CAST, ALL_TYPES & ~DTYPE_BIT(DTYPE_UINT64), ),
+    [OP_CAST] = ROW(CAST, PLAIN_TYPES & ~DTYPE_BIT(DTYPE_UINT64), ),
     [OP_QUANTIZE] = ROW(QUANTIZE, REAL, ),
     [OP_DEQUANTIZE] = ROW(DEQUANTIZE, INTEGERS, ),
     [OP_RETYPE] = ROW(RESHAPE, INTEGERS, ),
-    [OP_SHAPE] = ROW(SHAPE, ALL_TYPES, OPTIONS(SHAPE)),
-    [OP_RESHAPE] = ROW(RESHAPE, ALL_TYPES, ),
-    [OP_SQUEEZE] = ROW(SQUEEZE, ALL_TYPES, OPTIONS(SQUEEZE)),
-    [OP_UNSQUEEZE] = ROW(EXPAND_DIMS, ALL_TYPES, ),
+    [OP_SHAPE] = ROW(SHAPE, PLAIN_TYPES, OPTIONS(SHAPE)),
+    [OP_RESHAPE] = ROW(RESHAPE, PLAIN_TYPES, ),
+    [OP_SQUEEZE] = ROW(SQUEEZE, PLAIN_TYPES, OPTIONS(SQUEEZE)),
+    [OP_UNSQUEEZE] = ROW(EXPAND_DIMS, PLAIN_TYPES, ),
     [OP_TRANSPOSE] = ROW(TRANSPOSE, MOVABLE | DTYPE_BIT(DTYPE_INT16), .max_rank = 6),
     [OP_CONCAT] = ROW(CONCATENATION, MOVABLE, OPTIONS(CONCATENATION)),
     [OP_SPLIT] = ROW(SPLIT_V, PADDABLE, OPTIONS(SPLIT_V)),
@@ -127,8 +130,8 @@ const TfliteCounterpart tflite_counterparts[OP_COUNT] = {
     [OP_AVERAGE_POOL] = ROW(AVERAGE_POOL_2D, REAL, OPTIONS(POOL_2D), CODES),
     [OP_RESIZE] = ROW(RESIZE_BILINEAR, REAL, OPTIONS(RESIZE_BILINEAR), CODES),
     [OP_LSTM] = ROW(UNIDIRECTIONAL_SEQUENCE_LSTM, REAL, OPTIONS(UNIDIRECTIONAL_SEQUENCE_LSTM)),
-    [OP_IF] = ROW(IF, ALL_TYPES, OPTIONS(IF)),
-    [OP_WHILE] = ROW(WHILE, ALL_TYPES, OPTIONS(WHILE)),
+    [OP_IF] = ROW(IF, PLAIN_TYPES, OPTIONS(IF)),
+    [OP_WHILE] = ROW(WHILE, PLAIN_TYPES, OPTIONS(WHILE)),
 };
 
 int options_field(int options, const char *name) {

@@ -87,4 +87,4 @@ int builtin_version(int builtin, const Node *node, const Message *options, int i
 
 void tflite_read(Arena *arena, const Source *source, Model *model);
 Target tflite_target(Arena *arena, const Entry *entry, const WriteOptions *options);
-void tflite_write(Arena *arena, const Model *model, const WriteOptions *options, OutputFile *file);
+void tflite_write(Arena *arena, const Model *model, const WriteOptions *options, OutputFile *output);

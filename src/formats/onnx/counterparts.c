@@ -1,32 +1,5 @@
+// The ONNX operator for each of the IR's, and ONNX's words for the choices of attributes.
 #include "formats/onnx/onnx.h"
-
-#include "wire/protobuf.h"
-#include "wire/schema_rows.h"
-
-const SchemaRow onnx_schema[] = {
-#include "onnx.def"
-};
-
-static const int dtype_codes[DTYPE_COUNT] = {
-    [DTYPE_BOOL] = ONNX_TENSOR_DATA_TYPE__BOOL,         [DTYPE_INT8] = ONNX_TENSOR_DATA_TYPE__INT8,
-    [DTYPE_UINT8] = ONNX_TENSOR_DATA_TYPE__UINT8,       [DTYPE_INT16] = ONNX_TENSOR_DATA_TYPE__INT16,
-    [DTYPE_UINT16] = ONNX_TENSOR_DATA_TYPE__UINT16,     [DTYPE_INT32] = ONNX_TENSOR_DATA_TYPE__INT32,
-    [DTYPE_UINT32] = ONNX_TENSOR_DATA_TYPE__UINT32,     [DTYPE_INT64] = ONNX_TENSOR_DATA_TYPE__INT64,
-    [DTYPE_UINT64] = ONNX_TENSOR_DATA_TYPE__UINT64,     [DTYPE_FLOAT16] = ONNX_TENSOR_DATA_TYPE__FLOAT16,
-    [DTYPE_BFLOAT16] = ONNX_TENSOR_DATA_TYPE__BFLOAT16, [DTYPE_FLOAT32] = ONNX_TENSOR_DATA_TYPE__FLOAT,
-    [DTYPE_FLOAT64] = ONNX_TENSOR_DATA_TYPE__DOUBLE,
-};
-
-int dtype_to_onnx(DType dtype) { return dtype_codes[dtype]; }
-
-DType dtype_from_onnx(int64_t code) {
-  for (DType dtype = DTYPE_BOOL; dtype < DTYPE_COUNT; dtype++) {
-    if (dtype_codes[dtype] == code) return dtype;
-  }
-  const char *name = schema_constant_name(onnx_schema, ONNX_TENSOR_DATA_TYPE, code);
-  require(name, "there is no element type %lld", (long long)code);
-  fail("the element type %s is not supported", name);
-}
 
 enum {
   REALS = FLOATS & ~DTYPE_BIT(DTYPE_BFLOAT16),
@@ -60,6 +33,7 @@ const Counterpart onnx_counterparts[OP_COUNT] = {
     [OP_MUL] = PLAIN("Mul", 7, WIDE),
     [OP_DIV] = PLAIN("Div", 7, WIDE),
     [OP_EQUAL] = PLAIN("Equal", 11, WIDE | BOOLEANS),
+    [OP_STRING_EQUAL] = {"Equal", 19, STRINGS},
     [OP_LESS] = PLAIN("Less", 9, WIDE),
     [OP_LESS_EQUAL] = PLAIN("LessOrEqual", 12, WIDE),
     [OP_GREATER] = PLAIN("Greater", 9, WIDE),
@@ -85,8 +59,8 @@ const Counterpart onnx_counterparts[OP_COUNT] = {
     [OP_GELU_TANH] = {"Gelu", 20, REALS},
     [OP_CAST] = {"Cast", 9, ALL_TYPES},
     [OP_QUANTIZE] = {"QuantizeLinear", 10, DTYPE_BIT(DTYPE_FLOAT32)},
-    [OP_DEQUANTIZE] = {"DequantizeLinear", 10, INTEGERS},
-    [OP_RETYPE] = {"Identity", 1, INTEGERS},
+    [OP_DEQUANTIZE] = {"DequantizeLinear", 10, INTEGERS | SMALL_INTEGERS},
+    [OP_RETYPE] = {"Identity", 1, INTEGERS | SMALL_INTEGERS},
     [OP_SHAPE] = {"Shape", 1, ALL_TYPES},
     [OP_RESHAPE] = {"Reshape", 5, ALL_TYPES},
     [OP_SQUEEZE] = {"Squeeze", 11, ALL_TYPES},
@@ -135,12 +109,3 @@ const char *const onnx_coordinates[] = {"half_pixel", "pytorch_half_pixel",   "a
                                         "asymmetric", "tf_half_pixel_for_nn", NULL};
 const char *const onnx_roundings[] = {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil", NULL};
 const char *const onnx_directions[] = {"forward", "reverse", "bidirectional", NULL};
-
-// A file starts with its IR version, and goes on with more of ModelProto's fields.
-static int probe(Slice bytes) {
-  int known = protobuf_probe(onnx_schema, ONNX_MODEL, bytes);
-  return known < 2 ? 0 : SURE / 2 + known;
-}
-
-const Format onnx_format = {
-    .name = "onnx", .extension = "onnx", .probe = probe, .read = onnx_read, .target = onnx_target, .write = onnx_write};

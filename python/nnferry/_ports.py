@@ -1,0 +1,65 @@
+"""Element types, and the description of inputs and outputs."""
+
+import itertools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from . import _native
+
+TYPE_NAMES = [
+    name.decode() for name in itertools.takewhile(bool, map(_native.library.nf_dtype_name, itertools.count()))
+]
+STRING, TENSOR = TYPE_NAMES.index("string"), TYPE_NAMES.index("tensor")
+Size = int | str | None
+CONTAINERS = (None, "sequence", "optional", "map")
+
+
+def numpy_dtype(code: int) -> np.dtype[Any] | None:
+    """NumPy knows bfloat16 and the smaller types once ml_dtypes is imported. Until then they are raw bytes."""
+    name: str = TYPE_NAMES[code]
+    if code == STRING:
+        return np.dtype(object)
+    if name in np.sctypeDict:
+        return np.dtype(name)
+    return np.dtype(f"V{_native.library.nf_dtype_size(code)}") if code else None
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input, an output or a state.
+
+    A free size is its name, or None. The type or the whole shape is None where it is not known.
+    Unless `scale` is None, real = scale * (code - zero_point).
+    A container is a "sequence", an "optional" or a "map" from `key`, and holds what `element` describes.
+    """
+
+    name: str
+    dtype: np.dtype[Any] | None
+    shape: tuple[Size, ...] | None
+    scale: float | None = None
+    zero_point: int = 0
+    container: str | None = None
+    element: "Port | None" = None
+    key: np.dtype[Any] | None = None
+
+
+def read_size(port: _native.Port, axis: int) -> Size:
+    size: int = port.shape[axis]
+    if size >= 0:
+        return size
+    return _native.decode(port.dim_names[axis]) if port.dim_names[axis] else None
+
+
+def read_port(port: _native.Port) -> Port:
+    if port.container:
+        element = read_port(_native.Port.from_address(port.element))
+        kind = CONTAINERS[port.container]
+        return Port(element.name, None, None, container=kind, element=element, key=numpy_dtype(port.key))
+    shape = tuple(read_size(port, axis) for axis in range(port.rank)) if port.rank >= 0 else None
+    return Port(_native.decode(port.name), numpy_dtype(port.dtype), shape, port.scale or None, port.zero_point)
+
+
+def read_ports(ports: Any, count: int) -> list[Port]:
+    return [read_port(ports[index]) for index in range(count)]

@@ -1,0 +1,3 @@
+#include "formats/onnx/reader.h"
+
+const OperatorReader onnx_contrib_readers[] = {{0}};

@@ -1,0 +1,131 @@
+"""ONNX's own node tests: on the engine, and through each writer."""
+
+import functools
+from pathlib import Path
+
+import nnferry
+import numpy as np
+import onnx
+import pytest
+from onnx import numpy_helper
+from support import run_litert, run_onnxruntime
+
+FOLDER = Path(onnx.__file__).parent / "backend/test/data/node"
+# Their expected values come from one particular random generator or image decoder, or they train.
+OUT_OF_SCOPE = {"Bernoulli", "RandomUniformLike", "ImageDecoder", "Adagrad", "Adam", "Momentum", "Gradient"}
+
+
+@functools.cache
+def load_model(name):
+    return onnx.load(FOLDER / name / "model.onnx")
+
+
+def is_in_scope(name):
+    draws_a_mask = "training_dropout" in name and "zero_ratio" not in name
+    return not draws_a_mask and not OUT_OF_SCOPE & {node.op_type for node in load_model(name).graph.node}
+
+
+CASES = [name for name in sorted(path.name for path in FOLDER.iterdir()) if is_in_scope(name)]
+
+
+def load_value(path, port):
+    message, decode = {
+        "tensor_type": (onnx.TensorProto, numpy_helper.to_array),
+        "sequence_type": (onnx.SequenceProto, numpy_helper.to_list),
+        "optional_type": (onnx.OptionalProto, numpy_helper.to_optional),
+    }[port.type.WhichOneof("value")]
+    return decode(message.FromString(path.read_bytes()))
+
+
+def load_values(name, side):
+    ports = getattr(load_model(name).graph, side)
+    folder = FOLDER / name / "test_data_set_0"
+    return {port.name: load_value(folder / f"{side}_{index}.pb", port) for index, port in enumerate(ports)}
+
+
+def assert_matches(actual, expected):
+    """With the tolerances of ONNX's own runner."""
+    if expected is None:
+        assert actual is None
+    elif isinstance(expected, list):
+        for got, wanted in zip(actual, expected, strict=True):
+            assert_matches(got, wanted)
+    elif expected.dtype == object:
+        assert np.asarray(actual).astype(str).tolist() == expected.astype(str).tolist()
+    else:
+        assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+        if expected.dtype.kind in "iub":
+            np.testing.assert_array_equal(actual, expected)
+        else:
+            relative = 2**-6 if expected.dtype.name == "bfloat16" else 1e-3
+            np.testing.assert_allclose(actual.astype(float), expected.astype(float), rtol=relative, atol=1e-7)
+
+
+def assert_outputs(name, outputs):
+    assert_matches(list(outputs.values()), list(load_values(name, "output").values()))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_engine(name):
+    assert_outputs(name, nnferry.load(FOLDER / name / "model.onnx").run(load_values(name, "input")))
+
+
+def passes_in_onnxruntime(name):
+    try:
+        assert_outputs(name, run_onnxruntime(FOLDER / name / "model.onnx", load_values(name, "input")))
+    except Exception:  # it has no one family of errors
+        return False
+    return True
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_to_onnx(name, tmp_path):
+    """onnxruntime judges the written file if it passes the original; the engine judges the rest."""
+    target, inputs = tmp_path / "written.onnx", load_values(name, "input")
+    nnferry.convert(FOLDER / name / "model.onnx", target, verify=False)
+    onnx.checker.check_model(target, full_check=True)
+    assert_outputs(name, nnferry.load(target).run(inputs))
+    if passes_in_onnxruntime(name):
+        assert_close(name, run_onnxruntime(target, inputs))
+
+
+def assert_close(name, outputs):
+    """Another spelling of a formula rounds differently, so floats are judged against their largest magnitude too."""
+    for actual, expected in zip(outputs.values(), load_values(name, "output").values(), strict=True):
+        if not isinstance(expected, np.ndarray) or expected.dtype.kind != "f":
+            assert_matches(actual, expected)
+            continue
+        assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+        peak = np.abs(expected[np.isfinite(expected)]).max(initial=1e-2)
+        np.testing.assert_allclose(actual, expected, rtol=1e-3, atol=peak * 16 * np.finfo(expected.dtype).eps)
+
+
+def with_constant_parameters(name):
+    """The model with its shape-like inputs as initialisers, and the inputs that are left."""
+    model, inputs = onnx.ModelProto(), load_values(name, "input")
+    model.CopyFrom(load_model(name))
+    for port in list(model.graph.input)[1:]:
+        value = inputs[port.name]
+        is_small = isinstance(value, np.ndarray) and value.ndim <= 1 and value.size <= 8
+        if is_small and (value.dtype == np.int64 or any(word in port.name for word in ("scale", "zero", "roi"))):
+            model.graph.initializer.append(numpy_helper.from_array(inputs.pop(port.name), port.name))
+            model.graph.input.remove(port)
+    return model, inputs
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_to_tflite(name, tmp_path, record_property):
+    """LiteRT confirms the file, or the conversion is refused with a reason and leaves none."""
+    model, inputs = with_constant_parameters(name)
+    source, target = tmp_path / "source.onnx", tmp_path / "written.tflite"
+    onnx.save(model, source)
+    try:
+        nnferry.convert(source, target, verify=False)
+    except nnferry.ModelError as error:
+        refusal = str(error)
+    else:
+        assert_close(name, run_litert(target, inputs))
+        return
+    record_property("refused", refusal)
+    assert "internal error" not in refusal
+    assert not target.exists()
