@@ -77,7 +77,7 @@ static const char *operator_name(Arena *arena, const Message *node) {
   return format_text(arena, "%s.%s", get_text(arena, node, ONNX_NODE__DOMAIN), name);
 }
 
-static Value *read_composite(Import *import) {
+Value *read_as_composite(Import *import, Value *(*read)(Import *import)) {
   Import inner = *import;
   inner.builder = builder_nested(import->builder);
   inner.inputs = values_copy(import->arena, import->inputs);
@@ -92,7 +92,7 @@ static Value *read_composite(Import *import) {
     request.inputs.at[request.inputs.count++] = input;
   }
   parameters.count = request.inputs.count;
-  Values results = tuple_members(inner.builder, import->row->read(&inner));
+  Values results = tuple_members(inner.builder, read(&inner));
   if (results.count > import->output_count) results.count = import->output_count;
   request.graphs[0] = graph_finish(import->arena, parameters, results);
   return build_node(import->builder, &request);
@@ -101,7 +101,8 @@ static Value *read_composite(Import *import) {
 static Value *read_operator(void *context) {
   Import *import = context;
   ignore_attribute(import, "consumed_inputs"); // a hint about memory, in the first opsets
-  Value *result = (import->row->is_composite ? read_composite : import->row->read)(import);
+  const OperatorReader *row = import->row;
+  Value *result = row->is_composite ? read_as_composite(import, row->read) : row->read(import);
   require_all_consumed(import);
   return result;
 }

@@ -60,6 +60,9 @@ void scope_define(Scope *scope, Slice name, Value *value);
 Values read_graph_body(Scope *scope, const Message *graph);
 // The graph's input for each captured value.
 Values scope_stand_ins(Scope *scope);
+// What `is_composite` does, for an operator that needs it in only some of its forms. The composite stands for the whole
+// node: return it as it is, and leave the import's inputs as they came.
+Value *read_as_composite(Import *import, Value *(*read)(Import *import));
 
 // ---- read_layers.c
 
