@@ -1,6 +1,7 @@
 #include "data/npy.h"
 
 #include "base/numbers.h"
+#include "data/unicode.h"
 #include "ir/loop.h"
 
 #define MAGIC "\x93NUMPY"
@@ -17,6 +18,7 @@ static const char *const type_codes[DTYPE_COUNT] = {
 typedef struct {
   Type type;
   bool is_big_endian, is_column_major;
+  int64_t string_width;
 } Header;
 
 bool is_npy(Slice file) { return slice_starts_with(file, MAGIC); }
@@ -78,11 +80,15 @@ static void parse_element_type(Slice *rest, Header *header) {
   Slice code = whole;
   header->is_big_endian = accept(&code, ">");
   if (!header->is_big_endian && !accept(&code, "<") && !accept(&code, "|")) accept(&code, "=");
+  if (accept(&code, "U")) {
+    header->type.dtype = DTYPE_STRING;
+    header->string_width = max64(take_size(&code), 1);
+  }
   for (DType dtype = DTYPE_BOOL; dtype < DTYPE_COUNT; dtype++) {
     if (type_codes[dtype] && slice_is(code, type_codes[dtype])) header->type.dtype = dtype;
   }
   require(header->type.dtype != DTYPE_UNKNOWN,
-          "the NumPy type '%.*s' is not supported: only booleans, integers and floats of up to 64 bits are",
+          "the NumPy type '%.*s' is not supported: only booleans, numbers of up to 64 bits and Unicode strings are",
           (int)min64((int64_t)whole.size, LONGEST_QUOTE), whole.data);
 }
 
@@ -168,10 +174,17 @@ static Tensor from_column_major(Arena *arena, const Tensor *tensor) {
 
 Tensor npy_read(Arena *arena, Slice file) {
   Header header = take_header(&file);
-  Tensor tensor = tensor_view(&header.type, take_bytes(&file, (size_t)type_bytes(&header.type)).data);
+  int64_t item_size =
+      header.string_width ? checked_multiply(header.string_width, sizeof(uint32_t)) : dtype_size(header.type.dtype);
+  Tensor tensor =
+      tensor_view(&header.type, take_bytes(&file, (size_t)checked_multiply(type_count(&header.type), item_size)).data);
   require(file.size == 0, "the .npy file has %zu bytes after its array", file.size);
 
-  if ((uintptr_t)tensor.data % (size_t)dtype_size(tensor.dtype)) tensor = tensor_copy(arena, &tensor);
+  if (header.string_width) {
+    tensor = strings_from_code_points(arena, &header.type, tensor.data, header.string_width, header.is_big_endian);
+    header.is_big_endian = false;
+  }
+  if (!dtype_is_aligned(tensor.dtype, tensor.data)) tensor = tensor_copy(arena, &tensor);
   require(!header.is_big_endian || dtype_in(tensor.dtype, PLAIN_TYPES), "big-endian %s is not supported",
           dtype_name(tensor.dtype));
   if (header.is_big_endian) tensor = with_bytes_swapped(arena, &tensor);
@@ -180,11 +193,11 @@ Tensor npy_read(Arena *arena, Slice file) {
   return tensor.dtype == DTYPE_BOOL ? tensor_converted(arena, &tensor, DTYPE_BOOL) : tensor;
 }
 
-Slice npy_header(Arena *arena, const Tensor *tensor) {
-  require(type_codes[tensor->dtype], "an .npy file cannot hold the type %s", dtype_name(tensor->dtype));
+static Slice format_header(Arena *arena, const Tensor *tensor, const char *type_code) {
+
   Buffer fields_text = {.arena = arena};
   buffer_print(&fields_text, "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
-               dtype_size(tensor->dtype) == 1 ? '|' : '<', type_codes[tensor->dtype]);
+               dtype_size(tensor->dtype) == 1 ? '|' : '<', type_code);
   for (int i = 0; i < tensor->rank; i++) buffer_print(&fields_text, "%lld,", (long long)tensor->dims[i]);
   buffer_print(&fields_text, ")}");
 
@@ -195,4 +208,17 @@ Slice npy_header(Arena *arena, const Tensor *tensor) {
   buffer_append(&header, &length, sizeof length);
   buffer_print(&header, "%-*s\n", length - 1, fields_text.data);
   return (Slice){header.data, header.size};
+}
+
+NpyParts npy_parts(Arena *arena, const Tensor *tensor) {
+  if (tensor->dtype == DTYPE_STRING) {
+    int64_t width = 0;
+    Slice points = strings_to_code_points(arena, tensor, &width);
+    return (NpyParts){format_header(arena, tensor, format_text(arena, "U%lld", (long long)width)), points};
+  }
+  require(tensor->dtype != DTYPE_TENSOR, "an .npy file cannot hold a sequence, an optional or a map");
+  Tensor stored = *tensor;
+  if (!type_codes[stored.dtype])
+    stored = tensor_converted(arena, tensor, dtype_in(stored.dtype, SMALL_FLOATS) ? DTYPE_FLOAT32 : DTYPE_INT8);
+  return (NpyParts){format_header(arena, &stored, type_codes[stored.dtype]), {stored.data, tensor_bytes(&stored)}};
 }

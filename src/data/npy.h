@@ -9,5 +9,9 @@ bool is_npy(Slice file);
 // The result is aligned, row-major and in the machine's byte order. It may point into `file`.
 Tensor npy_read(Arena *arena, Slice file);
 
-// What goes before the tensor's bytes.
-Slice npy_header(Arena *arena, const Tensor *tensor);
+typedef struct {
+  Slice header, elements;
+} NpyParts;
+
+// Floats of 8 bits and fewer are saved as float32, and integers of fewer as int8.
+NpyParts npy_parts(Arena *arena, const Tensor *tensor);

@@ -41,10 +41,8 @@ void npz_write(Arena *arena, const char *path, NamedTensors arrays) {
   Map by_name = {.arena = arena};
   for (int i = 0; i < arrays.count; i++) {
     const char *name = arrays.at[i].name;
-    const Tensor *tensor = &arrays.at[i].tensor;
-    members[count] = (ArchiveMember){.name = format_text(arena, "%s.npy", name),
-                                     .head = npy_header(arena, tensor),
-                                     .body = {tensor->data, tensor_bytes(tensor)}};
+    NpyParts parts = npy_parts(arena, &arrays.at[i].tensor);
+    members[count] = (ArchiveMember){format_text(arena, "%s.npy", name), parts.header, parts.elements};
     const ArchiveMember *namesake = map_get(&by_name, slice_of_text(name));
     if (!namesake) {
       map_put(&by_name, slice_of_text(name), &members[count++]);

@@ -60,6 +60,12 @@ void tensor_convert_into(const Tensor *source, const Tensor *destination) {
   }
 }
 
+Tensor tensor_as_reals(const Tensor *tensor) {
+  if (tensor->dtype != DTYPE_COMPLEX64 && tensor->dtype != DTYPE_COMPLEX128) return *tensor;
+  return (Tensor){
+      tensor->dtype == DTYPE_COMPLEX64 ? DTYPE_FLOAT32 : DTYPE_FLOAT64, 1, {2 * tensor_count(tensor)}, tensor->data};
+}
+
 bool tensor_same_shape(const Tensor *a, const Tensor *b) {
   return a->rank == b->rank && memcmp(a->dims, b->dims, (size_t)a->rank * sizeof *a->dims) == 0;
 }

@@ -46,6 +46,9 @@ static inline Lane tensor_lane(const Tensor *tensor, int64_t offset, int64_t str
   return (Lane){tensor->dtype, tensor->data, offset, stride};
 }
 
+// A view of complex numbers as a vector of their parts; any other tensor as it is.
+Tensor tensor_as_reals(const Tensor *tensor);
+
 bool tensor_same_shape(const Tensor *a, const Tensor *b);
 
 double tensor_real(const Tensor *tensor, int64_t index);

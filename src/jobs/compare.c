@@ -54,10 +54,8 @@ static double largest_finite_distance(const double *a, const double *b, int64_t 
   return largest;
 }
 
-Comparison compare_tensors(Arena *arena, const Tensor *expected, const Tensor *actual, Tolerance tolerance,
-                           const Tensor *noise) {
-  if (expected->dtype != actual->dtype || !tensor_same_shape(expected, actual))
-    return (Comparison){.error = INFINITY, .worst = -1};
+static Comparison compare_numbers(Arena *arena, const Tensor *expected, const Tensor *actual, Tolerance tolerance,
+                                  const Tensor *noise) {
   Arena *scratch = arena_new(arena);
   int64_t count = tensor_count(expected);
   const double *want = as_doubles(scratch, expected);
@@ -66,7 +64,7 @@ Comparison compare_tensors(Arena *arena, const Tensor *expected, const Tensor *a
     result.says_something = !isnan(want[i]) && (count == 1 || want[i] != want[0]);
   if (count && memcmp(expected->data, actual->data, tensor_bytes(expected)) != 0) {
     const double *got = as_doubles(scratch, actual);
-    bool is_real = dtype_in(expected->dtype, FLOATS);
+    bool is_real = dtype_in(expected->dtype, FLOATS | SMALL_FLOATS);
     double whole = is_real ? largest_magnitude(scratch, expected) : 1;
     const double *local = is_real ? local_magnitudes(scratch, expected, want, whole) : NULL;
     double slack = is_real ? tolerance.absolute : tolerance.steps;
@@ -82,6 +80,33 @@ Comparison compare_tensors(Arena *arena, const Tensor *expected, const Tensor *a
     result.agrees = worst_excess == 0 && (is_real || result.error > 0); // large integers can differ and be one double
   }
   arena_free(scratch);
+  return result;
+}
+
+static Comparison compare_references(Arena *arena, const Tensor *expected, const Tensor *actual, Tolerance tolerance) {
+  Comparison all = {.agrees = true};
+  for (int64_t i = 0; i < tensor_count(expected) && all.agrees; i++) {
+    Comparison one = {.says_something = true};
+    if (expected->dtype == DTYPE_STRING) {
+      one.agrees = slice_equals(((const Slice *)expected->data)[i], ((const Slice *)actual->data)[i]);
+    } else {
+      one = compare_tensors(arena, ((const Tensor *const *)expected->data)[i], ((const Tensor *const *)actual->data)[i],
+                            tolerance, NULL);
+    }
+    all = (Comparison){one.agrees, all.says_something || one.says_something, fmax(all.error, one.error), i};
+  }
+  return all;
+}
+
+Comparison compare_tensors(Arena *arena, const Tensor *expected, const Tensor *actual, Tolerance tolerance,
+                           const Tensor *noise) {
+  if (expected->dtype != actual->dtype || !tensor_same_shape(expected, actual))
+    return (Comparison){.error = INFINITY, .worst = -1};
+  if (dtype_in(expected->dtype, REFERENCES)) return compare_references(arena, expected, actual, tolerance);
+  Tensor want = tensor_as_reals(expected);
+  Tensor got = tensor_as_reals(actual);
+  Comparison result = compare_numbers(arena, &want, &got, tolerance, noise);
+  if (want.dtype != expected->dtype) result.worst /= 2;
   return result;
 }
 

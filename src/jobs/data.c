@@ -81,8 +81,9 @@ static bool survives(const Tensor *original, const Tensor *converted, int64_t in
 // Leaves a change between integers and floats for check_input() to refuse: it usually means that a scale is missing.
 static Tensor with_type_of(Arena *arena, const Value *input, const Tensor *array) {
   DType dtype = input->type.dtype;
-  bool is_same_kind = dtype_in(array->dtype, FLOATS) == dtype_in(dtype, FLOATS);
-  if (dtype == array->dtype || !dtype_in(dtype, PLAIN_TYPES) || !dtype_in(array->dtype, PLAIN_TYPES) || !is_same_kind)
+  bool is_same_kind = dtype_in(array->dtype, FLOATS) == dtype_in(dtype, FLOATS | SMALL_FLOATS);
+  if (dtype == array->dtype || !dtype_in(dtype, PLAIN_TYPES | SMALL_FLOATS | SMALL_INTEGERS) ||
+      !dtype_in(array->dtype, PLAIN_TYPES) || !is_same_kind)
     return *array;
 
   Tensor converted = tensor_converted(arena, array, dtype);

@@ -63,8 +63,10 @@ static void try_shapes(void *context) {
             models.at[i]->name);
     *shape = search->given[i].dtype ? search->given[i] : (Tensor){type->dtype, type->rank};
     bool was_static = type_is_static(type);
-    for (int axis = 0; !search->given[i].dtype && axis < type->rank; axis++)
-      shape->dims[axis] = size_for(search, type->dims[axis], axis, type->rank);
+    for (int axis = 0; !search->given[i].dtype && axis < type->rank; axis++) {
+      bool is_optional = type->container && type->container->kind == OPTIONAL;
+      shape->dims[axis] = is_optional ? 1 : size_for(search, type->dims[axis], axis, type->rank);
+    }
     type->rank = shape->rank;
     for (int axis = 0; axis < shape->rank; axis++) type->dims[axis] = dim_of(shape->dims[axis]);
     require(was_static || search->given[i].dtype || type_count(type) <= MAX_SAMPLE_ELEMENTS,
@@ -192,16 +194,28 @@ static Hint *find_hints(Arena *arena, const Graph *graph) {
   return hints;
 }
 
-static void fill(const Tensor *tensor, Hint hint, SampleStyle style, uint64_t seed, bool takes_favourite) {
+typedef LIST(Slice) Words;
+
+typedef struct {
+  Hint hint;
+  SampleStyle style;
+  uint64_t seed;
+  bool takes_favourite;
+  const Words *words; // for strings
+} Draw;
+
+static void fill_numbers(const Tensor *tensor, Draw draw) {
+  const Hint hint = draw.hint;
+  const SampleStyle style = draw.style;
   enum { CHUNK = 256 };
   static const struct {
     double real_low, real_high, integer_low, integer_high;
   } ranges[SAMPLE_STYLES] = {
       [SAMPLES_SIGNED] = {-1, 1, -9, 9}, [SAMPLES_POSITIVE] = {0.01, 1, 0, 1}, [SAMPLES_PIXELS] = {0, 255, 1, 4}};
-  bool is_whole = hint.is_bounded || !dtype_in(tensor->dtype, FLOATS);
+  bool is_whole = hint.is_bounded || !dtype_in(tensor->dtype, FLOATS | SMALL_FLOATS);
   double low = is_whole ? ranges[style].integer_low : ranges[style].real_low;
   double high = is_whole ? ranges[style].integer_high : ranges[style].real_high;
-  if (is_whole && dtype_size(tensor->dtype) <= 2 && !dtype_in(tensor->dtype, FLOATS)) { // codes, pixels or sound
+  if (dtype_size(tensor->dtype) <= 2 && !dtype_in(tensor->dtype, FLOATS | SMALL_FLOATS)) { // codes, pixels or sound
     low = (double)dtype_lowest(tensor->dtype);
     high = (double)dtype_highest(tensor->dtype);
   }
@@ -214,11 +228,73 @@ static void fill(const Tensor *tensor, Hint hint, SampleStyle style, uint64_t se
     double values[CHUNK];
     int64_t size = min64(CHUNK, count - done);
     for (int64_t i = 0; i < size; i++) {
-      double value = low + (high + is_whole - low) * random_unit(&seed);
-      values[i] = hint.has_favourite && takes_favourite ? hint.favourite : is_whole ? floor(value) : value;
+      double value = low + (high + is_whole - low) * random_unit(&draw.seed);
+      values[i] = hint.has_favourite && draw.takes_favourite ? hint.favourite : is_whole ? floor(value) : value;
     }
     store_reals(tensor_lane(tensor, done, 1), size, values);
   }
+}
+
+static Tensor draw_tensor(Arena *arena, const Type *type, Draw draw);
+
+// The keys of a map are distinct: the first numbers, or the first words.
+static Tensor draw_item(Arena *arena, const Container *container, int position, Draw draw) {
+  Type type = item_type_at(container, position);
+  if (type.rank == UNRANKED) type = (Type){type.dtype, .rank = 1, .dims = {dim_unknown(arena)}};
+  for (int axis = 0; axis < type.rank; axis++) {
+    if (container->kind == MAP || !dim_is_known(type.dims[axis])) type.dims[axis] = dim_of(type.container ? 1 : 2);
+  }
+  draw.seed = hash_number(draw.seed, (uint64_t)position);
+  Tensor item = draw_tensor(arena, &type, draw);
+  for (int i = 0; container->kind == MAP && position == 0 && i < tensor_count(&item); i++) {
+    if (item.dtype == DTYPE_STRING) ((Slice *)item.data)[i] = draw.words->at[draw.words->count - 1 - i];
+    tensor_set_integer(&item, i, i);
+  }
+  return item;
+}
+
+static Tensor draw_tensor(Arena *arena, const Type *type, Draw draw) {
+  Tensor tensor = tensor_new(arena, type);
+  int64_t count = tensor_count(&tensor);
+  if (type->container) {
+    for (int i = 0; i < count; i++) {
+      Tensor item = draw_item(arena, type->container, i, draw);
+      ((const Tensor **)tensor.data)[i] = arena_copy(arena, &item, sizeof item);
+    }
+  } else if (type->dtype == DTYPE_STRING) {
+    for (int64_t i = 0; i < count; i++)
+      ((Slice *)tensor.data)[i] = draw.words->at[(int)(random_unit(&draw.seed) * draw.words->count)];
+    return tensor_copy(arena, &tensor);
+  } else {
+    Tensor parts = tensor_as_reals(&tensor);
+    fill_numbers(&parts, draw);
+  }
+  return tensor;
+}
+
+typedef struct {
+  Arena *arena;
+  Words words;
+} Vocabulary;
+
+// The strings that a model knows are the ones that it does something with.
+static void collect_words(const Node *node, void *context) {
+  Vocabulary *vocabulary = context;
+  if (node->op == OP_COMPOSITE) graph_visit(node->graphs[0], collect_words, context);
+  for (int i = 0; i < node->inputs.count; i++) {
+    const Value *input = node->inputs.at[i];
+    if (!input || !input->is_constant || input->type.dtype != DTYPE_STRING) continue;
+    const Slice *words = constant_bytes(vocabulary->arena, input);
+    for (int64_t j = 0; j < type_count(&input->type); j++) APPEND(vocabulary->arena, vocabulary->words, words[j]);
+  }
+}
+
+static Words list_words(Arena *arena, const Graph *graph) {
+  static const char *const common[] = {"1", "-2.5", "30"}; // they can also be cast to numbers
+  Vocabulary vocabulary = {arena};
+  for (int i = 0; i < COUNT_OF(common); i++) APPEND(arena, vocabulary.words, slice_of_text(common[i]));
+  graph_visit(graph, collect_words, &vocabulary);
+  return vocabulary.words;
 }
 
 // Odd seeds take the values that the model tests for, and true; even ones do not. Both branches then get a turn.
@@ -235,14 +311,15 @@ Tensor *draw_samples(Arena *arena, const Entry *entry, const Tensor *shapes, Sam
   }
   const Hint *hints = find_hints(pass.arena, is_static ? entry->graph : rebuild_graph(&pass, entry->graph, models));
 
+  Words words = list_words(arena, entry->graph);
   Tensor *samples = arena_copy(arena, shapes, (size_t)count * sizeof *shapes);
   for (int i = 0; i < count; i++) {
     if (samples[i].data) continue;
-    samples[i] = tensor_new(arena, &models.at[i]->type);
     Hint hint = hints[i];
     bool is_switch = samples[i].dtype == DTYPE_BOOL && tensor_count(&samples[i]) == 1;
     if (is_switch) hint = (Hint){.is_bounded = true, .has_favourite = true, .favourite = 1};
-    fill(&samples[i], hint, style, hash_number(seed, (uint64_t)i), seed % 2);
+    samples[i] =
+        draw_tensor(arena, &models.at[i]->type, (Draw){hint, style, hash_number(seed, (uint64_t)i), seed % 2, &words});
   }
   arena_free(pass.arena);
   return samples;

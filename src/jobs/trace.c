@@ -109,7 +109,9 @@ Divergence find_divergence(Arena *arena, Side *source, Side *written, double tol
       Value *twin = value->name && map_get(&source_names, slice_of_text(value->name)) == value
                         ? map_get(&written_names, slice_of_text(value->name))
                         : NULL;
-      if (!twin || dtype_in(twin->type.dtype, FLOATS) != dtype_in(value->type.dtype, FLOATS)) continue;
+      if (!twin || !dtype_in(value->type.dtype, PLAIN_TYPES) ||
+          dtype_in(twin->type.dtype, FLOATS) != dtype_in(value->type.dtype, FLOATS))
+        continue;
       const Tensor *want = &expected[value->index];
       Tensor got = tensor_converted(scratch, &actual[twin->index], want->dtype);
       Comparison comparison = compare_in_any_layout(scratch, want, &got, tolerance);

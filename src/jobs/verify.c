@@ -200,6 +200,7 @@ static const char *compare_on_shapes(Verifier *verifier, const Tensor *shapes, u
 
 static void survey_node(const Node *node, void *context) {
   Verifier *verifier = context;
+  if (node->op == OP_COMPOSITE) graph_visit(node->graphs[0], survey_node, context);
   verifier->has_branches |= node->op == OP_IF;
   if (dtype_in(output_type(node)->dtype, HALF_FLOATS)) verifier->tolerance = half_tolerance;
 }
@@ -214,6 +215,7 @@ static void compare_all(void *context) {
   const Verification *verification = ((const Job *)context)->verification;
   const Tensor *shapes = choose_shapes(verifier->arena, verifier->source, verification->given, NULL);
   const char *obstacle = compare_on_shapes(verifier, shapes, 1);
+  if (obstacle && verifier->has_branches && !compare_on_shapes(verifier, shapes, 2)) obstacle = NULL;
   require(!obstacle, "the model does not run on the inputs that were tried: %s", obstacle);
   if (verification->progress) verification->progress(verification->context, 0.6);
 

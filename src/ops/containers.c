@@ -8,8 +8,9 @@ static void infer_box(Arena *arena, Node *node) {
   Type *result = output_type(node);
   require(node->attributes.size == SEQUENCE || node->attributes.size == OPTIONAL,
           "only a sequence or an optional can be built");
-  *result =
-      container_type(arena, (ContainerKind)node->attributes.size, input_type(node, 0), dim_of(node->inputs.count - 1));
+  Type element = *input_type(node, 0);
+  if (!node->attributes.keep_dims) element.rank = UNRANKED;
+  *result = container_type(arena, (ContainerKind)node->attributes.size, &element, dim_of(node->inputs.count - 1));
   for (int i = 1; i < node->inputs.count; i++) {
     result->container = container_covering(arena, result->container,
                                            container_type(arena, SEQUENCE, input_type(node, i), dim_of(1)).container);
@@ -24,11 +25,12 @@ static void evaluate_box(const Call *call) {
   }
 }
 
-// (a value of the items' type, items...). `size` is the ContainerKind.
+// (a value of the items' type, items...). `size` is the ContainerKind. Without `keep_dims`, the items' rank is not
+// known.
 OPERATOR(BOX, .required = 1, .optional = VARIADIC, .types = ALL_TYPES, .traits = ANY_RANK, .infer = infer_box,
          .evaluate = evaluate_box);
 
-// An empty value of the type. Its rank is hidden if the type's is unknown.
+// An empty value of the type.
 static Value *specimen(Builder *builder, const Type *type) {
   if (type->container) return box(builder, type->container->kind, type->container->element, (Values){0});
   Type empty = {type->dtype, .rank = type->rank == UNRANKED ? 0 : type->rank};
@@ -37,7 +39,8 @@ static Value *specimen(Builder *builder, const Type *type) {
 
 Value *box(Builder *builder, ContainerKind kind, const Type *element, Values items) {
   Value *model = items.count ? items.at[0] : specimen(builder, element);
-  return build(builder, OP_BOX, ATTRIBUTES(.size = kind), values_join(builder->arena, VALUES(model), items));
+  Attributes attributes = {.size = kind, .keep_dims = items.count || element->rank != UNRANKED};
+  return build(builder, OP_BOX, &attributes, values_join(builder->arena, VALUES(model), items));
 }
 
 // ---- UNBOX
@@ -77,13 +80,13 @@ static void evaluate_unbox(const Call *call) {
 OPERATOR(UNBOX, .required = 2, .types = DTYPE_BIT(DTYPE_TENSOR), .parameters = OPERAND(1), .traits = ANY_RANK,
          .infer = infer_unbox, .evaluate = evaluate_unbox);
 
-Values known_items(Builder *builder, const Value *container) {
+Values known_items(const Value *container) {
   const Node *producer = producer_of(container, OP_BOX);
   return producer ? values_from(producer->inputs, 1) : (Values){0};
 }
 
 Value *unbox(Builder *builder, Value *container, Value *position) {
-  Values items = known_items(builder, container);
+  Values items = known_items(container);
   double index = 0;
   if (!items.at || !constant_scalar(position, &index)) return binary(builder, OP_UNBOX, container, position);
   require(index >= -items.count && index < items.count, "there is no item %.0f among %d", index, items.count);

@@ -8,4 +8,4 @@ Value *box(Builder *builder, ContainerKind kind, const Type *element, Values ite
 // The item at a position, which counts from the end if it is negative. Position 0 of a map is its keys.
 Value *unbox(Builder *builder, Value *container, Value *position);
 // The items of a container that was built from known ones; `at` is NULL for any other.
-Values known_items(Builder *builder, const Value *container);
+Values known_items(const Value *container);

@@ -38,6 +38,45 @@ static void require_condition(Arena *arena, const Type *type) {
           "the condition is %s, not one boolean", type_text(arena, type));
 }
 
+typedef struct {
+  Builder *builder;
+  const Graph *graph;
+  Values arguments;
+} Specialization;
+
+static void try_specializing(void *context) {
+  Specialization *specialization = context;
+  specialization->graph = specialize_graph(specialization->builder, specialization->graph, specialization->arguments);
+}
+
+// NULL if the branch makes no sense for these shapes, as when each branch is meant for another size of input.
+static const Graph *specialize_branch(Builder *builder, const Graph *branch, Values arguments, const char **problem) {
+  Specialization specialization = {builder, branch, arguments};
+  *problem = attempt_in(builder->arena, try_specializing, &specialization);
+  if (!*problem) return specialization.graph;
+  Builder plain = *builder;
+  plain.pass = &(Pass){.arena = builder->arena, .node_count = builder->pass->node_count};
+  specialization.builder = &plain;
+  require(!builder->pass->rule || attempt_in(builder->arena, try_specializing, &specialization), "%s", *problem);
+  return NULL;
+}
+
+// The one branch that fits, with each result looked up at an index that is valid only if the condition chose it.
+static Value *inline_guarded(Builder *builder, const Node *request, int branch) {
+  Values results = build_graph(builder, request->graphs[branch], values_from(request->inputs, 1));
+  const Origin *origin = builder->origin;
+  Origin guard = {origin ? origin->name : "", "a branch that does not fit the input shapes"};
+  builder->origin = arena_copy(builder->arena, &guard, sizeof guard);
+  Value *condition = as_scalar(builder, request->inputs.at[0]);
+  Value *index = cast(builder, branch ? condition : unary(builder, OP_NOT, condition), DTYPE_INT32);
+  for (int i = 0; i < results.count; i++) {
+    if (!results.at[i]->type.container)
+      results.at[i] = gather(builder, unsqueeze(builder, results.at[i], AXES(0)), index, 0);
+  }
+  builder->origin = origin;
+  return build_tuple(builder, results);
+}
+
 static Value *specialize_if(Builder *builder, Node *request) {
   require(node_input(request, 0), "it has no condition");
   require_condition(builder->arena, input_type(request, 0));
@@ -46,7 +85,12 @@ static Value *specialize_if(Builder *builder, Node *request) {
   if (constant_scalar(request->inputs.at[0], &condition)) {
     return build_tuple(builder, build_graph(builder, request->graphs[condition == 0], arguments));
   }
-  for (int i = 0; i < 2; i++) request->graphs[i] = specialize_graph(builder, request->graphs[i], arguments);
+  const char *problems[2];
+  const Graph *branches[2];
+  for (int i = 0; i < 2; i++) branches[i] = specialize_branch(builder, request->graphs[i], arguments, &problems[i]);
+  require(branches[0] || branches[1], "%s", problems[0]);
+  if (!branches[0] || !branches[1]) return inline_guarded(builder, request, !branches[0]);
+  memcpy(request->graphs, branches, sizeof branches);
   request->outputs.count = request->graphs[0]->outputs.count;
   return NULL;
 }

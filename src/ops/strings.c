@@ -1,10 +1,9 @@
 // Operators on strings of UTF-8.
-#include <locale.h>
 #include <regex.h>
-#include <wchar.h>
 #include <wctype.h>
 
 #include "base/numbers.h"
+#include "base/utf8.h"
 #include "ir/loop.h"
 #include "ops/compose.h"
 
@@ -39,32 +38,11 @@ OPERATOR(STRING_EQUAL, .required = 2, .types = STRINGS, .traits = GIVES_BOOL, .i
          .evaluate = evaluate_pairs);
 OPERATOR(STRING_CONCAT, .required = 2, .types = STRINGS, .infer = infer_broadcast, .evaluate = evaluate_pairs);
 
-// ---- Case and patterns, for which the C library needs a locale
+// ---- Case and patterns
 
-static void leave_locale(void *outer) { freelocale(uselocale(outer)); }
-
-// This thread reads text as UTF-8 until the returned arena is freed.
-static Arena *enter_utf8(Arena *parent) {
-  Arena *scope = arena_new(parent);
-  locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
-  require(utf8, "the system has no C.UTF-8 locale");
-  arena_defer(scope, leave_locale, uselocale(utf8));
-  return scope;
-}
-
-// Bytes that are not UTF-8 stay as they are.
 static Slice with_case(Arena *arena, Slice text, bool is_upper) {
   Buffer changed = {.arena = arena};
-  for (size_t at = 0; at < text.size;) {
-    wchar_t character = 0;
-    char bytes[8];
-    size_t size = mbrtowc(&character, text.data + at, text.size - at, &(mbstate_t){0});
-    bool is_valid = size > 0 && size <= text.size - at;
-    wint_t mapped = is_upper ? towupper((wint_t)character) : towlower((wint_t)character);
-    buffer_append(&changed, is_valid ? bytes : text.data + at,
-                  is_valid ? wcrtomb(bytes, (wchar_t)mapped, &(mbstate_t){0}) : 1);
-    at += is_valid ? size : 1;
-  }
+  while (text.size) append_character(&changed, (is_upper ? towupper : towlower)(take_character(&text)));
   return (Slice){changed.data, changed.size};
 }
 
@@ -89,14 +67,14 @@ static void evaluate_match(const Call *call) {
   Arena *scope = enter_utf8(call->scratch);
   regex_t *pattern = NEW(call->scratch, regex_t);
   const char *source = slice_to_text(call->scratch, *strings_of(call->inputs[1]));
-  require(regcomp(pattern, format_text(call->scratch, "^(%s)$", source), REG_EXTENDED | REG_NOSUB) == 0,
-          "'%s' is not a valid pattern", source);
-  arena_defer(scope, free_pattern, pattern);
-  for (int64_t i = 0, count = tensor_count(call->inputs[0]); i < count; i++) {
+  bool is_valid = regcomp(pattern, format_text(call->scratch, "^(%s)$", source), REG_EXTENDED | REG_NOSUB) == 0;
+  if (is_valid) arena_defer(scope, free_pattern, pattern);
+  for (int64_t i = 0, count = tensor_count(call->inputs[0]); is_valid && i < count; i++) {
     tensor_set_integer(call->outputs[0], i,
                        regexec(pattern, slice_to_text(call->scratch, strings_of(call->inputs[0])[i]), 0, NULL, 0) == 0);
   }
   arena_free(scope);
+  require(is_valid, "its pattern is not valid");
 }
 
 // (strings, a POSIX extended pattern that each must match whole)

@@ -1,6 +1,8 @@
 #include <math.h>
 
 #include "ops/compose.h"
+#include "ops/containers.h"
+#include "ops/slicing.h"
 #include "ops/target.h"
 #include "passes/rules.h"
 
@@ -51,15 +53,52 @@ static Value *drop_if_same_shape(Builder *builder, const Node *node) {
                                                                                              : NULL;
 }
 
-static Value *simplify_slice(Builder *builder, const Node *node) {
-  return constant_is_all(builder->arena, node->inputs.at[3], 1) ? drop_if_same_shape(builder, node) : NULL;
-}
-
 static Value *simplify_pad(Builder *builder, const Node *node) {
   return constant_is_all(builder->arena, node->inputs.at[1], 0) ? drop_if_same_shape(builder, node) : NULL;
 }
 
+// ---- A sequence whose items are known is not needed at run time, and other formats have none.
+
+static Value *simplify_unbox(Builder *builder, const Node *node) {
+  bool is_known = known_items(node->inputs.at[0]).at && node->inputs.at[1]->is_constant;
+  return is_known ? unbox(builder, node->inputs.at[0], node->inputs.at[1]) : NULL;
+}
+
+static Value *simplify_join(Builder *builder, const Node *node) {
+  Values items = known_items(node->inputs.at[0]);
+  return items.count ? (node->attributes.keep_dims ? stack : concat)(builder, items, node->attributes.axis) : NULL;
+}
+
+static Value *sequence_like(Builder *builder, const Node *node, Values items) {
+  const Container *container = output_type(node)->container;
+  return box(builder, container->kind, container->element, items);
+}
+
+static Value *join_sequences(Builder *builder, const Node *node) {
+  Values items = {0};
+  for (int i = 0; i < node->inputs.count; i++) {
+    if (!known_items(node->inputs.at[i]).at) return NULL;
+    items = values_join(builder->arena, items, known_items(node->inputs.at[i]));
+  }
+  return sequence_like(builder, node, items);
+}
+
+static Value *slice_sequence(Builder *builder, const Node *node) {
+  Values items = known_items(node->inputs.at[0]);
+  const int64_t *start = constant_integers(builder->arena, node->inputs.at[1]);
+  if (!items.at || !start || !type_is_static(output_type(node))) return NULL;
+  int64_t first = slice_span(items.count, *start, INT64_MAX, 1).first;
+  return sequence_like(builder, node, (Values){items.at + first, (int)type_count(output_type(node))});
+}
+
+static Value *simplify_slice(Builder *builder, const Node *node) {
+  if (!constant_is_all(builder->arena, node->inputs.at[3], 1)) return NULL;
+  return (output_type(node)->container && node->attributes.axes.count ? slice_sequence : drop_if_same_shape)(builder,
+                                                                                                             node);
+}
+
 static Value *simplify_concat(Builder *builder, const Node *node) {
+  if (output_type(node)->container) return join_sequences(builder, node);
   if (!node_is_ranked(node) || node_computes_on_codes(node)) return NULL;
   Values parts = {values_new(builder->arena, node->inputs.count).at, 0};
   for (int i = 0; i < node->inputs.count; i++) {
@@ -143,6 +182,8 @@ Value *simplify(Builder *builder, const Node *node) {
       [OP_QUANTIZE] = simplify_quantize,
       [OP_CLIP] = simplify_clip,
       [OP_MUL] = simplify_mul,
+      [OP_UNBOX] = simplify_unbox,
+      [OP_JOIN] = simplify_join,
   };
   return apply_from(rules, builder, node);
 }

@@ -1,0 +1,32 @@
+#include "base/utf8.h"
+
+#include <limits.h>
+#include <locale.h>
+#include <wchar.h>
+
+enum { REPLACEMENT_CHARACTER = 0xFFFD };
+
+static void leave_locale(void *outer) { freelocale(uselocale(outer)); }
+
+Arena *enter_utf8(Arena *parent) {
+  Arena *scope = arena_new(parent);
+  locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
+  require(utf8, "the system has no C.UTF-8 locale");
+  arena_defer(scope, leave_locale, uselocale(utf8));
+  return scope;
+}
+
+uint32_t take_character(Slice *rest) {
+  wchar_t character = 0;
+  size_t size = mbrtowc(&character, rest->data, rest->size, &(mbstate_t){0});
+  if (size > rest->size) character = REPLACEMENT_CHARACTER;
+  if (size > rest->size || size == 0) size = 1;
+  *rest = (Slice){rest->data + size, rest->size - size};
+  return (uint32_t)character;
+}
+
+void append_character(Buffer *text, uint32_t character) {
+  char bytes[MB_LEN_MAX];
+  size_t size = wcrtomb(bytes, (wchar_t)character, &(mbstate_t){0});
+  buffer_append(text, bytes, size <= sizeof bytes ? size : wcrtomb(bytes, REPLACEMENT_CHARACTER, &(mbstate_t){0}));
+}
