@@ -87,7 +87,7 @@ static int classify_picture(const nf_model *model) {
 
 static void types_and_elements(void **state) {
   assert_string_equal(nf_dtype_name(NF_BFLOAT16), "bfloat16");
-  assert_null(nf_dtype_name((nf_dtype)(NF_FLOAT64 + 1)));
+  assert_null(nf_dtype_name((nf_dtype)(NF_TENSOR + 1)));
   assert_int_equal(nf_dtype_size(NF_UINT16), 2);
   const uint16_t halves[] = {0x3C00, 0xC100};
   assert_true(nf_tensor_element(&(nf_tensor){.dtype = NF_FLOAT16, .rank = 1, .shape = {2}, .data = halves}, 1) == -2.5);

@@ -1,11 +1,5 @@
 // Every truncation and every change of one byte in a data file is read or refused. The sanitizers are the judges.
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
-#undef fail // the library has its own
+#include "harness.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -80,7 +74,7 @@ static const Tensor matrix = {DTYPE_INT32, 2, {2, 3}, elements};
 
 static void damaged_npy(void **arena) {
   Buffer file = {.arena = *arena};
-  Slice header = npy_header(*arena, &matrix);
+  Slice header = npy_parts(*arena, &matrix).header;
   buffer_append(&file, header.data, header.size);
   buffer_append(&file, elements, sizeof elements);
   damage(read_npy, (Slice){file.data, file.size}, 0);

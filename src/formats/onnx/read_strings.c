@@ -57,6 +57,10 @@ static const char *translate_brackets(Buffer *posix, const char *at) {
 }
 
 static void translate_escape(Buffer *posix, char letter) {
+  if (letter == 'b' || letter == 'B') { // word boundaries, which glibc and musl add to POSIX
+    buffer_print(posix, "\\%c", letter);
+    return;
+  }
   if (escaped_set(letter)) {
     buffer_print(posix, "[%s%s]", isupper((unsigned char)letter) ? "^" : "", escaped_set(letter));
     return;
