@@ -11,6 +11,8 @@ typedef struct {
   Slice bytes;
   const char *signature; // the entry point to put first; may be NULL
   Map input_types;       // by name: what to take in place of the declared type
+  Texts input_names;     // that the user asks for, so they are inputs even if the file has values for them
+  Map side_files;        // from a name to a Slice: those that are not yet in their place
 } Source;
 
 typedef struct {
