@@ -11,8 +11,16 @@ nf_port port_of_tensor(const nf_tensor *tensor) {
   return port;
 }
 
-void print_port(const nf_port *port) {
-  print("%s: %s[%s", port->name, nf_dtype_name(port->dtype), port->rank < 0 ? "..." : "");
+static const char *const container_names[] = {[NF_SEQUENCE] = "sequence", [NF_OPTIONAL] = "optional", [NF_MAP] = "map"};
+
+static void print_type(const nf_port *port) {
+  if (port->container) {
+    printf("%s of ", container_names[port->container]);
+    if (port->container == NF_MAP) printf("%s to ", nf_dtype_name(port->key));
+    print_type(port->element);
+    return;
+  }
+  print("%s[%s", nf_dtype_name(port->dtype), port->rank < 0 ? "..." : "");
   for (int axis = 0; axis < port->rank; axis++) {
     if (axis > 0) putchar(',');
     if (port->shape[axis] >= 0) {
@@ -22,6 +30,11 @@ void print_port(const nf_port *port) {
     }
   }
   putchar(']');
+}
+
+void print_port(const nf_port *port) {
+  print("%s: ", port->name);
+  print_type(port);
 }
 
 static json_object *json_shape(const nf_port *port) {
@@ -39,6 +52,11 @@ json_object *json_port(const nf_port *port) {
   json_object_object_add(object, "name", json_text(port->name));
   json_object_object_add(object, "dtype", json_text(nf_dtype_name(port->dtype)));
   json_object_object_add(object, "shape", json_shape(port));
+  if (port->container) {
+    json_object_object_add(object, "container", json_text(container_names[port->container]));
+    json_object_object_add(object, "element", json_port(port->element));
+  }
+  if (port->container == NF_MAP) json_object_object_add(object, "key", json_text(nf_dtype_name(port->key)));
   if (port->scale != 0) {
     json_object_object_add(object, "scale", json_real(port->scale));
     json_object_object_add(object, "zero_point", json_object_new_int(port->zero_point));

@@ -27,6 +27,7 @@ typedef struct {
   LIST(Binding) bindings;
   int64_t batch;
   int rung;
+  bool only_last_is_large; // every other free size is the batch, as in a state of [layers, batch, units]
 } Search;
 
 static int64_t size_for(Search *search, Dim dim, int axis, int rank) {
@@ -35,7 +36,7 @@ static int64_t size_for(Search *search, Dim dim, int axis, int rank) {
     if (dim_equal(search->bindings.at[i].dim, dim)) return search->bindings.at[i].size;
   }
   // Sizes go by axis, so that inputs which must agree without saying so do.
-  int64_t size = axis == 0 && rank > 1
+  int64_t size = axis < rank - 1 && (axis == 0 || search->only_last_is_large)
                      ? search->batch
                      : ladder[search->rung].size + ladder[search->rung].step * ((rank - 1 - axis) % 3);
   APPEND(search->arena, search->bindings, (Binding){dim, size});
@@ -107,8 +108,9 @@ Tensor *choose_shapes(Arena *arena, const Entry *entry, const Tensor *given, con
   Tensor *best = NULL;
   int best_difference = 0;
   const char *first_problem = NULL;
-  for (int i = 0; i < 2 * COUNT_OF(ladder) && (unlike ? best_difference < wanted : !best && (wanted || !i)); i++) {
-    search.batch = batches[unlike != NULL][i / COUNT_OF(ladder)];
+  for (int i = 0; i < 4 * COUNT_OF(ladder) && (unlike ? best_difference < wanted : !best && (wanted || !i)); i++) {
+    search.batch = batches[unlike != NULL][i / COUNT_OF(ladder) % 2];
+    search.only_last_is_large = i >= 2 * COUNT_OF(ladder);
     search.rung = i % COUNT_OF(ladder);
     const char *problem = attempt_in(search.arena, try_shapes, &search);
     if (!first_problem) first_problem = problem;

@@ -77,6 +77,10 @@ static Value *canonicalize(Builder *builder, const Node *node) {
   return replacement || !target->computes_on_codes ? replacement : fuse_quantization(builder, node);
 }
 
+static Value *copy_pruning_loops(Builder *builder, const Node *node, Values inputs) {
+  return (node->op == OP_WHILE ? prune_loop : build_like)(builder, node, inputs);
+}
+
 static Value *simplify_and_lower(Builder *builder, const Node *node) {
   Value *replacement = simplify(builder, node);
   return replacement ? replacement : lower(builder, node);
@@ -164,7 +168,9 @@ const Graph *legalize(Arena *arena, const Graph *graph, Values models, const Leg
     graph = rebuild_graph(&pass, graph, models);
   } else {
     pass.rule = canonicalize;
+    pass.copy = copy_pruning_loops;
     graph = rebuild_graph(&pass, graph, models);
+    pass.copy = NULL;
     pass.rule = simplify;
     if (target->computes_on_codes) graph = expose_quantization(&pass, graph);
     pass.rule = simplify_and_lower;

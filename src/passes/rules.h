@@ -9,6 +9,9 @@ Value *simplify(Builder *builder, const Node *node);
 // For the end, once layouts are chosen: permutations that move nothing become reshapes, and others join across them.
 Value *simplify_permutation(Builder *builder, const Node *node);
 
+// Takes from a loop the variables that are constants, and those that nothing needs.
+Value *prune_loop(Builder *builder, const Node *node, Values inputs);
+
 // Folds arithmetic into weights, and padding and transposition into the operators that can take them.
 Value *fuse(Builder *builder, const Node *node);
 

@@ -97,6 +97,22 @@ static Value *simplify_slice(Builder *builder, const Node *node) {
                                                                                                              node);
 }
 
+// Joining a splat to one other part is padding.
+static Value *concat_as_padding(Builder *builder, const Node *node) {
+  for (int side = 0; side < 2 && node->inputs.count == 2 && dtype_in(output_type(node)->dtype, FLOATS); side++) {
+    const Node *splat = producer_of(node->inputs.at[side], OP_EXPAND);
+    Dim size = input_type(node, side)->dims[node->attributes.axis];
+    if (!splat || !constant_is_near(splat->inputs.at[0], 0) || !dim_is_known(size) || output_type(node)->rank > 4)
+      continue;
+    int64_t amounts[2][MAX_RANK] = {0};
+    amounts[side][node->attributes.axis] = size.constant;
+    int rank = output_type(node)->rank;
+    return pad(builder, node->inputs.at[!side], integer_vector(builder, rank, amounts[0]),
+               integer_vector(builder, rank, amounts[1]), NULL);
+  }
+  return NULL;
+}
+
 static Value *simplify_concat(Builder *builder, const Node *node) {
   if (output_type(node)->container) return join_sequences(builder, node);
   if (!node_is_ranked(node) || node_computes_on_codes(node)) return NULL;
@@ -105,7 +121,7 @@ static Value *simplify_concat(Builder *builder, const Node *node) {
     if (!dim_is(input_type(node, i)->dims[node->attributes.axis], 0)) parts.at[parts.count++] = node->inputs.at[i];
   }
   bool is_simpler = parts.count == 1 || (parts.count > 0 && parts.count < node->inputs.count);
-  return is_simpler ? concat(builder, parts, node->attributes.axis) : NULL;
+  return is_simpler ? concat(builder, parts, node->attributes.axis) : concat_as_padding(builder, node);
 }
 
 static bool cast_is_lossless(DType from, DType to) {
