@@ -54,8 +54,21 @@ static void check_labels_fit(const Results *results, const char *path) {
 
 // ---- Text
 
+static void print_strings(const nf_string *strings, int64_t count) {
+  enum { LONGEST_SHOWN = 80 };
+  for (int64_t i = 0; i < count && i < FEW_VALUES; i++) {
+    int size = strings[i].size < LONGEST_SHOWN ? (int)strings[i].size : LONGEST_SHOWN;
+    print("%s'%.*s'", i ? ", " : " = ", size, size ? strings[i].data : "");
+  }
+  if (count > FEW_VALUES) printf(", ...");
+}
+
 static void print_values(const nf_tensor *output, const nf_port *port, const Summary *summary) {
-  if (summary->count <= FEW_VALUES) {
+  if (output->dtype == NF_STRING) {
+    print_strings(output->data, summary->count);
+  } else if (!has_real_elements(output)) {
+    printf(", not shown");
+  } else if (summary->count <= FEW_VALUES) {
     for (int64_t i = 0; i < summary->count; i++) printf(i ? ", %.7g" : " = %.7g", output_value(output, port, i));
   } else {
     bool has_finite = summary->not_finite_count < summary->count;

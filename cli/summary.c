@@ -26,9 +26,12 @@ int64_t count_classes(const nf_tensor *output, const nf_port *port) {
   return 0;
 }
 
+bool has_real_elements(const nf_tensor *tensor) { return tensor->dtype < NF_COMPLEX64; }
+
 Summary summarise(const nf_tensor *output, const nf_port *port) {
   Summary summary = {.count = count_elements(output), .min = NAN, .max = NAN};
   double sum = 0;
+  if (!has_real_elements(output)) return (Summary){.count = summary.count, .min = NAN, .max = NAN, .mean = NAN};
   for (int64_t i = 0; i < summary.count; i++) {
     double value = output_value(output, port, i);
     if (isfinite(value)) {

@@ -23,6 +23,7 @@ double output_value(const nf_tensor *output, const nf_port *port, int64_t index)
 // How many classes the output could be scores of: its last size other than 1. Returns 0 if it cannot be scores.
 int64_t count_classes(const nf_tensor *output, const nf_port *port);
 
+bool has_real_elements(const nf_tensor *tensor);
 Summary summarise(const nf_tensor *output, const nf_port *port);
 
 // Ranks the first row of scores.
