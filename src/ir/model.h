@@ -42,4 +42,7 @@ typedef struct {
   LIST(Property) native_properties;
   Slice attachments; // a zip archive
   bool is_altered;   // its interface is no longer the file's
+  bool is_narrowed;  // free sizes of its inputs have been fixed
+
+  const void *native; // the file as its own format has it, for that format's writer; may be NULL
 } Model;

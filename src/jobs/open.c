@@ -35,6 +35,7 @@ static Model *open_with_options(Arena *arena, const Source *source, const nf_ope
   Model *model = read_model(arena, source);
   apply_options(arena, &model->entries.at[0], options);
   model->is_altered = options->input_count || options->output_count;
+  model->is_narrowed = options->shape_count > 0;
   if (options->signature || model->is_altered) model->entries.count = 1;
   *problems = (Texts){0};
   list_unreadable_nodes(arena, model->entries.at[0].graph, problems);
@@ -106,6 +107,7 @@ static void *open_model(Arena *arena, const void *context) {
   const Request *request = context;
   const char *path = format_text(arena, "%s", request->path);
   Source source = {path, file_map(arena, path), request->options.signature, {.arena = arena}};
+  source.input_names = copy_names(arena, request->options.inputs, request->options.input_count);
   Texts problems = {0};
   Model *model = open_with_options(arena, &source, &request->options, &problems);
   if (problems.count && request->options.shape_count) { // some nodes can be read only once their shapes are known

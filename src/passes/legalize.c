@@ -46,6 +46,10 @@ static const char *describe_approximation(Arena *arena, const Objection *objecti
   if (objection->verdict.remedy == DECOMPOSE && operators[node->op]->is_approximate) {
     return format_text(arena, "%s is replaced by a formula that is within 1e-6 of it", name);
   }
+  if (objection->verdict.remedy == DEQUANTIZE && objection->target->computes_on_codes) {
+    return format_text(arena, "a quantised %s is computed in float32, since %s has no integer kernel for it", name,
+                       objection->target->name);
+  }
   if (objection->verdict.remedy != COMPUTE_AS) return NULL;
   DType own = node_data(node)->type.dtype;
   DType used = objection->verdict.dtype;
@@ -129,6 +133,7 @@ typedef struct {
 static void audit_node(const Node *node, void *context) {
   Audit *audit = context;
   const char *reason = node->op == OP_OPAQUE ? node->origin->problem : NULL;
+  if (audit->target && reason && node->origin->is_unknown) return; // only its own format's writer is ever given one
   if (audit->target && node->op != OP_OPAQUE) {
     Verdict verdict = audit->target->judge(audit->target, node);
     if (verdict.remedy != ACCEPTED) reason = verdict.reason;
