@@ -1,0 +1,152 @@
+// The quantised operators of com.microsoft, which onnxruntime's quantiser and optimiser write.
+#include "base/numbers.h"
+#include "formats/onnx/quantized.h"
+
+// The codes at `index`, by the scale and zero point after them.
+static Value *real_input(Import *import, int index) {
+  return decode(import->builder, input(import, index), coding_at(import, index + 1, 0));
+}
+
+static Value *coded_result(Import *import, Value *reals, int scale_index, int codes_index) {
+  return encode(import->builder, reals, coding_at(import, scale_index, 0), input(import, codes_index)->type.dtype);
+}
+
+// The standard operator that the row's name ends with.
+Value *read_qlinear_unary(Import *import) {
+  Builder *builder = import->builder;
+  const char *name = import->row->name + strlen("com.microsoft.QLinear");
+  Value *x = real_input(import, 0);
+  bool channels_last = int_attribute(import, "channels_last", 0);
+  if (channels_last) x = transpose(builder, x, permutation_moving(rank_of(x), checked_axis(-1, rank_of(x)), 1));
+  Import standard = *import;
+  if (import->row->op == OP_SOFTMAX) standard.opset = checked_int32(int_attribute(import, "opset", NEWEST_OPSET));
+  Value *y = read_as_standard(&standard, name, VALUES(x));
+  if (channels_last) y = transpose(builder, y, permutation_moving(rank_of(y), 1, rank_of(y) - 1));
+  return coded_result(import, y, 3, 0);
+}
+
+Value *read_qlinear_binary(Import *import) {
+  Value *reals = binary(import->builder, import->row->op, real_input(import, 0), real_input(import, 3));
+  return coded_result(import, reals, 6, 0);
+}
+
+Value *read_qlinear_concat(Import *import) {
+  require(import->inputs.count >= 5 && import->inputs.count % 3 == 2, "each part needs a scale and a zero point");
+  Values parts = values_new(import->arena, import->inputs.count / 3);
+  for (int i = 0; i < parts.count; i++) parts.at[i] = real_input(import, 2 + 3 * i);
+  return coded_result(import, concat(import->builder, parts, axis_attribute(import, "axis", 0)), 0, 2);
+}
+
+Value *read_qlinear_where(Import *import) {
+  Value *reals = where(import->builder, input(import, 0), real_input(import, 1), real_input(import, 4));
+  return coded_result(import, reals, 7, 1);
+}
+
+static Value *scaled_sums(Builder *builder, Value *sums, const Coding codings[2]) {
+  return binary(builder, OP_MUL, cast(builder, sums, DTYPE_FLOAT32),
+                unit_of_sums(builder, OP_MATMUL, rank_of(sums), codings));
+}
+
+// Without a scale for the result, that is float32.
+Value *read_qgemm(Import *import) {
+  enum { WEIGHT = 3, TERM = 6, RESULT_SCALE = 7 };
+  Builder *builder = import->builder;
+  Attributes attributes = {.transpose_a = int_attribute(import, "transA", 0),
+                           .transpose_b = int_attribute(import, "transB", 0)};
+  Values operands = VALUES(input(import, 0), input(import, WEIGHT), optional_input(import, TERM));
+  Coding codings[3] = {coding_at(import, 1, 0), coding_at(import, WEIGHT + 1, !attributes.transpose_b)};
+  codings[0].scale = with_number(builder, OP_MUL, codings[0].scale, float_attribute(import, "alpha", 1));
+  if (optional_input(import, RESULT_SCALE)) codings[2] = coding_at(import, RESULT_SCALE, 0);
+  const Value *term = operands.at[2];
+  require_rank(import->arena, &operands.at[1]->type, 2, "the weight");
+  bool is_bias = !term || (term->type.rank == 1 &&
+                           dim_equal(term->type.dims[0], operands.at[1]->type.dims[!attributes.transpose_b]));
+  if (codings[2].zero_point && is_bias && float_attribute(import, "alpha", 1) == 1)
+    return layer_on_codes(builder, OP_MATMUL, attributes, operands, codings);
+
+  Value *sums = sum_codes(builder, OP_MATMUL, &attributes, operands, codings);
+  Value *reals = scaled_sums(builder, term ? binary(builder, OP_ADD, sums, operands.at[2]) : sums, codings);
+  return codings[2].scale ? coded_result(import, reals, RESULT_SCALE, codings[2].zero_point ? RESULT_SCALE + 1 : 0)
+                          : reals;
+}
+
+static Value *plus_bias(Import *import, Value *x, int index) {
+  return optional_input(import, index) ? binary(import->builder, OP_ADD, x, input(import, index)) : x;
+}
+
+static Value *product_of_codes(Import *import, Value *codes, const Coding codings[2]) {
+  Builder *builder = import->builder;
+  bool is_vector = codes->type.rank == 1;
+  if (is_vector) codes = unsqueeze(builder, codes, AXES(0));
+  Value *sums = sum_codes(builder, OP_MATMUL, ATTRIBUTES(0), VALUES(codes, input(import, 1)), codings);
+  Value *reals = scaled_sums(builder, sums, codings);
+  return is_vector ? squeeze(builder, reals, AXES(-2)) : reals;
+}
+
+Value *read_dynamic_matmul(Import *import) {
+  Values coded = encode_by_range(import->builder, input(import, 0));
+  Coding codings[] = {{coded.at[1], coded.at[2]}, coding_at(import, 2, -1)};
+  return plus_bias(import, product_of_codes(import, coded.at[0], codings), 4);
+}
+
+Value *read_matmul_to_float(Import *import) {
+  Coding codings[] = {{input(import, 2), optional_input(import, 4), -2},
+                      {input(import, 3), optional_input(import, 5), -1}};
+  Value *product = product_of_codes(import, input(import, 0), codings);
+  return plus_bias(import, cast(import->builder, product, input(import, 2)->type.dtype), 6);
+}
+
+// ---- MatMulNBits
+
+static Value *as_rows(Builder *builder, Value *x, int64_t rows) {
+  return reshape(builder, x, INTEGERS_OF(builder, rows, -1));
+}
+
+// The first `count` numbers in each row of bytes, lowest bits first, as float32.
+static Value *unpacked(Builder *builder, Value *bytes, int64_t rows, int64_t count, int bits) {
+  require(bytes->type.dtype == DTYPE_UINT8, "packed numbers are not in bytes");
+  Value *rest = cast(builder, as_rows(builder, bytes, rows), DTYPE_FLOAT32);
+  Values digits = values_new(builder->arena, 8 / bits);
+  for (int i = 0; i < digits.count - 1; i++) {
+    Value *higher = unary(builder, OP_FLOOR, with_number(builder, OP_MUL, rest, 1.0 / (1 << bits)));
+    digits.at[i] = binary(builder, OP_SUB, rest, with_number(builder, OP_MUL, higher, 1 << bits));
+    rest = higher;
+  }
+  digits.at[digits.count - 1] = rest;
+  return slice(builder, as_rows(builder, stack(builder, digits, 2), rows), 1, 0, count);
+}
+
+// A number for each block of each row, made to broadcast against [rows, blocks, block size].
+static Value *per_block(Import *import, Value *numbers, Value *groups, const int64_t shape[3]) {
+  Builder *builder = import->builder;
+  numbers = reshape(builder, cast(builder, numbers, DTYPE_FLOAT32), integer_vector(builder, 2, shape));
+  if (!groups) return unsqueeze(builder, numbers, AXES(2));
+  Value *padding = binary(builder, OP_SUB, INTEGERS_OF(builder, shape[1] * shape[2]), size_of(builder, groups, 0));
+  groups = pad(builder, groups, INTEGERS_OF(builder, 0), padding, NULL);
+  return reshape(builder, gather(builder, numbers, groups, 1), integer_vector(builder, 3, shape));
+}
+
+Value *read_packed_matmul(Import *import) {
+  enum { SCALES = 2, ZERO_POINTS, GROUPS, BIAS };
+  Builder *builder = import->builder;
+  int64_t depth = checked_int32(int_attribute(import, "K", 0));
+  int64_t rows = checked_int32(int_attribute(import, "N", 0));
+  int64_t block = checked_int32(int_attribute(import, "block_size", 0));
+  int bits = checked_int32(int_attribute(import, "bits", 4));
+  require(depth > 0 && rows > 0 && block > 0, "K, N or block_size is not positive");
+  require(bits == 2 || bits == 4 || bits == 8, "weights of %d bits are not supported", bits);
+  require(!int_attribute(import, "weight_prepacked", 0), "its weights are packed for one kind of GPU");
+  ignore_attribute(import, "accuracy_level"); // the least precision of the input
+  int64_t shape[] = {rows, ceil_divide(depth, block), block};
+
+  Value *zero = optional_input(import, ZERO_POINTS);
+  Value *groups = optional_input(import, GROUPS);
+  if (zero && zero->type.dtype == DTYPE_UINT8) zero = unpacked(builder, zero, rows, shape[1], bits);
+  zero = zero ? per_block(import, zero, groups, shape) : scalar(builder, DTYPE_FLOAT32, 1 << (bits - 1));
+  Value *codes = unpacked(builder, input(import, 1), rows, shape[1] * block, bits);
+  Value *steps = binary(builder, OP_SUB, reshape(builder, codes, integer_vector(builder, 3, shape)), zero);
+  Value *weight = binary(builder, OP_MUL, steps, per_block(import, input(import, SCALES), groups, shape));
+  weight = cast(builder, slice(builder, as_rows(builder, weight, rows), 1, 0, depth), input(import, 0)->type.dtype);
+  Value *product = read_as_standard(import, "MatMul", VALUES(input(import, 0), transpose(builder, weight, AXES(1, 0))));
+  return plus_bias(import, product, BIAS);
+}
