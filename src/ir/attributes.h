@@ -11,6 +11,7 @@ typedef enum { FILL_CONSTANT, FILL_REFLECT, FILL_SYMMETRIC, FILL_EDGE, FILL_WRAP
 typedef enum { SAMPLE_NEAREST, SAMPLE_LINEAR } Sampling;
 typedef enum { HALF_PIXEL, PYTORCH_HALF_PIXEL, ALIGN_CORNERS, ASYMMETRIC, TF_HALF_PIXEL } Coordinates;
 typedef enum { ROUND_HALF_DOWN, ROUND_HALF_UP, ROUND_DOWN, ROUND_UP } Rounding;
+typedef enum { COMBINE_ADD, COMBINE_MUL, COMBINE_MIN, COMBINE_MAX, COMBINER_COUNT } Combiner;
 typedef enum { FORWARD, BACKWARD, BIDIRECTIONAL } Direction;
 
 // X(C type, name, kind in the text form, the names of its choices)
@@ -37,6 +38,7 @@ typedef enum { FORWARD, BACKWARD, BIDIRECTIONAL } Direction;
   X(Coordinates, coordinates, CHOICE, "half_pixel pytorch_half_pixel align_corners asymmetric tf_half_pixel")          \
   X(Rounding, rounding, CHOICE, "half_down half_up down up")                                                           \
   X(Direction, direction, CHOICE, "forward backward bidirectional")                                                    \
+  X(Combiner, combiner, CHOICE, "add mul min max")                                                                     \
   X(Axes, axes, AXES, "")                                                                                              \
   X(bool, keep_dims, FLAG, "")                                                                                         \
   X(bool, channels_last, FLAG, "")                                                                                     \

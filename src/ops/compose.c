@@ -120,9 +120,13 @@ Value *as_scalar(Builder *builder, Value *x) {
   return x->type.rank ? reshape(builder, x, integer_vector(builder, 0, NULL)) : x;
 }
 
+Value *count_up_to(Builder *builder, Value *limit) {
+  limit = as_scalar(builder, limit);
+  return build(builder, OP_RANGE, NULL, VALUES(scalar_like(builder, limit, 0), limit, scalar_like(builder, limit, 1)));
+}
+
 Value *positions_along(Builder *builder, Value *x, int axis) {
-  Value *size = as_scalar(builder, size_of(builder, x, checked_axis(axis, x->type.rank)));
-  return build(builder, OP_RANGE, NULL, VALUES(scalar_like(builder, size, 0), size, scalar_like(builder, size, 1)));
+  return count_up_to(builder, size_of(builder, x, checked_axis(axis, x->type.rank)));
 }
 
 Value *squeeze(Builder *builder, Value *x, Axes axes) {

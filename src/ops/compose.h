@@ -40,6 +40,8 @@ Value *reshape(Builder *builder, Value *x, Value *shape);
 Value *reshape_to(Builder *builder, Value *x, const Type *shape, bool may_copy);
 // A tensor of one element, as a scalar.
 Value *as_scalar(Builder *builder, Value *x);
+// 0, 1, ... below a limit of one element, in its type.
+Value *count_up_to(Builder *builder, Value *limit);
 // 0, 1, ... up to the size of an axis of x, as int64.
 Value *positions_along(Builder *builder, Value *x, int axis);
 Value *squeeze(Builder *builder, Value *x, Axes axes);

@@ -1,5 +1,7 @@
 // Operators whose indices are data. An index out of range is an error; a negative one counts from the end.
 // `wraps` says that negative indices may occur, so that a target without them has to add the size.
+#include "ops/indexing.h"
+
 #include "ops/compose.h"
 
 static int64_t checked_index(const Tensor *indices, int64_t position, int64_t size) {
@@ -54,8 +56,7 @@ static void evaluate_gather(const Call *call) {
   }
 }
 
-// Indices for GATHER_ND that take `indices` on one axis, and their own position on each axis before `count`.
-static Value *coordinates_around(Builder *builder, Value *indices, int axis, int count) {
+Value *coordinates_around(Builder *builder, Value *indices, int axis, int count) {
   Values coordinates = values_new(builder->arena, count);
   for (int i = 0; i < count; i++) {
     if (i == axis) {
@@ -134,8 +135,11 @@ static Type indexed_shape(const Node *node) {
   return shape;
 }
 
-// Copies between the indexed parts of `whole` and the consecutive ones of `parts`.
-static void copy_indexed(const Call *call, const Tensor *whole, const Tensor *parts, bool into_whole) {
+typedef void (*PartVisitor)(const Call *call, int64_t inside, int64_t outside, int64_t count);
+
+// Pairs the indexed parts of the data with the consecutive ones of another tensor, by their first elements.
+static void visit_parts(const Call *call, PartVisitor visit) {
+  const Tensor *whole = call->inputs[0];
   const Tensor *indices = call->inputs[1];
   int batch_dims = call->attributes->batch_dims;
   int depth = (int)indices->dims[indices->rank - 1];
@@ -147,15 +151,17 @@ static void copy_indexed(const Call *call, const Tensor *whole, const Tensor *pa
       int64_t size = whole->dims[batch_dims + i];
       position = position * size + checked_index(indices, part * depth + i, size);
     }
-    char *inside = tensor_element(whole, position * part_size);
-    char *outside = tensor_element(parts, part * part_size);
-    memcpy(into_whole ? inside : outside, into_whole ? outside : inside,
-           (size_t)(part_size * dtype_size(whole->dtype)));
+    visit(call, position * part_size, part * part_size, part_size);
   }
 }
 
+static void fetch_part(const Call *call, int64_t inside, int64_t outside, int64_t count) {
+  memcpy(tensor_element(call->outputs[0], outside), tensor_element(call->inputs[0], inside),
+         (size_t)(count * dtype_size(call->inputs[0]->dtype)));
+}
+
 static void infer_gather_nd(Arena *arena, Node *node) { *output_type(node) = indexed_shape(node); }
-static void evaluate_gather_nd(const Call *call) { copy_indexed(call, call->inputs[0], call->outputs[0], false); }
+static void evaluate_gather_nd(const Call *call) { visit_parts(call, fetch_part); }
 
 // Batch axes become coordinates.
 static Value *decompose_gather_nd(Builder *builder, const Node *node) {
@@ -176,14 +182,96 @@ static void infer_scatter_nd(Arena *arena, Node *node) {
           type_text(arena, input_type(node, 2)), type_text(arena, &expected));
 }
 
-static void evaluate_scatter_nd(const Call *call) {
+const Op combiner_ops[COMBINER_COUNT] = {OP_ADD, OP_MUL, OP_MIN, OP_MAX};
+
+static void replace_part(const Call *call, int64_t inside, int64_t outside, int64_t count) {
+  memcpy(tensor_element(call->outputs[0], inside), tensor_element(call->inputs[2], outside),
+         (size_t)(count * dtype_size(call->inputs[0]->dtype)));
+}
+
+static void combine_part(const Call *call, int64_t inside, int64_t outside, int64_t count) {
+  const Tensor *result = call->outputs[0];
+  const Tensor *updates = call->inputs[2];
+  Op op = combiner_ops[call->attributes->combiner];
+  for (int64_t end = inside + count; inside < end; inside++, outside++) {
+    if (dtype_in(result->dtype, FLOATS)) {
+      double combined = operators[op]->real(tensor_real(result, inside), tensor_real(updates, outside), NULL);
+      tensor_set_real(result, inside, combined);
+    } else {
+      int64_t combined =
+          integer_result(op, result->dtype, tensor_integer(result, inside), tensor_integer(updates, outside));
+      tensor_set_integer(result, inside, combined);
+    }
+  }
+}
+
+static void evaluate_scatter(const Call *call) {
   memcpy(call->outputs[0]->data, call->inputs[0]->data, tensor_bytes(call->inputs[0]));
-  copy_indexed(call, call->outputs[0], call->inputs[2], true);
+  visit_parts(call, call->node->op == OP_SCATTER_ND ? replace_part : combine_part);
+}
+
+// A scatter's operands as rows: the data [rows, width], int32 indices [count, 1], and the updates [count, width].
+typedef struct {
+  Value *data, *indices, *updates;
+} Rows;
+
+static Rows as_rows(Builder *builder, const Node *node) {
+  Value *data = node->inputs.at[0];
+  Value *indices = cast(builder, node->inputs.at[1], DTYPE_INT32);
+  int last = rank_of(indices) - 1;
+  int depth = (int)indices->type.dims[last].constant;
+  Value *count = product_of_sizes(builder, indices, 0, last);
+  Value *width = product_of_sizes(builder, data, depth, rank_of(data));
+  indices = reshape(builder, indices, concat(builder, VALUES(count, INTEGERS_OF(builder, depth)), 0));
+  Value *row = depth ? slice(builder, indices, 1, 0, 1) : reduce(builder, OP_REDUCE_SUM, indices, AXES(1), true);
+  for (int axis = 1; axis < depth; axis++) {
+    row = binary(builder, OP_MUL, row, cast(builder, size_of(builder, data, axis), DTYPE_INT32));
+    row = binary(builder, OP_ADD, row, slice(builder, indices, 1, axis, axis + 1));
+  }
+  Value *data_shape = concat(builder, VALUES(product_of_sizes(builder, data, 0, depth), width), 0);
+  return (Rows){reshape(builder, data, data_shape), row,
+                reshape(builder, node->inputs.at[2], concat(builder, VALUES(count, width), 0))};
+}
+
+static Value *reduce_rows(Builder *builder, Combiner combiner, Rows rows) {
+  return build(builder, OP_SCATTER_REDUCE, ATTRIBUTES(.combiner = combiner),
+               VALUES(rows.data, rows.indices, rows.updates, as_scalar(builder, size_of(builder, rows.data, 0))));
+}
+
+// Each row is gathered from the data followed by the updates, at the highest position that claims it.
+static Value *decompose_scatter_nd(Builder *builder, const Node *node) {
+  if (node->attributes.wraps) return NULL;
+  Rows rows = as_rows(builder, node);
+  Value *own = positions_along(builder, rows.data, 0);
+  Value *later = binary(builder, OP_ADD, positions_along(builder, rows.updates, 0), size_of(builder, rows.data, 0));
+  Rows claims = {cast(builder, own, DTYPE_INT32), rows.indices, cast(builder, later, DTYPE_INT32)};
+  Value *all = concat(builder, VALUES(rows.data, rows.updates), 0);
+  return reshape(builder, gather(builder, all, reduce_rows(builder, COMBINE_MAX, claims), 0),
+                 shape_of(builder, node->inputs.at[0]));
+}
+
+static Value *decompose_scatter_reduce(Builder *builder, const Node *node) {
+  if (node->attributes.wraps || node_input(node, 3)) return NULL;
+  return reshape(builder, reduce_rows(builder, node->attributes.combiner, as_rows(builder, node)),
+                 shape_of(builder, node->inputs.at[0]));
 }
 
 // (data, indices, updates): the data with the indexed parts replaced. Of two updates to one part, the last stays.
 OPERATOR(SCATTER_ND, .required = 3, .types = ALL_TYPES, .parameters = OPERAND(1), .traits = MOVES_DATA,
-         .infer = infer_scatter_nd, .evaluate = evaluate_scatter_nd);
+         .infer = infer_scatter_nd, .evaluate = evaluate_scatter, .decompose = decompose_scatter_nd);
+// (data, indices, updates, number of rows?): each update is combined with its part. The last operand, for targets that
+// need it, promises that the indices are [count, 1].
+OPERATOR(SCATTER_REDUCE, .required = 3, .optional = 1, .types = PLAIN_TYPES, .parameters = OPERAND(1) | OPERAND(3),
+         .infer = infer_scatter_nd, .evaluate = evaluate_scatter, .decompose = decompose_scatter_reduce);
+
+Value *scatter(Builder *builder, Value *data, Value *indices, Value *updates) {
+  return build(builder, OP_SCATTER_ND, ATTRIBUTES(.wraps = true), VALUES(data, indices, updates));
+}
+
+Value *scatter_reduce(Builder *builder, Combiner combiner, Value *data, Value *indices, Value *updates) {
+  return build(builder, OP_SCATTER_REDUCE, ATTRIBUTES(.combiner = combiner, .wraps = true),
+               VALUES(data, indices, updates));
+}
 
 // ---- NON_ZERO
 
@@ -210,3 +298,8 @@ static void evaluate_non_zero(const Call *call) {
 // The coordinates of each true element, in order, as int64 [count, rank].
 OPERATOR(NON_ZERO, .required = 1, .types = BOOLEANS, .traits = CONVERTS, .infer = infer_non_zero,
          .evaluate = evaluate_non_zero);
+
+Value *true_positions(Builder *builder, Value *mask) {
+  require_rank(builder->arena, &mask->type, 1, "the condition");
+  return squeeze(builder, build(builder, OP_NON_ZERO, ATTRIBUTES(.dtype = DTYPE_INT64), VALUES(mask)), AXES(1));
+}

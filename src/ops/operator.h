@@ -84,6 +84,8 @@ void node_evaluate(Arena *arena, const Node *node, const Tensor *const *inputs, 
 
 void infer_broadcast(Arena *arena, Node *node);
 void evaluate_pointwise(const Call *call);
+// A pointwise operator on integers of this type. A uint64 travels as the int64 with the same bits.
+int64_t integer_result(Op op, DType dtype, int64_t a, int64_t b);
 // Makes `shape` the shape that it and `other` broadcast to.
 void broadcast_shape(Arena *arena, Type *shape, const Type *other);
 // Fails unless `operand` broadcasts to `shape` without enlarging it.

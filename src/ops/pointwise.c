@@ -8,6 +8,23 @@
 
 enum { CHUNK = 256 };
 
+int64_t integer_result(Op op, DType dtype, int64_t a, int64_t b) {
+  int64_t (*const compute)(int64_t, int64_t) = operators[op]->integer;
+  if (dtype != DTYPE_UINT64) return compute(a, b);
+  if (op_has(op, GIVES_BOOL)) return compute(a ^ INT64_MIN, b ^ INT64_MIN); // the same order, among signed numbers
+  switch (op) {
+  case OP_ABS: return a;
+  case OP_SIGN: return a != 0;
+  case OP_MIN:
+  case OP_MAX: return compute(a ^ INT64_MIN, b ^ INT64_MIN) ^ INT64_MIN;
+  case OP_DIV:
+  case OP_FLOOR_DIV: return b ? (int64_t)((uint64_t)a / (uint64_t)b) : 0;
+  case OP_TRUNC_MOD:
+  case OP_FLOOR_MOD: return b ? (int64_t)((uint64_t)a % (uint64_t)b) : 0;
+  default: return compute(a, b);
+  }
+}
+
 static void compute_chunk(const Call *call, const Lane lanes[3], int64_t count) {
   const Operator *row = operators[call->node->op];
   if (row->integer && !dtype_in(lanes[1].dtype, FLOATS)) {
@@ -15,7 +32,7 @@ static void compute_chunk(const Call *call, const Lane lanes[3], int64_t count) 
     int64_t b[CHUNK];
     load_integers(lanes[1], count, a);
     load_integers(lanes[2], count, b);
-    for (int64_t i = 0; i < count; i++) a[i] = row->integer(a[i], b[i]);
+    for (int64_t i = 0; i < count; i++) a[i] = integer_result(call->node->op, lanes[1].dtype, a[i], b[i]);
     store_integers(lanes[0], count, a);
   } else {
     double a[CHUNK];

@@ -25,6 +25,7 @@ static void infer_reduce(Arena *arena, Node *node) {
 
 static Op combining_op(Op reduction) {
   switch (reduction) {
+  case OP_CUMPROD:
   case OP_REDUCE_PROD: return OP_MUL;
   case OP_REDUCE_MIN: return OP_MIN;
   case OP_REDUCE_MAX: return OP_MAX;
@@ -36,25 +37,26 @@ static Op combining_op(Op reduction) {
 static void start_total(const Tensor *totals, int64_t index, Op combine, DType dtype) {
   bool is_extreme = combine == OP_MIN || combine == OP_MAX;
   if (is_extreme && !dtype_in(dtype, FLOATS)) {
-    tensor_set_integer(totals, index, combine == OP_MIN ? dtype_highest(dtype) : dtype_lowest(dtype));
+    int64_t highest = dtype == DTYPE_UINT64 ? -1 : dtype_highest(dtype);
+    tensor_set_integer(totals, index, combine == OP_MIN ? highest : dtype_lowest(dtype));
   } else {
     tensor_set_real(totals, index, is_extreme ? (combine == OP_MIN ? INFINITY : -INFINITY) : combine == OP_MUL);
   }
 }
 
-static void accumulate(const Operator *combine, const Tensor *totals, int64_t total, const Tensor *wide,
-                       int64_t index) {
+static void accumulate(Op combine, const Tensor *totals, int64_t total, const Tensor *wide, int64_t index) {
   if (totals->dtype == DTYPE_FLOAT64) {
     double *sum = (double *)totals->data + total;
-    *sum = combine->real(*sum, ((const double *)wide->data)[index], NULL);
+    *sum = operators[combine]->real(*sum, ((const double *)wide->data)[index], NULL);
   } else {
     int64_t *sum = (int64_t *)totals->data + total;
-    *sum = combine->integer(*sum, ((const int64_t *)wide->data)[index]);
+    *sum = integer_result(combine, totals->dtype, *sum, ((const int64_t *)wide->data)[index]);
   }
 }
 
 static Tensor widened(const Call *call) {
   const Tensor *input = call->inputs[0];
+  if (input->dtype == DTYPE_UINT64) return *input;
   return tensor_converted(call->scratch, input, dtype_in(input->dtype, FLOATS) ? DTYPE_FLOAT64 : DTYPE_INT64);
 }
 
@@ -72,13 +74,13 @@ static void evaluate_reduce(const Call *call) {
   Cursor cursor = {0};
   for (int64_t left = loop_row_count(&loop); left > 0; left--, loop_advance(&loop, &cursor)) {
     for (int64_t i = 0; i < row.size; i++) {
-      accumulate(operators[combine], &totals, cursor.offsets[1] + i * row.strides[1], &input, cursor.offsets[0] + i);
+      accumulate(combine, &totals, cursor.offsets[1] + i * row.strides[1], &input, cursor.offsets[0] + i);
     }
   }
   if (call->node->op == OP_REDUCE_MEAN) {
     int64_t terms = tensor_count(&input) / count;
     Tensor divisor = tensor_converted(call->scratch, &(Tensor){.dtype = DTYPE_INT64, .data = &terms}, input.dtype);
-    for (int64_t i = 0; i < count; i++) accumulate(operators[OP_DIV], &totals, i, &divisor, 0);
+    for (int64_t i = 0; i < count; i++) accumulate(OP_DIV, &totals, i, &divisor, 0);
   }
   tensor_convert_into(&totals, call->outputs[0]);
 }
@@ -94,26 +96,49 @@ REDUCTION(REDUCE_PROD, NUMBERS);
 REDUCTION(REDUCE_MIN, PLAIN_TYPES);
 REDUCTION(REDUCE_MAX, PLAIN_TYPES);
 
-// ---- CUMSUM
+// ---- CUMSUM and CUMPROD
 
-static void evaluate_cumsum(const Call *call) {
+static void evaluate_running(const Call *call) {
+  Op combine = combining_op(call->node->op);
   Tensor input = widened(call);
   Tensor sums = tensor_copy(call->scratch, &input);
   Lines lines = lines_along(&input, call->attributes->axis);
   for (int64_t line = 0; line < lines.count; line++) {
     int64_t storage = 0;
     Tensor total = {.dtype = input.dtype, .data = &storage};
+    start_total(&total, 0, combine, input.dtype);
     for (int64_t i = 0; i < lines.length; i++) {
       int64_t index = line_start(&lines, line) + (call->attributes->reverse ? lines.length - 1 - i : i) * lines.stride;
       int64_t before = storage;
-      accumulate(operators[OP_ADD], &total, 0, &input, index);
+      accumulate(combine, &total, 0, &input, index);
       memcpy(tensor_element(&sums, index), call->attributes->exclusive ? &before : &storage, sizeof storage);
     }
   }
   tensor_convert_into(&sums, call->outputs[0]);
 }
 
-OPERATOR(CUMSUM, .required = 1, .types = NUMBERS, .traits = ONE_AXIS, .evaluate = evaluate_cumsum);
+// x moved `distance` places along the axis, with ones behind it.
+static Value *shifted(Builder *builder, Value *x, const Attributes *attributes, int64_t distance) {
+  int axis = attributes->axis;
+  Value *ones = expand(builder, scalar_like(builder, x, 1), shape_of(builder, slice(builder, x, axis, 0, distance)));
+  if (attributes->reverse) return concat(builder, VALUES(slice(builder, x, axis, distance, INT64_MAX), ones), axis);
+  return concat(builder, VALUES(ones, slice(builder, x, axis, 0, -distance)), axis);
+}
+
+// Each step doubles the number of factors that an element has taken in.
+static Value *decompose_cumprod(Builder *builder, const Node *node) {
+  Value *x = node->inputs.at[0];
+  Dim length = x->type.dims[checked_axis(node->attributes.axis, rank_of(x))];
+  if (!dim_is_known(length) || length.constant > INT32_MAX) return NULL;
+  if (node->attributes.exclusive) x = shifted(builder, x, &node->attributes, 1);
+  for (int64_t distance = 1; distance < length.constant; distance *= 2)
+    x = binary(builder, OP_MUL, x, shifted(builder, x, &node->attributes, distance));
+  return x;
+}
+
+OPERATOR(CUMSUM, .required = 1, .types = NUMBERS, .traits = ONE_AXIS, .evaluate = evaluate_running);
+OPERATOR(CUMPROD, .required = 1, .types = NUMBERS, .traits = ONE_AXIS, .evaluate = evaluate_running,
+         .decompose = decompose_cumprod);
 
 // ---- ARG_MIN, ARG_MAX and TOP_K
 
@@ -133,8 +158,10 @@ static int compare_ranked(const void *left, const void *right) {
 }
 
 static Ranked rank_element(const Tensor *wide, int64_t position, int64_t index, bool prefers_smallest) {
-  int64_t integer = wide->dtype == DTYPE_INT64 ? ((const int64_t *)wide->data)[position] : 0;
-  double real = wide->dtype == DTYPE_INT64 ? 0 : ((const double *)wide->data)[position];
+  bool is_real = wide->dtype == DTYPE_FLOAT64;
+  int64_t integer = is_real ? 0 : ((const int64_t *)wide->data)[position];
+  double real = is_real ? ((const double *)wide->data)[position] : 0;
+  if (wide->dtype == DTYPE_UINT64) integer ^= INT64_MIN;
   if (isnan(real)) real = INFINITY, integer = 1;
   return prefers_smallest ? (Ranked){-real, ~integer, index} : (Ranked){real, integer, index};
 }

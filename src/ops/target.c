@@ -17,7 +17,8 @@ Verdict judge_data_type(const Node *node, unsigned types) {
     bool suits = substitute == DTYPE_FLOAT32
                      ? dtype_in(own, FLOATS) || (node->op != OP_DIV && node->op != OP_REDUCE_MEAN)
                      : !dtype_in(own, FLOATS) && (own != DTYPE_UINT32 || substitute == DTYPE_INT64);
-    if (suits && dtype_in(substitute, types)) return OBJECT(COMPUTE_AS, reason, .dtype = substitute);
+    if (suits && dtype_in(substitute, types & operators[node->op]->types))
+      return OBJECT(COMPUTE_AS, reason, .dtype = substitute);
   }
   return OBJECT(NO_REMEDY, reason);
 }

@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "base/numbers.h"
-#include "formats/onnx/reader.h"
+#include "formats/onnx/axes.h"
 
 // Before opset 7, the second operand could be lined up with any axis of the first.
 static Value *read_binary(Import *import) {
@@ -10,20 +10,26 @@ static Value *read_binary(Import *import) {
   Value *b = input(import, 1);
   if (import->opset < 7 && int_attribute(import, "broadcast", 0)) {
     int axis = axis_attribute(import, "axis", rank_of(a) - rank_of(b));
+    if (axis < 0) axis = checked_axis(axis, rank_of(a));
     b = unsqueeze(import->builder, b, axes_range(rank_of(b), rank_of(a) - axis));
   }
+  if (import->opset < 7) ignore_attribute(import, "axis");
   return binary(import->builder, import->row->op, a, b);
 }
 
-static Value *read_variadic(Import *import) {
+static Value *combine_inputs(Import *import) {
   Value *result = input(import, 0);
   for (int i = 1; i < import->inputs.count; i++)
     result = binary(import->builder, import->row->op, result, input(import, i));
   return result;
 }
 
+static Value *read_variadic(Import *import) {
+  return import->inputs.count > 2 ? read_as_composite(import, combine_inputs) : combine_inputs(import);
+}
+
 static Value *read_mean(Import *import) {
-  return with_number(import->builder, OP_DIV, read_variadic(import), import->inputs.count);
+  return with_number(import->builder, OP_DIV, combine_inputs(import), import->inputs.count);
 }
 
 static Value *read_pow(Import *import) {
@@ -46,8 +52,21 @@ static Value *read_reciprocal(Import *import) {
 }
 
 static Value *read_is_nan(Import *import) {
-  return binary(import->builder, OP_NOT_EQUAL, input(import, 0), input(import, 0));
+  Value *x = input(import, 0);
+  if (dtype_in(x->type.dtype, SMALL_FLOATS)) x = cast(import->builder, x, DTYPE_FLOAT32);
+  return binary(import->builder, OP_NOT_EQUAL, x, x);
 }
+
+// Some functions of reals are also defined on integers, and then truncate.
+static Value *as_reals(Builder *builder, Value *x) {
+  return dtype_in(x->type.dtype, INTEGERS) ? cast(builder, x, DTYPE_FLOAT64) : x;
+}
+
+static Value *real_function(Builder *builder, Op op, Value *x) {
+  return cast(builder, unary(builder, op, as_reals(builder, x)), x->type.dtype);
+}
+
+static Value *read_erf(Import *import) { return real_function(import->builder, OP_ERF, input(import, 0)); }
 
 // ---- Activations
 
@@ -83,7 +102,9 @@ static Value *read_prelu(Import *import) {
   Value *slope = input(import, 1);
   if (import->opset < 7 && rank_of(slope) == 1 && rank_of(x) > 1)
     slope = along_axis(import->builder, slope, 1, rank_of(x));
-  return binary(import->builder, OP_PRELU, x, slope);
+  if (dtype_in(x->type.dtype, FLOATS)) return binary(import->builder, OP_PRELU, x, slope);
+  return where(import->builder, with_number(import->builder, OP_LESS, x, 0), binary(import->builder, OP_MUL, x, slope),
+               x);
 }
 
 static Value *read_selu(Import *import) {
@@ -133,17 +154,33 @@ static Value *read_softmax(Import *import) {
 
 // ---- Reductions
 
-static Axes reduced_axes(Import *import) {
-  Axes axes = constant_axes(import, ints_operand(import, 1, "axes"));
-  return int_attribute(import, "noop_with_empty_axes", 0) || axes.count ? axes
-                                                                        : axes_range(0, rank_of(input(import, 0)));
+static Value *reduce_along_inputs(Import *import, Op op, Value *x, bool keep_dims) {
+  Builder *builder = import->builder;
+  Value *listed = axes_operand(import, 1);
+  bool empty_means_all = !int_attribute(import, "noop_with_empty_axes", 0);
+  if (is_computed(listed)) {
+    require(keep_dims || !empty_means_all || type_is_static(&listed->type), "the number of its axes is not known");
+    Value *reduced = reduce_computed(builder, op, x, listed, empty_means_all);
+    return keep_dims ? reduced : squeeze_computed(builder, reduced, listed);
+  }
+  Axes axes = constant_axes(import, listed);
+  if (axes.count || !empty_means_all) return reduce(builder, op, x, axes, keep_dims);
+  if (x->type.rank != UNRANKED) return reduce(builder, op, x, axes_range(0, x->type.rank), keep_dims);
+  Value *total = reduce(builder, op, reshape(builder, x, INTEGERS_OF(builder, -1)), AXES(0), false);
+  return keep_dims ? reshape(builder, total,
+                             expand(builder, INTEGERS_OF(builder, 1), shape_of(builder, shape_of(builder, x))))
+                   : total;
 }
 
 static Value *reduce_as_told(Import *import, Op op, Value *x) {
-  return reduce(import->builder, op, x, reduced_axes(import), int_attribute(import, "keepdims", 1));
+  return reduce_along_inputs(import, op, x, int_attribute(import, "keepdims", 1));
 }
 
-static Value *read_reduce(Import *import) { return reduce_as_told(import, import->row->op, input(import, 0)); }
+static Value *reduce_input(Import *import) { return reduce_as_told(import, import->row->op, input(import, 0)); }
+
+static Value *read_reduce(Import *import) {
+  return is_computed(axes_operand(import, 1)) ? read_as_composite(import, reduce_input) : reduce_input(import);
+}
 
 static Value *read_reduce_l1(Import *import) {
   return reduce_as_told(import, OP_REDUCE_SUM, unary(import->builder, OP_ABS, input(import, 0)));
@@ -153,23 +190,22 @@ static Value *read_reduce_l1(Import *import) {
 static Value *read_reduce_squares(Import *import) {
   Value *sum =
       reduce_as_told(import, OP_REDUCE_SUM, binary(import->builder, OP_MUL, input(import, 0), input(import, 0)));
-  return import->row->op ? unary(import->builder, import->row->op, sum) : sum;
+  return import->row->op ? real_function(import->builder, import->row->op, sum) : sum;
 }
 
 static Value *read_reduce_log_sum(Import *import) {
-  return unary(import->builder, OP_LOG, reduce_as_told(import, OP_REDUCE_SUM, input(import, 0)));
+  return real_function(import->builder, OP_LOG, reduce_as_told(import, OP_REDUCE_SUM, input(import, 0)));
 }
 
 static Value *read_reduce_log_sum_exp(Import *import) {
   Builder *builder = import->builder;
-  Value *x = input(import, 0);
-  Axes axes = reduced_axes(import);
+  Value *x = as_reals(builder, input(import, 0));
   // The shift is finite, so that an infinite maximum gives infinity and not NaN.
   double limit = x->type.dtype == DTYPE_FLOAT16 ? 65504 : 0x1p127;
-  Value *shift = clip(builder, reduce(builder, OP_REDUCE_MAX, x, axes, true), -limit, limit);
-  Value *sum = reduce(builder, OP_REDUCE_SUM, unary(builder, OP_EXP, binary(builder, OP_SUB, x, shift)), axes, true);
-  Value *result = binary(builder, OP_ADD, unary(builder, OP_LOG, sum), shift);
-  return int_attribute(import, "keepdims", 1) ? result : squeeze(builder, result, axes);
+  Value *shift = clip(builder, reduce_along_inputs(import, OP_REDUCE_MAX, x, true), -limit, limit);
+  Value *sum = reduce_as_told(import, OP_REDUCE_SUM, unary(builder, OP_EXP, binary(builder, OP_SUB, x, shift)));
+  Value *result = binary(builder, OP_ADD, unary(builder, OP_LOG, sum), reshape(builder, shift, shape_of(builder, sum)));
+  return cast(builder, result, input(import, 0)->type.dtype);
 }
 
 static Value *read_arg(Import *import) {
@@ -180,13 +216,23 @@ static Value *read_arg(Import *import) {
   return build(import->builder, import->row->op, &attributes, import->inputs);
 }
 
-static Value *read_cumsum(Import *import) {
+static Value *accumulate_along(Import *import, Value *x, int axis) {
+  Attributes attributes = {
+      .axis = axis, .exclusive = int_attribute(import, "exclusive", 0), .reverse = int_attribute(import, "reverse", 0)};
+  return build(import->builder, import->row->op, &attributes, VALUES(x));
+}
+
+static Value *accumulate_along_input(Import *import) {
+  Builder *builder = import->builder;
+  Value *x = input(import, 0);
+  return reshape(builder, accumulate_along(import, view_around(builder, x, input(import, 1)), 1), shape_of(builder, x));
+}
+
+static Value *read_running(Import *import) {
+  if (is_computed(input(import, 1))) return read_as_composite(import, accumulate_along_input);
   Axes axes = constant_axes(import, input(import, 1));
   require(axes.count == 1, "it needs one axis");
-  Attributes attributes = {.axis = (int32_t)axes.at[0],
-                           .exclusive = int_attribute(import, "exclusive", 0),
-                           .reverse = int_attribute(import, "reverse", 0)};
-  return build(import->builder, OP_CUMSUM, &attributes, VALUES(input(import, 0)));
+  return accumulate_along(import, input(import, 0), axes.at[0]);
 }
 
 static Value *read_top_k(Import *import) {
@@ -213,7 +259,7 @@ static Value *read_matmul(Import *import) {
 }
 
 static Value *scaled(Builder *builder, Value *x, float factor) {
-  return factor == 1 ? x : with_number(builder, OP_MUL, x, factor);
+  return factor == 1 ? x : cast(builder, with_number(builder, OP_MUL, as_reals(builder, x), factor), x->type.dtype);
 }
 
 static Value *read_gemm(Import *import) {
@@ -238,24 +284,29 @@ const OperatorReader onnx_math_readers[] = {
     {"Mul", read_binary, OP_MUL},
     {"Div", read_binary, OP_DIV},
     {"Equal", read_binary, OP_EQUAL},
-    {"Xor", read_binary, OP_NOT_EQUAL},
+    {"Less", read_binary, OP_LESS},
+    {"Greater", read_binary, OP_GREATER},
+    {"And", read_binary, OP_AND},
+    {"Or", read_binary, OP_OR},
+    {"Xor", read_binary, OP_NOT_EQUAL, .is_composite = true},
+    {"Erf", read_erf},
     {"Pow", read_pow, OP_POW},
     {"Mod", read_mod},
     {"Min", read_variadic, OP_MIN},
     {"Max", read_variadic, OP_MAX},
     {"Sum", read_variadic, OP_ADD},
-    {"Mean", read_mean, OP_ADD},
-    {"Reciprocal", read_reciprocal},
-    {"IsNaN", read_is_nan},
+    {"Mean", read_mean, OP_ADD, .is_composite = true},
+    {"Reciprocal", read_reciprocal, .is_composite = true},
+    {"IsNaN", read_is_nan, .is_composite = true},
     {"Relu", read_relu},
     {"Clip", read_clip},
     {"LeakyRelu", read_leaky, OP_LEAKY_RELU},
     {"Elu", read_leaky, OP_ELU},
     {"PRelu", read_prelu},
-    {"Selu", read_selu},
+    {"Selu", read_selu, .is_composite = true},
     {"HardSigmoid", read_hard_sigmoid},
-    {"Softsign", read_softsign},
-    {"Mish", read_mish},
+    {"Softsign", read_softsign, .is_composite = true},
+    {"Mish", read_mish, .is_composite = true},
     {"Gelu", read_gelu},
     {"Softmax", read_softmax, OP_SOFTMAX},
     {"LogSoftmax", read_softmax, OP_LOG_SOFTMAX},
@@ -264,14 +315,15 @@ const OperatorReader onnx_math_readers[] = {
     {"ReduceProd", read_reduce, OP_REDUCE_PROD},
     {"ReduceMin", read_reduce, OP_REDUCE_MIN},
     {"ReduceMax", read_reduce, OP_REDUCE_MAX},
-    {"ReduceL1", read_reduce_l1},
-    {"ReduceL2", read_reduce_squares, OP_SQRT},
-    {"ReduceSumSquare", read_reduce_squares},
-    {"ReduceLogSum", read_reduce_log_sum},
-    {"ReduceLogSumExp", read_reduce_log_sum_exp},
+    {"ReduceL1", read_reduce_l1, .is_composite = true},
+    {"ReduceL2", read_reduce_squares, OP_SQRT, .is_composite = true},
+    {"ReduceSumSquare", read_reduce_squares, .is_composite = true},
+    {"ReduceLogSum", read_reduce_log_sum, .is_composite = true},
+    {"ReduceLogSumExp", read_reduce_log_sum_exp, .is_composite = true},
     {"ArgMin", read_arg, OP_ARG_MIN},
     {"ArgMax", read_arg, OP_ARG_MAX},
-    {"CumSum", read_cumsum},
+    {"CumSum", read_running, OP_CUMSUM},
+    {"CumProd", read_running, OP_CUMPROD},
     {"TopK", read_top_k},
     {"MatMul", read_matmul},
     {"Gemm", read_gemm},

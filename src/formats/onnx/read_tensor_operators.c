@@ -1,6 +1,7 @@
 // Constants, shapes, movement and indexing.
 #include "base/numbers.h"
-#include "formats/onnx/reader.h"
+#include "formats/onnx/axes.h"
+#include "ops/indexing.h"
 
 static Value *read_constant(Import *import) {
   Builder *builder = import->builder;
@@ -8,9 +9,12 @@ static Value *read_constant(Import *import) {
     return scalar(builder, DTYPE_FLOAT32, float_attribute(import, "value_float", 0));
   if (find_attribute(import, "value_int", ONNX_ATTRIBUTE_TYPE(INT)))
     return take(builder, INTEGERS_OF(builder, int_attribute(import, "value_int", 0)), 0, 0);
+  if (find_attribute(import, "value_string", ONNX_ATTRIBUTE_TYPE(STRING)))
+    return string_attribute(import, "value_string", "");
   Value *constant = tensor_attribute(import, "value");
   if (!constant) constant = ints_attribute(import, "value_ints");
   if (!constant) constant = floats_attribute(import, "value_floats");
+  if (!constant) constant = strings_attribute(import, "value_strings");
   require(constant, "it has no value of a supported kind");
   return constant;
 }
@@ -59,22 +63,40 @@ static Value *read_reshape(Import *import) {
 static Value *read_flatten(Import *import) {
   Builder *builder = import->builder;
   Value *x = input(import, 0);
-  int rank = rank_of(x);
+  int rank = x->type.rank;
   int axis = axis_attribute(import, "axis", 1);
+  if (rank == UNRANKED) {
+    Value *rows = reduce(builder, OP_REDUCE_PROD, slice(builder, shape_of(builder, x), 0, 0, axis), AXES(0), true);
+    Value *width =
+        reduce(builder, OP_REDUCE_PROD, slice(builder, shape_of(builder, x), 0, axis, INT64_MAX), AXES(0), true);
+    return reshape(builder, x, concat(builder, VALUES(rows, width), 0));
+  }
   if (axis != rank) axis = checked_axis(axis, rank);
   return reshape(
       builder, x,
       concat(builder, VALUES(product_of_sizes(builder, x, 0, axis), product_of_sizes(builder, x, axis, rank)), 0));
 }
 
-static Value *read_squeeze(Import *import) {
-  Value *x = input(import, 0);
-  Axes axes = constant_axes(import, ints_operand(import, 1, "axes"));
-  return axes.count ? squeeze(import->builder, x, axes) : squeeze_all(import->builder, x);
+// Which sizes are 1 is found at run time, so the result's rank is unknown.
+static Value *squeeze_free_sizes(Import *import) {
+  Builder *builder = import->builder;
+  Value *shape = shape_of(builder, input(import, 0));
+  Value *kept = true_positions(builder, with_number(builder, OP_NOT_EQUAL, shape, 1));
+  return reshape(builder, input(import, 0), gather(builder, shape, kept, 0));
 }
 
-static Value *read_unsqueeze(Import *import) {
-  return unsqueeze(import->builder, input(import, 0), constant_axes(import, ints_operand(import, 1, "axes")));
+static Value *squeeze_along_input(Import *import) {
+  return (import->row->op == OP_SQUEEZE ? squeeze_computed : unsqueeze_computed)(import->builder, input(import, 0),
+                                                                                 input(import, 1));
+}
+
+static Value *read_squeeze(Import *import) {
+  Value *x = input(import, 0);
+  if (is_computed(axes_operand(import, 1))) return read_as_composite(import, squeeze_along_input);
+  Axes axes = constant_axes(import, axes_operand(import, 1));
+  if (import->row->op == OP_UNSQUEEZE) return unsqueeze(import->builder, x, axes);
+  if (axes.count) return squeeze(import->builder, x, axes);
+  return type_is_static(&x->type) ? squeeze_all(import->builder, x) : read_as_composite(import, squeeze_free_sizes);
 }
 
 static Value *read_range(Import *import) {
@@ -106,6 +128,7 @@ static Value *read_split(Import *import) {
   require(int_attribute(import, "num_outputs", count) == count && count > 0,
           "num_outputs is not the number of outputs");
   Value *sizes = ints_operand(import, 1, "split");
+  if (sizes) sizes = cast(builder, sizes, DTYPE_INT64); // opset 1 has them in the data's type
   if (!sizes) {
     Value *total = size_of(builder, x, axis);
     Value *part = with_number(builder, OP_DIV, with_number(builder, OP_ADD, total, count - 1), count);
@@ -116,37 +139,63 @@ static Value *read_split(Import *import) {
       builder, &(Node){OP_SPLIT, .attributes = {.axis = axis}, .inputs = VALUES(x, sizes), .outputs.count = count});
 }
 
+static Value *slice_along_input(Import *import) {
+  Builder *builder = import->builder;
+  Value *x = input(import, 0);
+  Value *axes = input(import, 3);
+  Value *one = INTEGERS_OF(builder, 1);
+  Value *steps = optional_input(import, 4) ? input(import, 4) : expand(builder, one, shape_of(builder, axes));
+  Value *bounds[] = {input(import, 1), input(import, 2), steps};
+  Value *whole_axis = INTEGERS_OF(builder, 0, INT64_MAX, 1);
+  Value *inputs[] = {x, NULL, NULL, NULL};
+  for (int i = 0; i < COUNT_OF(bounds); i++) {
+    inputs[i + 1] = spread_over_axes(builder, cast(builder, bounds[i], DTYPE_INT64), axes,
+                                     take(builder, whole_axis, 0, i), rank_of(x));
+  }
+  return build(builder, OP_SLICE, ATTRIBUTES(.axes = axes_range(0, rank_of(x))), (Values){inputs, COUNT_OF(inputs)});
+}
+
 static Value *read_slice(Import *import) {
+  if (is_computed(axes_operand(import, 3))) return read_as_composite(import, slice_along_input);
   Builder *builder = import->builder;
   Value *starts = ints_operand(import, 1, "starts");
   Value *ends = ints_operand(import, 2, "ends");
   require(starts && ends, "its bounds are missing");
-  Axes axes = constant_axes(import, ints_operand(import, 3, "axes"));
+  Axes axes = constant_axes(import, axes_operand(import, 3));
   if (!axes.count) axes = axes_range(0, checked_rank(vector_length(import->arena, starts, "the list of starts")));
   Value *steps = optional_input(import, 4);
   if (!steps) steps = expand(builder, scalar_like(builder, starts, 1), INTEGERS_OF(builder, axes.count));
   return build(builder, OP_SLICE, ATTRIBUTES(.axes = axes), VALUES(input(import, 0), starts, ends, steps));
 }
 
-static Value *read_pad(Import *import) {
+static Value *pad_input(Import *import) {
   Builder *builder = import->builder;
   Value *x = input(import, 0);
   Value *pads = ints_operand(import, 1, import->opset < 2 ? "paddings" : "pads");
   require(pads, "its padding is missing");
   Value *amounts = transpose(builder, reshape(builder, pads, INTEGERS_OF(builder, 2, -1)), AXES(1, 0));
-  Axes axes = constant_axes(import, optional_input(import, 3));
-  if (axes.count) { // the other axes take a row of zeros
-    axes = axes_checked(axes, x->type.rank);
-    Axes rows = {0};
-    for (int axis = 0; axis < x->type.rank; axis++) axes_append(&rows, axes_find(axes, axis));
-    amounts = pick(builder,
-                   concat(builder, VALUES(amounts, unsqueeze(builder, INTEGERS_OF(builder, 0, 0), AXES(0))), 0), rows);
-  }
+  if (optional_input(import, 3))
+    amounts = spread_over_axes(builder, amounts, input(import, 3), INTEGERS_OF(builder, 0, 0), rank_of(x));
   Attributes attributes = {.fill = choice_attribute(import, "mode", onnx_fills, FILL_CONSTANT)};
   Value *value = optional_input(import, 2) ? as_scalar(builder, input(import, 2))
                                            : scalar_like(builder, x, float_attribute(import, "value", 0));
   bool needs_value = attributes.fill == FILL_CONSTANT && !constant_is_near(value, 0);
   return build(builder, OP_PAD, &attributes, VALUES(x, amounts, needs_value ? value : NULL));
+}
+
+static Value *read_pad(Import *import) {
+  return is_computed(optional_input(import, 3)) ? read_as_composite(import, pad_input) : pad_input(import);
+}
+
+// Before opset 6, it repeated along one axis.
+static Value *read_tile(Import *import) {
+  Builder *builder = import->builder;
+  Value *x = input(import, 0);
+  if (import->opset >= 6) return build(builder, OP_TILE, NULL, import->inputs);
+  Value *count = reshape(builder, cast(builder, input(import, 1), DTYPE_INT64), INTEGERS_OF(builder, 1));
+  Value *axis = cast(builder, input(import, 2), DTYPE_INT64);
+  return binary(builder, OP_TILE, x,
+                spread_over_axes(builder, count, axis, scalar(builder, DTYPE_INT64, 1), rank_of(x)));
 }
 
 static Value *read_blocks(Import *import) {
@@ -162,7 +211,6 @@ static Value *read_indexing(Import *import) {
   Op op = import->row->op;
   Attributes attributes = {.wraps = true};
   if (op == OP_GATHER_ND) attributes.batch_dims = axis_attribute(import, "batch_dims", 0);
-  if (op == OP_SCATTER_ND) choice_attribute(import, "reduction", (const char *const[]){"none", NULL}, 0);
   if (op_has(op, ONE_AXIS)) attributes.axis = axis_attribute(import, "axis", 0);
   return build(import->builder, op, &attributes, import->inputs);
 }
@@ -193,22 +241,22 @@ const OperatorReader onnx_tensor_readers[] = {
     {"Size", read_size},
     {"Reshape", read_reshape},
     {"Flatten", read_flatten},
-    {"Squeeze", read_squeeze},
-    {"Unsqueeze", read_unsqueeze},
+    {"Squeeze", read_squeeze, OP_SQUEEZE},
+    {"Unsqueeze", read_squeeze, OP_UNSQUEEZE},
     {"Range", read_range},
     {"Transpose", read_transpose},
     {"Concat", read_concat},
     {"Split", read_split},
     {"Slice", read_slice},
     {"Pad", read_pad},
+    {"Tile", read_tile},
     {"DepthToSpace", read_blocks, OP_DEPTH_TO_SPACE},
     {"SpaceToDepth", read_blocks, OP_SPACE_TO_DEPTH},
     {"Gather", read_indexing, OP_GATHER},
     {"GatherElements", read_indexing, OP_GATHER_ELEMENTS},
     {"GatherND", read_indexing, OP_GATHER_ND},
-    {"ScatterND", read_indexing, OP_SCATTER_ND},
     {"NonZero", read_non_zero},
-    {"Trilu", read_trilu},
+    {"Trilu", read_trilu, .is_composite = true},
 
     {0},
 };

@@ -43,6 +43,7 @@ static int opset_for_details(const Node *node) {
   case OP_SOFTMAX:
   case OP_LOG_SOFTMAX: return attributes->axis == -1 || attributes->axis == input_type(node, 0)->rank - 1 ? 0 : 13;
   case OP_SPLIT: return node->inputs.at[1]->is_constant ? 0 : 13;
+  case OP_SCATTER_REDUCE: return attributes->combiner >= COMBINE_MIN ? 18 : 0;
   case OP_GATHER_ND: return attributes->batch_dims ? 12 : 0;
   case OP_ARG_MIN:
   case OP_ARG_MAX: return attributes->reverse ? 12 : 0;
@@ -162,7 +163,7 @@ static Verdict judge(const Target *target, const Node *node) {
   if (verdict.remedy != ACCEPTED) return verdict;
 
   // Left to choose, the writer goes above its default only for what cannot be spelled out.
-  bool is_composite = node->op == OP_NORMALIZE || op_has(node->op, POINTWISE);
+  bool is_composite = node->op == OP_NORMALIZE || (op_has(node->op, POINTWISE) && operators[node->op]->types & FLOATS);
   int opset = target->version                                  ? target->version
               : is_composite && operators[node->op]->decompose ? DEFAULT_OPSET
                                                                : NEWEST_OPSET;

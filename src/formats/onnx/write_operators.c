@@ -1,6 +1,7 @@
 // The attributes and operands of the operators that are not plain.
 #include <math.h>
 
+#include "formats/onnx/words.h"
 #include "formats/onnx/writer.h"
 #include "ops/recurrent.h"
 #include "ops/windows.h"
@@ -188,6 +189,11 @@ static void write_blocks(Export *export) {
 
 static void write_gather_nd(Export *export) {
   if (export->attributes->batch_dims) set_int(export->message, "batch_dims", export->attributes->batch_dims);
+}
+
+static void write_scatter_reduce(Export *export) {
+  set_text(export->message, "reduction", onnx_combiners[export->attributes->combiner]);
+  export->inputs.count = 3;
 }
 
 static void write_non_zero(Export *export) { follow(export, 0, "Transpose"); }
@@ -399,6 +405,7 @@ void adjust_export(Export *export) {
       [OP_GATHER] = write_axis,
       [OP_GATHER_ELEMENTS] = write_axis,
       [OP_GATHER_ND] = write_gather_nd,
+      [OP_SCATTER_REDUCE] = write_scatter_reduce,
       [OP_NON_ZERO] = write_non_zero,
       [OP_REDUCE_SUM] = write_axes,
       [OP_REDUCE_MEAN] = write_axes,
@@ -408,6 +415,7 @@ void adjust_export(Export *export) {
       [OP_ARG_MIN] = write_arg,
       [OP_ARG_MAX] = write_arg,
       [OP_CUMSUM] = write_cumsum,
+      [OP_CUMPROD] = write_cumsum,
       [OP_TOP_K] = write_top_k,
       [OP_SOFTMAX] = write_axis,
       [OP_LOG_SOFTMAX] = write_axis,

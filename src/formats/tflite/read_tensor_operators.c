@@ -1,6 +1,9 @@
 // Shapes, movement, indexing and reductions.
+#include <float.h>
+
 #include "base/numbers.h"
 #include "formats/tflite/reader.h"
+#include "ops/indexing.h"
 
 // TFLite allows an axis to be listed twice.
 static Axes axes_operand(Import *import, int index, int rank) {
@@ -261,6 +264,22 @@ static Value *read_dynamic_update_slice(Import *import) {
   return build(builder, OP_SCATTER_ND, NULL, VALUES(data, rows, update));
 }
 
+// Rows with a negative index go to a spare segment, which is then cut off.
+static Value *read_segments(Import *import) {
+  static const double starts[COMBINER_COUNT] = {0, 1, FLT_MAX, -FLT_MAX};
+  Builder *builder = import->builder;
+  Combiner combiner = COMBINE_ADD;
+  while (segment_builtins[combiner] != import->row->builtin) combiner++;
+  Value *data = operand(import, 0);
+  Value *indices = operand(import, 1);
+  Value *count = with_number(builder, OP_ADD, flat_integers(import, 2), 1);
+  Value *shape =
+      concat(builder, VALUES(count, sizes_of(builder, data, axes_range(rank_of(indices), rank_of(data)))), 0);
+  Value *start = expand(builder, scalar_like(builder, data, starts[combiner]), shape);
+  indices = unsqueeze(builder, with_number(builder, OP_MAX, indices, -1), AXES(-1));
+  return slice(builder, scatter_reduce(builder, combiner, start, indices, data), 0, 0, -1);
+}
+
 // ---- Along axes
 
 static Value *read_reduce(Import *import) {
@@ -319,6 +338,10 @@ const BuiltinReader tflite_tensor_readers[] = {
     {BUILTIN(GATHER), read_gather, .options = TFL_GATHER_OPTIONS},
     {BUILTIN(WHERE), read_where},
     {BUILTIN(DYNAMIC_UPDATE_SLICE), read_dynamic_update_slice},
+    {BUILTIN(UNSORTED_SEGMENT_SUM), read_segments},
+    {BUILTIN(UNSORTED_SEGMENT_PROD), read_segments},
+    {BUILTIN(UNSORTED_SEGMENT_MIN), read_segments},
+    {BUILTIN(UNSORTED_SEGMENT_MAX), read_segments},
     {BUILTIN(SUM), read_reduce, OP_REDUCE_SUM, TFL_REDUCER_OPTIONS},
     {BUILTIN(MEAN), read_reduce, OP_REDUCE_MEAN, TFL_REDUCER_OPTIONS},
     {BUILTIN(REDUCE_PROD), read_reduce, OP_REDUCE_PROD, TFL_REDUCER_OPTIONS},

@@ -221,10 +221,7 @@ static Verdict judge_details(const Target *target, const Node *node) {
   case OP_ARG_MIN:
   case OP_ARG_MAX: return attributes->keep_dims || attributes->reverse ? decompose : ACCEPT;
   case OP_GATHER_ND: return attributes->batch_dims ? decompose : ACCEPT;
-  case OP_SCATTER_ND:
-    return input_type(node, 1)->rank == 1 || (input_type(node, 1)->rank == 2 && dim_is(input_type(node, 1)->dims[0], 1))
-               ? ACCEPT
-               : OBJECT(NO_REMEDY, "TFLite can replace only one part at a time");
+  case OP_SCATTER_REDUCE: return node_input(node, 3) ? ACCEPT : decompose;
   case OP_SQUEEZE: return free_size_count(output_type(node)) > 1 ? ACCEPT : decompose;
   case OP_UNSQUEEZE: return free_size_count(output_type(node)) > 1 && attributes->axes.count == 1 ? ACCEPT : decompose;
   case OP_RESHAPE: return attributes->copies_zeros ? OBJECT(LITERAL_SHAPE, "its shape copies sizes") : ACCEPT;
@@ -234,6 +231,11 @@ static Verdict judge_details(const Target *target, const Node *node) {
   case OP_TOP_K: return attributes->reverse ? decompose : ACCEPT;
   default: return ACCEPT;
   }
+}
+
+static bool replaces_one_part(const Node *scatter) {
+  const Type *indices = input_type(scatter, 1);
+  return indices->rank == 1 || (indices->rank == 2 && dim_is(indices->dims[0], 1) && !dim_is(indices->dims[1], 0));
 }
 
 // What has to be settled while the operator is still as the source had it.
@@ -246,6 +248,7 @@ static Verdict judge_form(const Node *node) {
   if (needs_last_axis && attributes->axis != input_type(node, 0)->rank - 1)
     return OBJECT(AXIS_LAST, "its axis is not the last");
   if (attributes->wraps) return OBJECT(WRAP_INDICES, "its indices may be negative");
+  if (node->op == OP_SCATTER_ND && !replaces_one_part(node)) return OBJECT(DECOMPOSE, "it replaces several parts");
   return ACCEPT;
 }
 

@@ -110,6 +110,7 @@ const TfliteCounterpart tflite_counterparts[OP_COUNT] = {
     [OP_SPACE_TO_DEPTH] = ROW(SPACE_TO_DEPTH, PADDABLE, OPTIONS(SPACE_TO_DEPTH)),
     [OP_GATHER] = ROW(GATHER, MOVABLE, OPTIONS(GATHER)),
     [OP_SCATTER_ND] = ROW(DYNAMIC_UPDATE_SLICE, WIDE, ),
+    [OP_SCATTER_REDUCE] = ROW(UNSORTED_SEGMENT_SUM, NARROW, ),
     [OP_NON_ZERO] = ROW(WHERE, BOOLEANS, ),
     [OP_REDUCE_SUM] = ROW(SUM, WIDE, OPTIONS(REDUCER), CODES),
     [OP_REDUCE_MEAN] = ROW(MEAN, WIDE, OPTIONS(REDUCER), CODES),
@@ -169,6 +170,9 @@ const ResizeRule resize_rules[RESIZE_RULE_COUNT] = {
     {{.sampling = SAMPLE_NEAREST, .coordinates = TF_HALF_PIXEL, .rounding = ROUND_DOWN}, .half_pixel_centers = true},
     {{.sampling = SAMPLE_NEAREST, .coordinates = ALIGN_CORNERS, .rounding = ROUND_HALF_UP}, .align_corners = true},
 };
+
+const int segment_builtins[COMBINER_COUNT] = {BUILTIN(UNSORTED_SEGMENT_SUM), BUILTIN(UNSORTED_SEGMENT_PROD),
+                                              BUILTIN(UNSORTED_SEGMENT_MIN), BUILTIN(UNSORTED_SEGMENT_MAX)};
 
 const int lstm_gate_order[4] = {LSTM_INPUT, LSTM_FORGET, LSTM_CELL, LSTM_OUTPUT};
 

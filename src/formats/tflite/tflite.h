@@ -80,6 +80,9 @@ enum {
 };
 extern const int lstm_gate_order[4];
 
+// The builtin that combines rows, for each combiner.
+extern const int segment_builtins[COMBINER_COUNT];
+
 bool is_dense_layer(const Node *node);
 
 // The lowest version of a builtin that can run this node.

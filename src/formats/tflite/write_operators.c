@@ -1,5 +1,6 @@
 // The options and operands of each builtin.
 #include "formats/tflite/writer.h"
+#include "ops/indexing.h"
 #include "ops/recurrent.h"
 #include "ops/slicing.h"
 #include "ops/windows.h"
@@ -209,6 +210,24 @@ static void write_update(Export *export) {
   add_input(export, start);
 }
 
+// The updates to each row are combined among themselves, and then with the data.
+static void write_segments(Export *export) {
+  SubgraphWriter *subgraph = export->subgraph;
+  const Node *node = export->node;
+  Combiner combiner = export->attributes->combiner;
+  Type rows = {DTYPE_INT32, .rank = 1, .dims = {input_type(node, 1)->dims[0]}};
+  int inputs[3] = {tensor_of(subgraph, node->inputs.at[2])};
+  inputs[1] = add_tensor(subgraph, &rows, "rows");
+  inputs[2] = tensor_of(subgraph, node->inputs.at[3]);
+  add_reshape(subgraph, tensor_of(subgraph, node->inputs.at[1]), inputs[1], &rows);
+  int combined = add_tensor(subgraph, output_type(node), "segments");
+  add_simple_operator(subgraph, segment_builtins[combiner], COUNT_OF(inputs), inputs, combined);
+  const TfliteCounterpart *last = &tflite_counterparts[combiner_ops[combiner]];
+  become(export, last->builtin, last->options);
+  add_operand(export, 0);
+  add_input(export, combined);
+}
+
 // ---- Layers
 
 static void write_lrn(Export *export) {
@@ -389,6 +408,7 @@ void write_operator(SubgraphWriter *subgraph, const Node *node) {
       [OP_SPACE_TO_DEPTH] = write_with_options,
       [OP_GATHER] = write_with_options,
       [OP_SCATTER_ND] = write_update,
+      [OP_SCATTER_REDUCE] = write_segments,
       [OP_REDUCE_SUM] = write_with_axes,
       [OP_REDUCE_MEAN] = write_with_axes,
       [OP_REDUCE_PROD] = write_with_axes,
