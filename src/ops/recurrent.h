@@ -3,7 +3,7 @@
 // The outputs are every hidden state [T, D, B, H], the last one [D, B, H], and for LSTM the last cell state.
 #pragma once
 
-#include "ir/op.h"
+#include "ops/builder.h"
 
 enum {
   RECURRENT_X,         // [T, B, I]
@@ -20,3 +20,17 @@ enum { LSTM_INPUT, LSTM_OUTPUT, LSTM_FORGET, LSTM_CELL, LSTM_GATES };
 enum { GRU_UPDATE, GRU_RESET, GRU_CANDIDATE, GRU_GATES };
 
 static inline int recurrent_gate_count(Op op) { return op == OP_LSTM ? LSTM_GATES : op == OP_GRU ? GRU_GATES : 1; }
+
+// The places where a cell applies a function. Only LSTM has the last, and RNN has no gates.
+typedef enum { CELL_GATE, CELL_CANDIDATE, CELL_OUTPUT, CELL_FUNCTIONS } CellFunction;
+
+// How a cell differs from the operators' own, which have a sigmoid at the gates and tanh elsewhere.
+typedef struct CellVariant {
+  Value *(*activate)(Builder *builder, const struct CellVariant *variant, int direction, CellFunction function,
+                     Value *x);
+  const void *context;
+  bool couples_gates; // the forget gate is 1 less the input gate
+} CellVariant;
+
+// Spells out a node that has passed inference, with such a cell.
+Value *build_recurrent_variant(Builder *builder, const Node *node, const CellVariant *variant);

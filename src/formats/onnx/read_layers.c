@@ -1,15 +1,10 @@
-// Convolution, pooling, normalisation, resizing and recurrent layers.
-#include <math.h>
-#include <strings.h>
-
+// Convolution, pooling and normalisation.
 #include "base/numbers.h"
-#include "formats/onnx/reader.h"
-#include "ops/recurrent.h"
+#include "formats/onnx/layers.h"
 #include "ops/windows.h"
 
-// Reads a list with `rank` numbers for each of up to two destinations. Returns whether it is there.
-static bool read_spatial(Import *import, const char *name, int rank, Spatial first, Spatial second) {
-  const Value *list = ints_attribute(import, name);
+// Takes a list with `rank` numbers for each of up to two destinations. Returns whether it is there.
+static bool copy_spatial(Import *import, const Value *list, const char *name, int rank, Spatial first, Spatial second) {
   if (!list || type_count(&list->type) == 0) return false;
   require(type_count(&list->type) == (second ? 2 * rank : rank), "'%s' does not fit %d spatial axes", name, rank);
   const int64_t *numbers = constant_integers(import->arena, list);
@@ -20,7 +15,11 @@ static bool read_spatial(Import *import, const char *name, int rank, Spatial fir
   return true;
 }
 
-static Attributes read_window(Import *import, int rank) {
+static void read_spatial(Import *import, const char *name, int rank, Spatial first, Spatial second) {
+  copy_spatial(import, ints_attribute(import, name), name, rank, first, second);
+}
+
+Attributes read_window(Import *import, int rank) {
   enum { AUTO_PAD_VALID = PADDING_SAME_LOWER + 1 };
   require(rank >= 1 && rank <= MAX_SPATIAL_RANK, "it has %d spatial axes; 1 to 3 are supported", rank);
   Attributes attributes = {.strides = {1, 1, 1}, .dilations = {1, 1, 1}};
@@ -28,7 +27,7 @@ static Attributes read_window(Import *import, int rank) {
   read_spatial(import, "strides", rank, attributes.strides, NULL);
   read_spatial(import, "dilations", rank, attributes.dilations, NULL);
   for (int i = 0; i < rank; i++)
-    require(attributes.strides[i] && attributes.dilations[i], "a stride or dilation is zero");
+    require(attributes.strides[i] > 0 && attributes.dilations[i] > 0, "a stride or dilation is not positive");
   int padding = choice_attribute(import, "auto_pad", onnx_paddings, PADDING_EXPLICIT);
   ignore_attribute(import, "pads");
   if (padding == PADDING_EXPLICIT) read_spatial(import, "pads", rank, attributes.pad_begin, attributes.pad_end);
@@ -41,7 +40,9 @@ static void resolve_transposed_padding(Import *import, Attributes *attributes, i
   Spatial extra = {0};
   Spatial wanted = {0};
   read_spatial(import, "output_padding", rank, extra, NULL);
-  bool has_shape = read_spatial(import, "output_shape", rank, wanted, NULL);
+  Value *shape = ints_attribute(import, "output_shape");
+  if (shape && type_count(&shape->type) == rank + 2) shape = slice(import->builder, shape, 0, 2, rank + 2);
+  bool has_shape = copy_spatial(import, shape, "output_shape", rank, wanted, NULL);
   for (int i = 0; i < rank; i++) {
     attributes->kernel[i] = checked_int32(input(import, 1)->type.dims[i + 2].constant);
     int64_t total = window_extent(attributes, i) + extra[i] - attributes->strides[i];
@@ -74,18 +75,72 @@ static Value *read_conv(Import *import) {
                VALUES(input(import, 0), input(import, 1), optional_input(import, 2)));
 }
 
-static Value *read_pool(Import *import) {
+Attributes read_pool_window(Import *import) {
   const Value *kernel = ints_attribute(import, "kernel_shape");
   require(kernel, "the attribute 'kernel_shape' is missing");
-  Attributes attributes = read_window(import, checked_rank(type_count(&kernel->type)));
+  int rank = checked_rank(type_count(&kernel->type));
+  const Type *data = &input(import, 0)->type;
+  if (data->rank != UNRANKED) require_rank(import->arena, data, rank + 2, "the input");
+  Attributes attributes = read_window(import, rank);
   attributes.ceil_mode = int_attribute(import, "ceil_mode", 0) && attributes.padding == PADDING_EXPLICIT;
+  return attributes;
+}
+
+static Value *read_pool(Import *import) {
+  if (import->row->op == OP_MAX_POOL && import->output_count > 1)
+    return read_as_composite(import, read_max_pool_with_indices);
+  Attributes attributes = read_pool_window(import);
   attributes.counts_padding = int_attribute(import, "count_include_pad", 0);
-  ignore_attribute(import, "storage_order"); // of the indices, which are not supported
+  ignore_attribute(import, "storage_order"); // of the indices
   return build(import->builder, import->row->op, &attributes, import->inputs);
 }
 
 static Value *read_global_pool(Import *import) {
   return reduce(import->builder, import->row->op, input(import, 0), axes_range(2, rank_of(input(import, 0))), true);
+}
+
+static double norm_order(Import *import) {
+  double order = import->opset < 2 ? float_attribute(import, "p", 2) : (double)int_attribute(import, "p", 2);
+  require(order > 0, "p is not positive");
+  return order;
+}
+
+static Value *norm_terms(Builder *builder, Value *x, double order) {
+  if (order == 2) return binary(builder, OP_MUL, x, x);
+  return order == 1 ? unary(builder, OP_ABS, x) : with_number(builder, OP_POW, unary(builder, OP_ABS, x), order);
+}
+
+static Value *norm_of_sum(Builder *builder, Value *sum, double order) {
+  if (order == 2) return unary(builder, OP_SQRT, sum);
+  return order == 1 ? sum : with_number(builder, OP_POW, sum, 1 / order);
+}
+
+static Value *norm_over(Builder *builder, Value *x, Axes axes, double order) {
+  Value *terms = norm_terms(builder, widened(builder, x), order);
+  return cast(builder, norm_of_sum(builder, reduce(builder, OP_REDUCE_SUM, terms, axes, true), order), x->type.dtype);
+}
+
+// A sum is an average whose windows all have the full count of taps, so rounding up is said as more padding.
+static Value *read_lp_pool(Import *import) {
+  Builder *builder = import->builder;
+  Value *x = input(import, 0);
+  double order = norm_order(import);
+  Attributes own = read_pool_window(import);
+  Attributes padded = own;
+  padded.ceil_mode = false;
+  padded.counts_padding = true;
+  double taps = 1;
+  for (int i = 0; i < rank_of(x) - 2; i++) {
+    int64_t overhang = window_count_offset(&own, i) - window_count_offset(&padded, i);
+    padded.pad_end[i] = checked_int32(own.pad_end[i] + overhang);
+    taps *= own.kernel[i];
+  }
+  Value *mean = build(builder, OP_AVERAGE_POOL, &padded, VALUES(norm_terms(builder, widened(builder, x), order)));
+  return cast(builder, norm_of_sum(builder, with_number(builder, OP_MUL, mean, taps), order), x->type.dtype);
+}
+
+static Value *read_global_lp_pool(Import *import) {
+  return norm_over(import->builder, input(import, 0), axes_range(2, rank_of(input(import, 0))), norm_order(import));
 }
 
 // ---- Normalisation
@@ -96,17 +151,49 @@ static Value *channel_operand(Import *import, int index) {
   return rank_of(operand) == 1 && rank_of(x) > 1 ? along_axis(import->builder, operand, 1, rank_of(x)) : operand;
 }
 
-static Value *read_batch_normalization(Import *import) {
+typedef struct {
+  Value *mean, *variance;
+} Moments;
+
+static Moments moments_over(Builder *builder, Value *x, Axes axes) {
+  Value *mean = reduce(builder, OP_REDUCE_MEAN, x, axes, true);
+  return (Moments){mean, reduce(builder, OP_REDUCE_MEAN, binary(builder, OP_SQUARED_DIFFERENCE, x, mean), axes, true)};
+}
+
+static Value *normalize_batch(Import *import, Moments moments) {
   Builder *builder = import->builder;
-  ignore_attribute(import, "momentum");
-  ignore_attribute(import, "is_test");
-  ignore_attribute(import, "spatial"); // the shapes of the statistics say the same
-  require(!int_attribute(import, "training_mode", 0), "training mode is not supported");
-  Value *variance = with_number(builder, OP_ADD, channel_operand(import, 4), float_attribute(import, "epsilon", 1e-5F));
+  Value *variance = with_number(builder, OP_ADD, moments.variance, float_attribute(import, "epsilon", 1e-5F));
   Value *factor = binary(builder, OP_DIV, channel_operand(import, 1), unary(builder, OP_SQRT, variance));
-  Value *offset =
-      binary(builder, OP_SUB, channel_operand(import, 2), binary(builder, OP_MUL, channel_operand(import, 3), factor));
+  Value *offset = binary(builder, OP_SUB, channel_operand(import, 2), binary(builder, OP_MUL, moments.mean, factor));
   return binary(builder, OP_ADD, binary(builder, OP_MUL, input(import, 0), factor), offset);
+}
+
+// After the result come the running mean and variance, and in old opsets those of the batch.
+static Value *read_training_batch_normalization(Import *import) {
+  enum { MEAN = 3, VARIANCE };
+  Builder *builder = import->builder;
+  Value *x = input(import, 0);
+  Axes axes = rank_of(input(import, MEAN)) > 1 ? AXES(0) : axes_complement(AXES(1), rank_of(x));
+  Moments batch = moments_over(builder, x, axes);
+  float momentum = float_attribute(import, "momentum", 0.9F);
+  Value *running[2];
+  Value *own[] = {batch.mean, batch.variance};
+  for (int i = 0; i < COUNT_OF(own); i++) {
+    Value *earlier = input(import, MEAN + i);
+    own[i] = cast(builder, reshape(builder, own[i], shape_of(builder, earlier)), earlier->type.dtype);
+    running[i] = binary(builder, OP_ADD, with_number(builder, OP_MUL, earlier, momentum),
+                        with_number(builder, OP_MUL, own[i], 1 - momentum));
+  }
+  return build_tuple(builder, VALUES(normalize_batch(import, batch), running[0], running[1], own[0], own[1]));
+}
+
+static Value *read_batch_normalization(Import *import) {
+  ignore_attribute(import, "momentum");
+  ignore_attribute(import, "is_test"); // the number of outputs says the same
+  ignore_attribute(import, "spatial"); // and so do the shapes of the statistics
+  if (int_attribute(import, "training_mode", import->opset < 14 && import->output_count > 1))
+    return read_as_composite(import, read_training_batch_normalization);
+  return normalize_batch(import, (Moments){channel_operand(import, 3), channel_operand(import, 4)});
 }
 
 static Value *normalize(Import *import, Axes axes, Values operands) {
@@ -116,9 +203,24 @@ static Value *normalize(Import *import, Axes axes, Values operands) {
   return build(import->builder, OP_NORMALIZE, &attributes, operands);
 }
 
-static Value *read_layer_normalization(Import *import) {
+static Axes trailing_axes(Import *import) {
   int axis = axis_attribute(import, "axis", -1);
-  return normalize(import, axes_range(axis, axis < 0 ? 0 : rank_of(input(import, 0))), import->inputs);
+  return axes_range(axis, axis < 0 ? 0 : rank_of(input(import, 0)));
+}
+
+static Value *read_layer_statistics(Import *import) {
+  Builder *builder = import->builder;
+  DType dtype = dtype_from_onnx(int_attribute(import, "stash_type", dtype_to_onnx(DTYPE_FLOAT32)));
+  Moments moments = moments_over(builder, widened(builder, input(import, 0)), trailing_axes(import));
+  Value *variance = with_number(builder, OP_ADD, moments.variance, float_attribute(import, "epsilon", 1e-5F));
+  return build_tuple(builder, VALUES(normalize(import, trailing_axes(import), import->inputs),
+                                     cast(builder, moments.mean, dtype),
+                                     cast(builder, unary(builder, OP_RSQRT, variance), dtype)));
+}
+
+static Value *read_layer_normalization(Import *import) {
+  if (import->output_count > 1) return read_as_composite(import, read_layer_statistics);
+  return normalize(import, trailing_axes(import), import->inputs);
 }
 
 static Value *read_instance_normalization(Import *import) {
@@ -150,9 +252,7 @@ static Value *read_lp_normalization(Import *import) {
   Value *x = input(import, 0);
   int64_t p = int_attribute(import, "p", 2);
   require(p == 1 || p == 2, "p is neither 1 nor 2");
-  Value *terms = p == 1 ? unary(builder, OP_ABS, x) : binary(builder, OP_MUL, x, x);
-  Value *norm = reduce(builder, OP_REDUCE_SUM, terms, AXES((int8_t)axis_attribute(import, "axis", -1)), true);
-  if (p == 2) norm = unary(builder, OP_SQRT, norm);
+  Value *norm = norm_over(builder, x, AXES((int8_t)axis_attribute(import, "axis", -1)), (double)p);
   return binary(builder, OP_DIV, x,
                 where(builder, with_number(builder, OP_EQUAL, norm, 0), scalar_like(builder, x, 1), norm));
 }
@@ -166,91 +266,6 @@ static Value *read_lrn(Import *import) {
   return build(import->builder, OP_LRN, &attributes, import->inputs);
 }
 
-// ---- Resizing
-
-static bool leaves_axis(const Import *import, Value *amounts, Axes axes, int position) {
-  Value *amount = pick(import->builder, amounts, AXES((int8_t)position));
-  if (amounts->type.dtype == DTYPE_FLOAT32) return constant_is_near(amount, 1);
-  const Dim *size = value_contents(import->arena, amount);
-  return size && dim_equal(*size, input(import, 0)->type.dims[axes.at[position]]);
-}
-
-// Keeps the axes of the image: all but the batch and the channels, where those are seen to stay as they are.
-static Value *resize_image(Import *import, Attributes *attributes, Value *amounts) {
-  Axes axes = attributes->axes;
-  Axes kept = axes_range(0, axes.count);
-  if (axes.count >= 3 && axes.count == rank_of(input(import, 0)) && leaves_axis(import, amounts, axes, 0)) {
-    if (leaves_axis(import, amounts, axes, 1)) {
-      kept = axes_range(2, axes.count);
-    } else if (leaves_axis(import, amounts, axes, axes.count - 1)) {
-      kept = axes_range(1, axes.count - 1);
-    }
-  }
-  attributes->axes = permutation_compose(axes, kept);
-  return build(import->builder, OP_RESIZE, attributes, VALUES(input(import, 0), pick(import->builder, amounts, kept)));
-}
-
-// Upsample, and Resize before opset 11, have one rule.
-static Value *read_resize(Import *import) {
-  Value *x = input(import, 0);
-  Attributes attributes = {.sampling =
-                               choice_attribute(import, "mode", onnx_samplings, 0) ? SAMPLE_LINEAR : SAMPLE_NEAREST,
-                           .coordinates = ASYMMETRIC,
-                           .rounding = ROUND_DOWN};
-  attributes.axes = axes_checked(constant_axes(import, ints_attribute(import, "axes")), x->type.rank);
-  if (!attributes.axes.count) attributes.axes = axes_range(0, rank_of(x));
-  Value *amounts = optional_input(import, 1) ? input(import, 1) : floats_attribute(import, "scales");
-  if (import->opset >= 11 && import->row->op == OP_RESIZE) {
-    attributes.coordinates = choice_attribute(import, "coordinate_transformation_mode", onnx_coordinates, HALF_PIXEL);
-    attributes.rounding = choice_attribute(import, "nearest_mode", onnx_roundings, ROUND_HALF_DOWN);
-    require(!int_attribute(import, "antialias", 0), "antialiasing is not supported");
-    choice_attribute(import, "keep_aspect_ratio_policy", (const char *const[]){"stretch", NULL}, 0);
-    ignore_attribute(import, "cubic_coeff_a"); // these three concern other modes
-    ignore_attribute(import, "exclude_outside");
-    ignore_attribute(import, "extrapolation_value");
-    amounts = optional_input(import, 3) ? input(import, 3) : optional_input(import, 2);
-  }
-  require(amounts, "it has neither scales nor sizes");
-  if (attributes.sampling == SAMPLE_LINEAR) attributes.rounding = 0;
-  return resize_image(import, &attributes, amounts);
-}
-
-// ---- Recurrent layers
-
-static void require_default_activations(Import *import) {
-  static const char *const defaults[] = {"Sigmoid", "Tanh", "Tanh"};
-  Op op = import->row->op;
-  const Message *names = find_attribute(import, "activations", ONNX_ATTRIBUTE_TYPE(STRINGS));
-  for (int i = 0; i < field_count(names, ONNX_ATTRIBUTE__STRINGS); i++) {
-    const char *name = slice_to_text(import->arena, get_bytes_at(names, ONNX_ATTRIBUTE__STRINGS, i));
-    const char *expected = op == OP_RNN ? "Tanh" : defaults[i % (recurrent_gate_count(op) - 1)];
-    require(strcasecmp(name, expected) == 0, "the activation %s is not supported in place of %s", name, expected);
-  }
-  ignore_attribute(import, "activation_alpha"); // the defaults take no parameters
-  ignore_attribute(import, "activation_beta");
-}
-
-static Value *read_recurrent(Import *import) {
-  Builder *builder = import->builder;
-  require_default_activations(import);
-  ignore_attribute(import, "hidden_size"); // the weights say the same
-  ignore_attribute(import, "output_sequence");
-  require(!int_attribute(import, "input_forget", 0), "coupled input and forget gates are not supported");
-  Attributes attributes = {.direction = choice_attribute(import, "direction", onnx_directions, FORWARD)};
-  if (import->row->op == OP_GRU) attributes.resets_after = int_attribute(import, "linear_before_reset", 0);
-  if (!int_attribute(import, "layout", 0)) return build(builder, import->row->op, &attributes, import->inputs);
-
-  Values inputs = values_copy(import->arena, import->inputs);
-  for (int i = 0; i < inputs.count; i++) {
-    bool has_batch = i == RECURRENT_X || i == RECURRENT_HIDDEN || i == RECURRENT_CELL;
-    if (has_batch && inputs.at[i]) inputs.at[i] = transpose(builder, inputs.at[i], AXES(1, 0, 2));
-  }
-  Values outputs = values_copy(import->arena, build(builder, import->row->op, &attributes, inputs)->members);
-  for (int i = 0; i < outputs.count; i++)
-    outputs.at[i] = transpose(builder, outputs.at[i], i ? AXES(1, 0, 2) : AXES(2, 0, 1, 3));
-  return build_tuple(builder, outputs);
-}
-
 const OperatorReader onnx_layer_readers[] = {
     {"Conv", read_conv, OP_CONV},
     {"ConvTranspose", read_conv, OP_CONV_TRANSPOSE},
@@ -258,15 +273,15 @@ const OperatorReader onnx_layer_readers[] = {
     {"AveragePool", read_pool, OP_AVERAGE_POOL},
     {"GlobalMaxPool", read_global_pool, OP_REDUCE_MAX},
     {"GlobalAveragePool", read_global_pool, OP_REDUCE_MEAN},
+    {"LpPool", read_lp_pool, .is_composite = true},
+    {"GlobalLpPool", read_global_lp_pool, .is_composite = true},
     {"BatchNormalization", read_batch_normalization},
     {"LayerNormalization", read_layer_normalization},
     {"RMSNormalization", read_layer_normalization, OP_RSQRT},
     {"InstanceNormalization", read_instance_normalization},
-    {"GroupNormalization", read_group_normalization},
-    {"LpNormalization", read_lp_normalization},
+    {"GroupNormalization", read_group_normalization, .is_composite = true},
+    {"LpNormalization", read_lp_normalization, .is_composite = true},
     {"LRN", read_lrn},
-    {"Resize", read_resize, OP_RESIZE},
-    {"Upsample", read_resize},
     {"LSTM", read_recurrent, OP_LSTM},
     {"GRU", read_recurrent, OP_GRU},
     {"RNN", read_recurrent, OP_RNN},
