@@ -15,32 +15,41 @@ static const struct {
               {512, 0}, {1024, 0}, {4096, 0}, {16000, 0}, {3, 0},   {2, 0},   {1, 0}};
 
 typedef struct {
-  Dim dim;
-  int64_t size;
-} Binding;
-
-typedef struct {
   Arena *arena;
   const Entry *entry;
   const Tensor *given;
   Tensor *shapes;
-  LIST(Binding) bindings;
+  Map bindings; // from the hash of a free size to its value
   int64_t batch;
   int rung;
   bool only_last_is_large; // every other free size is the batch, as in a state of [layers, batch, units]
 } Search;
 
-static int64_t size_for(Search *search, Dim dim, int axis, int rank) {
+// The first value that a free size is offered stays.
+static int64_t bind(Search *search, Dim dim, int64_t offer) {
   if (dim_is_known(dim)) return dim.constant;
-  for (int i = 0; i < search->bindings.count; i++) {
-    if (dim_equal(search->bindings.at[i].dim, dim)) return search->bindings.at[i].size;
-  }
+  uint64_t key = dim_hash(dim);
+  const int64_t *bound = map_get(&search->bindings, SLICE_OF(key));
+  if (!bound) map_put(&search->bindings, SLICE_OF(key), arena_copy(search->arena, &offer, sizeof offer));
+  return bound ? *bound : offer;
+}
+
+static int64_t size_for(Search *search, Dim dim, int axis, int rank) {
   // Sizes go by axis, so that inputs which must agree without saying so do.
   int64_t size = axis < rank - 1 && (axis == 0 || search->only_last_is_large)
                      ? search->batch
                      : ladder[search->rung].size + ladder[search->rung].step * ((rank - 1 - axis) % 3);
-  APPEND(search->arena, search->bindings, (Binding){dim, size});
-  return size;
+  return bind(search, dim, size);
+}
+
+// Inference leaves indices to the run, but a constant one says how large its axis must be.
+static void check_constant_indices(const Node *node, void *arena) {
+  const int64_t *indices = node->op == OP_GATHER ? constant_integers(arena, node->inputs.at[1]) : NULL;
+  if (!indices || !type_is_static(input_type(node, 0))) return;
+  int64_t size = input_type(node, 0)->dims[node->attributes.axis].constant;
+  for (int64_t i = 0, count = type_count(input_type(node, 1)); i < count; i++) {
+    require(indices[i] >= -size && indices[i] < size, "an index would be out of range");
+  }
 }
 
 static void try_shapes(void *context) {
@@ -48,11 +57,11 @@ static void try_shapes(void *context) {
   Search *search = context;
   const Graph *graph = search->entry->graph;
   int count = entry_input_count(search->entry);
-  search->bindings.count = 0;
+  search->bindings = (Map){.arena = search->arena};
   for (int i = 0; i < count; i++) {
     const Type *type = &graph->inputs.at[i]->type;
     for (int axis = 0; search->given[i].dtype && axis < type->rank; axis++) {
-      APPEND(search->arena, search->bindings, (Binding){type->dims[axis], search->given[i].dims[axis]});
+      bind(search, type->dims[axis], search->given[i].dims[axis]);
     }
   }
   Pass pass = {.arena = arena_new(search->arena)};
@@ -79,6 +88,7 @@ static void try_shapes(void *context) {
     require(!type_is_static(type) || type_count(type) > 0 || type_is_static(&graph->outputs.at[i]->type),
             "an output would be empty");
   }
+  if (search->bindings.count) graph_visit(concrete, check_constant_indices, pass.arena);
   arena_free(pass.arena);
 }
 
@@ -101,16 +111,18 @@ static int free_size_count(const Search *search) {
 }
 
 Tensor *choose_shapes(Arena *arena, const Entry *entry, const Tensor *given, const Tensor *unlike) {
-  static const int64_t batches[2][2] = {{1, 2}, {2, 1}};
+  enum { BATCH_CHOICES = 3 };
+  static const int64_t batches[2][BATCH_CHOICES] = {{1, 2, 3}, {2, 1, 3}};
   size_t size = (size_t)entry_input_count(entry) * sizeof(Tensor);
   Search search = {arena_new(arena), entry, given ? given : arena_array(arena, size, 1), arena_array(arena, size, 1)};
   int wanted = free_size_count(&search);
   Tensor *best = NULL;
   int best_difference = 0;
   const char *first_problem = NULL;
-  for (int i = 0; i < 4 * COUNT_OF(ladder) && (unlike ? best_difference < wanted : !best && (wanted || !i)); i++) {
-    search.batch = batches[unlike != NULL][i / COUNT_OF(ladder) % 2];
-    search.only_last_is_large = i >= 2 * COUNT_OF(ladder);
+  for (int i = 0;
+       i < 2 * BATCH_CHOICES * COUNT_OF(ladder) && (unlike ? best_difference < wanted : !best && (wanted || !i)); i++) {
+    search.batch = batches[unlike != NULL][i / COUNT_OF(ladder) % BATCH_CHOICES];
+    search.only_last_is_large = i >= BATCH_CHOICES * COUNT_OF(ladder);
     search.rung = i % COUNT_OF(ladder);
     const char *problem = attempt_in(search.arena, try_shapes, &search);
     if (!first_problem) first_problem = problem;

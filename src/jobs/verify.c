@@ -70,6 +70,12 @@ static Tolerance tolerance_for(const Verifier *verifier, const Value *output) {
 // Agreement that needs a larger allowance for the model's own noise shows nothing.
 static double largest_telling_error(const Tensor *output) { return dtype_in(output->dtype, FLOATS) ? 0.02 : 2; }
 
+// Where the source cancels to exact zeros, another spelling leaves its rounding error. That shows nothing either way.
+static bool is_only_rounding(Arena *arena, const Tensor *output, const Comparison *comparison) {
+  return !comparison->says_something && comparison->worst >= 0 && dtype_in(output->dtype, FLOATS) &&
+         isfinite(tensor_real(output, comparison->worst)) && largest_magnitude(arena, output) < input_rounding;
+}
+
 // Returns the first output that differs, or -1. Only agreement is recorded.
 static int compare_outputs(Verifier *verifier, const Tensor *expected, const Tensor *actual, const Tensor *noise,
                            Comparison *worst) {
@@ -77,7 +83,10 @@ static int compare_outputs(Verifier *verifier, const Tensor *expected, const Ten
   for (int i = 0; i < entry_output_count(verifier->source); i++) {
     Tolerance tolerance = tolerance_for(verifier, verifier->source->graph->outputs.at[i]);
     *worst = compare_tensors(verifier->arena, &expected[i], &actual[i], tolerance, noise ? &noise[i] : NULL);
-    if (!worst->agrees) return i;
+    if (!worst->agrees && !(is_only_rounding(verifier->arena, &expected[i], worst) &&
+                            is_only_rounding(verifier->arena, &actual[i], worst)))
+      return i;
+    if (!worst->agrees) continue;
     verifier->has_spoken[i] |= worst->says_something && worst->error < largest_telling_error(&expected[i]);
     if (!dtype_in(expected[i].dtype, FLOATS)) {
       agreement.largest_steps = fmax(agreement.largest_steps, worst->error);

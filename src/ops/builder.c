@@ -6,6 +6,7 @@ enum {
   MAX_NODES_IN_PASS = 4 << 20,
   MAX_BUILD_DEPTH = 200,
   FREE_GROWTH_BYTES = 1024,
+  FREE_INDEX_BYTES = 32 * 1024, // inference needs the sizes of a split, however many parts it has
 };
 
 Builder *builder_new(Pass *pass) {
@@ -37,7 +38,8 @@ static bool is_worth_folding(const Node *node, int64_t operand_bytes) {
   int64_t bytes = 0;
   for (int i = 0; i < node->outputs.count; i++) bytes += type_bytes(&node->outputs.at[i]->type);
   if (node->op == OP_DEQUANTIZE) return false;
-  return bytes <= operand_bytes || bytes <= FREE_GROWTH_BYTES;
+  bool may_give_sizes = output_type(node)->rank == 1 && dtype_in(output_type(node)->dtype, INDEX_TYPES);
+  return bytes <= operand_bytes || bytes <= (may_give_sizes ? FREE_INDEX_BYTES : FREE_GROWTH_BYTES);
 }
 
 static bool should_fold(const Builder *builder, const Node *node) {
