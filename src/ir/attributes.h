@@ -21,6 +21,7 @@ typedef enum { FORWARD, BACKWARD, BIDIRECTIONAL } Direction;
   X(int32_t, batch_dims, INTEGER, "")                                                                                  \
   X(int32_t, groups, INTEGER, "")                                                                                      \
   X(int32_t, size, INTEGER, "") /* of a block or a neighbourhood */                                                    \
+  X(int32_t, seed, INTEGER, "")                                                                                        \
   X(float, alpha, REAL, "")                                                                                            \
   X(float, beta, REAL, "")                                                                                             \
   X(float, epsilon, REAL, "")                                                                                          \
@@ -54,6 +55,8 @@ typedef enum { FORWARD, BACKWARD, BIDIRECTIONAL } Direction;
   X(bool, exclusive, FLAG, "")                                                                                         \
   X(bool, channel_major, FLAG, "")                                                                                     \
   X(bool, uncentered, FLAG, "")                                                                                        \
+  X(bool, is_normal, FLAG, "")                                                                                         \
+  X(bool, is_seeded, FLAG, "")                                                                                         \
   X(bool, resets_after, FLAG, "")                                                                                      \
   X(bool, may_skip_rounding, FLAG, "")
 

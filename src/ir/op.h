@@ -8,6 +8,11 @@
   X(ERF) X(NOT) X(CLIP) \
   X(ADD) X(SUB) X(MUL) X(DIV) X(FLOOR_DIV) X(FLOOR_MOD) X(TRUNC_MOD) X(POW) X(MIN) X(MAX) X(SQUARED_DIFFERENCE) \
   X(EQUAL) X(NOT_EQUAL) X(LESS) X(LESS_EQUAL) X(GREATER) X(GREATER_EQUAL) X(AND) X(OR) X(WHERE) \
+  /* trigonometry.c, bits.c */ \
+  X(TAN) X(ASIN) X(ACOS) X(ATAN) X(ATAN2) X(SINH) X(COSH) X(ASINH) X(ACOSH) X(ATANH) \
+  X(BIT_AND) X(BIT_OR) X(BIT_XOR) X(SHIFT_RIGHT) \
+  /* determinant.c, distinct.c, fourier.c, random.c, suppression.c */ \
+  X(DET) X(DENSE_RANK) X(DFT) X(RANDOM) X(SUPPRESS) \
   /* activations.c */ \
   X(LEAKY_RELU) X(PRELU) X(ELU) X(SOFTPLUS) X(HARD_SIGMOID) X(HARD_SWISH) X(SILU) X(GELU) X(GELU_TANH) \
   /* conversions.c */ \

@@ -116,6 +116,11 @@ Value *reshape_to(Builder *builder, Value *x, const Type *shape, bool may_copy) 
                VALUES(x, integer_vector(builder, shape->rank, sizes)));
 }
 
+Value *merge_from(Builder *builder, Value *x, int axis) {
+  Value *kept = sizes_of(builder, x, axes_range(0, axis));
+  return reshape(builder, x, concat(builder, VALUES(kept, product_of_sizes(builder, x, axis, rank_of(x))), 0));
+}
+
 Value *as_scalar(Builder *builder, Value *x) {
   return x->type.rank ? reshape(builder, x, integer_vector(builder, 0, NULL)) : x;
 }

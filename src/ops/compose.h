@@ -38,6 +38,8 @@ Value *pick(Builder *builder, Value *vector, Axes positions);
 Value *reshape(Builder *builder, Value *x, Value *shape);
 // A reshape to the dims, if a constant shape can say them; else NULL. It may copy sizes of x if `may_copy`.
 Value *reshape_to(Builder *builder, Value *x, const Type *shape, bool may_copy);
+// Makes one axis of `axis` and all those after it.
+Value *merge_from(Builder *builder, Value *x, int axis);
 // A tensor of one element, as a scalar.
 Value *as_scalar(Builder *builder, Value *x);
 // 0, 1, ... below a limit of one element, in its type.

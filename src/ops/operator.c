@@ -37,7 +37,8 @@ bool node_computes_on_codes(const Node *node) {
 
 bool node_allocates(const Node *node) {
   bool gives_references = dtype_in(output_type(node)->dtype, REFERENCES);
-  return node->op == OP_UNBOX || node->op == OP_JOIN || (gives_references && !op_has(node->op, MOVES_DATA));
+  return node->op == OP_RANDOM || node->op == OP_UNBOX || node->op == OP_JOIN ||
+         (gives_references && !op_has(node->op, MOVES_DATA));
 }
 
 bool node_can_evaluate(const Node *node) {

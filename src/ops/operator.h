@@ -67,7 +67,8 @@ const Value *node_data(const Node *node);
 
 // Whether the node means "dequantise, compute, quantise", which no reference kernel does by itself.
 bool node_computes_on_codes(const Node *node);
-// Whether its results point into the scratch arena or depend on what its inputs point to. Only node_evaluate() runs it.
+// Whether its results point into the scratch arena, depend on what its inputs point to, or are random. It is never
+// folded, and only node_evaluate() runs it.
 bool node_allocates(const Node *node);
 bool node_can_evaluate(const Node *node);
 

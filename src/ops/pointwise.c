@@ -1,10 +1,11 @@
 // Arithmetic, comparison and logic, element by element, with NumPy's broadcasting.
 // Floats are computed in double and rounded once. Integers wrap around, and dividing one by zero gives zero.
+#include "ops/pointwise.h"
+
 #include <math.h>
 
 #include "base/numbers.h"
 #include "ir/loop.h"
-#include "ops/compose.h"
 
 enum { CHUNK = 256 };
 
@@ -14,6 +15,7 @@ int64_t integer_result(Op op, DType dtype, int64_t a, int64_t b) {
   if (op_has(op, GIVES_BOOL)) return compute(a ^ INT64_MIN, b ^ INT64_MIN); // the same order, among signed numbers
   switch (op) {
   case OP_ABS: return a;
+  case OP_SHIFT_RIGHT: return (int64_t)((uint64_t)a >> ((uint64_t)b < 63 ? b : 63));
   case OP_SIGN: return a != 0;
   case OP_MIN:
   case OP_MAX: return compute(a ^ INT64_MIN, b ^ INT64_MIN) ^ INT64_MIN;
@@ -172,17 +174,8 @@ static Value *decompose_not_equal(Builder *builder, const Node *node) {
   return unary(builder, OP_NOT, build(builder, OP_EQUAL, NULL, node->inputs));
 }
 
-// ---- Rows. `a` and `b` are the operands.
+// ---- Rows
 
-#define REAL(id, expression)                                                                                           \
-  static double real_##id(double a, double b, const Attributes *attributes) { return expression; }
-#define INTEGER(id, expression)                                                                                        \
-  static int64_t integer_##id(int64_t a, int64_t b) { return expression; }
-#define ROW(id, arity, ...)                                                                                            \
-  OPERATOR(id, .required = (arity), .infer = infer_broadcast, .evaluate = evaluate_pointwise, .real = real_##id,       \
-           __VA_ARGS__)
-
-#define FLOAT_FUNCTION(id, expression, ...) REAL(id, expression) ROW(id, 1, .types = FLOATS, __VA_ARGS__)
 #define ARITHMETIC(id, arity, on_reals, on_integers, ...)                                                              \
   REAL(id, on_reals) INTEGER(id, on_integers) ROW(id, arity, .types = NUMBERS, .integer = integer_##id, __VA_ARGS__)
 #define PREDICATE(id, arity, operand_types, expression, more_traits, ...)                                              \

@@ -41,27 +41,69 @@ static Value *lower_transpose_rank(Builder *builder, const Node *node) {
 static bool spans_alike(const Type *operand, const Type *result, int axis) {
   const Dim *own = operand->dims + axis - 1;
   const Dim *full = result->dims + axis - 1;
+  if (dim_is(full[0], 1) || dim_is(full[1], 1)) return true;
   return (dim_is(own[0], 1) && dim_is(own[1], 1)) || (dim_equal(own[0], full[0]) && dim_equal(own[1], full[1]));
 }
 
-static Value *lower_pointwise_rank(Builder *builder, const Node *node) {
-  const Type *result = output_type(node);
-  Values inputs = values_copy(builder->arena, node->inputs);
-  for (int i = 0; i < inputs.count; i++) inputs.at[i] = raise_rank(builder, inputs.at[i], result->rank);
+// The shape that operands of one rank broadcast to.
+static Value *common_shape(Builder *builder, Values operands, const Type *result) {
+  Values sizes = values_new(builder->arena, result->rank);
+  for (int axis = 0; axis < result->rank; axis++) {
+    Value *size = NULL;
+    for (int i = 0; i < operands.count; i++) {
+      Dim dim = operands.at[i]->type.dims[axis];
+      Value *own = size_of(builder, operands.at[i], axis);
+      if (dim_equal(dim, result->dims[axis])) {
+        size = own;
+        break;
+      }
+      if (!dim_is(dim, 1)) size = size ? where(builder, with_number(builder, OP_EQUAL, own, 1), size, own) : own;
+    }
+    sizes.at[axis] = size;
+  }
+  return concat(builder, sizes, 0);
+}
+
+// The first axis that can merge with the one before it; 0 if there is none.
+static int mergeable_axis(Values operands, const Type *result) {
   for (int axis = 1; axis < result->rank; axis++) {
     bool can_merge = true;
-    for (int i = 0; i < inputs.count; i++) can_merge &= spans_alike(&inputs.at[i]->type, result, axis);
-    if (!can_merge) continue;
-    for (int i = 0; i < inputs.count; i++) inputs.at[i] = merge_axes(builder, inputs.at[i], AXES((int8_t)axis));
-    return reshape_to(builder, build_like(builder, node, inputs), result, false);
+    for (int i = 0; i < operands.count; i++) can_merge &= spans_alike(&operands.at[i]->type, result, axis);
+    if (can_merge) return axis;
   }
-  return NULL;
+  return 0;
+}
+
+// Serves a batched product too, whose last two axes are left alone. Where no axes can merge, the first two are
+// expanded.
+static Value *lower_broadcast_rank(Builder *builder, const Node *node, int own_axes) {
+  int rank = output_type(node)->rank;
+  Type batch = *output_type(node);
+  batch.rank -= own_axes;
+  Values inputs = values_copy(builder->arena, node->inputs);
+  for (int i = 0; i < inputs.count; i++) inputs.at[i] = raise_rank(builder, inputs.at[i], rank);
+  Value *shape = common_shape(builder, inputs, &batch);
+  int axis = mergeable_axis(inputs, &batch);
+  for (int i = 0; i < inputs.count; i++) {
+    Value *x = inputs.at[i];
+    if (!axis && !dim_is(type_product(builder->arena, &x->type, 0, 2), 1))
+      x = expand(
+          builder, x,
+          concat(builder, VALUES(pick(builder, shape, AXES(0, 1)), sizes_of(builder, x, axes_range(2, rank))), 0));
+    inputs.at[i] = merge_axes(builder, x, AXES((int8_t)(axis ? axis : 1)));
+  }
+  Value *merged = build_like(builder, node, inputs);
+  Value *simple = reshape_to(builder, merged, output_type(node), false);
+  if (simple) return simple;
+  return reshape(builder, merged,
+                 concat(builder, VALUES(shape, sizes_of(builder, merged, axes_range(batch.rank - 1, rank - 1))), 0));
 }
 
 Value *remedy_lower_rank(const Objection *objection) {
   const Node *node = objection->node;
   if (node->op == OP_TRANSPOSE) return lower_transpose_rank(objection->builder, node);
-  return op_has(node->op, POINTWISE) ? lower_pointwise_rank(objection->builder, node) : NULL;
+  if (node->op == OP_MATMUL) return lower_broadcast_rank(objection->builder, node, 2);
+  return op_has(node->op, POINTWISE) ? lower_broadcast_rank(objection->builder, node, 0) : NULL;
 }
 
 Value *remedy_axis_last(const Objection *objection) {

@@ -1,4 +1,7 @@
 // Operators that place, choose and count elements by index.
+#include <float.h>
+#include <math.h>
+
 #include "formats/onnx/reader.h"
 #include "formats/onnx/words.h"
 #include "ops/computed_axes.h"
@@ -48,6 +51,67 @@ static Value *read_compress(Import *import) {
   int axis = 0;
   Value *x = input_with_axis(import, &axis);
   return gather(import->builder, x, true_positions(import->builder, input(import, 1)), axis);
+}
+
+// There is a slot for each row's rank among the distinct ones; those that no row fills are left out at the end.
+static Value *read_unique(Import *import) {
+  Builder *builder = import->builder;
+  int axis = 0;
+  Value *x = input_with_axis(import, &axis);
+  Value *rows = merge_from(builder, transpose(builder, x, permutation_moving(rank_of(x), axis, 0)), 1);
+  Value *ranks = build(builder, OP_DENSE_RANK, ATTRIBUTES(.dtype = DTYPE_INT64), VALUES(rows));
+  Value *slots = unsqueeze(builder, ranks, AXES(1));
+  Value *size = size_of(builder, x, axis);
+  Value *positions = count_up_to(builder, size);
+  Value *zeros = expand(builder, INTEGERS_OF(builder, 0), size);
+  Value *firsts = scatter_reduce(builder, COMBINE_MIN, expand(builder, size, size), slots, positions);
+  Value *counts = scatter_reduce(builder, COMBINE_ADD, zeros, slots, with_number(builder, OP_ADD, zeros, 1));
+  Value *filled = true_positions(builder, with_number(builder, OP_GREATER, counts, 0));
+  Value *inverse = ranks;
+  if (!int_attribute(import, "sorted", 1)) {
+    Value *leaders = gather(builder, firsts, ranks, 0);
+    Value *is_first = binary(builder, OP_EQUAL, leaders, positions);
+    Value *earlier =
+        build(builder, OP_CUMSUM, ATTRIBUTES(.exclusive = true), VALUES(cast(builder, is_first, DTYPE_INT64)));
+    filled = gather(builder, ranks, true_positions(builder, is_first), 0);
+    inverse = gather(builder, earlier, leaders, 0);
+  }
+  firsts = gather(builder, firsts, filled, 0);
+  return build_tuple(builder,
+                     VALUES(gather(builder, x, firsts, axis), firsts, inverse, gather(builder, counts, filled, 0)));
+}
+
+static Value *scalar_input(Import *import, int index, DType dtype, double fallback) {
+  return optional_input(import, index) ? as_scalar(import->builder, input(import, index))
+                                       : scalar(import->builder, dtype, fallback);
+}
+
+static Value *corners_of(Builder *builder, Value *boxes) {
+  Value *centers = slice(builder, boxes, 2, 0, 2);
+  Value *halves = with_number(builder, OP_MUL, slice(builder, boxes, 2, 2, 4), 0.5);
+  return concat(builder, VALUES(binary(builder, OP_SUB, centers, halves), binary(builder, OP_ADD, centers, halves)), 2);
+}
+
+static Value *read_non_max_suppression(Import *import) {
+  Builder *builder = import->builder;
+  Value *boxes = input(import, 0);
+  Value *scores = input(import, 1);
+  require(rank_of(boxes) == 3 && rank_of(scores) == 3, "its boxes and scores must have rank 3");
+  if (int_attribute(import, "center_point_box", 0)) boxes = corners_of(builder, boxes);
+  Value *limit = with_number(builder, OP_MAX, scalar_input(import, 2, DTYPE_INT64, 0), 0);
+  limit = binary(builder, OP_MIN, limit, as_scalar(builder, size_of(builder, scores, 2)));
+  // An overlap must exceed ONNX's threshold, which is to reach the next float32. The step is just over half a unit.
+  Value *overlap = scalar_input(import, 3, DTYPE_FLOAT32, 0);
+  Value *step = with_number(builder, OP_MAX, with_number(builder, OP_MUL, overlap, 0x1.004p-24), FLT_MIN);
+  Values operands = VALUES(boxes, scores, limit, binary(builder, OP_ADD, overlap, step),
+                           scalar_input(import, 4, DTYPE_FLOAT32, -INFINITY));
+  Values found = build(builder, OP_SUPPRESS, NULL, operands)->members;
+
+  Value *is_used = binary(builder, OP_LESS, cast(builder, count_up_to(builder, limit), DTYPE_INT32),
+                          unsqueeze(builder, found.at[1], AXES(2)));
+  Value *places = build(builder, OP_NON_ZERO, ATTRIBUTES(.dtype = DTYPE_INT64), VALUES(is_used));
+  Value *chosen = cast(builder, binary(builder, OP_GATHER_ND, found.at[0], places), DTYPE_INT64);
+  return concat(builder, VALUES(slice(builder, places, 1, 0, 2), unsqueeze(builder, chosen, AXES(1))), 1);
 }
 
 static Value *read_one_hot(Import *import) {
@@ -104,6 +168,8 @@ const OperatorReader onnx_indexing_readers[] = {
     {"ScatterElements", read_scatter_elements, .is_composite = true},
     {"TensorScatter", read_tensor_scatter, .is_composite = true},
     {"Compress", read_compress, .is_composite = true},
+    {"Unique", read_unique, .is_composite = true},
+    {"NonMaxSuppression", read_non_max_suppression, .is_composite = true},
     {"OneHot", read_one_hot, .is_composite = true},
     {"EyeLike", read_eye_like, .is_composite = true},
     {"ReverseSequence", read_reverse_sequence, .is_composite = true},

@@ -137,19 +137,22 @@ static Value *read_gelu(Import *import) {
                input(import, 0));
 }
 
-// Before opset 13, the axis and all those after it counted as one.
-static Value *read_softmax(Import *import) {
+static Value *softmax_of_merged_axes(Import *import) {
   Builder *builder = import->builder;
   Value *x = input(import, 0);
-  int axis = axis_attribute(import, "axis", import->opset < 13 ? 1 : -1);
-  if (import->opset >= 13 || axis == -1 || checked_axis(axis, x->type.rank) == x->type.rank - 1) {
-    return build(builder, import->row->op, ATTRIBUTES(.axis = axis), VALUES(x));
-  }
-  axis = checked_axis(axis, x->type.rank);
-  Value *shape = concat(
-      builder, VALUES(sizes_of(builder, x, axes_range(0, axis)), product_of_sizes(builder, x, axis, x->type.rank)), 0);
-  Value *rows = build(builder, import->row->op, ATTRIBUTES(.axis = axis), VALUES(reshape(builder, x, shape)));
+  int axis = checked_axis(axis_attribute(import, "axis", 1), rank_of(x));
+  Value *rows = build(builder, import->row->op, ATTRIBUTES(.axis = axis), VALUES(merge_from(builder, x, axis)));
   return reshape(builder, rows, shape_of(builder, x));
+}
+
+// Before opset 13, the axis and all those after it counted as one.
+static Value *read_softmax(Import *import) {
+  Value *x = input(import, 0);
+  int axis = axis_attribute(import, "axis", import->opset < 13 ? 1 : -1);
+  bool merges = import->opset < 13 && axis != -1 &&
+                !dim_is(type_product(import->arena, &x->type, checked_axis(axis, rank_of(x)) + 1, rank_of(x)), 1);
+  return merges ? read_as_composite(import, softmax_of_merged_axes)
+                : build(import->builder, import->row->op, ATTRIBUTES(.axis = axis), VALUES(x));
 }
 
 // ---- Reductions

@@ -1,3 +1,180 @@
-#include "formats/onnx/reader.h"
+// Fourier transforms, windows and mel filters.
+#include <math.h>
 
-const OperatorReader onnx_signal_readers[] = {{0}};
+#include "formats/onnx/axes.h"
+
+static Value *as_size(Builder *builder, Value *number) {
+  return reshape(builder, cast(builder, number, DTYPE_INT64), INTEGERS_OF(builder, 1));
+}
+
+static Value *one_sided_length(Builder *builder, Value *length) {
+  return with_number(builder, OP_ADD, with_number(builder, OP_DIV, length, 2), 1);
+}
+
+// Cuts signals [count, length, parts] or fills them up with zeros, to [count, `length`, `parts`].
+static Value *fitted(Builder *builder, Value *x, Value *length, int parts) {
+  Value *shape = concat(builder, VALUES(size_of(builder, x, 0), length, INTEGERS_OF(builder, parts)), 0);
+  return pad(builder, x, INTEGERS_OF(builder, 0, 0, 0), binary(builder, OP_SUB, shape, shape_of(builder, x)), NULL);
+}
+
+static Value *forward(Builder *builder, Value *x, Value *length, bool is_one_sided) {
+  Value *spectrum = unary(builder, OP_DFT, fitted(builder, x, length, 2));
+  return is_one_sided ? fitted(builder, spectrum, one_sided_length(builder, length), 2) : spectrum;
+}
+
+// The inverse is the forward transform between two conjugations. A real signal's missing bins mirror the others, so
+// each bin that is not its own mirror counts twice.
+static Value *inverse(Builder *builder, Value *x, Value *length, bool is_one_sided) {
+  DType dtype = x->type.dtype;
+  Value *signs = cast(builder, INTEGERS_OF(builder, 1, -1), dtype);
+  x = binary(builder, OP_MUL, fitted(builder, x, is_one_sided ? one_sided_length(builder, length) : length, 2), signs);
+  if (is_one_sided) {
+    Value *phases =
+        binary(builder, OP_FLOOR_MOD, with_number(builder, OP_MUL, positions_along(builder, x, 1), 2), length);
+    Value *weights = with_number(builder, OP_ADD, with_number(builder, OP_MIN, phases, 1), 1);
+    x = binary(builder, OP_MUL, x, unsqueeze(builder, cast(builder, weights, dtype), AXES(1)));
+  }
+  x = binary(builder, OP_DIV, forward(builder, x, length, false), cast(builder, length, dtype));
+  return is_one_sided ? slice(builder, x, 2, 0, 1) : binary(builder, OP_MUL, x, signs);
+}
+
+// Along the axis before the last, of a tensor of any rank.
+static Value *transform(Import *import, Value *x, Value *length, bool is_one_sided) {
+  Builder *builder = import->builder;
+  int axis = rank_of(x) - 2;
+  Dim parts = x->type.dims[axis + 1];
+  require(!dim_is_known(parts) || parts.constant == 1 || parts.constant == 2, "its last axis must have size 1 or 2");
+  bool is_inverse = int_attribute(import, "inverse", 0);
+  if (!length) {
+    length = size_of(builder, x, axis);
+    if (is_inverse && is_one_sided) length = with_number(builder, OP_MUL, with_number(builder, OP_SUB, length, 1), 2);
+  }
+  Value *shape = concat(
+      builder, VALUES(product_of_sizes(builder, x, 0, axis), sizes_of(builder, x, axes_range(axis, axis + 2))), 0);
+  Value *lines = (is_inverse ? inverse : forward)(builder, reshape(builder, x, shape), length, is_one_sided);
+  return reshape(
+      builder, lines,
+      concat(builder, VALUES(sizes_of(builder, x, axes_range(0, axis)), sizes_of(builder, lines, AXES(1, 2))), 0));
+}
+
+static Value *transform_along(Import *import, Value *x, int64_t listed_axis) {
+  Builder *builder = import->builder;
+  int rank = rank_of(x);
+  int axis = checked_axis(listed_axis, rank);
+  require(axis < rank - 1, "its axis is that of the real and imaginary parts");
+  Axes order = permutation_moving(rank, axis, rank - 2);
+  Value *length = optional_input(import, 1) ? as_size(builder, input(import, 1)) : NULL;
+  Value *result = transform(import, transpose(builder, x, order), length, int_attribute(import, "onesided", 0));
+  return transpose(builder, result, permutation_inverse(order));
+}
+
+static Value *read_dft(Import *import) {
+  Builder *builder = import->builder;
+  Value *x = input(import, 0);
+  Value *axis = optional_input(import, 2);
+  if (!axis) return transform_along(import, x, axis_attribute(import, "axis", import->opset < 20 ? 1 : -2));
+  if (axis->is_constant) return transform_along(import, x, constant_integers(import->arena, as_size(builder, axis))[0]);
+
+  int rank = rank_of(x);
+  Value *last = size_of(builder, x, checked_axis(-1, rank));
+  Value *view = view_around(builder, x, axis);
+  Value *others = binary(builder, OP_DIV, size_of(builder, view, 2), last);
+  view = reshape(builder, view, concat(builder, VALUES(sizes_of(builder, view, AXES(0, 1)), others, last), 0));
+  Value *result = transform_along(import, view, 1);
+  Value *axes = concat(builder, VALUES(as_size(builder, axis), INTEGERS_OF(builder, -1)), 0);
+  Value *changed =
+      spread_over_axes(builder, sizes_of(builder, result, AXES(1, 3)), axes, scalar(builder, DTYPE_INT64, -1), rank);
+  return reshape(builder, result,
+                 where(builder, with_number(builder, OP_LESS, changed, 0), shape_of(builder, x), changed));
+}
+
+static Value *read_stft(Import *import) {
+  Builder *builder = import->builder;
+  Value *x = input(import, 0);
+  if (rank_of(x) == 2) x = unsqueeze(builder, x, AXES(2)); // PyTorch leaves a real signal's last axis out
+  require_rank(import->arena, &x->type, 3, "the signal");
+  Value *window = optional_input(import, 2);
+  Value *step = as_size(builder, input(import, 1));
+  Value *length = optional_input(import, 3) ? as_size(builder, input(import, 3))
+                  : window                  ? size_of(builder, window, 0)
+                                            : size_of(builder, x, 1);
+  Value *room = binary(builder, OP_ADD, binary(builder, OP_SUB, size_of(builder, x, 1), length), step);
+  Value *starts = binary(builder, OP_MUL, count_up_to(builder, binary(builder, OP_DIV, room, step)), step);
+  Value *frames =
+      gather(builder, x, binary(builder, OP_ADD, unsqueeze(builder, starts, AXES(1)), count_up_to(builder, length)), 1);
+  if (window) frames = binary(builder, OP_MUL, frames, along_axis(builder, window, 0, 2));
+  return transform(import, frames, length, int_attribute(import, "onesided", 1));
+}
+
+static DType output_dtype(Import *import) {
+  return dtype_from_onnx(int_attribute(import, "output_datatype", dtype_to_onnx(DTYPE_FLOAT32)));
+}
+
+// The sum of terms[k] * cos(2 pi k position / period).
+static Value *cosine_window(Import *import, int count, const double *terms) {
+  Builder *builder = import->builder;
+  DType dtype = output_dtype(import) == DTYPE_FLOAT64 ? DTYPE_FLOAT64 : DTYPE_FLOAT32;
+  Value *size = as_scalar(builder, input(import, 0));
+  Value *period = int_attribute(import, "periodic", 1) ? size : with_number(builder, OP_SUB, size, 1);
+  Value *phases =
+      binary(builder, OP_DIV, cast(builder, count_up_to(builder, size), dtype), cast(builder, period, dtype));
+  Value *sum = scalar(builder, dtype, terms[0]);
+  for (int k = 1; k < count; k++) {
+    Value *wave = unary(builder, OP_COS, with_number(builder, OP_MUL, phases, 2 * M_PI * k));
+    sum = binary(builder, OP_ADD, sum, with_number(builder, OP_MUL, wave, terms[k]));
+  }
+  return cast(builder, sum, output_dtype(import));
+}
+
+static Value *read_hann(Import *import) { return cosine_window(import, 2, (double[]){0.5, -0.5}); }
+static Value *read_hamming(Import *import) { return cosine_window(import, 2, (double[]){25.0 / 46, -21.0 / 46}); }
+static Value *read_blackman(Import *import) { return cosine_window(import, 3, (double[]){0.42, -0.5, 0.08}); }
+
+enum { MEL_BANDS, DFT_LENGTH, SAMPLE_RATE, LOWER_EDGE, UPPER_EDGE, MEL_INPUT_COUNT };
+
+// The bins at which the triangles start, peak and end: evenly spaced in log(1 + hertz / 700).
+static Value *mel_edges(Import *import, Builder *builder, DType dtype) {
+  const double corner = 700;
+  Value *numbers[MEL_INPUT_COUNT];
+  for (int i = 0; i < MEL_INPUT_COUNT; i++) numbers[i] = cast(builder, as_scalar(builder, input(import, i)), dtype);
+  Value *count = with_number(builder, OP_ADD, numbers[MEL_BANDS], 2);
+  Value *low = with_number(builder, OP_ADD, numbers[LOWER_EDGE], corner);
+  Value *ratio = binary(builder, OP_DIV, with_number(builder, OP_ADD, numbers[UPPER_EDGE], corner), low);
+  Value *growth = binary(builder, OP_POW, ratio, binary(builder, OP_DIV, count_up_to(builder, count), count));
+  Value *hertz = with_number(builder, OP_SUB, binary(builder, OP_MUL, low, growth), corner);
+  Value *scaled = binary(builder, OP_MUL, hertz, with_number(builder, OP_ADD, numbers[DFT_LENGTH], 1));
+  return cast(builder, unary(builder, OP_FLOOR, binary(builder, OP_DIV, scaled, numbers[SAMPLE_RATE])), DTYPE_FLOAT32);
+}
+
+// 1 at the peak, and 0 at the foot, or one bin from the peak if the two coincide.
+static Value *slope(Builder *builder, Value *distance, Value *width) {
+  width = with_number(builder, OP_MAX, width, 1);
+  return binary(builder, OP_DIV, binary(builder, OP_SUB, width, distance), width);
+}
+
+static Value *read_mel_weight_matrix(Import *import) {
+  Builder *builder = import->builder;
+  bool is_constant = true;
+  for (int i = 0; i < MEL_INPUT_COUNT; i++) is_constant &= input(import, i)->is_constant;
+  // A rounding error could move an edge by a whole bin, so constant ones are worked out in float64.
+  Pass folding = {.arena = import->arena, .folds_everything = true};
+  Value *edges =
+      is_constant ? mel_edges(import, builder_new(&folding), DTYPE_FLOAT64) : mel_edges(import, builder, DTYPE_FLOAT32);
+  Value *bins = count_up_to(builder, one_sided_length(builder, input(import, DFT_LENGTH)));
+  Value *peaks = slice(builder, edges, 0, 1, -1);
+  Value *offsets = binary(builder, OP_SUB, unsqueeze(builder, cast(builder, bins, DTYPE_FLOAT32), AXES(1)), peaks);
+  Value *rising =
+      slope(builder, unary(builder, OP_NEG, offsets), binary(builder, OP_SUB, peaks, slice(builder, edges, 0, 0, -2)));
+  Value *falling = slope(builder, offsets, binary(builder, OP_SUB, slice(builder, edges, 0, 2, INT64_MAX), peaks));
+  return cast(builder, clip(builder, binary(builder, OP_MIN, rising, falling), 0, INFINITY), output_dtype(import));
+}
+
+const OperatorReader onnx_signal_readers[] = {
+    {"DFT", read_dft, .is_composite = true},
+    {"STFT", read_stft, .is_composite = true},
+    {"HannWindow", read_hann, .is_composite = true},
+    {"HammingWindow", read_hamming, .is_composite = true},
+    {"BlackmanWindow", read_blackman, .is_composite = true},
+    {"MelWeightMatrix", read_mel_weight_matrix, .is_composite = true},
+    {0},
+};

@@ -27,18 +27,6 @@ static Value *read_constant_of_shape(Import *import) {
 
 static Value *read_identity(Import *import) { return input(import, 0); }
 
-static Value *read_dropout(Import *import) {
-  Builder *builder = import->builder;
-  ignore_attribute(import, "ratio");
-  ignore_attribute(import, "seed");
-  ignore_attribute(import, "is_test");
-  require(!optional_input(import, 2) || constant_is_near(input(import, 2), 0), "training mode is not supported");
-  Value *x = input(import, 0);
-  if (import->output_count < 2) return x;
-  Value *kept = scalar(builder, import->opset < 10 ? x->type.dtype : DTYPE_BOOL, 1);
-  return build_tuple(builder, VALUES(x, expand(builder, kept, shape_of(builder, x))));
-}
-
 // ---- Shapes
 
 static Value *read_shape(Import *import) {
@@ -48,11 +36,14 @@ static Value *read_shape(Import *import) {
   return start == 0 && end == INT64_MAX ? shape : slice(import->builder, shape, 0, start, end);
 }
 
+static Value *multiply_sizes(Import *import) {
+  return reduce(import->builder, OP_REDUCE_PROD, shape_of(import->builder, input(import, 0)), AXES(0), false);
+}
+
 static Value *read_size(Import *import) {
-  Builder *builder = import->builder;
   Value *x = input(import, 0);
-  if (x->type.rank == UNRANKED) return reduce(builder, OP_REDUCE_PROD, shape_of(builder, x), AXES(0), false);
-  return as_scalar(builder, product_of_sizes(builder, x, 0, x->type.rank));
+  if (x->type.rank == UNRANKED) return read_as_composite(import, multiply_sizes);
+  return as_scalar(import->builder, product_of_sizes(import->builder, x, 0, x->type.rank));
 }
 
 static Value *read_reshape(Import *import) {
@@ -235,7 +226,6 @@ const OperatorReader onnx_tensor_readers[] = {
     {"Constant", read_constant},
     {"ConstantOfShape", read_constant_of_shape},
     {"Identity", read_identity},
-    {"Dropout", read_dropout},
 
     {"Shape", read_shape},
     {"Size", read_size},

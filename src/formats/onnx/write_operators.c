@@ -3,6 +3,7 @@
 
 #include "formats/onnx/words.h"
 #include "formats/onnx/writer.h"
+#include "ops/random.h"
 #include "ops/recurrent.h"
 #include "ops/windows.h"
 
@@ -197,6 +198,19 @@ static void write_scatter_reduce(Export *export) {
 }
 
 static void write_non_zero(Export *export) { follow(export, 0, "Transpose"); }
+
+static void write_random(Export *export) {
+  if (export->attributes->is_normal) export->op_type = "RandomNormalLike";
+  precede(export, 0, "ConstantOfShape", NULL);
+  if (export->attributes->is_seeded) {
+    set_float(export->message, "seed", export->attributes->seed);
+    return;
+  }
+  const char *final = export->outputs.at[0];
+  export->outputs.at[0] = fresh_name(export->writer, draws_name(export->writer->arena, export->node));
+  APPEND(export->writer->arena, export->followers,
+         new_onnx_node(export->writer, "Identity", 1, export->outputs.at, final));
+}
 
 // ---- Along axes
 
@@ -406,6 +420,7 @@ void adjust_export(Export *export) {
       [OP_GATHER_ELEMENTS] = write_axis,
       [OP_GATHER_ND] = write_gather_nd,
       [OP_SCATTER_REDUCE] = write_scatter_reduce,
+      [OP_RANDOM] = write_random,
       [OP_NON_ZERO] = write_non_zero,
       [OP_REDUCE_SUM] = write_axes,
       [OP_REDUCE_MEAN] = write_axes,

@@ -4,6 +4,7 @@
 #include "base/numbers.h"
 #include "formats/tflite/reader.h"
 #include "ops/indexing.h"
+#include "ops/random.h"
 
 // TFLite allows an axis to be listed twice.
 static Axes axes_operand(Import *import, int index, int rank) {
@@ -50,6 +51,20 @@ static Value *read_select(Import *import) {
   Value *condition = operand(import, 0);
   if (rank_of(condition) == 1) condition = along_axis(import->builder, condition, 0, rank_of(operand(import, 1)));
   return where(import->builder, condition, operand(import, 1), operand(import, 2));
+}
+
+static Value *read_right_shift(Import *import) {
+  Builder *builder = import->builder;
+  Value *distance = with_number(builder, OP_MAX, operand(import, 1), 0);
+  distance = with_number(builder, OP_MIN, distance, dtype_bits(distance->type.dtype) - 1);
+  return binary(builder, OP_SHIFT_RIGHT, operand(import, 0), distance);
+}
+
+static Value *read_random(Import *import) {
+  Attributes attributes = {.is_normal = import->row->builtin == BUILTIN(RANDOM_STANDARD_NORMAL),
+                           .is_seeded = option(import, "seed") || option(import, "seed2")};
+  uint64_t seed = (uint64_t)option(import, "seed") + (uint64_t)option(import, "seed2") * UINT16_MAX;
+  return random_draws(import->builder, operand(import, 0), attributes, (int64_t)seed, import->builder->origin->name);
 }
 
 // ---- Shapes
@@ -313,6 +328,9 @@ const BuiltinReader tflite_tensor_readers[] = {
     {BUILTIN(SQUARE), read_square},
     {BUILTIN(ADD_N), read_add_n},
     {BUILTIN(SELECT), read_select},
+    {BUILTIN(RIGHT_SHIFT), read_right_shift},
+    {BUILTIN(RANDOM_UNIFORM), read_random, .options = TFL_RANDOM_OPTIONS},
+    {BUILTIN(RANDOM_STANDARD_NORMAL), read_random, .options = TFL_RANDOM_OPTIONS},
     {BUILTIN(SHAPE), read_shape},
     {BUILTIN(RANK), read_rank},
     {BUILTIN(RESHAPE), read_reshape, .options = TFL_RESHAPE_OPTIONS},

@@ -196,7 +196,8 @@ static Verdict judge_conversion(const Node *node) {
   const Type *codes = node->op == OP_QUANTIZE ? output_type(node) : input_type(node, 0);
   const Type *reals = node->op == OP_QUANTIZE ? input_type(node, 0) : output_type(node);
   bool fits = dtype_in(codes->dtype, DTYPE_BIT(DTYPE_INT8) | DTYPE_BIT(DTYPE_UINT8) | DTYPE_BIT(DTYPE_INT16)) &&
-              reals->dtype == DTYPE_FLOAT32;
+              reals->dtype == DTYPE_FLOAT32 &&
+              (codes->dtype != DTYPE_INT16 || quantization_is_centered(codes->quantization));
   return fits ? ACCEPT : OBJECT(DECOMPOSE, "TFLite cannot convert between these types");
 }
 
@@ -221,6 +222,7 @@ static Verdict judge_details(const Target *target, const Node *node) {
   case OP_ARG_MIN:
   case OP_ARG_MAX: return attributes->keep_dims || attributes->reverse ? decompose : ACCEPT;
   case OP_GATHER_ND: return attributes->batch_dims ? decompose : ACCEPT;
+  case OP_SUPPRESS: return rank == 2 ? ACCEPT : decompose;
   case OP_SCATTER_REDUCE: return node_input(node, 3) ? ACCEPT : decompose;
   case OP_SQUEEZE: return free_size_count(output_type(node)) > 1 ? ACCEPT : decompose;
   case OP_UNSQUEEZE: return free_size_count(output_type(node)) > 1 && attributes->axes.count == 1 ? ACCEPT : decompose;

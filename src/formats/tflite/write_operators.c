@@ -1,6 +1,7 @@
 // The options and operands of each builtin.
 #include "formats/tflite/writer.h"
 #include "ops/indexing.h"
+#include "ops/random.h"
 #include "ops/recurrent.h"
 #include "ops/slicing.h"
 #include "ops/windows.h"
@@ -228,6 +229,22 @@ static void write_segments(Export *export) {
   add_input(export, combined);
 }
 
+// Two seeds of zero mean that there is none, so the second is set where a key has no bits.
+static void write_random(Export *export) {
+  const Node *node = export->node;
+  if (export->attributes->is_normal) export->builtin = BUILTIN(RANDOM_STANDARD_NORMAL);
+  add_all_operands(export);
+  if (export->attributes->is_seeded) {
+    set_option(export, "seed", export->attributes->seed);
+    set_option(export, "seed2", 0x1p32);
+    return;
+  }
+  int draws = add_tensor(export->subgraph, output_type(node), draws_name(export->builder->arena, node));
+  add_operator(export->subgraph, export->builtin, 1, export->options, export->inputs, (Tensors){&draws, 1});
+  add_reshape(export->subgraph, draws, tensor_of(export->subgraph, node->outputs.at[0]), output_type(node));
+  export->builtin = NO_BUILTIN;
+}
+
 // ---- Layers
 
 static void write_lrn(Export *export) {
@@ -409,6 +426,7 @@ void write_operator(SubgraphWriter *subgraph, const Node *node) {
       [OP_GATHER] = write_with_options,
       [OP_SCATTER_ND] = write_update,
       [OP_SCATTER_REDUCE] = write_segments,
+      [OP_RANDOM] = write_random,
       [OP_REDUCE_SUM] = write_with_axes,
       [OP_REDUCE_MEAN] = write_with_axes,
       [OP_REDUCE_PROD] = write_with_axes,
