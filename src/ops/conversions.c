@@ -132,9 +132,20 @@ static Value *decompose_dequantize(Builder *builder, const Node *node) {
   return cast(builder, reals, output_type(node)->dtype);
 }
 
+static Value *decompose_quantize(Builder *builder, const Node *node) {
+  Value *x = cast(builder, node->inputs.at[0], DTYPE_FLOAT32);
+  const Quantization *quantization = node->attributes.quantization;
+  DType dtype = node->attributes.dtype;
+  Value *steps = binary(builder, OP_DIV, x, parameter(builder, quantization, DTYPE_FLOAT32, quantization->scales, x));
+  Value *codes = binary(builder, OP_ADD, unary(builder, OP_ROUND, steps),
+                        parameter(builder, quantization, DTYPE_INT32, quantization->zero_points, x));
+  codes = clip(builder, codes, (double)dtype_lowest(dtype), (double)dtype_highest(dtype));
+  return retype(builder, cast(builder, codes, dtype), quantization);
+}
+
 // The library's one rounding rule: divide in float32, round once with halves to even, and saturate.
 OPERATOR(QUANTIZE, .required = 1, .types = FLOATS, .traits = POINTWISE | CONVERTS | DISCONTINUOUS | ANY_RANK,
-         .infer = infer_quantize, .evaluate = evaluate_quantize);
+         .infer = infer_quantize, .evaluate = evaluate_quantize, .decompose = decompose_quantize);
 OPERATOR(DEQUANTIZE, .required = 1, .types = INTEGERS | SMALL_INTEGERS, .traits = POINTWISE | CONVERTS | ANY_RANK,
          .infer = infer_dequantize, .evaluate = evaluate_dequantize, .decompose = decompose_dequantize);
 

@@ -135,26 +135,3 @@ Value *fuse(Builder *builder, const Node *node) {
   };
   return node_is_ranked(node) && !node_computes_on_codes(node) ? apply_from(rules, builder, node) : NULL;
 }
-
-Value *fuse_quantization(Builder *builder, const Node *node) {
-  if (node->op != OP_QUANTIZE || node->inputs.at[0]->is_constant) return NULL;
-  const Node *inner = node->inputs.at[0]->producer;
-  if (!inner || node->inputs.at[0]->uses > 1 || inner->outputs.count > 1 || !node_data(inner)) return NULL;
-  if (op_has(inner->op, CONVERTS) || is_per_axis(node->attributes.quantization)) return NULL;
-  // Rounding is monotonic, so a clip and a reshape give the same codes after it.
-  bool commutes = op_has(inner->op, VIEW) || inner->op == OP_TRANSPOSE ||
-                  (inner->op == OP_CLIP && !producer_of(inner->inputs.at[0], OP_DEQUANTIZE));
-  if (commutes) return build_with_input(builder, inner, 0, build_like(builder, node, VALUES(inner->inputs.at[0])));
-
-  Values codes = values_copy(builder->arena, inner->inputs);
-  for (int i = 0; i < codes.count; i++) {
-    if (!is_data_operand(inner, i)) continue;
-    const Node *source = producer_of(codes.at[i], OP_DEQUANTIZE);
-    if (!source || (is_per_axis(input_type(source, 0)->quantization) && op_has(inner->op, MOVES_DATA))) return NULL;
-    codes.at[i] = source->inputs.at[0];
-  }
-  Attributes attributes = inner->attributes;
-  attributes.dtype = node->attributes.dtype;
-  attributes.quantization = node->attributes.quantization;
-  return build_changed(builder, inner, &attributes, codes);
-}

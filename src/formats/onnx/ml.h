@@ -25,6 +25,7 @@ Value *best_label(Builder *builder, Value *labels, Value *scores);
 // The second of two labels where the one score of a row is above the threshold, and else the first.
 Value *label_above(Builder *builder, Value *labels, Value *score, double threshold);
 // The scores of two classes from that of the second: a share of 1, or else a margin around 0.
+// The logistic transform takes it for a margin; the softmaxes do not apply.
 Value *both_scores(Builder *builder, Value *score, bool is_share, Transform transform);
 
 // While test() holds for the variables, step() makes the next ones.

@@ -88,9 +88,9 @@ Value *label_above(Builder *builder, Value *labels, Value *score, double thresho
 
 Value *both_scores(Builder *builder, Value *score, bool is_share, Transform transform) {
   require(transform != PROBIT, "the probit of one score for two classes is not defined");
-  Value *first = binary(builder, OP_SUB, scalar_like(builder, score, is_share), score);
+  Value *first = binary(builder, OP_SUB, scalar_like(builder, score, is_share && transform != LOGISTIC), score);
   Value *both = concat(builder, VALUES(first, score), 1);
-  return transform == LOGISTIC && !is_share ? unary(builder, OP_SIGMOID, both) : both;
+  return transform == LOGISTIC ? unary(builder, OP_SIGMOID, both) : both;
 }
 
 static const Graph *loop_graph(Builder *outer, Values variables, LoopPart part, const void *context) {

@@ -1,0 +1,229 @@
+// Turns "dequantise, compute, quantise" into nodes on codes, in the forms that integer kernels have.
+#include <math.h>
+
+#include "ops/compose.h"
+#include "ops/target.h"
+#include "passes/rules.h"
+
+enum { BIAS = 2, SIGN_SHIFT = 128 };
+
+static bool is_layer(const Node *node) {
+  return (node->op == OP_CONV || node->op == OP_CONV_TRANSPOSE || node->op == OP_MATMUL) && node_is_ranked(node);
+}
+
+// Whether each result is one of the operands' elements, and the same one under any increasing function of them.
+static bool only_selects(const Node *node) {
+  if (op_has(node->op, CONVERTS) || node->op == OP_PAD) return false;
+  return op_has(node->op, MOVES_DATA | VIEW) || node->op == OP_MAX_POOL || node->op == OP_REDUCE_MAX ||
+         node->op == OP_REDUCE_MIN || (node->op == OP_RESIZE && node->attributes.sampling == SAMPLE_NEAREST);
+}
+
+static Value *quantize(Builder *builder, Value *reals, DType dtype, const Quantization *quantization) {
+  return build(builder, OP_QUANTIZE, ATTRIBUTES(.dtype = dtype, .quantization = quantization), VALUES(reals));
+}
+
+static Value *dequantize(Builder *builder, Value *codes) {
+  return build(builder, OP_DEQUANTIZE, ATTRIBUTES(.dtype = DTYPE_FLOAT32), VALUES(codes));
+}
+
+static const Quantization *adjusted(Arena *arena, const Quantization *quantization, float factor, int32_t shift) {
+  float *scales = NEW_ARRAY(arena, float, quantization->count);
+  int32_t *zero_points = NEW_ARRAY(arena, int32_t, quantization->count);
+  for (int i = 0; i < quantization->count; i++) {
+    scales[i] = quantization->scales[i] * factor;
+    zero_points[i] = quantization->zero_points[i] + shift;
+  }
+  return quantization_new(arena, quantization->axis, quantization->count, scales, zero_points);
+}
+
+// ---- A selection from codes is codes
+
+// The node on what the `conversion`s before it were given; NULL unless those all have one type and scale.
+static Value *select_before(Builder *builder, const Node *node, Op conversion) {
+  Values codes = values_copy(builder->arena, node->inputs);
+  const Type *first = NULL;
+  for (int i = 0; i < codes.count; i++) {
+    if (!is_data_operand(node, i)) continue;
+    const Node *source = producer_of(codes.at[i], conversion);
+    if (!source || codes.at[i]->type.quantization) return NULL;
+    codes.at[i] = source->inputs.at[0];
+    const Type *type = &codes.at[i]->type;
+    if (!first) first = type;
+    if (is_per_axis(type->quantization) || type->dtype != first->dtype ||
+        !quantization_equal(type->quantization, first->quantization))
+      return NULL;
+  }
+  return first ? build_like(builder, node, codes) : NULL;
+}
+
+// A format without scales in its types moves bare integers. They keep their scale here.
+static Value *keep_scale(Builder *builder, const Node *node) {
+  Value *typed = only_selects(node) ? select_before(builder, node, OP_RETYPE) : NULL;
+  if (!typed) return NULL;
+  Values results = values_copy(builder->arena, tuple_members(builder, typed));
+  for (int i = 0; i < results.count; i++) results.at[i] = retype(builder, results.at[i], NULL);
+  return build_tuple(builder, results);
+}
+
+// The codes that the reals equal; NULL if there are none.
+static Value *codes_behind(Builder *builder, const Value *reals, int depth) {
+  enum { MAX_DEPTH = 8 };
+  const Node *node = reals->is_constant ? NULL : reals->producer;
+  if (!node || !node_data(node) || depth > MAX_DEPTH) return NULL;
+  if (node->op == OP_DEQUANTIZE) return node->inputs.at[0];
+  if (node->op == OP_CONCAT) return select_before(builder, node, OP_DEQUANTIZE);
+  bool is_relu = node->op == OP_CLIP && node->attributes.low == 0 && node->attributes.high == INFINITY;
+  for (int i = 0; i < node->inputs.count; i++) {
+    if (is_data_operand(node, i) != (i == 0)) return NULL;
+  }
+  Value *codes = is_relu || only_selects(node) ? codes_behind(builder, node->inputs.at[0], depth + 1) : NULL;
+  if (!codes || is_per_axis(codes->type.quantization)) return NULL;
+  Values results = tuple_members(builder, build_with_input(builder, node, 0, codes));
+  int index = 0;
+  while (node->outputs.at[index] != reals) index++;
+  return results.at[index];
+}
+
+// ---- Layers
+
+// A constant bias as int32 steps of the products that it is added to; NULL if it does not fit.
+static Value *bias_codes(Builder *builder, const Value *bias, const Value *x, const Value *weight) {
+  Arena *arena = builder->arena;
+  const Quantization *own = bias->type.quantization;
+  if (!bias->is_constant || is_per_axis(x->type.quantization)) return NULL;
+  Type type = bias->type;
+  type.dtype = DTYPE_INT32;
+  type.quantization = product_quantization(arena, x->type.quantization, weight->type.quantization);
+  if (is_per_axis(type.quantization) && type.quantization->count != type_count(&type)) return NULL;
+  Tensor stored = constant_tensor(arena, bias);
+  Tensor codes = tensor_new(arena, &type);
+  for (int64_t i = 0; i < tensor_count(&codes); i++) {
+    double real = tensor_real(&stored, i);
+    if (own) real = (real - own->zero_points[i % own->count]) * own->scales[i % own->count];
+    double steps = nearbyint(real / type.quantization->scales[i % type.quantization->count]);
+    if (!(fabs(steps) < INT32_MAX / 2)) return NULL; // the sums need room too
+    tensor_set_real(&codes, i, steps);
+  }
+  return constant_view(arena, &type, codes.data);
+}
+
+// The node from codes to the codes that `rounding` makes; NULL if an operand has none.
+static Value *compute_on_codes(Builder *builder, const Node *node, const Attributes *rounding, float weight_factor) {
+  Node changed = *node;
+  changed.attributes.dtype = rounding->dtype;
+  changed.attributes.quantization = rounding->quantization;
+  Value **codes = (changed.inputs = values_copy(builder->arena, node->inputs)).at;
+  for (int i = 0; i < node->inputs.count; i++) {
+    if (!is_data_operand(node, i)) continue;
+    codes[i] = codes_behind(builder, codes[i], 0);
+    if (i == BIAS && is_layer(node))
+      codes[i] = bias_codes(builder, codes[i] ? codes[i] : node->inputs.at[i], codes[0], codes[1]);
+    if (!codes[i] || (is_per_axis(codes[i]->type.quantization) && op_has(node->op, MOVES_DATA))) return NULL;
+  }
+  for (int i = 1; i <= BIAS && weight_factor != 1 && node_input(node, i); i++)
+    codes[i] = retype(builder, codes[i], adjusted(builder->arena, codes[i]->type.quantization, weight_factor, 0));
+  return build_node(builder, &changed);
+}
+
+// No scale is given for what a leaky ReLU takes from a layer, and one of our choice would round twice. But the
+// result is the larger of the layer and of the layer with smaller weights, and both can be rounded to its own scale.
+static Value *fuse_leaky_layer(Builder *builder, const Node *leaky, const Attributes *rounding) {
+  const Value *sums = leaky->inputs.at[0];
+  float slope = leaky->attributes.alpha;
+  if (sums->is_constant || !sums->producer || !is_layer(sums->producer) || sums->uses > 1) return NULL;
+  Value *above = slope > 1e-6 && slope < 1 ? compute_on_codes(builder, sums->producer, rounding, 1) : NULL;
+  return above ? binary(builder, OP_MAX, above, compute_on_codes(builder, sums->producer, rounding, slope)) : NULL;
+}
+
+// Rounding is monotonic, so a selection or a clip gives the same codes after it.
+static Value *round_before(Builder *builder, const Node *inner, const Node *rounding) {
+  Values codes = values_copy(builder->arena, inner->inputs);
+  for (int i = 0; i < codes.count; i++) {
+    if (is_data_operand(inner, i)) codes.at[i] = build_like(builder, rounding, VALUES(codes.at[i]));
+  }
+  return build_like(builder, inner, codes);
+}
+
+static Value *fuse_rounding(Builder *builder, const Node *node) {
+  const Value *reals = node->inputs.at[0];
+  const Node *inner = reals->is_constant ? NULL : reals->producer;
+  if (!inner || !node_data(inner) || op_has(inner->op, CONVERTS) || is_per_axis(node->attributes.quantization))
+    return NULL;
+  Value *codes = codes_behind(builder, reals, 0);
+  if (codes && inner->op != OP_CLIP) return build_like(builder, node, VALUES(dequantize(builder, codes)));
+  if (reals->uses > 1 || inner->outputs.count > 1) return NULL;
+  bool has_zero_padding = inner->op == OP_PAD && !node_input(inner, 2);
+  if (only_selects(inner) || has_zero_padding || (inner->op == OP_CLIP && !codes))
+    return round_before(builder, inner, node);
+  Value *fused = compute_on_codes(builder, inner, &node->attributes, 1);
+  return fused || inner->op != OP_LEAKY_RELU ? fused : fuse_leaky_layer(builder, inner, &node->attributes);
+}
+
+// ---- Signs. A kernel wants all its codes signed, or all unsigned. The change is exact.
+
+static bool is_codes_of(const Type *type, DType dtype) { return type->quantization && type->dtype == dtype; }
+
+static bool was_signed(const Value *codes) {
+  const Node *rounding = is_codes_of(&codes->type, DTYPE_UINT8) ? producer_of(codes, OP_QUANTIZE) : NULL;
+  const Node *source = rounding ? producer_of(rounding->inputs.at[0], OP_DEQUANTIZE) : NULL;
+  return source && input_type(source, 0)->dtype == DTYPE_INT8;
+}
+
+static Value *signed_codes(Builder *builder, Value *codes) {
+  if (!is_codes_of(&codes->type, DTYPE_UINT8)) return codes;
+  const Quantization *quantization = adjusted(builder->arena, codes->type.quantization, 1, -SIGN_SHIFT);
+  if (codes->is_constant) {
+    Value *wrapped = with_number(builder, OP_ADD, retype(builder, codes, NULL), SIGN_SHIFT);
+    return retype(builder, build(builder, OP_BIT_CAST, ATTRIBUTES(.dtype = DTYPE_INT8), VALUES(wrapped)), quantization);
+  }
+  const Node *rounding = producer_of(codes, OP_QUANTIZE);
+  return quantize(builder, rounding ? rounding->inputs.at[0] : dequantize(builder, codes), DTYPE_INT8, quantization);
+}
+
+// Signed weights have no zero point, and only they can have a scale for each channel.
+static bool weight_can_be_signed(const Type *weight) {
+  for (int i = 0; is_codes_of(weight, DTYPE_UINT8) && i < weight->quantization->count; i++) {
+    if (weight->quantization->zero_points[i] != SIGN_SHIFT) return false;
+  }
+  return true;
+}
+
+// What follows a signed node is signed too, so that the conversions between them cancel.
+static bool should_be_signed(const Node *node) {
+  if (op_has(node->op, CONVERTS) && node->op != OP_DEQUANTIZE) return false;
+  if (is_layer(node) && node->inputs.at[1]->is_constant && !weight_can_be_signed(input_type(node, 1))) return false;
+  bool has_unsigned = is_codes_of(output_type(node), DTYPE_UINT8);
+  bool has_signed = is_codes_of(output_type(node), DTYPE_INT8);
+  for (int i = 0; i < node->inputs.count; i++) {
+    if (!is_data_operand(node, i)) continue;
+    const Type *type = input_type(node, i);
+    has_unsigned |= is_codes_of(type, DTYPE_UINT8);
+    has_signed |= is_codes_of(type, DTYPE_INT8) || was_signed(node->inputs.at[i]) ||
+                  (is_layer(node) && i == 1 && is_per_axis(type->quantization));
+  }
+  return has_unsigned && has_signed;
+}
+
+static Value *compute_signed(Builder *builder, const Node *node) {
+  Values codes = values_copy(builder->arena, node->inputs);
+  for (int i = 0; i < codes.count; i++) {
+    if (is_data_operand(node, i)) codes.at[i] = signed_codes(builder, codes.at[i]);
+  }
+  Attributes attributes = node->attributes;
+  if (attributes.quantization && attributes.dtype == DTYPE_UINT8) {
+    attributes.dtype = DTYPE_INT8;
+    attributes.quantization = adjusted(builder->arena, attributes.quantization, 1, -SIGN_SHIFT);
+  }
+  Values results = values_copy(builder->arena, tuple_members(builder, build_changed(builder, node, &attributes, codes)));
+  for (int i = 0; i < results.count; i++) {
+    const Type *type = &node->outputs.at[i]->type;
+    if (is_codes_of(type, DTYPE_UINT8))
+      results.at[i] = quantize(builder, dequantize(builder, results.at[i]), DTYPE_UINT8, type->quantization);
+  }
+  return build_tuple(builder, results);
+}
+
+Value *fuse_quantization(Builder *builder, const Node *node) {
+  if (node->op == OP_QUANTIZE) return fuse_rounding(builder, node);
+  return should_be_signed(node) ? compute_signed(builder, node) : keep_scale(builder, node);
+}
