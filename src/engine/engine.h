@@ -22,6 +22,7 @@ Engine *engine_new(Arena *arena, int threads, const char *instruction_set);
 
 typedef struct Program Program;
 
+// The arena is the engine's, or one inside it.
 Program *program_new(Arena *arena, Engine *engine, const Graph *graph);
 
 // The outputs are valid until the program's next run, and while the inputs are.

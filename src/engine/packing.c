@@ -86,15 +86,14 @@ Gemm pack_constant(Plan *plan, const Value *constant, int first_axis, int column
 
   int64_t size = count * packed_count(engine->kernels, &gemm);
   uint64_t key[] = {constant->fingerprint, (uint64_t)column_axis, (uint64_t)count, (uint64_t)size};
-  gemm.weights = map_get(&engine->weights, SLICE_OF(key));
+  gemm.weights = plan_find_shared(plan, SLICE_OF(key));
   if (gemm.weights) return gemm;
   Packing packing = {engine->kernels, &gemm, matrix, constant_bytes(plan->scratch, stored)};
   packing.matrix_stride =
       first_axis ? tensor_stride(&shape, first_axis - 1) : matrix.columns.size * matrix.columns.stride;
-  gemm.weights = packing.packed = arena_buffer(engine->arena, (size_t)size * sizeof(float));
+  gemm.weights = packing.packed = plan_add_shared(plan, SLICE_OF(key), (size_t)size * sizeof(float));
   pool_run(engine->pool, pack_panels, &packing, count * panel_count(&gemm), grain_for(gemm.depth * gemm.panel_width));
   arena_clear(plan->scratch);
-  map_put(&engine->weights, SLICE_OF(key), gemm.weights);
   return gemm;
 }
 

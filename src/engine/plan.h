@@ -56,6 +56,10 @@ bool plan_alias(Plan *plan, const Value *value, const Value *source);
 Tensor *plan_input(Plan *plan, int index);
 // Floats that only the current step uses.
 Tensor *plan_workspace(Plan *plan, int64_t count);
+// Memory that the engine's plans share under a key, until the last of them is freed. NULL if there is none.
+void *plan_find_shared(Plan *plan, Slice key);
+// For a key that was not found. The caller fills the memory, before anything that can fail.
+void *plan_add_shared(Plan *plan, Slice key, size_t size);
 // Gives every planned tensor its address.
 void place_slots(Plan *plan);
 

@@ -85,12 +85,13 @@ void cut_entry(Arena *arena, Entry *entry, Texts input_names, Texts output_names
   int own_count = entry_input_count(entry);
   const Graph *graph = replace_values(arena, entry->graph, old, chosen);
 
-  Values inputs = chosen;
+  Values inputs = values_join(arena, chosen, values_new(arena, own_count));
+  inputs.count = chosen.count;
   for (int i = 0; i < own_count; i++) {
     Value *input = graph->inputs.at[i];
     if (!input->uses) continue;
     require(!chosen.count, "the outputs also depend on '%s', which is not among the inputs", input->name);
-    inputs = values_join(arena, inputs, VALUES(input));
+    inputs.at[inputs.count++] = input;
   }
   inputs = values_join(arena, inputs, (Values){graph->inputs.at + own_count, entry->states.count});
   Graph reordered = *graph;
@@ -113,14 +114,21 @@ static void narrow_type(Arena *arena, Value *input, const Tensor *shape) {
 }
 
 // A size that was fixed in one input is fixed wherever else it stands.
-static void share_fixed_sizes(Values old, Values narrowed, int source) {
-  const Type *before = &old.at[source]->type;
-  for (int axis = 0; axis < before->rank; axis++) {
-    for (int i = 0; i < narrowed.count && !dim_is_known(before->dims[axis]); i++) {
-      Type *type = &narrowed.at[i]->type;
-      for (int other = 0; other < type->rank; other++) {
-        if (dim_equal(type->dims[other], before->dims[axis])) type->dims[other] = narrowed.at[source]->type.dims[axis];
-      }
+static void share_fixed_sizes(Arena *arena, Values old, Values narrowed) {
+  Map fixed = {.arena = arena};
+  for (int i = old.count - 1; i >= 0; i--) {
+    for (int axis = 0; axis < old.at[i]->type.rank; axis++) {
+      uint64_t key = dim_hash(old.at[i]->type.dims[axis]);
+      const Dim *size = &narrowed.at[i]->type.dims[axis];
+      if (dim_is_known(*size)) map_put(&fixed, SLICE_OF(key), size);
+    }
+  }
+  for (int i = 0; i < narrowed.count; i++) {
+    Type *type = &narrowed.at[i]->type;
+    for (int axis = 0; axis < type->rank; axis++) {
+      uint64_t key = dim_hash(type->dims[axis]);
+      const Dim *size = map_get(&fixed, SLICE_OF(key));
+      if (size) type->dims[axis] = *size;
     }
   }
 }
@@ -131,6 +139,6 @@ void fix_input_shapes(Arena *arena, Entry *entry, const Tensor *shapes) {
   for (int i = 0; i < entry_input_count(entry); i++) {
     if (shapes[i].dtype) narrow_type(arena, models.at[i], &shapes[i]);
   }
-  for (int i = 0; i < entry_input_count(entry); i++) share_fixed_sizes(entry->graph->inputs, models, i);
+  share_fixed_sizes(arena, entry->graph->inputs, models);
   entry->graph = rebuild_graph(&pass, entry->graph, models);
 }

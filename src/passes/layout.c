@@ -35,6 +35,7 @@ typedef struct {
 } Border;
 
 typedef struct Region {
+  bool exists; // its node follows the layout
   struct Region *merged_into;
   LIST(Border) borders;
   const Axes *choice;
@@ -47,8 +48,8 @@ typedef struct {
 } Analysis;
 
 static Region *region_of(const Analysis *analysis, const Node *node) {
-  if (!node || !follows_layout(node)) return NULL;
   Region *region = &analysis->regions[node->index];
+  if (!region->exists) return NULL;
   for (; region->merged_into; region = region->merged_into) {
     if (region->merged_into->merged_into) region->merged_into = region->merged_into->merged_into;
   }
@@ -73,8 +74,8 @@ static void add_border(Analysis *analysis, Region *region, const Value *value, c
   APPEND(analysis->arena, region->borders, border);
 }
 
-static bool joins_regions(const Node *node, int index) {
-  return follows_layout(node) && is_permuted_operand(node, index) && input_type(node, index)->rank == region_rank(node);
+static bool joins_regions(const Analysis *analysis, const Node *node, int index) {
+  return region_of(analysis, node) && is_permuted_operand(node, index) && input_type(node, index)->rank == region_rank(node);
 }
 
 static void add_borders(Analysis *analysis, const Node *node) {
@@ -83,13 +84,13 @@ static void add_borders(Analysis *analysis, const Node *node) {
     const Value *input = node->inputs.at[i];
     if (!input || value_is_weight(input)) continue;
     Region *source = source_region(analysis, input);
-    if (source && joins_regions(node, i)) continue;
+    if (source && joins_regions(analysis, node, i)) continue;
     if (source && node->op != OP_SHAPE) {
       add_border(analysis, source, input, &input->type,
                  node->op == OP_TRANSPOSE ? node->attributes.axes : axes_range(0, input->type.rank));
     }
     if (!own || !is_permuted_operand(node, i)) continue;
-    const Node *transposition = joins_regions(node, i) ? producer_of(input, OP_TRANSPOSE) : NULL;
+    const Node *transposition = joins_regions(analysis, node, i) ? producer_of(input, OP_TRANSPOSE) : NULL;
     add_border(analysis, own, input, &input->type,
                transposition ? permutation_inverse(transposition->attributes.axes) : axes_range(0, region_rank(node)));
   }
@@ -131,9 +132,10 @@ static const Axes *cheapest_permutation(Arena *arena, const Region *region, int 
   return arena_copy(arena, &candidates[best], sizeof(Axes));
 }
 
-static void merge_regions(const Analysis *analysis, const Node *node) {
+static void start_region(const Analysis *analysis, const Node *node) {
+  analysis->regions[node->index].exists = follows_layout(node);
   for (int i = 0; i < node->inputs.count; i++) {
-    Region *source = node->inputs.at[i] && joins_regions(node, i) ? source_region(analysis, node->inputs.at[i]) : NULL;
+    Region *source = node->inputs.at[i] && joins_regions(analysis, node, i) ? source_region(analysis, node->inputs.at[i]) : NULL;
     Region *own = region_of(analysis, node);
     if (source && source != own) own->merged_into = source;
   }
@@ -142,7 +144,7 @@ static void merge_regions(const Analysis *analysis, const Node *node) {
 static void choose_in_graph(Map *choices, const Graph *graph) {
   Arena *scratch = arena_new(choices->arena);
   Analysis analysis = {scratch, NEW_ARRAY(scratch, Region, graph->nodes.count + 1), {.arena = scratch}};
-  for (int i = 0; i < graph->nodes.count; i++) merge_regions(&analysis, graph->nodes.at[i]);
+  for (int i = 0; i < graph->nodes.count; i++) start_region(&analysis, graph->nodes.at[i]);
   for (int i = 0; i < graph->nodes.count; i++) add_borders(&analysis, graph->nodes.at[i]);
   for (int i = 0; i < graph->outputs.count; i++) {
     const Value *output = graph->outputs.at[i];

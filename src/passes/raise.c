@@ -194,5 +194,7 @@ Value *raise_composite(Builder *builder, const Node *node) {
       [OP_MAX] = raise_clip,
       [OP_RESHAPE] = raise_depth_to_space,
   };
-  return dtype_in(output_type(node)->dtype, FLOATS) && node_is_ranked(node) ? apply_from(rules, builder, node) : NULL;
+  // Coefficients are matched, and attributes kept, only to the precision of float32.
+  bool is_narrow = dtype_in(output_type(node)->dtype, FLOATS) && output_type(node)->dtype != DTYPE_FLOAT64;
+  return is_narrow && node_is_ranked(node) ? apply_from(rules, builder, node) : NULL;
 }
