@@ -1,4 +1,5 @@
 // Steps that the plan cannot lay out beforehand: branches, loops, and nodes whose shapes depend on data.
+#include "base/numbers.h"
 #include "engine/plan.h"
 #include "ops/builder.h"
 
@@ -30,26 +31,76 @@ static void run_if(const Step *step) {
   deliver(step, plan_run(dynamic->plans[!is_true(step->inputs[0])], dynamic->arguments), true);
 }
 
-static void run_while(const Step *step) {
+// ---- Loops. A variable that is only appended to stays empty while the loop runs, so that a turn gives just the new
+// piece, and copies nothing that came before.
+
+static bool is_only_appended_to(const Node *loop, int index) {
+  const Value *variable = loop->graphs[1]->inputs.at[index];
+  const Value *next = loop->graphs[1]->outputs.at[index];
+  const Node *concatenation = producer_of(next, OP_CONCAT);
+  return concatenation && concatenation->attributes.axis == 0 && concatenation->inputs.at[0] == variable &&
+         next->uses == 1 && variable->uses == 1 && loop->graphs[0]->inputs.at[index]->uses == 0 &&
+         variable->type.rank > 0 && !dim_is_known(variable->type.dims[0]);
+}
+
+typedef struct {
+  Buffer bytes; // has no arena for any other variable
+  int64_t length;
+} Pile;
+
+static void pile_up(Pile *pile, Tensor piece) {
+  if (dtype_in(piece.dtype, REFERENCES)) piece = tensor_copy(pile->bytes.arena, &piece);
+  buffer_append(&pile->bytes, piece.data, tensor_bytes(&piece));
+  pile->length = checked_add(pile->length, piece.dims[0]);
+}
+
+// Moves the variables on by one turn, into `arena`.
+static void take_turn(const Step *step, Arena *arena, Pile *piles) {
   const Dynamic *dynamic = step->state;
   const Graph *body = step->node->graphs[1];
+  const Tensor *results = plan_run(dynamic->plans[1], dynamic->arguments);
+  for (int i = 0; i < body->inputs.count; i++) {
+    Type actual = tensor_type(&results[i]);
+    require(shapes_compatible(&actual, &body->inputs.at[i]->type), "a variable has changed its shape");
+    if (piles[i].bytes.arena) {
+      pile_up(&piles[i], results[i]);
+    } else if (body->outputs.at[i] != body->inputs.at[i]) {
+      dynamic->arguments[i] = tensor_copy(arena, &results[i]);
+    }
+  }
+}
+
+static void run_while(const Step *step) {
+  const Dynamic *dynamic = step->state;
+  int count = step->node->inputs.count;
   Tensor *variables = dynamic->arguments;
-  for (int i = 0; i < body->inputs.count; i++) variables[i] = *step->inputs[i];
+  Arena *arena = arena_new(step->plan->temporaries);
+  Pile *piles = NEW_ARRAY(arena, Pile, count);
+  for (int i = 0; i < count; i++) {
+    variables[i] = *step->inputs[i];
+    if (!is_only_appended_to(step->node, i)) continue;
+    piles[i].bytes.arena = arena;
+    pile_up(&piles[i], variables[i]);
+    variables[i].dims[0] = 0;
+  }
   Arena *current = NULL;
   for (int64_t turn = 1; is_true(plan_run(dynamic->plans[0], variables)); turn++) {
     require(turn != step->engine->max_turns, "the loop has not ended after %lld turns", (long long)turn);
-    const Tensor *results = plan_run(dynamic->plans[1], variables);
-    Arena *next = arena_new(step->plan->temporaries);
-    for (int i = 0; i < body->inputs.count; i++) {
-      Type actual = tensor_type(&results[i]);
-      require(shapes_compatible(&actual, &body->inputs.at[i]->type), "a variable has changed its shape");
-      if (body->outputs.at[i] != body->inputs.at[i]) variables[i] = tensor_copy(next, &results[i]);
-    }
+    Arena *next = arena_new(arena);
+    take_turn(step, next, piles);
     arena_free(current);
     current = next;
   }
+  for (int i = 0; i < count; i++) {
+    if (!piles[i].bytes.arena) continue;
+    variables[i].dims[0] = piles[i].length;
+    variables[i].data = piles[i].bytes.data;
+  }
   deliver(step, variables, true);
+  arena_free(arena);
 }
+
+// ---- Shapes that depend on data
 
 static void run_by_reference(const Step *step) {
   const Dynamic *dynamic = step->state;

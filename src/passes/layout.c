@@ -75,7 +75,8 @@ static void add_border(Analysis *analysis, Region *region, const Value *value, c
 }
 
 static bool joins_regions(const Analysis *analysis, const Node *node, int index) {
-  return region_of(analysis, node) && is_permuted_operand(node, index) && input_type(node, index)->rank == region_rank(node);
+  return region_of(analysis, node) && is_permuted_operand(node, index) &&
+         input_type(node, index)->rank == region_rank(node);
 }
 
 static void add_borders(Analysis *analysis, const Node *node) {
@@ -135,7 +136,8 @@ static const Axes *cheapest_permutation(Arena *arena, const Region *region, int 
 static void start_region(const Analysis *analysis, const Node *node) {
   analysis->regions[node->index].exists = follows_layout(node);
   for (int i = 0; i < node->inputs.count; i++) {
-    Region *source = node->inputs.at[i] && joins_regions(analysis, node, i) ? source_region(analysis, node->inputs.at[i]) : NULL;
+    Region *source =
+        node->inputs.at[i] && joins_regions(analysis, node, i) ? source_region(analysis, node->inputs.at[i]) : NULL;
     Region *own = region_of(analysis, node);
     if (source && source != own) own->merged_into = source;
   }
