@@ -23,7 +23,8 @@ Value *soft_capped(Import *import, Value *scores);
 Value *masked(Builder *builder, Value *scores, Value *mask, double penalty);
 // How far each key lies ahead of each query, when the first query is at the int64 position `start`.
 Value *key_leads(Builder *builder, Value *scores, Value *start);
-Value *causally_masked(Builder *builder, Value *scores, Value *start);
+// The causal mask, for queries that follow the tokens of `past`, which may be NULL.
+Value *is_not_ahead(Builder *builder, Value *scores, Value *past);
 // Whether each key comes before its sequence's entry in `lengths`: [batch, 1, 1, keys].
 Value *is_within_length(Builder *builder, Value *scores, Value *lengths);
 // Makes the last axis of x as long as that of the scores.

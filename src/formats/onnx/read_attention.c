@@ -92,8 +92,9 @@ Value *key_leads(Builder *builder, Value *scores, Value *start) {
   return binary(builder, OP_SUB, positions_along(builder, scores, -1), queries);
 }
 
-Value *causally_masked(Builder *builder, Value *scores, Value *start) {
-  return masked(builder, scores, with_number(builder, OP_LESS_EQUAL, key_leads(builder, scores, start), 0), -INFINITY);
+Value *is_not_ahead(Builder *builder, Value *scores, Value *past) {
+  Value *start = past ? size_of(builder, past, TOKENS) : INTEGERS_OF(builder, 0);
+  return with_number(builder, OP_LESS_EQUAL, key_leads(builder, scores, start), 0);
 }
 
 Value *is_within_length(Builder *builder, Value *scores, Value *lengths) {
@@ -133,22 +134,35 @@ static Value *in_softmax_precision(Import *import, Value *scores) {
   return code && dtype_from_onnx(code) == DTYPE_FLOAT64 ? cast(import->builder, scores, DTYPE_FLOAT64) : scores;
 }
 
-static Value *with_all_masks(Import *import, Value *scores) {
+static Value *joined_penalties(Builder *builder, Value *earlier, const Value *scores, Value *mask) {
+  return where(builder, mask, earlier ? earlier : scalar_like(builder, scores, 0),
+               scalar_like(builder, scores, -INFINITY));
+}
+
+// What all the masks add to the scores; NULL if there is none.
+static Value *all_penalties(Import *import, Value *scores) {
   Builder *builder = import->builder;
-  Value *mask = optional_input(import, MASK);
-  if (mask) {
-    mask = mask->type.dtype == DTYPE_BOOL ? penalties(builder, scores, mask, -INFINITY)
-                                          : cast(builder, mask, scores->type.dtype);
-    mask = padded_to_keys(builder, mask, scores, -INFINITY);
-    require_broadcasts_to(import->arena, &mask->type, &scores->type, "the mask");
-    scores = binary(builder, OP_ADD, scores, mask);
+  Value *sum = optional_input(import, MASK);
+  if (sum) {
+    sum = sum->type.dtype == DTYPE_BOOL ? penalties(builder, scores, sum, -INFINITY)
+                                        : cast(builder, sum, scores->type.dtype);
+    sum = padded_to_keys(builder, sum, scores, -INFINITY);
   }
-  if (int_attribute(import, "is_causal", 0)) {
-    Value *past = optional_input(import, PAST_KEY);
-    scores = causally_masked(builder, scores, past ? size_of(builder, past, TOKENS) : INTEGERS_OF(builder, 0));
-  }
-  Value *lengths = optional_input(import, KEY_LENGTHS);
-  return lengths ? masked(builder, scores, is_within_length(builder, scores, lengths), -INFINITY) : scores;
+  if (int_attribute(import, "is_causal", 0))
+    sum = joined_penalties(builder, sum, scores, is_not_ahead(builder, scores, optional_input(import, PAST_KEY)));
+  if (optional_input(import, KEY_LENGTHS))
+    sum = joined_penalties(builder, sum, scores, is_within_length(builder, scores, input(import, KEY_LENGTHS)));
+  if (sum) require_broadcasts_to(import->arena, &sum->type, &scores->type, "the mask");
+  return sum;
+}
+
+// A query that may see no key, as padding often is, gets zeros: NaN would spread to every token in the next layer.
+static Value *without_blind_queries(Import *import, Value *x, Value *penalty) {
+  Builder *builder = import->builder;
+  if (!optional_input(import, MASK) && !optional_input(import, KEY_LENGTHS)) return x;
+  Value *mildest = reduce(builder, OP_REDUCE_MAX, raise_rank(builder, penalty, ATTENTION_RANK), AXES(FEATURES), true);
+  Value *is_blind = with_number(builder, OP_EQUAL, mildest, -INFINITY);
+  return where(builder, is_blind, scalar_like(builder, x, 0), x);
 }
 
 static Value *read_attention(Import *import) {
@@ -159,13 +173,15 @@ static Value *read_attention(Import *import) {
   Value *value = after_past(builder, optional_input(import, PAST_VALUE), heads_input(import, VALUE, "kv_num_heads"));
   Value *stages[STAGE_COUNT] = {attention_scores(import, query, key)};
   stages[CAPPED] = soft_capped(import, stages[PRODUCT]);
-  stages[MASKED] = with_all_masks(import, stages[CAPPED]);
-  stages[SHARES] = softmax_over_keys(builder, in_softmax_precision(import, stages[MASKED]));
+  Value *penalty = all_penalties(import, stages[CAPPED]);
+  stages[MASKED] = penalty ? binary(builder, OP_ADD, stages[CAPPED], penalty) : stages[CAPPED];
+  Value *shares = softmax_over_keys(builder, in_softmax_precision(import, stages[MASKED]));
+  stages[SHARES] = without_blind_queries(import, shares, penalty);
   int64_t shown = int_attribute(import, "qk_matmul_output_mode", PRODUCT);
   require(shown >= 0 && shown < STAGE_COUNT, "qk_matmul_output_mode is out of range");
 
   DType dtype = query->type.dtype;
-  Value *result = cast(builder, weighted_values(builder, stages[SHARES], value), dtype);
+  Value *result = cast(builder, without_blind_queries(import, weighted_values(builder, shares, value), penalty), dtype);
   if (rank_of(input(import, QUERY)) != ATTENTION_RANK) result = merge_heads(builder, result);
   return build_tuple(builder, VALUES(result, key, value, cast(builder, stages[shown], dtype)));
 }
@@ -325,7 +341,7 @@ static Value *read_causal_conv(Import *import) {
   Value *result = build(builder, OP_CONV, ATTRIBUTES(.groups = checked_int32(filter->type.dims[0].constant)),
                         VALUES(widened(builder, whole), widened(builder, filter), bias));
   if (choice_attribute(import, "activation", activations, 0)) result = unary(builder, OP_SILU, result);
-  Value *present = kept ? slice(builder, whole, TIME, -kept, INT64_MAX) : past;
+  Value *present = slice(builder, whole, TIME, -kept, kept ? INT64_MAX : 0);
   return build_tuple(builder, VALUES(cast(builder, result, x->type.dtype), present));
 }
 

@@ -49,10 +49,8 @@ static Values attend(Import *import, const Operands *operands) {
   if (operands->bias) scores = binary(builder, OP_ADD, scores, widened(builder, operands->bias));
   float penalty = float_attribute(import, "mask_filter_value", -10000);
   if (operands->mask) scores = masked(builder, scores, is_attended(builder, scores, operands->mask), penalty);
-  if (int_attribute(import, "unidirectional", 0)) {
-    Value *start = operands->past_key ? size_of(builder, operands->past_key, TOKENS) : INTEGERS_OF(builder, 0);
-    scores = causally_masked(builder, scores, start);
-  }
+  if (int_attribute(import, "unidirectional", 0))
+    scores = masked(builder, scores, is_not_ahead(builder, scores, operands->past_key), -INFINITY);
   Value *result = merge_heads(builder, weighted_values(builder, softmax_over_keys(builder, scores), value));
   DType dtype = key->type.dtype;
   return values_copy(import->arena, VALUES(cast(builder, result, dtype), key, value, cast(builder, scores, dtype)));

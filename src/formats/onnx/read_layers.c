@@ -3,8 +3,9 @@
 #include "formats/onnx/layers.h"
 #include "ops/windows.h"
 
-// Takes a list with `rank` numbers for each of up to two destinations. Returns whether it is there.
-static bool copy_spatial(Import *import, const Value *list, const char *name, int rank, Spatial first, Spatial second) {
+// Reads a list with `rank` numbers for each of up to two destinations. Returns whether it is there.
+static bool read_spatial(Import *import, const char *name, int rank, Spatial first, Spatial second) {
+  const Value *list = ints_attribute(import, name);
   if (!list || type_count(&list->type) == 0) return false;
   require(type_count(&list->type) == (second ? 2 * rank : rank), "'%s' does not fit %d spatial axes", name, rank);
   const int64_t *numbers = constant_integers(import->arena, list);
@@ -13,10 +14,6 @@ static bool copy_spatial(Import *import, const Value *list, const char *name, in
     if (second) second[i] = checked_int32(numbers[rank + i]);
   }
   return true;
-}
-
-static void read_spatial(Import *import, const char *name, int rank, Spatial first, Spatial second) {
-  copy_spatial(import, ints_attribute(import, name), name, rank, first, second);
 }
 
 Attributes read_window(Import *import, int rank) {
@@ -40,9 +37,7 @@ static void resolve_transposed_padding(Import *import, Attributes *attributes, i
   Spatial extra = {0};
   Spatial wanted = {0};
   read_spatial(import, "output_padding", rank, extra, NULL);
-  Value *shape = ints_attribute(import, "output_shape");
-  if (shape && type_count(&shape->type) == rank + 2) shape = slice(import->builder, shape, 0, 2, rank + 2);
-  bool has_shape = copy_spatial(import, shape, "output_shape", rank, wanted, NULL);
+  bool has_shape = read_spatial(import, "output_shape", rank, wanted, NULL);
   for (int i = 0; i < rank; i++) {
     attributes->kernel[i] = checked_int32(input(import, 1)->type.dims[i + 2].constant);
     int64_t total = window_extent(attributes, i) + extra[i] - attributes->strides[i];
