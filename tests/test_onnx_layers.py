@@ -39,6 +39,15 @@ def resize_cases():
             nodes = f"y = Resize<{settings}, axes=[2, 3]>(x, r, , s)"
             yield f"Resize {size} crop {name}", Model(nodes, opset=18, x=image, r=[0.11, -0.2, 0.83, 1.3], s=[5, 8])
         yield f"Resize {size} opset 10 shrinks", Model("y = Resize(x, s)", opset=10, x=image, s=[1, 1, 0.6, 1.7])
+    nodes = 'y = Resize<mode="linear", coordinate_transformation_mode="align_corners">(x, , s)'
+    yield "Resize aligns with whole pixels before opset 19", Model(nodes, opset=18, x=IMAGE, s=[1, 1, 0.5, 1.25])
+    scales = floats(2, low=0.4, high=2)
+    yield (
+        "Resize by run-time scales",
+        Model('y = Resize<mode="cubic", axes=[-1, 2]>(x, , s)', opset=18, x=IMAGE, s=scales),
+    )
+    nodes = 'a = Shape(z); y = Resize<mode="linear", antialias=1>(x, , , a)'
+    yield "Resize to a free size", Model(nodes, opset=18, x=floats(2, 3, 20, 25), z=floats(2, 3, "H", "W"))
     yield (
         "Resize cubic opset 11",
         Model('y = Resize<mode="cubic">(x, r, r, s)', opset=11, x=IMAGE, r=np.zeros(0, "f"), s=[2, 3, 9, 4]),
@@ -156,6 +165,13 @@ def attention_cases():
     yield "Attention float mask", Model(f"y = Attention<{heads}>(q, k, v, m)", opset=23, m=floats("T", "T"), **tokens)
     nodes = f"y = Attention<{heads}, is_causal=1>(q, k, v, m)"
     yield "Attention with queries that see nothing", Model(nodes, opset=23, m=booleans("N", 6, "T", "T"), **tokens)
+    cache = {"k": floats("N", 9, 8), "v": floats("N", 9, 6), "n": integers("N", dtype="int64", low=1, high=9)}
+    nodes = f"y = Attention<{heads}>(q, k, v, , , , n)"
+    yield "Attention padded cache", Model(nodes, opset=24, q=tokens["q"], **cache)
+    nodes = f"y = Attention<{heads}, is_causal=1>(q, k, v, , , , n)"
+    yield "Attention causal in a padded cache", Model(nodes, opset=24, q=tokens["q"], **cache)
+    halves = floats("N", 2, "T", 8, dtype="float16", low=-1, high=1)
+    yield "Attention float16", Model("y = Attention(q, k, v)", opset=23, q=halves, k=halves, v=halves)
     tables = {"c": weights(20, 2), "s": weights(20, 2), "p": integers("N", "T", dtype="int64", low=0, high=19)}
     for interleaved in [0, 1]:
         nodes = f"y = RotaryEmbedding<num_heads=3, rotary_embedding_dim=4, interleaved={interleaved}>(x, c, s, p)"
@@ -336,6 +352,34 @@ def save_unchecked(folder, nodes, opset, **operands):
     return folder / "source.onnx"
 
 
+def test_flex_attention_sees_the_values_around_it(tmp_path):
+    tokens = floats("N", 2, "T", 4)
+    plain = Model("y = Attention(q, k, v, m)", opset=23, q=tokens, k=tokens, v=tokens, m=floats("T", "T"))
+    expected = plain.save(tmp_path).rename(tmp_path / "plain.onnx")
+    nodes = "y = ai.onnx.preview.FlexAttention<score_mod = biased (s) => (t) { t = Add(s, m) }>(q, k, v)"
+    source = save_unchecked(tmp_path, nodes, 23, **plain.operands)
+    for inputs in plain.input_sets():
+        assert_same(run_engine(source, inputs), run_onnxruntime(expected, inputs))
+
+
+def test_packed_heads_mean_what_separate_ones_do(tmp_path):
+    packed = floats(2, 5, 3, 3, 4).draw("x")
+    parts = {name: packed[:, :, :, index].reshape(2, 5, 12) for index, name in enumerate("qkv")}
+    call, tokens = "y = MultiHeadAttention<num_heads=3>", floats(2, 5, 12)
+    expected = run_onnxruntime(FusedModel(f"{call}(q, k, v)", q=tokens, k=tokens, v=tokens).save(tmp_path), parts)
+    source = FusedModel(f"{call}(x)", x=floats(*packed.shape)).save(tmp_path)
+    assert_same(run_engine(source, {"x": packed}), expected)
+    source = FusedModel(f"{call}(q, x)", q=tokens, x=floats(2, 5, 3, 2, 4)).save(tmp_path)
+    assert_same(run_engine(source, {"q": parts["q"], "x": packed[:, :, :, 1:]}), expected)
+
+
+def test_bytes_are_rounded_and_saturated_after_a_cubic_resize(tmp_path):
+    pixels = integers(1, 2, 7, 10, dtype="uint8", low=0, high=255)
+    model = Model('y = Resize<mode="cubic">(x, , s)', opset=19, x=pixels, s=[1, 1, 1.75, 1.25])
+    source, inputs = model.save(tmp_path), model.input_sets()[0]
+    assert_same(run_engine(source, inputs), {"y": ReferenceEvaluator(str(source)).run(None, inputs)[0]})
+
+
 def test_the_first_upsample_repeats_pixels(tmp_path):
     source = save_unchecked(tmp_path, "y = Upsample<height_scale=2.0, width_scale=3.0>(x)", 1, x=IMAGE)
     pixels = IMAGE.draw("x")
@@ -354,7 +398,7 @@ def test_the_first_upsample_repeats_pixels(tmp_path):
         ("y = Attention(x, x, x, m)", {"x": floats(1, 3, 4, 8), "m": floats(5, 4)}, "broadcast"),
         ("y = RotaryEmbedding(x, c, c)", {"x": floats(1, 3, 4, 8), "c": floats(1, 4, 5)}, "cosines"),
         ("y = GridSample(x, g)", {"x": IMAGE, "g": floats(2, 4, 4, 3)}, "last axis"),
-        ('y = Resize<mode="cubic">(x, , s)', {"x": IMAGE, "s": [2.0, 2.0]}, "for 4 axes"),
+        ('y = Resize<mode="cubic">(x, , s)', {"x": IMAGE, "s": [2.0, 2.0]}, "4 numbers are needed"),
         ('y = Resize<mode="cubic">(x, , s)', {"x": IMAGE, "s": [1, 1, -2.0, 2]}, "not positive"),
         ("y = RoiAlign<output_width=0>(x, r, i)", {"x": IMAGE, "r": floats(1, 4), "i": [0]}, "not positive"),
         ("y = Col2Im(x, i, b)", {"x": floats(1, 4, 9), "i": [4, 4], "b": [2, 2, 2]}, "does not fit"),

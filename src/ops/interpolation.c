@@ -4,14 +4,9 @@
 
 #include "ops/compose.h"
 
-Value *counting_to(Builder *builder, Value *count) {
-  Value *limit = as_scalar(builder, count);
-  return build(builder, OP_RANGE, NULL, VALUES(scalar_like(builder, limit, 0), limit, scalar_like(builder, limit, 1)));
-}
-
 Value *cell_coordinates(Builder *builder, Value *sizes, int axis) {
   int rank = checked_rank(vector_length(builder->arena, sizes, "the list of sizes"));
-  Value *line = counting_to(builder, pick(builder, sizes, AXES((int8_t)axis)));
+  Value *line = count_up_to(builder, pick(builder, sizes, AXES((int8_t)axis)));
   return reshape(builder, expand(builder, along_axis(builder, line, axis, rank), sizes), INTEGERS_OF(builder, -1));
 }
 
@@ -34,7 +29,7 @@ Taps taps_around(Builder *builder, Value *positions, const Filter *filter) {
   Value *reach = scalar_like(builder, center, filter->kind);
   if (filter->sharpness) reach = unary(builder, OP_CEIL, binary(builder, OP_DIV, reach, filter->sharpness));
   Value *count = cast(builder, with_number(builder, OP_MUL, reach, 2), DTYPE_INT64);
-  Value *offsets = binary(builder, OP_ADD, cast(builder, counting_to(builder, count), center->type.dtype),
+  Value *offsets = binary(builder, OP_ADD, cast(builder, count_up_to(builder, count), center->type.dtype),
                           binary(builder, OP_SUB, one, reach));
   Value *taps = binary(builder, OP_ADD, unary(builder, OP_FLOOR, center), offsets);
   Value *distance = unary(builder, OP_ABS, binary(builder, OP_SUB, taps, center));

@@ -39,5 +39,3 @@ Value *weighted_pixels(Builder *builder, Value *images, Value *owners, const Tap
 
 // Of each cell of a grid with these int64 sizes, in order: its int64 coordinate on one axis.
 Value *cell_coordinates(Builder *builder, Value *sizes, int axis);
-// 0, 1, ... up to a count that is a vector of one, in its type.
-Value *counting_to(Builder *builder, Value *count);

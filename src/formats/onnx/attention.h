@@ -14,6 +14,7 @@ Value *split_heads(Builder *builder, Value *x, int64_t heads);
 Value *merge_heads(Builder *builder, Value *x);
 // The tokens of `past`, which may be NULL, and then those of x.
 Value *after_past(Builder *builder, Value *past, Value *x);
+Value *past_length(Builder *builder, Value *past);
 
 // [batch, heads, queries, keys] in the widened type, with the node's `scale`. Several query heads may share a key head.
 Value *attention_scores(Import *import, Value *query, Value *key);
@@ -23,8 +24,8 @@ Value *soft_capped(Import *import, Value *scores);
 Value *masked(Builder *builder, Value *scores, Value *mask, double penalty);
 // How far each key lies ahead of each query, when the first query is at the int64 position `start`.
 Value *key_leads(Builder *builder, Value *scores, Value *start);
-// The causal mask, for queries that follow the tokens of `past`, which may be NULL.
-Value *is_not_ahead(Builder *builder, Value *scores, Value *past);
+// The causal mask.
+Value *is_not_ahead(Builder *builder, Value *scores, Value *start);
 // Whether each key comes before its sequence's entry in `lengths`: [batch, 1, 1, keys].
 Value *is_within_length(Builder *builder, Value *scores, Value *lengths);
 // Makes the last axis of x as long as that of the scores.

@@ -92,9 +92,12 @@ Value *key_leads(Builder *builder, Value *scores, Value *start) {
   return binary(builder, OP_SUB, positions_along(builder, scores, -1), queries);
 }
 
-Value *is_not_ahead(Builder *builder, Value *scores, Value *past) {
-  Value *start = past ? size_of(builder, past, TOKENS) : INTEGERS_OF(builder, 0);
+Value *is_not_ahead(Builder *builder, Value *scores, Value *start) {
   return with_number(builder, OP_LESS_EQUAL, key_leads(builder, scores, start), 0);
+}
+
+Value *past_length(Builder *builder, Value *past) {
+  return past ? size_of(builder, past, TOKENS) : INTEGERS_OF(builder, 0);
 }
 
 Value *is_within_length(Builder *builder, Value *scores, Value *lengths) {
@@ -139,6 +142,14 @@ static Value *joined_penalties(Builder *builder, Value *earlier, const Value *sc
                scalar_like(builder, scores, -INFINITY));
 }
 
+// In a cache that is updated outside the operator, the queries are the last of each sequence's tokens.
+static Value *first_query_position(Import *import, Value *scores) {
+  Builder *builder = import->builder;
+  if (!optional_input(import, KEY_LENGTHS)) return past_length(builder, optional_input(import, PAST_KEY));
+  Value *lengths = along_axis(builder, input(import, KEY_LENGTHS), BATCH, ATTENTION_RANK);
+  return binary(builder, OP_SUB, lengths, size_of(builder, scores, TOKENS));
+}
+
 // What all the masks add to the scores; NULL if there is none.
 static Value *all_penalties(Import *import, Value *scores) {
   Builder *builder = import->builder;
@@ -149,7 +160,7 @@ static Value *all_penalties(Import *import, Value *scores) {
     sum = padded_to_keys(builder, sum, scores, -INFINITY);
   }
   if (int_attribute(import, "is_causal", 0))
-    sum = joined_penalties(builder, sum, scores, is_not_ahead(builder, scores, optional_input(import, PAST_KEY)));
+    sum = joined_penalties(builder, sum, scores, is_not_ahead(builder, scores, first_query_position(import, scores)));
   if (optional_input(import, KEY_LENGTHS))
     sum = joined_penalties(builder, sum, scores, is_within_length(builder, scores, input(import, KEY_LENGTHS)));
   if (sum) require_broadcasts_to(import->arena, &sum->type, &scores->type, "the mask");

@@ -50,7 +50,8 @@ static Values attend(Import *import, const Operands *operands) {
   float penalty = float_attribute(import, "mask_filter_value", -10000);
   if (operands->mask) scores = masked(builder, scores, is_attended(builder, scores, operands->mask), penalty);
   if (int_attribute(import, "unidirectional", 0))
-    scores = masked(builder, scores, is_not_ahead(builder, scores, operands->past_key), -INFINITY);
+    scores =
+        masked(builder, scores, is_not_ahead(builder, scores, past_length(builder, operands->past_key)), -INFINITY);
   Value *result = merge_heads(builder, weighted_values(builder, softmax_over_keys(builder, scores), value));
   DType dtype = key->type.dtype;
   return values_copy(import->arena, VALUES(cast(builder, result, dtype), key, value, cast(builder, scores, dtype)));
@@ -220,8 +221,8 @@ static Value *updated_cache(Import *import, Value *past, Value *x, Value *starts
   Value *room = size_of(builder, past, TOKENS);
   Value *total =
       reshape(builder, cast(builder, input(import, GROUP_TOTAL_LENGTH), DTYPE_INT64), INTEGERS_OF(builder, 1));
-  Value *places = counting_to(builder, binary(builder, OP_MAX, total, room));
-  Value *first_new = along_axis(builder, starts, BATCH, TOKENS + 1);
+  Value *places = count_up_to(builder, binary(builder, OP_MAX, total, room));
+  Value *first_new = along_axis(builder, binary(builder, OP_MIN, starts, room), BATCH, TOKENS + 1);
   Value *among_new = binary(builder, OP_MIN, binary(builder, OP_SUB, places, first_new), size_of(builder, x, TOKENS));
   Value *sources =
       where(builder, binary(builder, OP_LESS, places, first_new), places, binary(builder, OP_ADD, among_new, room));
@@ -236,8 +237,9 @@ static Value *is_visible(Import *import, Value *scores, Value *starts, Value *le
   Builder *builder = import->builder;
   int32_t window = checked_int32(int_attribute(import, "local_window_size", -1));
   if (!int_attribute(import, "causal", 1)) return is_within_length(builder, scores, lengths);
-  Value *leads = key_leads(builder, scores, along_axis(builder, starts, BATCH, ATTENTION_RANK));
-  if (window < 0) return with_number(builder, OP_LESS_EQUAL, leads, 0);
+  Value *start = along_axis(builder, starts, BATCH, ATTENTION_RANK);
+  if (window < 0) return is_not_ahead(builder, scores, start);
+  Value *leads = key_leads(builder, scores, start);
   return is_between(builder, leads, scalar_like(builder, leads, 1 - window), scalar_like(builder, leads, 0));
 }
 

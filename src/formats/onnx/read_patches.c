@@ -1,6 +1,7 @@
 // Operators that need to know which pixel each tap of a sliding window falls on.
 #include "base/numbers.h"
 #include "formats/onnx/layers.h"
+#include "ops/indexing.h"
 #include "ops/interpolation.h"
 #include "ops/windows.h"
 
@@ -73,7 +74,7 @@ Value *read_max_pool_with_indices(Import *import) {
   if (int_attribute(import, "storage_order", 0)) indices = in_column_order(builder, x, indices);
 
   Value *planes =
-      reshape(builder, counting_to(builder, product_of_sizes(builder, x, 0, 2)), sizes_of(builder, x, AXES(0, 1)));
+      reshape(builder, count_up_to(builder, product_of_sizes(builder, x, 0, 2)), sizes_of(builder, x, AXES(0, 1)));
   indices = multiply_add(builder, unsqueeze(builder, planes, AXES(2)), area, indices);
   return build_tuple(builder, VALUES(maxima, reshape(builder, indices, shape_of(builder, maxima))));
 }
@@ -98,8 +99,7 @@ Value *read_max_unpool(Import *import) {
   Value *zeros = expand(builder, scalar_like(builder, x, 0), shape);
   Value *flat = INTEGERS_OF(builder, -1);
   Value *indices = reshape(builder, input(import, 1), INTEGERS_OF(builder, -1, 1));
-  Value *filled =
-      build(builder, OP_SCATTER_ND, NULL, VALUES(reshape(builder, zeros, flat), indices, reshape(builder, x, flat)));
+  Value *filled = scatter(builder, reshape(builder, zeros, flat), indices, reshape(builder, x, flat));
   return reshape(builder, filled, shape_of(builder, zeros));
 }
 
@@ -202,7 +202,7 @@ static Value *deformed_samples(Import *import, const Attributes *window, Value *
                           real_size(builder, x, i + 2, x));
   }
   images = transpose(builder, images, permutation_moving(rank, 1, rank - 1));
-  Value *samples = reduce(builder, OP_REDUCE_SUM, weighted_pixels(builder, images, counting_to(builder, lists), taps),
+  Value *samples = reduce(builder, OP_REDUCE_SUM, weighted_pixels(builder, images, count_up_to(builder, lists), taps),
                           AXES(2), false);
   if (optional_input(import, DEFORM_MASK)) {
     Value *mask = reshape(builder, widened(builder, input(import, DEFORM_MASK)), list_shape);

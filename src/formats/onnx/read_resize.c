@@ -17,7 +17,7 @@ typedef struct {
   Aspect aspect;
   bool antialiases, excludes_outside;
   bool rounds_up_to_shrink;
-  bool has_fractional_length; // the last corner is at size * scale, before that is rounded down
+  bool has_fractional_length; // from opset 19, corners align with size * scale before it is rounded down
   float outside_value;
 } Resize;
 
@@ -48,6 +48,11 @@ static void read_newer_settings(Import *import, Resize *resize) {
   if (resize->coordinates == CROPPED) resize->region = cast(import->builder, input(import, 1), DTYPE_FLOAT32);
 }
 
+static void require_list(const Import *import, const Value *list, int64_t length, const char *what) {
+  require(shapes_compatible(&list->type, &(Type){.rank = 1, .dims = {dim_of(length)}}),
+          "%s is %s, where %lld numbers are needed", what, type_text(import->arena, &list->type), (long long)length);
+}
+
 // Upsample, and Resize before opset 11, have one rule.
 static Resize read_settings(Import *import) {
   static const char *const modes[] = {"nearest", "linear", "cubic", "bilinear", NULL};
@@ -65,14 +70,18 @@ static Resize read_settings(Import *import) {
     resize.rounds_up_to_shrink = import->row->op == OP_RESIZE && resize.filter.kind == FILTER_NEAREST;
   }
   require(resize.amounts, "it has neither scales nor sizes");
-  Type expected = {.rank = 1, .dims = {dim_of(resize.axes.count)}};
-  require(shapes_compatible(&resize.amounts->type, &expected), "the list of scales or sizes is %s, for %d axes",
-          type_text(import->arena, &resize.amounts->type), resize.axes.count);
+  require_list(import, resize.amounts, resize.axes.count, "the list of scales or sizes");
+  if (resize.region) require_list(import, resize.region, 2 * (int64_t)resize.axes.count, "the region");
   return resize;
 }
 
 static Value *element(Builder *builder, Value *vector, int index) {
   return slice(builder, vector, 0, index, index + 1);
+}
+
+static Dim input_size(const Import *import, const Resize *resize, int index) {
+  const Value *x = input(import, 0);
+  return x->type.dims[checked_axis(resize->axes.at[index], rank_of(x))];
 }
 
 static bool leaves_axis(const Import *import, const Resize *resize, int index) {
@@ -85,7 +94,7 @@ static bool leaves_axis(const Import *import, const Resize *resize, int index) {
   Value *amount = element(builder, resize->amounts, index);
   if (has_scales(resize)) return constant_is_near(amount, 1);
   const Dim *size = value_contents(import->arena, amount);
-  return size && dim_equal(*size, input(import, 0)->type.dims[resize->axes.at[index]]);
+  return size && dim_equal(*size, input_size(import, resize, index));
 }
 
 // ---- Spelled out
@@ -114,7 +123,7 @@ static Span span_of(Builder *builder, const Resize *resize, Value *x, int index)
     span.count = cast(builder, amount, DTYPE_INT64);
   }
   double known = 0;
-  require(!constant_scalar(span.scale, &known) || known > 0, "a scale or a size is not positive");
+  require(!constant_scalar(span.count, &known) || known > 0, "a size of the result is not positive");
   if (resize->region) {
     span.start = element(builder, resize->region, index);
     span.end = element(builder, resize->region, resize->axes.count + index);
@@ -130,7 +139,7 @@ static Value *between_corners(Builder *builder, Value *places, Value *length, Va
 }
 
 static Value *source_positions(Builder *builder, const Resize *resize, const Span *span) {
-  Value *places = cast(builder, counting_to(builder, span->count), DTYPE_FLOAT32);
+  Value *places = cast(builder, count_up_to(builder, span->count), DTYPE_FLOAT32);
   Value *count = cast(builder, span->count, DTYPE_FLOAT32);
   Value *exact_length = binary(builder, OP_MUL, span->size, span->scale);
   Value *length = resize->has_fractional_length ? exact_length : count;
@@ -216,7 +225,7 @@ static bool is_common_on_axis(const Import *import, const Resize *resize, int in
   constant_scalar(element(import->builder, resize->amounts, index), &scale);
   if (resize->rounds_up_to_shrink) return scale >= 1;
   if (resize->coordinates != ALIGN_CORNERS || !resize->has_fractional_length) return true;
-  Dim size = input(import, 0)->type.dims[checked_axis(resize->axes.at[index], rank_of(input(import, 0)))];
+  Dim size = input_size(import, resize, index);
   float length = (float)scale * (dim_is_known(size) ? (float)size.constant : 1);
   return length == floorf(length);
 }
