@@ -79,7 +79,8 @@ def sampling_cases():
                 f"RoiAlign {opset} {settings}",
                 Model(nodes, opset=opset, x=floats(2, 3, "H", "W"), i=owners, **corners),
             )
-    nodes = f"{boxes} f = Cast<to=1>(i); q = Concat<axis=1>(f, r); y = MaxRoiPool<pooled_shape=[2, 3], spatial_scale=0.7>(x, q)"
+    owned_boxes = f"{boxes} f = Cast<to=1>(i); q = Concat<axis=1>(f, r);"
+    nodes = f"{owned_boxes} y = MaxRoiPool<pooled_shape=[2, 3], spatial_scale=0.7>(x, q)"
     yield "MaxRoiPool", Model(nodes, x=IMAGE, i=integers("T", 1, low=0, high=1), **corners)
 
 
@@ -131,7 +132,8 @@ def recurrent_cases():
         ("LSTM", "input_forget=1"),
         (
             "LSTM",
-            'activations=["HardSigmoid", "Elu", "Softsign", "Sigmoid", "ScaledTanh", "Affine"], activation_alpha=[0.3, 0.7, 0.9, 0.5], activation_beta=[0.4, 1.3, 0.1]',
+            'activations=["HardSigmoid", "Elu", "Softsign", "Sigmoid", "ScaledTanh", "Affine"], '
+            "activation_alpha=[0.3, 0.7, 0.9, 0.5], activation_beta=[0.4, 1.3, 0.1]",
         ),
         ("GRU", "clip=0.4, linear_before_reset=1"),
         ("GRU", 'activations=["Sigmoid", "LeakyRelu", "Sigmoid", "ThresholdedRelu"], activation_alpha=[0.2, 0.3]'),

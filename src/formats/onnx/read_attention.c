@@ -352,7 +352,7 @@ static Value *read_causal_conv(Import *import) {
   Value *result = build(builder, OP_CONV, ATTRIBUTES(.groups = checked_int32(filter->type.dims[0].constant)),
                         VALUES(widened(builder, whole), widened(builder, filter), bias));
   if (choice_attribute(import, "activation", activations, 0)) result = unary(builder, OP_SILU, result);
-  Value *present = slice(builder, whole, TIME, -kept, kept ? INT64_MAX : 0);
+  Value *present = slice(builder, whole, TIME, kept ? -kept : INT64_MAX, INT64_MAX);
   return build_tuple(builder, VALUES(cast(builder, result, x->type.dtype), present));
 }
 
