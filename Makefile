@@ -10,7 +10,7 @@ LINT_PACKAGES = $(TEST_PACKAGES) clang-format clang-tidy
 C_FILES = $(shell find include src cli tests bench -name '*.[ch]')
 CONFIGURE = cmake -S . -B $(BUILD) --log-level=WARNING $(CMAKE_FLAGS)
 
-.PHONY: all demo test test-c lint clean
+.PHONY: all demo test test-c test-models lint clean
 
 all:
 	@$(CONFIGURE)
@@ -24,6 +24,12 @@ demo:
 
 test: test-c $(VENV)/installed
 	NNFERRY_BUILD=$(abspath $(BUILD)) $(VENV)/bin/pytest
+
+# Downloads about 180 MB from Hugging Face.
+test-models: $(VENV)/installed
+	@$(MAKE) all
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r tests/downloads/requirements.txt
+	NNFERRY_BUILD=$(abspath $(BUILD)) $(VENV)/bin/pytest tests/downloads/real_models.py
 
 test-c:
 	@tools/install-packages $(TEST_PACKAGES)

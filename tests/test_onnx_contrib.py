@@ -42,7 +42,17 @@ def packed_matmul(bits, depth, *rest):
     return ms("MatMulNBits", floats("N", depth), packed, scales(5 * blocks), *rest, K=depth, N=5, bits=bits, block_size=16)
 
 
+def dynamic_lstm(direction, count, gates, *states):
+    coding = scales(count, *gates), np.zeros((count, *gates), "int8")
+    operands = floats("T", 2, 5), int8_weights(count, 5, 12), int8_weights(count, 3, 12), weights(count, 24), None
+    return ms(
+        "DynamicQuantizeLSTM", *operands, *states, None, *coding * 2, outputs="y h c", hidden_size=3, direction=direction
+    )
+
+
 CASES = {
+    "DynamicQuantizeLSTM": dynamic_lstm("forward", 1, [], None, None),
+    "DynamicQuantizeLSTM both ways": dynamic_lstm("bidirectional", 2, [12], floats(2, 2, 3), floats(2, 2, 3)),
     "FusedConv Relu": ms("FusedConv", IMAGE, FILTER, weights(4), floats("N", 4, 4, 5), activation="Relu"),
     "FusedConv Clip": ms("FusedConv", IMAGE, FILTER, activation="Clip", activation_params=[-1.0, 2.0], strides=[2, 1]),
     "FusedConv HardSigmoid": ms("FusedConv", IMAGE, FILTER, activation="HardSigmoid", activation_params=[0.3, 0.4]),

@@ -183,9 +183,6 @@ CASES = {
     "one hot": ml("OneHotEncoder", WHOLE, cats_int64s=[3, 0, 1]),
     "one hot floats": ml("OneHotEncoder", SAMPLES, cats_int64s=[2, 0, -1]),
     "label encoder": ml("LabelEncoder", WHOLE, keys_int64s=[3, 0], values_floats=[0.5, 2.0], default_float=7.0),
-    "label encoder NaN": ml(
-        "LabelEncoder", SAMPLES, version=4, feeds=whole_samples(), keys_floats=[1.0, np.nan], values_int64s=[5, 6]
-    ),
     "extractor": ml("ArrayFeatureExtractor", SAMPLES, [[3], [0]]),
     "extractor of a vector": ml("ArrayFeatureExtractor", floats(7), [3, 0, 3]),
     "vectorizer": ml("FeatureVectorizer", SAMPLES, floats("T", 2), floats("T", 3), inputdimensions=[4, 3, 3]),
@@ -225,6 +222,11 @@ def test_the_higher_of_two_scores_gives_the_label(tmp_path):
     model = classifier(2, lambda _: [0, 1], low=0)
     own, plain = own_and_plain(model, model, tmp_path)
     assert_same(own, {"y": 10 + plain["z"].argmax(1), "z": plain["z"]})
+
+
+def test_nan_is_a_key(tmp_path):
+    model = ml("LabelEncoder", SAMPLES, version=4, keys_floats=[1.0, np.nan], values_int64s=[5, 6])
+    assert_route(model.save(tmp_path), "run", [{"x0": whole_samples()[0]}])
 
 
 def test_doubles_meet_thresholds_as_doubles(tmp_path):

@@ -3,8 +3,9 @@
 #include <math.h>
 
 #include "base/numbers.h"
+#include "ops/steps.h"
 
-enum { MAX_UNROLLED_DEPTH = 32, MAX_TABLE_SIZE = 1 << 28 };
+enum { MAX_TABLE_SIZE = 1 << 28 };
 
 // The number of steps after which every path has reached its leaf.
 static int forest_depth(Arena *arena, const Forest *forest) {
@@ -75,41 +76,33 @@ static Walk plan_walk(Builder *builder, const Forest *forest, const Type *sample
 }
 
 // The forks are [samples, trees].
-enum { LEVEL, FORKS, SAMPLES };
+enum { FORKS, SAMPLES };
 
 static Value *weighted_test(Builder *builder, Op op, Values operands, int weight) {
   return where(builder, build(builder, op, NULL, operands), scalar(builder, DTYPE_INT32, weight),
                scalar(builder, DTYPE_INT32, 0));
 }
 
-static Value *descend(Builder *builder, Values variables, const void *context) {
+static Value *descend(Builder *builder, const void *context, Value **variables, Value *level) {
   const Walk *walk = context;
-  Value *forks = variables.at[FORKS];
+  Value *forks = variables[FORKS];
   Value *tested = build(builder, OP_GATHER, ATTRIBUTES(.axis = 1, .batch_dims = 1),
-                        VALUES(variables.at[SAMPLES], gather(builder, walk->features, forks, 0)));
+                        VALUES(variables[SAMPLES], gather(builder, walk->features, forks, 0)));
   Values operands = VALUES(tested, gather(builder, walk->thresholds, forks, 0));
   Value *outcomes = binary(builder, OP_ADD, weighted_test(builder, OP_LESS_EQUAL, operands, IS_BELOW),
                            weighted_test(builder, OP_GREATER_EQUAL, operands, IS_ABOVE));
   Value *ways = binary(builder, OP_ADD, with_number(builder, OP_MUL, forks, OUTCOME_COUNT), outcomes);
-  return build_tuple(builder, VALUES(with_number(builder, OP_ADD, variables.at[LEVEL], 1),
-                                     gather(builder, walk->next, ways, 0), variables.at[SAMPLES]));
-}
-
-static Value *has_further_level(Builder *builder, Values variables, const void *context) {
-  return with_number(builder, OP_LESS, variables.at[LEVEL], ((const Walk *)context)->depth);
+  variables[FORKS] = gather(builder, walk->next, ways, 0);
+  return NULL;
 }
 
 static Value *find_leaves(Builder *builder, const Forest *forest, Value *samples) {
   Walk walk = plan_walk(builder, forest, &samples->type);
   Value *shape = concat(builder, VALUES(size_of(builder, samples, 0), INTEGERS_OF(builder, forest->roots.count)), 0);
   Value *roots = expand(builder, table_of(builder, DTYPE_INT32, forest->roots.count, forest->roots.at), shape);
-  Values variables = VALUES(scalar(builder, DTYPE_INT32, 0), roots, samples);
-  if (walk.depth > MAX_UNROLLED_DEPTH) {
-    variables = build_while(builder, variables, has_further_level, descend, &walk);
-  } else {
-    for (int level = 0; level < walk.depth; level++) variables = descend(builder, variables, &walk)->members;
-  }
-  return gather(builder, walk.leaves, variables.at[FORKS], 0);
+  Steps steps = {INTEGERS_OF(builder, walk.depth), VALUES(roots, samples), descend, &walk};
+  if (walk.depth) run_steps(builder, &steps);
+  return gather(builder, walk.leaves, steps.variables.at[FORKS], 0);
 }
 
 // ---- The votes
@@ -156,9 +149,7 @@ static Value *cast_votes(Builder *builder, const Forest *forest, Value *leaves, 
   if (width == forest->target_count) return votes;
 
   Value *chosen = gather(builder, table_of(builder, DTYPE_INT32, forest->leaf_count, targets), leaves, 0);
-  Value *all = build(builder, OP_RANGE, NULL,
-                     VALUES(scalar(builder, DTYPE_INT32, 0), scalar(builder, DTYPE_INT32, (double)forest->target_count),
-                            scalar(builder, DTYPE_INT32, 1)));
+  Value *all = count_up_to(builder, scalar(builder, DTYPE_INT32, (double)forest->target_count));
   return where(builder, binary(builder, OP_EQUAL, unsqueeze(builder, chosen, AXES(2)), all), votes,
                scalar(builder, dtype, abstention(forest->aggregate)));
 }

@@ -28,10 +28,6 @@ Value *label_above(Builder *builder, Value *labels, Value *score, double thresho
 // The logistic transform takes it for a margin; the softmaxes do not apply.
 Value *both_scores(Builder *builder, Value *score, bool is_share, Transform transform);
 
-// While test() holds for the variables, step() makes the next ones.
-typedef Value *(*LoopPart)(Builder *builder, Values variables, const void *context);
-Values build_while(Builder *builder, Values variables, LoopPart test, LoopPart step, const void *context);
-
 // ---- read_trees.c
 
 Value *read_tree_ensemble(Import *import);

@@ -45,3 +45,4 @@ Value *read_qgemm(Import *import);
 Value *read_dynamic_matmul(Import *import);
 Value *read_matmul_to_float(Import *import);
 Value *read_packed_matmul(Import *import);
+Value *read_dynamic_lstm(Import *import);

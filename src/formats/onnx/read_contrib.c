@@ -7,7 +7,9 @@ Value *read_as_standard(Import *import, const char *name, Values inputs) {
   Import standard = *import;
   standard.row = map_get(&import->scope->reader->operators, slice_of_text(name));
   standard.inputs = values_copy(import->arena, inputs);
-  return standard.row->read(&standard);
+  Value *result = standard.row->read(&standard);
+  const Node *composite = producer_of(result, OP_COMPOSITE); // it would pass for the whole node
+  return composite ? operators[OP_COMPOSITE]->decompose(import->builder, composite) : result;
 }
 
 static Value *plus_optional(Import *import, Value *x, int index) {

@@ -171,16 +171,14 @@ static Value *unsettled(Builder *builder, Values variables) {
   return cast(builder, with_number(builder, OP_GREATER_EQUAL, worst, tolerance), DTYPE_FLOAT32);
 }
 
-static Value *needs_sweep(Builder *builder, Values variables, const void *context) {
+static Value *needs_sweep(Builder *builder, Values variables) {
   enum { MAX_SWEEPS = 100 };
   Value *count = reduce(builder, OP_REDUCE_SUM, unsettled(builder, variables), AXES(0, 1), false);
   return binary(builder, OP_AND, with_number(builder, OP_GREATER, count, 0),
                 with_number(builder, OP_LESS, variables.at[SWEEPS], MAX_SWEEPS));
 }
 
-// The context is the identity matrix.
-static Value *sweep(Builder *builder, Values variables, const void *context) {
-  Value *identity = (Value *)context;
+static Value *sweep(Builder *builder, Values variables, Value *identity) {
   Value *p = variables.at[PROBABILITIES];
   Value *rates = binary(builder, OP_DIV, unsettled(builder, variables), variables.at[DIAGONAL]);
   for (int64_t i = 0; i < identity->type.dims[0].constant; i++) {
@@ -205,7 +203,14 @@ static Value *couple(Builder *builder, Value *shares, int64_t classes) {
                        binary(builder, OP_MUL, wins, transpose(builder, wins, AXES(0, 2, 1))));
   Value *even = expand(builder, scalar(builder, DTYPE_FLOAT32, 1 / (double)classes), shape_of(builder, diagonal));
   Values variables = VALUES(scalar(builder, DTYPE_INT32, 0), even, form, diagonal);
-  return build_while(builder, variables, needs_sweep, sweep, identity).at[PROBABILITIES];
+  Node loop = {OP_WHILE, .inputs = variables};
+  for (int is_body = 0; is_body < 2; is_body++) {
+    Builder *inner = builder_nested(builder);
+    Values inputs = build_inputs_like(inner, variables);
+    Value *results = is_body ? sweep(inner, inputs, identity) : needs_sweep(inner, inputs);
+    loop.graphs[is_body] = graph_finish(builder->arena, inputs, tuple_members(inner, results));
+  }
+  return build_node(builder, &loop)->members.at[PROBABILITIES];
 }
 
 Value *read_svm_classifier(Import *import) {

@@ -93,19 +93,6 @@ Value *both_scores(Builder *builder, Value *score, bool is_share, Transform tran
   return transform == LOGISTIC ? unary(builder, OP_SIGMOID, both) : both;
 }
 
-static const Graph *loop_graph(Builder *outer, Values variables, LoopPart part, const void *context) {
-  Builder *builder = builder_nested(outer);
-  Values inputs = build_inputs_like(builder, variables);
-  return graph_finish(builder->arena, inputs, tuple_members(builder, part(builder, inputs, context)));
-}
-
-Values build_while(Builder *builder, Values variables, LoopPart test, LoopPart step, const void *context) {
-  Node request = {OP_WHILE, .inputs = variables};
-  request.graphs[0] = loop_graph(builder, variables, test, context);
-  request.graphs[1] = loop_graph(builder, variables, step, context);
-  return tuple_members(builder, build_node(builder, &request));
-}
-
 // The scores stand for the maps, in the order of the labels.
 static Value *read_zip_map(Import *import) {
   Value *scores = as_matrix(import->builder, input(import, 0));

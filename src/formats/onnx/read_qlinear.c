@@ -1,6 +1,10 @@
 // The quantised operators of com.microsoft, which onnxruntime's quantiser and optimiser write.
+#include <strings.h>
+
 #include "base/numbers.h"
 #include "formats/onnx/quantized.h"
+#include "ops/recurrent.h"
+#include "ops/steps.h"
 
 // The codes at `index`, by the scale and zero point after them.
 static Value *real_input(Import *import, int index) {
@@ -149,4 +153,76 @@ Value *read_packed_matmul(Import *import) {
   weight = cast(builder, slice(builder, as_rows(builder, weight, rows), 1, 0, depth), input(import, 0)->type.dtype);
   Value *product = read_as_standard(import, "MatMul", VALUES(input(import, 0), transpose(builder, weight, AXES(1, 0))));
   return plus_bias(import, product, BIAS);
+}
+
+// ---- DynamicQuantizeLSTM: the sequence, and the hidden state at each step, are rounded to 8 bits of their own range
+
+static Value *rounded_by_range(Builder *builder, Value *x) {
+  Values coded = encode_by_range(builder, x);
+  return decode(builder, coded.at[0], (Coding){coded.at[1], coded.at[2]});
+}
+
+// The variables are the operands of an LSTM of one direction.
+static Value *dynamic_lstm_step(Builder *builder, const void *context, Value **variables, Value *time) {
+  Values operands = values_copy(builder->arena, (Values){variables, RECURRENT_PEEPHOLES + 1});
+  operands.at[RECURRENT_X] = unsqueeze(builder, gather(builder, variables[RECURRENT_X], time, 0), AXES(0));
+  operands.at[RECURRENT_HIDDEN] = rounded_by_range(builder, variables[RECURRENT_HIDDEN]);
+  operands.at[RECURRENT_LENGTHS] = NULL;
+  Values results = build(builder, OP_LSTM, NULL, operands)->members;
+  Value *lengths = variables[RECURRENT_LENGTHS];
+  Value *is_active = lengths ? binary(builder, OP_LESS, time, unsqueeze(builder, lengths, AXES(1))) : NULL;
+  for (int state = RECURRENT_HIDDEN; state <= RECURRENT_CELL; state++) {
+    Value *next = results.at[1 + state - RECURRENT_HIDDEN];
+    variables[state] = is_active ? where(builder, is_active, next, variables[state]) : next;
+  }
+  return is_active ? where(builder, is_active, results.at[1], scalar_like(builder, results.at[1], 0)) : results.at[1];
+}
+
+// The codes are [directions, inputs, gates], with a scale for each direction, or for each of its gates.
+static Value *dynamic_lstm_weight(Import *import, int index, int scale_index, int direction) {
+  Builder *builder = import->builder;
+  Coding coding = {take(builder, input(import, scale_index), 0, direction),
+                   take(builder, input(import, scale_index + 1), 0, direction), 1};
+  Value *codes = transpose(builder, slice(builder, input(import, index), 0, direction, direction + 1), AXES(0, 2, 1));
+  return decode(builder, codes, coding);
+}
+
+static Values dynamic_lstm_direction(Import *import, int direction, bool backward) {
+  enum { W_SCALE = RECURRENT_PEEPHOLES + 1, R_SCALE = W_SCALE + 2 };
+  Builder *builder = import->builder;
+  Values variables = values_new(import->arena, W_SCALE);
+  Value *x = variables.at[RECURRENT_X] = rounded_by_range(builder, input(import, RECURRENT_X));
+  variables.at[RECURRENT_W] = dynamic_lstm_weight(import, RECURRENT_W, W_SCALE, direction);
+  variables.at[RECURRENT_R] = dynamic_lstm_weight(import, RECURRENT_R, R_SCALE, direction);
+  Value *units = size_of(builder, variables.at[RECURRENT_R], 2);
+  Value *state_shape = concat(builder, VALUES(INTEGERS_OF(builder, 1), size_of(builder, x, 1), units), 0);
+  for (int i = RECURRENT_BIAS; i < variables.count; i++) {
+    Value *operand = optional_input(import, i);
+    if (operand && i != RECURRENT_LENGTHS) operand = slice(builder, operand, 0, direction, direction + 1);
+    if (!operand && (i == RECURRENT_HIDDEN || i == RECURRENT_CELL))
+      operand = expand(builder, scalar_like(builder, x, 0), state_shape);
+    variables.at[i] = operand;
+  }
+  Value *history = run_steps(builder, &(Steps){size_of(builder, x, 0), variables, dynamic_lstm_step,
+                                               .output_model = variables.at[RECURRENT_HIDDEN], .backward = backward});
+  return values_copy(import->arena, VALUES(history, variables.at[RECURRENT_HIDDEN], variables.at[RECURRENT_CELL]));
+}
+
+Value *read_dynamic_lstm(Import *import) {
+  const Value *names = strings_attribute(import, "activations");
+  for (int64_t i = 0; names && i < type_count(&names->type); i++) {
+    const char *name = slice_to_text(import->arena, ((const Slice *)names->data)[i]);
+    require(strcasecmp(name, i % CELL_FUNCTIONS == CELL_GATE ? "Sigmoid" : "Tanh") == 0,
+            "the activation %s is not supported", name);
+  }
+  ignore_attribute(import, "hidden_size"); // the weights say the same
+  require(!int_attribute(import, "input_forget", 0), "coupled input and forget gates are not supported");
+  Direction direction = choice_attribute(import, "direction", onnx_directions, FORWARD);
+  Values results = dynamic_lstm_direction(import, 0, direction == BACKWARD);
+  if (direction == BIDIRECTIONAL) {
+    Values second = dynamic_lstm_direction(import, 1, true);
+    for (int i = 0; i < results.count; i++)
+      results.at[i] = concat(import->builder, VALUES(results.at[i], second.at[i]), i == 0);
+  }
+  return build_tuple(import->builder, results);
 }

@@ -350,5 +350,6 @@ const OperatorReader onnx_quantized_readers[] = {
     {"com.microsoft.DynamicQuantizeMatMul", read_dynamic_matmul},
     {"com.microsoft.MatMulIntegerToFloat", read_matmul_to_float},
     {"com.microsoft.MatMulNBits", read_packed_matmul},
+    {"com.microsoft.DynamicQuantizeLSTM", read_dynamic_lstm, .is_composite = true},
     {0},
 };

@@ -1,0 +1,111 @@
+"""A quantised ONNX model becomes an all-integer TFLite model with its own scales, and comes back fusable."""
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from onnx_builder import OnnxModel
+from support import assert_route, assert_same, convert, operator_counts, read_tflite, run_owner
+from tensors import floats, weights
+
+FILTER_SCALES = np.float32([0.002, 0.003, 0.004, 0.005])
+OPERANDS = {
+    "x": floats("N", 3, 6, 6, low=-2, high=2),
+    "xs": 0.02,
+    "xz": np.int8(-3),
+    "ys": 0.05,
+    "yz": np.int8(-20),
+    "wq": weights(4, 3, 3, 3, dtype="int8", low=-127, high=127),
+    "ws": FILTER_SCALES,
+    "bq": weights(4, dtype="int32", low=-9000, high=9000),
+    "bs": FILTER_SCALES * np.float32(0.02),
+}
+UNSIGNED = {"xz": np.uint8(125), "yz": np.uint8(108)}
+BIAS = "b = DequantizeLinear<axis=0>(bq, bs);"
+
+
+def model(nodes, **changes):
+    """The nodes make the floats `t` from the dequantised `a` and `w`."""
+    before = "q = QuantizeLinear(x, xs, xz); a = DequantizeLinear(q, xs, xz); w = DequantizeLinear<axis=0>(wq, ws);"
+    after = "; r = QuantizeLinear(t, ys, yz); y = DequantizeLinear(r, ys, yz)"
+    return OnnxModel(before + nodes + after, **OPERANDS | changes)
+
+
+def rounded(name, source):
+    return f"{name}q = QuantizeLinear({source}, ys, yz); {name} = DequantizeLinear({name}q, ys, yz);"
+
+
+CASES = {
+    "convolution": model(BIAS + "c = Conv(a, w, b); t = Relu(c)"),
+    "unsigned": model(BIAS + "c = Conv(a, w, b); t = Relu(c)", **UNSIGNED),
+    "unsigned weights": model(
+        "v = DequantizeLinear<axis=0>(vq, ws, vz); t = Conv(a, v)",
+        vq=weights(4, 3, 3, 3, dtype="uint8", low=1, high=255),
+        vz=np.full(4, 128, "uint8"),
+        **UNSIGNED,
+    ),
+    "float bias": model("t = Conv(a, w, b)", b=weights(4)),
+    "bias with its own scale": model(BIAS + "t = Conv(a, w, b)", bq=np.int8([5, -70, 9, 100]), bs=0.01),
+    "pool without a scale": model("p = MaxPool<kernel_shape=[2, 2]>(a); c = Relu(p); t = Conv(c, w)"),
+    "residual": model("c = Conv(a, w);" + rounded("d", "c") + "s = Add(d, d); t = Relu(s)", **UNSIGNED),
+    "concatenation": model("c = Conv<pads=[1, 1, 1, 1]>(a, w); t = Concat<axis=1>(a, c)"),
+    "dense": model(
+        "f = Flatten(a); v = DequantizeLinear<axis=1>(vq, ws);" + BIAS + "t = Gemm(f, v, b)",
+        vq=weights(108, 4, dtype="int8", low=-127, high=127),
+        **UNSIGNED,
+    ),
+    "operator form": model(
+        "c = QLinearConv(q, xs, xz, wq, ws, wz, ys, yz, bq); p = MaxPool<kernel_shape=[2, 2]>(c);"
+        "t = DequantizeLinear(p, ys, yz)",
+        wz=np.zeros(4, "int8"),
+        **UNSIGNED,
+    ),
+}
+
+
+def converted(name, folder):
+    return convert(CASES[name].save(folder), folder / "converted.tflite")
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_only_the_interface_is_float(name, tmp_path):
+    target = converted(name, tmp_path)
+    graph = read_tflite(target).subgraphs[0]
+    assert {tensor.name for tensor in graph.tensors if tensor.type == 0} == {b"x", b"y"}
+    for inputs in CASES[name].input_sets():
+        actual, expected = (run_owner(path, inputs)["y"] for path in (target, tmp_path / "source.onnx"))
+        step = CASES[name].operands["ys"]
+        assert np.abs(np.round((actual - expected) / step)).max() <= 1
+        assert np.mean(actual != expected) < 0.1
+
+
+@pytest.mark.parametrize("route", ["run", "onnx"])
+@pytest.mark.parametrize("name", CASES)
+def test_agrees_with_onnxruntime(name, route, tmp_path):
+    assert_route(CASES[name].save(tmp_path), route, CASES[name].input_sets())
+
+
+def test_a_convolution_keeps_its_very_numbers(tmp_path):
+    target = converted("convolution", tmp_path)
+    assert operator_counts(target) == {"QUANTIZE": 1, "TRANSPOSE": 2, "CONV_2D": 1, "DEQUANTIZE": 1}
+    graph = read_tflite(target).subgraphs[0]
+    conv = next(operator for operator in graph.operators if len(operator.inputs) == 3)
+    found = [graph.tensors[index].quantization for index in [*conv.inputs, *conv.outputs]]
+    for quantization, name, zero in zip(found, ["xs", "ws", "bs", "ys"], [-3, 0, 0, -20], strict=True):
+        np.testing.assert_array_equal(quantization.scale, np.float32(OPERANDS[name]))
+        assert set(quantization.zeroPoint) == {zero}
+        assert quantization.quantizedDimension == 0
+
+
+@pytest.mark.parametrize(("name", "fused"), [("residual", "QLinearAdd"), ("dense", "QGemm")])
+def test_onnxruntime_fuses_what_comes_back(name, fused, tmp_path):
+    back = convert(converted(name, tmp_path), tmp_path / "back.onnx")
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    options.optimized_model_filepath = str(tmp_path / "fused.onnx")
+    onnxruntime.InferenceSession(back, options)
+    operators = {node.op_type for node in onnx.load(tmp_path / "fused.onnx").graph.node}
+    assert fused in operators
+    assert not operators & {"Conv", "Gemm", "MatMul", "Add", "FusedGemm", "FusedConv"}
+    inputs = CASES[name].input_sets()[-1]
+    assert_same(run_owner(back, inputs), run_owner(tmp_path / "source.onnx", inputs))
