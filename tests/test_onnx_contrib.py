@@ -86,6 +86,13 @@ CASES = {
     "Simplified": NodeModel("SimplifiedLayerNormalization", ROWS, weights(8), axis=-1, epsilon=0.1),
     "Embed": ms("EmbedLayerNormalization", IDS, IDS, *TABLES, IDS, outputs="y lengths sum"),
     "Embed positions": ms("EmbedLayerNormalization", IDS, IDS, *TABLES, None, IDS, outputs="y lengths"),
+    "QEmbed": ms(
+        "QEmbedLayerNormalization",
+        *(IDS, IDS, *[codes(*table.shape, make=weights) for table in TABLES], IDS),
+        *[scales()] * 5,
+        *np.uint8([100, 110, 120, 130, 140]),
+        outputs="y lengths",
+    ),
     "Affine": NodeModel("Affine", ROWS, opset=8, alpha=2.0, beta=0.5),
     "ScaledTanh": NodeModel("ScaledTanh", ROWS, opset=8, alpha=2.0, beta=0.5),
     "ParametricSoftplus": NodeModel("ParametricSoftplus", ROWS, opset=8, alpha=2.0, beta=0.5),

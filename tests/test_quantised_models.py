@@ -102,6 +102,7 @@ def test_onnxruntime_fuses_what_comes_back(name, fused, tmp_path):
     back = convert(converted(name, tmp_path), tmp_path / "back.onnx")
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    options.add_session_config_entry("session.qdqisint8allowed", "1")  # the default, but for x86
     options.optimized_model_filepath = str(tmp_path / "fused.onnx")
     onnxruntime.InferenceSession(back, options)
     operators = {node.op_type for node in onnx.load(tmp_path / "fused.onnx").graph.node}

@@ -62,7 +62,6 @@ def test_a_quantised_transformer_keeps_its_free_sizes(route, tmp_path):
         results = run(inputs), run_onnxruntime(source, inputs), run_onnxruntime(float_model, inputs)
         actual, expected, unquantised = (outputs["last_hidden_state"] for outputs in results)
         assert actual.shape == expected.shape
-        print(np.linalg.norm(actual - expected) / np.linalg.norm(expected), np.linalg.norm(unquantised - expected) / np.linalg.norm(expected))
         assert np.linalg.norm(actual - expected) < np.linalg.norm(unquantised - expected)
 
 

@@ -160,25 +160,36 @@ static Value *read_simplified_normalization(Import *import) {
   return build_tuple(builder, VALUES(results.at[0], results.at[2]));
 }
 
+enum { WORD_IDS, SEGMENT_IDS, WORDS, POSITIONS, SEGMENTS, SCALE, SHIFT, MASK, POSITION_IDS };
+
+// Some rows of a weight, or with no ids all of it. The row's operator marks the quantised form, in which the mask is
+// followed by each weight's scale, and then by each one's zero point.
+static Value *embedding_weight(Import *import, int index, Value *ids) {
+  enum { WEIGHT_COUNT = MASK - WORDS };
+  Value *weight = ids ? gather(import->builder, input(import, index), ids, 0) : input(import, index);
+  if (!import->row->op) return weight;
+  int scale = MASK + 1 + index - WORDS;
+  return decode(import->builder, weight, (Coding){input(import, scale), optional_input(import, scale + WEIGHT_COUNT)});
+}
+
 // Gives the embeddings, the length that the mask leaves of each sequence, and the embeddings before normalisation.
 static Value *read_embedding(Import *import) {
-  enum { WORD_IDS, SEGMENT_IDS, WORDS, POSITIONS, SEGMENTS, SCALE, SHIFT, MASK, POSITION_IDS };
   Builder *builder = import->builder;
   Value *ids = input(import, WORD_IDS);
   require_rank(import->arena, &ids->type, 2, "the tensor of word ids");
   ignore_attribute(import, "mask_index_type"); // says only whether the lengths are used
-  Value *positions = optional_input(import, POSITION_IDS);
+  Value *positions = import->row->op ? NULL : optional_input(import, POSITION_IDS);
   if (!positions) positions = positions_along(builder, ids, 1);
-  Value *sum = binary(builder, OP_ADD, gather(builder, input(import, WORDS), ids, 0),
-                      gather(builder, input(import, POSITIONS), positions, 0));
+  Value *sum = binary(builder, OP_ADD, embedding_weight(import, WORDS, ids),
+                      embedding_weight(import, POSITIONS, positions));
   if (optional_input(import, SEGMENT_IDS))
-    sum = binary(builder, OP_ADD, sum, gather(builder, input(import, SEGMENTS), input(import, SEGMENT_IDS), 0));
+    sum = binary(builder, OP_ADD, sum, embedding_weight(import, SEGMENTS, input(import, SEGMENT_IDS)));
 
   Value *mask = optional_input(import, MASK);
   Value *counted = mask ? cast(builder, with_number(builder, OP_EQUAL, mask, 1), DTYPE_INT32)
                         : with_number(builder, OP_MUL, cast(builder, ids, DTYPE_INT32), 0);
   Attributes attributes = last_axis_normalization(import);
-  Value *y = build(builder, OP_NORMALIZE, &attributes, VALUES(sum, input(import, SCALE), input(import, SHIFT)));
+  Value *y = build(builder, OP_NORMALIZE, &attributes, VALUES(sum, embedding_weight(import, SCALE, NULL), embedding_weight(import, SHIFT, NULL)));
   return build_tuple(builder, VALUES(y, reduce(builder, OP_REDUCE_SUM, counted, AXES(1), false), sum));
 }
 
@@ -271,6 +282,7 @@ const OperatorReader onnx_contrib_readers[] = {
     {"com.microsoft.SkipLayerNormalization", read_skip_normalization},
     {"com.microsoft.SkipSimplifiedLayerNormalization", read_skip_normalization, OP_RSQRT},
     {"com.microsoft.EmbedLayerNormalization", read_embedding},
+    {"com.microsoft.QEmbedLayerNormalization", read_embedding, OP_DEQUANTIZE},
     {"SimplifiedLayerNormalization", read_simplified_normalization}, // onnxruntime puts it in the default domain
     {"Affine", read_affine},
     {"ScaledTanh", read_stretched, OP_TANH},
