@@ -39,14 +39,23 @@ ZERO = np.int8(0)
 def packed_matmul(bits, depth, *rest):
     blocks = -(-depth // 16)
     packed = codes(5, blocks, 2 * bits, make=weights)
-    return ms("MatMulNBits", floats("N", depth), packed, scales(5 * blocks), *rest, K=depth, N=5, bits=bits, block_size=16)
+    return ms(
+        "MatMulNBits", floats("N", depth), packed, scales(5 * blocks), *rest, K=depth, N=5, bits=bits, block_size=16
+    )
 
 
 def dynamic_lstm(direction, count, gates, *states):
     coding = scales(count, *gates), np.zeros((count, *gates), "int8")
     operands = floats("T", 2, 5), int8_weights(count, 5, 12), int8_weights(count, 3, 12), weights(count, 24), None
     return ms(
-        "DynamicQuantizeLSTM", *operands, *states, None, *coding * 2, outputs="y h c", hidden_size=3, direction=direction
+        "DynamicQuantizeLSTM",
+        *operands,
+        *states,
+        None,
+        *coding * 2,
+        outputs="y h c",
+        hidden_size=3,
+        direction=direction,
     )
 
 

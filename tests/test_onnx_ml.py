@@ -96,11 +96,17 @@ def linear_classifier(scores, labels, **attributes):
 
 
 def kernel(kind, vectors):
-    return {"kernel_type": kind, "kernel_params": [0.1, 0.5, 3.0], "support_vectors": numbers(vectors * FEATURES, -2, 2)}
+    return {
+        "kernel_type": kind,
+        "kernel_params": [0.1, 0.5, 3.0],
+        "support_vectors": numbers(vectors * FEATURES, -2, 2),
+    }
 
 
 def svm_regressor(kind, **attributes):
-    return ml("SVMRegressor", SAMPLES, n_supports=7, coefficients=numbers(7), rho=[0.2], **kernel(kind, 7), **attributes)
+    return ml(
+        "SVMRegressor", SAMPLES, n_supports=7, coefficients=numbers(7), rho=[0.2], **kernel(kind, 7), **attributes
+    )
 
 
 def svm_classifier(counts, has_probabilities=False, **attributes):

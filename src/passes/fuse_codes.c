@@ -214,7 +214,8 @@ static Value *compute_signed(Builder *builder, const Node *node) {
     attributes.dtype = DTYPE_INT8;
     attributes.quantization = adjusted(builder->arena, attributes.quantization, 1, -SIGN_SHIFT);
   }
-  Values results = values_copy(builder->arena, tuple_members(builder, build_changed(builder, node, &attributes, codes)));
+  Values results =
+      values_copy(builder->arena, tuple_members(builder, build_changed(builder, node, &attributes, codes)));
   for (int i = 0; i < results.count; i++) {
     const Type *type = &node->outputs.at[i]->type;
     if (is_codes_of(type, DTYPE_UINT8))

@@ -1,6 +1,7 @@
 """Published models, downloaded from Hugging Face. `make test-models` runs these; the file's name keeps them optional."""
 
 import numpy as np
+import onnxruntime
 import pytest
 from huggingface_hub import hf_hub_download
 from support import (
@@ -67,6 +68,7 @@ def test_a_quantised_transformer_keeps_its_free_sizes(route, tmp_path):
 
 @pytest.mark.parametrize("length", [9, 40])
 def test_a_voice_without_noise(length, tmp_path):
+    onnxruntime.set_seed(0)
     source = download("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx", tmp_path)
     inputs = {
         "input": np.random.default_rng(0).integers(14, 60, (1, length)),
@@ -75,4 +77,7 @@ def test_a_voice_without_noise(length, tmp_path):
     }
     expected = run_onnxruntime(source, inputs)
     assert np.abs(expected["output"]).max() > 0.01
-    assert_same(run_engine(source, inputs), expected)
+    # The decoder magnifies rounding errors. The yardstick is what it makes of noise in the fifth digit of its input.
+    disturbed = run_onnxruntime(source, inputs | {"scales": np.float32([1e-5, 1, 0])})
+    sensitivity = np.abs(disturbed["output"] - expected["output"]).max() / np.abs(expected["output"]).max()
+    assert_same(run_engine(source, inputs), expected, tolerance=sensitivity)

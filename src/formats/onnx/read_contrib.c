@@ -180,8 +180,8 @@ static Value *read_embedding(Import *import) {
   ignore_attribute(import, "mask_index_type"); // says only whether the lengths are used
   Value *positions = import->row->op ? NULL : optional_input(import, POSITION_IDS);
   if (!positions) positions = positions_along(builder, ids, 1);
-  Value *sum = binary(builder, OP_ADD, embedding_weight(import, WORDS, ids),
-                      embedding_weight(import, POSITIONS, positions));
+  Value *sum =
+      binary(builder, OP_ADD, embedding_weight(import, WORDS, ids), embedding_weight(import, POSITIONS, positions));
   if (optional_input(import, SEGMENT_IDS))
     sum = binary(builder, OP_ADD, sum, embedding_weight(import, SEGMENTS, input(import, SEGMENT_IDS)));
 
@@ -189,7 +189,8 @@ static Value *read_embedding(Import *import) {
   Value *counted = mask ? cast(builder, with_number(builder, OP_EQUAL, mask, 1), DTYPE_INT32)
                         : with_number(builder, OP_MUL, cast(builder, ids, DTYPE_INT32), 0);
   Attributes attributes = last_axis_normalization(import);
-  Value *y = build(builder, OP_NORMALIZE, &attributes, VALUES(sum, embedding_weight(import, SCALE, NULL), embedding_weight(import, SHIFT, NULL)));
+  Value *y = build(builder, OP_NORMALIZE, &attributes,
+                   VALUES(sum, embedding_weight(import, SCALE, NULL), embedding_weight(import, SHIFT, NULL)));
   return build_tuple(builder, VALUES(y, reduce(builder, OP_REDUCE_SUM, counted, AXES(1), false), sum));
 }
 
