@@ -33,6 +33,7 @@ include(GNUInstallDirs)
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(DATA_FILES REQUIRED IMPORTED_TARGET libzip libpng libjpeg)
+pkg_check_modules(JSON REQUIRED IMPORTED_TARGET json-c)
 
 # ---- The library
 
@@ -50,7 +51,7 @@ endif()
 
 add_library(objects OBJECT ${library_sources})
 target_include_directories(objects PUBLIC src include schemas)
-target_link_libraries(objects PUBLIC PkgConfig::DATA_FILES Threads::Threads m)
+target_link_libraries(objects PUBLIC PkgConfig::DATA_FILES PkgConfig::JSON Threads::Threads m)
 
 add_library(nnferry_static STATIC)
 add_library(nnferry_shared SHARED)
@@ -67,7 +68,6 @@ endif()
 
 # ---- The command
 
-pkg_check_modules(JSON REQUIRED IMPORTED_TARGET json-c)
 file(GLOB command_sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(nnferry ${command_sources})
 target_link_libraries(nnferry PRIVATE nnferry_static PkgConfig::JSON m)

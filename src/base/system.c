@@ -65,10 +65,21 @@ static bool is_inside(const char *path, const char *folder) {
   return strncmp(path, folder, size) == 0 && (path[size] == '/' || size == 1);
 }
 
+const char *path_beside(Arena *arena, const char *model_path, const char *relative_path) {
+  return format_text(arena, "%s/%s", folder_of(arena, model_path), relative_path);
+}
+
+bool is_same_file(const char *a, const char *b) {
+  struct stat first;
+  struct stat second;
+  return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+         first.st_ino == second.st_ino;
+}
+
 const char *file_beside(Arena *arena, const char *model_path, const char *relative_path) {
   require(relative_path[0] && relative_path[0] != '/', "'%s' is not a path relative to the model", relative_path);
   const char *folder = folder_of(arena, model_path);
-  const char *path = resolve(arena, format_text(arena, "%s/%s", folder, relative_path));
+  const char *path = resolve(arena, path_beside(arena, model_path, relative_path));
   require(path, "cannot open '%s' beside the model: %s", relative_path, strerror(errno));
 
   // In a Hugging Face cache, the model and its side files are all links into one other folder.
@@ -77,6 +88,11 @@ const char *file_beside(Arena *arena, const char *model_path, const char *relati
       is_inside(path, resolve(arena, folder)) || (real_model && is_inside(path, folder_of(arena, real_model)));
   require(is_confined, "'%s' leads out of the model's folder", relative_path);
   return path;
+}
+
+const char *file_name(const char *path) {
+  const char *slash = strrchr(path, '/');
+  return slash ? slash + 1 : path;
 }
 
 const char *file_extension(const char *path) {
@@ -89,6 +105,7 @@ struct OutputFile {
   const char *temporary; // NULL until created, and once committed
   FILE *stream;
   size_t size;
+  OutputFile *companion;
 };
 
 static void discard(void *output) {
@@ -121,12 +138,20 @@ OutputFile *output_open(Arena *arena, const char *path) {
   return file;
 }
 
+OutputFile *output_open_companion(Arena *arena, OutputFile *main, const char *path) {
+  return main->companion = output_open(arena, path);
+}
+
+OutputFile *output_companion(const OutputFile *file) { return file->companion; }
+const char *output_path(const OutputFile *file) { return file->path; }
+
 void output_write(OutputFile *file, const void *data, size_t size) {
   if (size && fwrite(data, 1, size, file->stream) != size) fail_to_write(file);
   file->size += size;
 }
 
 const char *output_finish(OutputFile *file) {
+  if (file->companion) output_finish(file->companion);
   FILE *stream = file->stream;
   file->stream = NULL;
   if (stream && fclose(stream) != 0) fail_to_write(file);
@@ -136,6 +161,8 @@ const char *output_finish(OutputFile *file) {
 size_t output_size(const OutputFile *file) { return file->size; }
 
 void output_commit(OutputFile *file) {
-  if (rename(output_finish(file), file->destination) != 0) fail_to_write(file);
+  output_finish(file); // a full disk must show before anything is replaced
+  if (file->companion) output_commit(file->companion);
+  if (rename(file->temporary, file->destination) != 0) fail_to_write(file);
   file->temporary = NULL;
 }

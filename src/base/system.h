@@ -14,6 +14,12 @@ Slice file_map(Arena *arena, const char *path);
 // The path of a file that the model at `model_path` refers to. Fails if it leads out of the model's folder.
 const char *file_beside(Arena *arena, const char *model_path, const char *relative_path);
 
+// The same path, unchecked: it need not lead anywhere.
+const char *path_beside(Arena *arena, const char *model_path, const char *relative_path);
+bool is_same_file(const char *a, const char *b);
+
+// What follows the last slash.
+const char *file_name(const char *path);
 // What follows the last dot of the file's name; empty if there is no dot.
 const char *file_extension(const char *path);
 
@@ -21,9 +27,15 @@ const char *file_extension(const char *path);
 typedef struct OutputFile OutputFile;
 
 OutputFile *output_open(Arena *arena, const char *path);
+// A second file, which is committed with `main`, just before it.
+OutputFile *output_open_companion(Arena *arena, OutputFile *main, const char *path);
+// NULL if it has none.
+OutputFile *output_companion(const OutputFile *file);
+const char *output_path(const OutputFile *file);
 void output_write(OutputFile *file, const void *data, size_t size);
 
 // Ends the writing, and returns where the bytes can be read until the commit.
 const char *output_finish(OutputFile *file);
+// Without its companion.
 size_t output_size(const OutputFile *file);
 void output_commit(OutputFile *file);

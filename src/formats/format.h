@@ -17,13 +17,17 @@ typedef struct {
 
 typedef struct {
   int version; // of the format; 0 for its default
+  int form;    // see Format
 
   Texts *changes; // gets a line for each thing that the format could not hold as it was
 } WriteOptions;
 
 typedef struct {
   const char *name, *extension;
-  bool has_entry_points; // can hold more than one
+  const char *other_extensions[3];
+  int form;                  // tells apart the encodings of one format, whose descriptors share their functions
+  bool needs_distinct_names; // for the inputs and outputs of its one entry point
+  bool has_entry_points;     // can hold more than one
 
   // How much the bytes look like this format, from 0 to SURE. Several formats are protobuf without a magic number.
   int (*probe)(Slice bytes);
@@ -32,6 +36,11 @@ typedef struct {
   // What an entry point must be legalised for before write() gets it.
   Target (*target)(Arena *arena, const Entry *entry, const WriteOptions *options);
   void (*write)(Arena *arena, const Model *model, const WriteOptions *options, OutputFile *file);
+
+  // A format that can write its own files back as they are has both of these. They get only models that it has read.
+  // obstacle() says why write() cannot take the model, or is NULL. If it can, it writes unknown operators back.
+  const char *(*obstacle)(Arena *arena, const Model *model, const WriteOptions *options);
+  void (*copy)(Arena *arena, const Model *model, const WriteOptions *options, OutputFile *file);
 } Format;
 
 enum { SURE = 100 };

@@ -3,10 +3,11 @@
 
 #include "formats/format.h"
 
-extern const Format onnx_format, tflite_format, text_format;
+extern const Format onnx_format, onnx_text_format, onnx_json_format, tflite_format, text_format;
 
-static const Format *const formats[] = {&onnx_format, &tflite_format, &text_format};
-static const char *const format_list = "onnx, tflite and nfir";
+static const Format *const formats[] = {&onnx_format, &onnx_text_format, &onnx_json_format, &tflite_format,
+                                        &text_format};
+static const char *const format_list = "onnx, onnx-text, onnx-json, tflite and nfir";
 
 static const struct {
   const char *start;
@@ -74,9 +75,16 @@ const Format *format_named(const char *name) {
   fail_as(FAILURE_USAGE, "there is no format called '%s'; the formats are %s", name, format_list);
 }
 
+static bool has_extension(const Format *format, const char *extension) {
+  for (int i = 0; i < COUNT_OF(format->other_extensions) && format->other_extensions[i]; i++) {
+    if (strcasecmp(format->other_extensions[i], extension) == 0) return true;
+  }
+  return strcasecmp(format->extension, extension) == 0;
+}
+
 const Format *format_of_path(const char *path) {
   for (int i = 0; i < COUNT_OF(formats); i++) {
-    if (strcasecmp(formats[i]->extension, file_extension(path)) == 0) return formats[i];
+    if (has_extension(formats[i], file_extension(path))) return formats[i];
   }
   fail_as(FAILURE_USAGE, "the extension of '%s' names no format; the formats are %s", path, format_list);
 }

@@ -5,6 +5,7 @@
 #include "ir/loop.h"
 #include "jobs/handles.h"
 #include "jobs/verify.h"
+#include "ops/builder.h"
 #include "passes/io_layout.h"
 #include "passes/legalize.h"
 
@@ -23,9 +24,12 @@ typedef struct {
   Arena *arena;   // of the report
   Arena *scratch; // of everything else
   const nf_convert_options *options;
-  const Format *format;
-  Model model; // what the written file has to equal
+  const Format *format, *source_format;
+  Model model;  // what the written file has to equal
+  bool is_copy; // of the source's own structure, which does not go through the IR
+  Texts unread; // the nodes that are written back without being understood
   Texts changes, approximations;
+  LIST(nf_rename) renamed;
   nf_report report;
 } Conversion;
 
@@ -41,6 +45,69 @@ static void advance_verification(void *conversion, double fraction) {
 
 // ---- What the target can hold
 
+static WriteOptions write_options(Conversion *conversion) {
+  return (WriteOptions){conversion->options->opset, conversion->format->form, &conversion->changes};
+}
+
+static bool is_same_family(const Conversion *conversion) {
+  return conversion->source_format->read == conversion->format->read;
+}
+
+static void find_invalid_node(const Node *node, void *found) {
+  *(bool *)found |= node->op == OP_OPAQUE && node->origin->problem && !node->origin->is_unknown;
+}
+
+// A format may take back from its own files what the IR cannot hold.
+static void settle_route(Conversion *conversion) {
+  Arena *arena = conversion->scratch;
+  const Model *model = &conversion->model;
+  const nf_convert_options *options = conversion->options;
+  bool takes_back = is_same_family(conversion) && conversion->format->copy;
+  bool is_changed = model->is_altered || model->is_narrowed || options->opset || options->io_layout != NF_LAYOUT_KEEP;
+  conversion->is_copy = takes_back && !is_changed && conversion->format != conversion->source_format;
+  for (int i = 0; i < model->entries.count; i++) {
+    const Graph *graph = model->entries.at[i].graph;
+    bool has_invalid_node = false;
+    graph_visit(graph, find_invalid_node, &has_invalid_node);
+    if (!takes_back || (has_invalid_node && !conversion->is_copy)) require_readable(arena, graph);
+    list_unreadable_nodes(arena, graph, &conversion->unread);
+  }
+  if (!takes_back || conversion->is_copy) return;
+  WriteOptions writing = write_options(conversion);
+  const char *obstacle = conversion->format->obstacle(arena, model, &writing);
+  if (!obstacle) return;
+  require(!is_changed, "the model can be copied, but not changed as the options ask: %s", obstacle);
+  APPEND(arena, conversion->changes, format_text(arena, "the model is copied, not simplified: %s", obstacle));
+  conversion->is_copy = true;
+}
+
+static const char *claim_port_name(Conversion *conversion, Map *taken, const char *name, const char *fallback) {
+  Arena *arena = conversion->arena;
+  const char *claimed = map_claim_name(taken, *name ? name : fallback);
+  if (claimed != name)
+    APPEND(arena, conversion->renamed, (nf_rename){format_text(arena, "%s", name), format_text(arena, "%s", claimed)});
+  return claimed;
+}
+
+// An output may share its name only with the input that it is.
+static void settle_port_names(Conversion *conversion, Entry *entry) {
+  Arena *arena = conversion->scratch;
+  Pass pass = {.arena = arena};
+  Map taken = {.arena = arena};
+  Values inputs = build_inputs_like(builder_new(&pass), entry->graph->inputs);
+  for (int i = 0; i < entry_input_count(entry); i++)
+    inputs.at[i]->name = claim_port_name(conversion, &taken, inputs.at[i]->name, "input");
+  if (conversion->renamed.count) entry->graph = rebuild_graph(&pass, entry->graph, inputs);
+  Texts names = {0};
+  for (int i = 0; i < entry_output_count(entry); i++) {
+    const Value *output = entry->graph->outputs.at[i];
+    const char *name = entry->output_names.at[i];
+    bool is_input_itself = !output->producer && !output->is_constant && text_equals(output->name, name);
+    APPEND(arena, names, is_input_itself ? name : claim_port_name(conversion, &taken, name, "output"));
+  }
+  entry->output_names = names;
+}
+
 static void settle_entries(Conversion *conversion) {
   Arena *arena = conversion->scratch;
   Model *model = &conversion->model;
@@ -50,7 +117,9 @@ static void settle_entries(Conversion *conversion) {
            format_text(arena, "the signature '%s' is left out, since the file holds one; convert it with --signature",
                        model->entries.at[model->entries.count - 1].name));
   }
-  for (int i = 0; i < model->entries.count; i++) require_readable(arena, model->entries.at[i].graph);
+  settle_route(conversion);
+  if (conversion->format->needs_distinct_names && !conversion->is_copy)
+    settle_port_names(conversion, model->entries.at);
   int change_count = conversion->changes.count;
   for (int i = 0; i < model->entries.count && conversion->options->io_layout != NF_LAYOUT_KEEP; i++) {
     change_io_layout(arena, &model->entries.at[i], conversion->options->io_layout == NF_LAYOUT_NHWC,
@@ -62,7 +131,7 @@ static void settle_entries(Conversion *conversion) {
 static void settle_metadata(Conversion *conversion) {
   Arena *arena = conversion->scratch;
   Model *model = &conversion->model;
-  if (text_equals(model->format, conversion->format->name) && !model->is_altered) return;
+  if (is_same_family(conversion) && !model->is_altered) return;
   for (int i = 0; i < model->native_properties.count; i++) {
     APPEND(arena, conversion->changes,
            format_text(arena, "the metadata '%s' is left out", model->native_properties.at[i].key));
@@ -85,7 +154,11 @@ static void append_attachments(Arena *arena, Slice attachments, OutputFile *file
 
 static void write_file(Conversion *conversion, OutputFile *file) {
   Arena *arena = conversion->scratch;
-  WriteOptions options = {.version = conversion->options->opset, .changes = &conversion->changes};
+  WriteOptions options = write_options(conversion);
+  if (conversion->is_copy) {
+    conversion->format->copy(arena, &conversion->model, &options, file);
+    return;
+  }
   Model legal = conversion->model;
   legal.entries.at = arena_copy(arena, legal.entries.at, (size_t)legal.entries.count * sizeof(Entry));
   for (Entry *entry = legal.entries.at; entry < legal.entries.at + legal.entries.count; entry++) {
@@ -129,23 +202,40 @@ static const Entry *matching_entry(const Model *written, const Entry *entry) {
 
 typedef struct {
   Arena *arena;
-  const char *path;
+  OutputFile *file;
+  bool has_unread_nodes;
   const Model *model;
 } Reading;
 
 static void read_back(void *context) {
   Reading *reading = context;
-  reading->model = read_model(reading->arena, &(Source){reading->path, file_map(reading->arena, reading->path)});
-  for (int i = 0; i < reading->model->entries.count; i++)
-    require_readable(reading->arena, reading->model->entries.at[i].graph);
+  Arena *arena = reading->arena;
+  const char *path = output_finish(reading->file);
+  Source source = {path, file_map(arena, path), .side_files = {.arena = arena}};
+  OutputFile *companion = output_companion(reading->file);
+  if (companion) {
+    Slice bytes = file_map(arena, output_finish(companion));
+    map_put(&source.side_files, slice_of_text(file_name(output_path(companion))),
+            arena_copy(arena, &bytes, sizeof bytes));
+  }
+  reading->model = read_model(arena, &source);
+  for (int i = 0; i < reading->model->entries.count && !reading->has_unread_nodes; i++)
+    require_readable(arena, reading->model->entries.at[i].graph);
 }
 
-static void verify_file(Conversion *conversion, const char *path, const Tensor *given) {
+static void verify_file(Conversion *conversion, OutputFile *file, const Tensor *given) {
   Arena *arena = conversion->scratch;
   nf_report *report = &conversion->report;
-  Reading reading = {arena, path};
+  Texts unread = conversion->unread;
+  output_finish(file); // a file that cannot be written is no mismatch
+  Reading reading = {arena, file, unread.count > 0};
   const char *problem = attempt_in(arena, read_back, &reading);
   if (problem) fail_as(FAILURE_MISMATCH, "the written file cannot be read back: %s", problem);
+  if (unread.count) {
+    const char *others = unread.count > 1 ? format_text(arena, " (and %d more)", unread.count - 1) : "";
+    report->reason = format_text(conversion->arena, "the model cannot be run: %s%s", unread.at[0], others);
+    return;
+  }
   for (int i = 0; i < conversion->model.entries.count; i++) {
     const Entry *entry = &conversion->model.entries.at[i];
     Verification verification = {i ? NULL : given, advance_verification, conversion, &conversion->changes};
@@ -169,8 +259,14 @@ static void *convert(Arena *arena, const void *context) {
   const Request *request = context;
   const nf_convert_options *options = &request->options;
   const Format *format = options->format ? format_named(options->format) : format_of_path(request->path);
-  Conversion conversion = {arena,  arena_new(arena),        options,
-                           format, *request->source->model, .report = {.format = format->name}};
+  const Model *model = request->source->model;
+  Conversion conversion = {.arena = arena,
+                           .scratch = arena_new(arena),
+                           .options = options,
+                           .format = format,
+                           .source_format = format_named(model->format),
+                           .model = *model,
+                           .report = {.format = format->name}};
   nf_report *report = &conversion.report;
   advance(&conversion, "converting", 0);
   settle_entries(&conversion);
@@ -183,10 +279,12 @@ static void *convert(Arena *arena, const void *context) {
     report->reason = "verification was turned off";
   } else {
     advance_verification(&conversion, 0);
-    verify_file(&conversion, output_finish(file), given);
+    verify_file(&conversion, file, given);
   }
   report->verified = !report->reason;
-  report->bytes = output_size(file);
+  report->bytes = output_size(file) + (output_companion(file) ? output_size(output_companion(file)) : 0);
+  report->renamed = conversion.renamed.at;
+  report->renamed_count = conversion.renamed.count;
   report->changes = keep_texts(arena, conversion.changes);
   report->change_count = conversion.changes.count;
   report->approximations = keep_texts(arena, conversion.approximations);

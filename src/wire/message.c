@@ -135,9 +135,63 @@ size_t field_bytes_size(const Field *field, size_t index) {
   return field->payload ? field->payload->size : ((const Slice *)field->items)[index].size;
 }
 
-void field_bytes_write(const Field *field, size_t index, Arena *scratch, OutputFile *file) {
+Slice field_bytes(const Field *field, size_t index, Arena *scratch) {
   const Payload *payload = field->payload;
-  const void *data = payload ? payload->produce(scratch, payload->source) : ((const Slice *)field->items)[index].data;
-  output_write(file, data, field_bytes_size(field, index));
-  if (payload) arena_clear(scratch);
+  if (!payload) return ((const Slice *)field->items)[index];
+  return (Slice){payload->produce(scratch, payload->source), payload->size};
+}
+
+void field_bytes_write(const Field *field, size_t index, Arena *scratch, OutputFile *file) {
+  Slice bytes = field_bytes(field, index, scratch);
+  output_write(file, bytes.data, bytes.size);
+  if (field->payload) arena_clear(scratch);
+}
+
+// ---- Trees
+
+static int last_field(const Message *message) { return message->type + message->schema[message->type].number; }
+
+static int child_count(const Message *message, int field) {
+  return message->schema[field].kind >= KIND_MESSAGE ? field_count(message, field) : 0;
+}
+
+Message *message_alias(Arena *arena, const Message *message) {
+  Message *alias = message_new(arena, message->schema, message->type);
+  for (int i = 0; i < message->schema[message->type].number; i++) {
+    alias->fields[i] = message->fields[i];
+    alias->fields[i].capacity = 0;
+  }
+  for (int i = 0; i < message->unknown.count; i++) APPEND(arena, alias->unknown, message->unknown.at[i]);
+  return alias;
+}
+
+void copy_field(Message *message, const Message *source, int field) {
+  Field *own = message_field(message, field);
+  *own = source && !child_count(source, field) ? *message_field(source, field) : (Field){0};
+  own->capacity = 0;
+  for (int i = 0; source && i < child_count(source, field); i++)
+    put_message(message, field, message_copy(message->arena, get_message_at(source, field, i)));
+}
+
+Message *message_copy(Arena *arena, const Message *message) {
+  Message *copy = message_alias(arena, message);
+  for (int field = message->type + 1; field <= last_field(message); field++) copy_field(copy, message, field);
+  return copy;
+}
+
+void message_visit(Message *message, int type, void (*visit)(Message *message, void *context), void *context) {
+  if (message->type == type) visit(message, context);
+  for (int field = message->type + 1; field <= last_field(message); field++) {
+    for (int i = 0; i < child_count(message, field); i++)
+      message_visit(get_message_at(message, field, i), type, visit, context);
+  }
+}
+
+bool message_has_unknown_fields(const Message *message) {
+  for (int field = message->type + 1; field <= last_field(message); field++) {
+    for (int i = 0; i < child_count(message, field); i++) {
+      if (message_has_unknown_fields(get_message_at(message, field, i))) return true;
+    }
+  }
+  return message->unknown.count > 0;
 }

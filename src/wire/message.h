@@ -32,6 +32,16 @@ typedef struct Message {
 } Message;
 
 Message *message_new(Arena *arena, const SchemaRow *schema, int type);
+// A message that shares the other's items, until its fields are changed.
+Message *message_alias(Arena *arena, const Message *message);
+// The same for every message in the tree.
+Message *message_copy(Arena *arena, const Message *message);
+// Gives the field the items that it has in `source`, which may be NULL, with copies of the messages among them.
+void copy_field(Message *message, const Message *source, int field);
+// Calls visit() on each message of the type in the tree.
+void message_visit(Message *message, int type, void (*visit)(Message *message, void *context), void *context);
+bool message_has_unknown_fields(const Message *message);
+
 Field *message_field(const Message *message, int field);
 
 // Getters take a NULL message as one whose fields are all absent. An index out of range fails.
@@ -61,4 +71,6 @@ void put_raw_number(Message *message, int field, const void *bytes);
 
 // The size of a bytes field's item, and writing it, whether or not a payload stands in for it.
 size_t field_bytes_size(const Field *field, size_t index);
+// A payload is produced in `scratch`.
+Slice field_bytes(const Field *field, size_t index, Arena *scratch);
 void field_bytes_write(const Field *field, size_t index, Arena *scratch, OutputFile *file);

@@ -204,9 +204,11 @@ static size_t write_message(const Writer *writer, Message *message) {
   return size;
 }
 
+size_t protobuf_size(Message *message) { return write_message(&(Writer){0}, message); }
+
 void protobuf_write(Message *message, OutputFile *file) {
-  size_t size = write_message(&(Writer){0}, message);
-  require(size <= INT32_MAX, "the file would have %zu bytes, and protobuf allows 2 GB", size);
+  size_t size = protobuf_size(message);
+  require(size <= MAX_PROTOBUF_SIZE, "the file would have %zu bytes, and protobuf allows 2 GB", size);
   Writer writer = {file, arena_new(message->arena)};
   write_message(&writer, message);
   arena_free(writer.scratch);

@@ -31,6 +31,9 @@ void put_tensor_data(Message *tensor, const Value *constant);
 // Fills a TypeProto.
 void put_type(Message *message, const Type *type);
 
+// Adds a StringStringEntryProto.
+void put_string_entry(Message *message, int field, const char *key, Slice value);
+
 // An IR operator's counterpart.
 typedef struct {
   const char *name;

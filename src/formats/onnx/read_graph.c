@@ -2,22 +2,41 @@
 #include <stdlib.h>
 
 #include "formats/onnx/reader.h"
-#include "wire/protobuf.h"
+
+enum { MAX_SCOPE_DEPTH = 100 };
+
+// What the name of an absent argument stands for.
+static const Value absent = {.is_constant = true};
 
 // ---- Scopes
 
-Scope *scope_nested(Scope *outer, Values *captured) {
+Scope *scope_nested(Scope *outer, ValueList *captured) {
   Arena *arena = outer->reader->arena;
+  require(outer->depth < MAX_SCOPE_DEPTH, "graphs and functions are nested more than %d deep", MAX_SCOPE_DEPTH);
   Scope *scope = NEW(arena, Scope);
-  *scope = (Scope){outer->reader, outer, builder_nested(outer->builder), {.arena = arena}, captured, {.arena = arena}};
+  *scope = (Scope){.reader = outer->reader,
+                   .outer = outer,
+                   .builder = builder_nested(outer->builder),
+                   .values = {.arena = arena},
+                   .captured = captured,
+                   .stand_ins = {.arena = arena},
+                   .declarations = {.arena = arena},
+                   .call = outer->call,
+                   .depth = outer->depth + 1};
   return scope;
 }
 
 void scope_define(Scope *scope, Slice name, Value *value) {
   if (name.size == 0) return;
+  map_put(&scope->values, name, value ? value : &absent);
+  if (!value || scope->call) return; // a function's names mean nothing outside it
   // Of the names that a value goes by, the first is its own. A folded constant takes the latest.
   if (!value->name || (value->is_constant && value->producer)) value->name = slice_to_text(scope->reader->arena, name);
-  map_put(&scope->values, name, value);
+}
+
+const Scope *scope_defining(const Scope *scope, Slice name) {
+  while (scope && !map_get(&scope->values, name)) scope = scope->outer;
+  return scope;
 }
 
 static Value *stand_in(Scope *scope, const Value *outer) {
@@ -29,17 +48,20 @@ static Value *stand_in(Scope *scope, const Value *outer) {
   return inner;
 }
 
-static Value *scope_find(Scope *scope, Slice name) {
-  Value *value = map_get(&scope->values, name);
-  if (value || !scope->outer) return value;
-  value = scope_find(scope->outer, name);
-  if (!value || value->is_constant || !scope->captured) return value;
+Value *scope_capture(Scope *scope, Value *outer) {
+  if (!outer || outer->is_constant || !scope->captured) return outer;
   int position = 0;
-  while (position < scope->captured->count && scope->captured->at[position] != value) position++;
-  if (position == scope->captured->count)
-    *scope->captured = values_join(scope->reader->arena, *scope->captured, VALUES(value));
-  map_put(&scope->values, name, stand_in(scope, value));
-  return stand_in(scope, value);
+  while (position < scope->captured->count && scope->captured->at[position] != outer) position++;
+  if (position == scope->captured->count) APPEND(scope->reader->arena, *scope->captured, outer);
+  return stand_in(scope, outer);
+}
+
+Value *scope_find(Scope *scope, Slice name) {
+  Value *value = map_get(&scope->values, name);
+  if (value || !scope->outer) return value == &absent ? NULL : value;
+  value = scope_capture(scope, scope_find(scope->outer, name));
+  if (value) map_put(&scope->values, name, value);
+  return value;
 }
 
 Values scope_stand_ins(Scope *scope) {
@@ -48,115 +70,87 @@ Values scope_stand_ins(Scope *scope) {
   return inputs;
 }
 
-// ---- Nodes
+// ---- Declarations
 
-static Value *read_plain(Import *import) { return build(import->builder, import->row->op, NULL, import->inputs); }
+typedef struct {
+  Arena *arena;
+  const Message *info;
+  Type type;
+} Declaration;
 
-static void index_operators(Reader *reader) {
-  static const OperatorReader *const tables[] = {
-      onnx_math_readers,    onnx_tensor_readers,    onnx_layer_readers,     onnx_quantized_readers,
-      onnx_control_readers, onnx_function_readers,  onnx_indexing_readers,  onnx_signal_readers,
-      onnx_image_readers,   onnx_attention_readers, onnx_loss_readers,      onnx_ml_readers,
-      onnx_contrib_readers, onnx_cast_readers,      onnx_container_readers, onnx_string_readers};
-  for (Op op = 0; op < OP_COUNT; op++) {
-    OperatorReader row = {onnx_counterparts[op].name, read_plain, op};
-    if (onnx_counterparts[op].is_plain)
-      map_put(&reader->operators, slice_of_text(row.name), arena_copy(reader->arena, &row, sizeof row));
-  }
-  for (int i = 0; i < COUNT_OF(tables); i++) {
-    for (const OperatorReader *row = tables[i]; row->name; row++)
-      map_put(&reader->operators, slice_of_text(row->name), row);
+static void read_declaration(void *context) {
+  Declaration *declaration = context;
+  declaration->type = read_type(declaration->arena, get_message(declaration->info, ONNX_VALUE_INFO__TYPE));
+}
+
+Type type_declared_by(Arena *arena, const Message *info) {
+  Declaration declaration = {arena, info};
+  return info && !attempt_in(arena, read_declaration, &declaration) ? declaration.type : (Type){.rank = UNRANKED};
+}
+
+void index_declarations(Scope *scope, const Message *owner, int field) {
+  for (int i = 0; i < field_count(owner, field); i++) {
+    const Message *info = get_message_at(owner, field, i);
+    if (field_present(info, ONNX_VALUE_INFO__TYPE))
+      map_put(&scope->declarations, get_bytes(info, ONNX_VALUE_INFO__NAME), info);
   }
 }
 
-static bool is_default_domain(Slice domain) { return domain.size == 0 || slice_is(domain, "ai.onnx"); }
-
-static const char *operator_name(Arena *arena, const Message *node) {
-  const char *name = get_text(arena, node, ONNX_NODE__OP_TYPE);
-  if (is_default_domain(get_bytes(node, ONNX_NODE__DOMAIN))) return name;
-  return format_text(arena, "%s.%s", get_text(arena, node, ONNX_NODE__DOMAIN), name);
-}
-
-Value *read_as_composite(Import *import, Value *(*read)(Import *import)) {
-  Import inner = *import;
-  inner.builder = builder_nested(import->builder);
-  inner.inputs = values_copy(import->arena, import->inputs);
-  Node request = {OP_COMPOSITE, .inputs = {values_new(import->arena, import->inputs.count).at, 0}};
-  Values parameters = values_new(import->arena, import->inputs.count);
-  for (int i = 0; i < import->inputs.count; i++) {
-    Value *input = import->inputs.at[i];
-    if (!input) continue;
-    Value *parameter = parameters.at[request.inputs.count] = value_new(import->arena, &input->type, NULL);
-    parameter->contents = input->contents;
-    if (!input->is_constant) inner.inputs.at[i] = parameter;
-    request.inputs.at[request.inputs.count++] = input;
+void index_opsets(Map *opsets, const Message *owner, int field) {
+  for (int i = 0; i < field_count(owner, field); i++) {
+    const Message *entry = get_message_at(owner, field, i);
+    Slice domain = get_bytes(entry, ONNX_OPERATOR_SET_ID__DOMAIN);
+    int64_t opset = get_int(entry, ONNX_OPERATOR_SET_ID__VERSION);
+    require(!is_default_domain(domain) || (opset >= 1 && opset <= NEWEST_OPSET),
+            "the model needs opset %lld; the newest known is %d", (long long)opset, NEWEST_OPSET);
+    map_put(opsets, is_default_domain(domain) ? slice_of_text("") : domain, entry);
   }
-  parameters.count = request.inputs.count;
-  Values results = tuple_members(inner.builder, read(&inner));
-  if (results.count > import->output_count) results.count = import->output_count;
-  request.graphs[0] = graph_finish(import->arena, parameters, results);
-  return build_node(import->builder, &request);
-}
-
-static Value *read_operator(void *context) {
-  Import *import = context;
-  ignore_attribute(import, "consumed_inputs"); // a hint about memory, in the first opsets
-  const OperatorReader *row = import->row;
-  Value *result = row->is_composite ? read_as_composite(import, row->read) : row->read(import);
-  require_all_consumed(import);
-  return result;
-}
-
-static void read_node(Scope *scope, const Message *node) {
-  Arena *arena = scope->reader->arena;
-  Import import = {scope, scope->builder, arena, scope->reader->opset, node};
-  import.output_count = field_count(node, ONNX_NODE__OUTPUT);
-  while (import.output_count && !get_bytes_at(node, ONNX_NODE__OUTPUT, import.output_count - 1).size)
-    import.output_count--;
-  bool has_name = get_bytes(node, ONNX_NODE__NAME).size > 0;
-  Origin origin = {get_text(arena, node, has_name ? ONNX_NODE__NAME : ONNX_NODE__OUTPUT), operator_name(arena, node)};
-  import.row = map_get(&scope->reader->operators, slice_of_text(origin.op_name));
-  if (!import.row) origin.problem = "the operator is not supported";
-
-  import.consumed = NEW_ARRAY(arena, bool, field_count(node, ONNX_NODE__ATTRIBUTE));
-  import.inputs = values_new(arena, field_count(node, ONNX_NODE__INPUT));
-  for (int i = 0; i < import.inputs.count; i++) {
-    Slice name = get_bytes_at(node, ONNX_NODE__INPUT, i);
-    import.inputs.at[i] = name.size ? scope_find(scope, name) : NULL;
-    require(!name.size || import.inputs.at[i], "%s: its input '%s' is defined nowhere, or depends on the node itself",
-            origin_text(arena, &origin), slice_to_text(arena, name));
-  }
-  Values outputs = read_or_give_up(scope->builder, origin, import.inputs, import.output_count, read_operator, &import);
-  for (int i = 0; i < import.output_count; i++)
-    scope_define(scope, get_bytes_at(node, ONNX_NODE__OUTPUT, i), outputs.at[i]);
 }
 
 // ---- Graphs
 
 typedef struct {
   Reader *reader;
-  const Message *tensor;
+  const Message *tensor; // dense or sparse
 } Initializer;
+
+static Slice initializer_name(const Message *tensor) {
+  if (tensor->type == ONNX_SPARSE_TENSOR) tensor = get_message(tensor, ONNX_SPARSE_TENSOR__VALUES);
+  return get_bytes(tensor, ONNX_TENSOR__NAME);
+}
+
+static int initializer_count(const Message *graph) {
+  return field_count(graph, ONNX_GRAPH__INITIALIZER) + field_count(graph, ONNX_GRAPH__SPARSE_INITIALIZER);
+}
+
+static const Message *initializer_at(const Message *graph, int index) {
+  int dense_count = field_count(graph, ONNX_GRAPH__INITIALIZER);
+  return index < dense_count ? get_message_at(graph, ONNX_GRAPH__INITIALIZER, index)
+                             : get_message_at(graph, ONNX_GRAPH__SPARSE_INITIALIZER, index - dense_count);
+}
 
 static Value *read_initializer(void *context) {
   const Initializer *initializer = context;
-  return read_tensor(initializer->reader, initializer->tensor);
+  bool is_sparse = initializer->tensor->type == ONNX_SPARSE_TENSOR;
+  return (is_sparse ? read_sparse_tensor : read_tensor)(initializer->reader, initializer->tensor);
 }
 
 Values read_graph_body(Scope *scope, const Message *graph) {
   Arena *arena = scope->reader->arena;
   require(graph, "a graph is missing");
-  require(!field_present(graph, ONNX_GRAPH__SPARSE_INITIALIZER), "sparse initialisers are not supported");
   const Origin *outer_origin = scope->builder->origin;
-  for (int i = 0; i < field_count(graph, ONNX_GRAPH__INITIALIZER); i++) {
-    Initializer initializer = {scope->reader, get_message_at(graph, ONNX_GRAPH__INITIALIZER, i)};
-    Origin origin = {get_text(arena, initializer.tensor, ONNX_TENSOR__NAME), "initialiser"};
-    if (map_get(&scope->values, slice_of_text(origin.name))) continue; // the initial value of a state
+  index_declarations(scope, graph, ONNX_GRAPH__VALUE_INFO);
+  index_declarations(scope, graph, ONNX_GRAPH__OUTPUT);
+  for (int i = 0; i < initializer_count(graph); i++) {
+    Initializer initializer = {scope->reader, initializer_at(graph, i)};
+    Slice name = initializer_name(initializer.tensor);
+    if (map_get(&scope->values, name)) continue; // it is an input's initial value
+    Origin origin = {slice_to_text(arena, name), "initialiser"};
     Value *constant = read_or_give_up(scope->builder, origin, (Values){0}, 1, read_initializer, &initializer).at[0];
-    scope_define(scope, slice_of_text(origin.name), constant);
+    scope->reader->invalid_count += !constant->is_constant;
+    scope_define(scope, name, constant);
   }
-  for (int i = 0; i < field_count(graph, ONNX_GRAPH__NODE); i++)
-    read_node(scope, get_message_at(graph, ONNX_GRAPH__NODE, i));
+  read_nodes_in_order(scope, graph, ONNX_GRAPH__NODE);
   scope->builder->origin = outer_origin;
 
   Values outputs = values_new(arena, field_count(graph, ONNX_GRAPH__OUTPUT));
@@ -200,37 +194,19 @@ static int read_metadata(Reader *reader, const Message *file) {
   return state_count;
 }
 
-static int read_opset(const Message *file) {
-  int64_t opset = 1;
-  for (int i = 0; i < field_count(file, ONNX_MODEL__OPSET_IMPORT); i++) {
-    const Message *entry = get_message_at(file, ONNX_MODEL__OPSET_IMPORT, i);
-    if (is_default_domain(get_bytes(entry, ONNX_OPERATOR_SET_ID__DOMAIN)))
-      opset = get_int(entry, ONNX_OPERATOR_SET_ID__VERSION);
+static bool is_asked_for(const Source *source, const char *name) {
+  for (int i = 0; i < source->input_names.count; i++) {
+    if (text_equals(source->input_names.at[i], name)) return true;
   }
-  require(opset >= 1 && opset <= NEWEST_OPSET, "the model needs opset %lld; the newest known is %d", (long long)opset,
-          NEWEST_OPSET);
-  return (int)opset;
+  return false;
 }
 
-typedef struct {
-  Arena *arena;
-  const Message *info;
-  Type type;
-} Declaration;
-
-static void read_declaration(void *context) {
-  Declaration *declaration = context;
-  declaration->type = read_type(declaration->arena, get_message(declaration->info, ONNX_VALUE_INFO__TYPE));
-}
-
-// An input with an initialiser is a weight, since old exporters list them all, unless it is marked as state.
+// An input with an initialiser is a weight, since old exporters list them all, unless it is state or is asked for.
 static Values read_inputs(Scope *scope, const Message *graph, int state_count, Entry *entry) {
   Arena *arena = scope->reader->arena;
   Map initializers = {.arena = arena};
-  for (int i = 0; i < field_count(graph, ONNX_GRAPH__INITIALIZER); i++) {
-    const Message *tensor = get_message_at(graph, ONNX_GRAPH__INITIALIZER, i);
-    map_put(&initializers, get_bytes(tensor, ONNX_TENSOR__NAME), tensor);
-  }
+  for (int i = 0; i < initializer_count(graph); i++)
+    map_put(&initializers, initializer_name(initializer_at(graph, i)), initializer_at(graph, i));
   int count = field_count(graph, ONNX_GRAPH__INPUT);
   require(state_count >= 0 && state_count <= count && state_count <= field_count(graph, ONNX_GRAPH__OUTPUT),
           "the metadata '" STATE_COUNT_KEY "' does not fit the graph");
@@ -240,7 +216,7 @@ static Values read_inputs(Scope *scope, const Message *graph, int state_count, E
     const char *name = get_text(arena, declaration.info, ONNX_VALUE_INFO__NAME);
     const Message *initializer = map_get(&initializers, slice_of_text(name));
     bool is_state = i >= count - state_count;
-    if (initializer && !is_state) continue;
+    if (initializer && !is_state && !is_asked_for(scope->reader->source, name)) continue;
     const char *problem = attempt_in(arena, read_declaration, &declaration);
     require(!problem, "input '%s': %s", name, problem);
     require(!map_get(&scope->values, slice_of_text(name)), "two inputs are called '%s'", name);
@@ -256,28 +232,39 @@ static Values read_inputs(Scope *scope, const Message *graph, int state_count, E
 
 // Declared shapes are often stale, so they count only where inference has nothing.
 static Value *apply_declaration(Builder *builder, Value *output, const Message *info) {
-  Declaration declaration = {builder->arena, info};
-  if (output->type.rank != UNRANKED || attempt_in(builder->arena, read_declaration, &declaration)) return output;
-  if (output->type.dtype == DTYPE_UNKNOWN && output->producer->op == OP_OPAQUE) {
-    output->type = declaration.type;
+  Type declared = type_declared_by(builder->arena, info);
+  if (output->type.rank != UNRANKED || declared.dtype == DTYPE_UNKNOWN) return output;
+  if (output->type.dtype == DTYPE_UNKNOWN) {
+    if (output->producer && output->producer->op == OP_OPAQUE) output->type = declared;
     return output;
   }
-  int rank = declaration.type.rank;
+  int rank = declared.rank;
   return rank > 0 ? build(builder, OP_TRANSPOSE, ATTRIBUTES(.axes = axes_range(0, rank)), VALUES(output)) : output;
 }
 
 void onnx_read(Arena *arena, const Source *source, Model *model) {
-  const Message *file = protobuf_read(arena, onnx_schema, ONNX_MODEL, source->bytes);
+  const Message *file = onnx_parse(arena, source->bytes);
   const Message *graph = get_message(file, ONNX_MODEL__GRAPH);
   require(graph, "the file has no graph: it is truncated, or is not an ONNX model");
   require(field_present(file, ONNX_MODEL__OPSET_IMPORT) || get_int(file, ONNX_MODEL__IR_VERSION) < 3,
           "the file names no opset: it is truncated or damaged");
-  Reader reader = {arena, source, model, read_opset(file), {.arena = arena}, {.arena = arena}, {.arena = arena}};
+  model->native = arena_copy(arena, &(SourceFile){file, source->path}, sizeof(SourceFile));
+  Map empty = {.arena = arena};
+  Reader reader = {arena,
+                   source,
+                   model,
+                   .opsets = empty,
+                   .operator_index = empty,
+                   .operators = empty,
+                   .side_files = source->side_files.count ? source->side_files : empty,
+                   .functions = empty};
+  index_opsets(&reader.opsets, file, ONNX_MODEL__OPSET_IMPORT);
   index_operators(&reader);
+  index_functions(&reader, file);
   count_operators(&reader, graph);
 
   Pass pass = {.arena = arena};
-  Scope scope = {.reader = &reader, .builder = builder_new(&pass), .values = {.arena = arena}};
+  Scope scope = {.reader = &reader, .builder = builder_new(&pass), .values = empty, .declarations = empty};
   Entry entry = {.name = "serving_default"};
   Values inputs = read_inputs(&scope, graph, read_metadata(&reader, file), &entry);
   Values outputs = read_graph_body(&scope, graph);

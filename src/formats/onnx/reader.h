@@ -1,17 +1,32 @@
 // The ONNX reader's own parts.
 #pragma once
 
-#include "formats/onnx/onnx.h"
+#include "formats/onnx/native.h"
 
 typedef struct {
   Arena *arena;
   const Source *source;
   Model *model;
-  int opset;
+  Map opsets; // from a domain to its OperatorSetIdProto
   Map operator_index;
   Map operators;  // from a name to its OperatorReader
   Map side_files; // from a location to its Slice
+  Map functions;
+  int expanded_nodes;
+  int unknown_count, invalid_count; // of the nodes so far that could not be read
 } Reader;
+
+// A call of one of the model's functions.
+typedef struct FunctionCall {
+  const struct FunctionCall *caller;
+  const Message *function;
+  const char *name;
+  Map attributes, opsets;
+} FunctionCall;
+
+typedef LIST(Value *) ValueList;
+
+static inline Values listed_values(ValueList list) { return (Values){list.at, list.count}; }
 
 // The names that a graph can see.
 typedef struct Scope {
@@ -19,8 +34,11 @@ typedef struct Scope {
   struct Scope *outer;
   Builder *builder;
   Map values;
-  Values *captured; // values of the outer scope that this graph, or its sibling branch, uses
-  Map stand_ins;    // from the address of each of those to this graph's input for it
+  ValueList *captured;      // values of the outer scope that this graph, or its sibling branch, uses
+  Map stand_ins;            // from the address of each of those to this graph's input for it
+  Map declarations;         // from a name to its ValueInfoProto
+  const FunctionCall *call; // NULL outside functions
+  int depth;
 } Scope;
 
 typedef struct OperatorReader OperatorReader;
@@ -30,7 +48,7 @@ typedef struct {
   Scope *scope;
   Builder *builder;
   Arena *arena;
-  int opset;
+  int opset; // of the node's domain
   const Message *node;
   const OperatorReader *row;
   Values inputs;
@@ -54,15 +72,59 @@ extern const OperatorReader onnx_function_readers[], onnx_indexing_readers[], on
 
 // ---- read_graph.c
 
-Scope *scope_nested(Scope *outer, Values *captured);
+Scope *scope_nested(Scope *outer, ValueList *captured);
+// A NULL value is an optional argument that a function was not given.
 void scope_define(Scope *scope, Slice name, Value *value);
-// Reads a graph whose inputs are already defined, and returns its outputs.
-Values read_graph_body(Scope *scope, const Message *graph);
+// The innermost scope that defines the name; NULL if none does.
+const Scope *scope_defining(const Scope *scope, Slice name);
+// NULL if the name is not defined, or is absent.
+Value *scope_find(Scope *scope, Slice name);
+// What stands in this graph for a value of the one around it.
+Value *scope_capture(Scope *scope, Value *outer);
 // The graph's input for each captured value.
 Values scope_stand_ins(Scope *scope);
+void index_declarations(Scope *scope, const Message *owner, int field);
+void index_opsets(Map *opsets, const Message *owner, int field);
+// The type that a ValueInfoProto gives; of DTYPE_UNKNOWN if it gives none that the IR has.
+Type type_declared_by(Arena *arena, const Message *info);
+// Reads a graph whose inputs are already defined, and returns its outputs.
+Values read_graph_body(Scope *scope, const Message *graph);
+
+// ---- read_order.c, read_calls.c, read_sparse.c
+
+// Reads the nodes that a field of a graph or function lists.
+void read_nodes_in_order(Scope *scope, const Message *owner, int field);
+// A value without a type that the node's inner graphs use; NULL if there is none.
+Value *untyped_capture(Scope *scope, const Message *node);
+void index_functions(Reader *reader, const Message *file);
+// NULL if the node calls none.
+const Message *called_function(const Reader *reader, const Message *node);
+// The node with the attributes that its function was called with in place of references to them.
+const Message *with_references_resolved(const Scope *scope, const Message *node);
+Values read_call(Scope *caller, const Message *function, const Message *node, Values inputs);
+Value *read_sparse_tensor(Reader *reader, const Message *tensor);
+
+// ---- read_node.c
+
+void index_operators(Reader *reader);
+const char *operator_name(Arena *arena, const Message *node);
+Origin node_origin(const Scope *scope, const Message *node);
+// Up to the last one that has a name.
+int named_output_count(const Message *node);
+void read_node(Scope *scope, const Message *node);
+// Reads a node that the file does not have, of one output and with an integer attribute unless that is NULL. What the
+// IR does with containers can be written as ONNX only if it comes from such a node.
+Value *read_implied(Scope *scope, const char *op_type, Values inputs, const char *attribute, int64_t number);
 // What `is_composite` does, for an operator that needs it in only some of its forms. The composite stands for the whole
 // node: return it as it is, and leave the import's inputs as they came.
 Value *read_as_composite(Import *import, Value *(*read)(Import *import));
+
+// ---- read_control.c, read_loops.c
+
+const Message *graph_attribute(Import *import, const char *name);
+Value *read_loop(Import *import);
+Value *read_scan(Import *import);
+Value *read_sequence_map(Import *import);
 
 // ---- read_layers.c
 

@@ -1,7 +1,6 @@
 // Models, graphs and names.
 #include "formats/onnx/writer.h"
 #include "nnferry.h"
-#include "wire/protobuf.h"
 
 const char *fresh_name(Writer *writer, const char *wish) {
   return map_claim_name(&writer->value_names, wish && *wish ? wish : "value");
@@ -26,7 +25,27 @@ const char *constant_name(Writer *writer, const Value *constant) {
 void put_value_info(Message *graph, int field, const char *name, const Type *type) {
   Message *info = put_new_message(graph, field);
   put_text(info, ONNX_VALUE_INFO__NAME, name);
-  put_type(put_new_message(info, ONNX_VALUE_INFO__TYPE), type);
+  if (type->dtype != DTYPE_UNKNOWN) put_type(put_new_message(info, ONNX_VALUE_INFO__TYPE), type);
+}
+
+// The IR has a ZipMap's result as the tensor of its scores.
+static bool is_zip_map(const Value *value) {
+  const SourceNode *source = value->producer && !value->is_constant ? source_node(value->producer) : NULL;
+  return source && slice_is(get_bytes(source->message, ONNX_NODE__OP_TYPE), "ZipMap");
+}
+
+static void declare_value(Message *graph, int field, const char *name, const Value *value) {
+  if (!is_zip_map(value)) {
+    put_value_info(graph, field, name, &value->type);
+    return;
+  }
+  const Message *node = source_node(value->producer)->message;
+  Container map = {MAP, &(Type){DTYPE_FLOAT32}, DTYPE_INT64};
+  for (int i = 0; i < field_count(node, ONNX_NODE__ATTRIBUTE); i++) {
+    if (field_present(get_message_at(node, ONNX_NODE__ATTRIBUTE, i), ONNX_ATTRIBUTE__STRINGS)) map.key = DTYPE_STRING;
+  }
+  Type maps = container_type(graph->arena, SEQUENCE, &(Type){DTYPE_TENSOR, .container = &map}, dim_of(0));
+  put_value_info(graph, field, name, &maps);
 }
 
 Message *new_onnx_node(Writer *writer, const char *op_type, int input_count, const char *const *inputs,
@@ -53,6 +72,46 @@ static const char *name_of(Writer *writer, const char **names, const Value *valu
   return names[value->index];
 }
 
+// The first node that is written for a source node gets its name and its notes.
+static void name_node(Writer *writer, Message *message, const Origin *origin, const char *op_type) {
+  const char *wish = origin ? origin->name : op_type;
+  const char *name = map_claim_name(&writer->node_names, wish);
+  const SourceNode *source = origin && name == wish ? origin->native : NULL;
+  put_text(message, ONNX_NODE__NAME, name);
+  if (!source) return;
+  copy_field(message, source->message, ONNX_NODE__DOC_STRING);
+  copy_field(message, source->message, ONNX_NODE__METADATA_PROPS);
+}
+
+static void import_domain(Writer *writer, Slice domain, int opset) {
+  if (map_get(&writer->domains, domain)) return;
+  Message *entry = put_new_message(writer->file, ONNX_MODEL__OPSET_IMPORT);
+  put_bytes(entry, ONNX_OPERATOR_SET_ID__DOMAIN, domain);
+  put_int(entry, ONNX_OPERATOR_SET_ID__VERSION, opset);
+  map_put(&writer->domains, domain, entry);
+}
+
+static void write_source_node(Writer *writer, Message *graph, const char **names, const Node *node) {
+  const SourceNode *source = source_node(node);
+  const Message *old = source->message;
+  Message *message = put_new_message(graph, ONNX_GRAPH__NODE);
+  for (int i = 0, given = 0; i < field_count(old, ONNX_NODE__INPUT); i++) {
+    bool is_given = get_bytes_at(old, ONNX_NODE__INPUT, i).size;
+    put_text(message, ONNX_NODE__INPUT, is_given ? name_of(writer, names, node->inputs.at[given++]) : "");
+  }
+  for (int i = 0; i < field_count(old, ONNX_NODE__OUTPUT); i++) {
+    bool is_taken = get_bytes_at(old, ONNX_NODE__OUTPUT, i).size;
+    put_text(message, ONNX_NODE__OUTPUT, is_taken ? name_of(writer, names, node->outputs.at[i]) : "");
+  }
+  copy_field(message, old, ONNX_NODE__OP_TYPE);
+  copy_field(message, old, ONNX_NODE__ATTRIBUTE);
+  name_node(writer, message, node->origin, NULL);
+  if (is_default_domain(get_bytes(old, ONNX_NODE__DOMAIN))) return;
+  copy_field(message, old, ONNX_NODE__DOMAIN);
+  copy_field(message, old, ONNX_NODE__OVERLOAD);
+  import_domain(writer, get_bytes(old, ONNX_NODE__DOMAIN), source->opset);
+}
+
 static void write_node(Writer *writer, Message *graph, const char **names, const Node *node) {
   Arena *arena = writer->arena;
   Export export = {writer,
@@ -76,24 +135,38 @@ static void write_node(Writer *writer, Message *graph, const char **names, const
   }
   for (int i = 0; i < export.outputs.count; i++) put_text(export.message, ONNX_NODE__OUTPUT, export.outputs.at[i]);
   put_text(export.message, ONNX_NODE__OP_TYPE, export.op_type);
-  put_text(export.message, ONNX_NODE__NAME,
-           map_claim_name(&writer->node_names, node->origin ? node->origin->name : export.op_type));
+  name_node(writer, export.message, node->origin, export.op_type);
   put_message(graph, ONNX_GRAPH__NODE, export.message);
   for (int i = 0; i < export.followers.count; i++) put_message(graph, ONNX_GRAPH__NODE, export.followers.at[i]);
+}
+
+// Viewers show these, and runtimes cannot infer them beyond an operator that they do not know.
+static void declare_results(Message *graph, const char **names, const Node *node, const bool *is_output) {
+  for (int i = 0; i < node->outputs.count; i++) {
+    const Value *result = node->outputs.at[i];
+    if (names[result->index] && !is_output[result->index] && result->type.dtype != DTYPE_UNKNOWN)
+      declare_value(graph, ONNX_GRAPH__VALUE_INFO, names[result->index], result);
+  }
 }
 
 Texts write_nodes(Writer *writer, Message *message, const Graph *graph, const char *const *inputs,
                   const char *const *wanted) {
   const char **names = NEW_ARRAY(writer->arena, const char *, graph->value_count);
   for (int i = 0; i < graph->inputs.count; i++) names[i] = inputs[i];
+  bool *is_output = NEW_ARRAY(writer->arena, bool, graph->value_count);
   Texts outputs = {0};
   for (int i = 0; i < graph->outputs.count; i++) {
     const Value *output = underlying(graph->outputs.at[i]);
     APPEND(writer->arena, outputs, wanted ? wanted[i] : fresh_name(writer, output->name));
-    if (!output->is_constant && !names[output->index]) names[output->index] = outputs.at[i];
+    if (output->is_constant || names[output->index]) continue;
+    names[output->index] = outputs.at[i];
+    is_output[output->index] = true;
   }
   for (int i = 0; i < graph->nodes.count; i++) {
-    if (graph->nodes.at[i]->op != OP_RETYPE) write_node(writer, message, names, graph->nodes.at[i]);
+    const Node *node = graph->nodes.at[i];
+    if (node->op == OP_RETYPE) continue;
+    (source_node(node) ? write_source_node : write_node)(writer, message, names, node);
+    declare_results(message, names, node, is_output);
   }
   for (int i = 0; i < outputs.count; i++) {
     const char *name = name_of(writer, names, graph->outputs.at[i]);
@@ -105,10 +178,6 @@ Texts write_nodes(Writer *writer, Message *message, const Graph *graph, const ch
 
 // ---- The model
 
-static void raise_opset(const Node *node, void *opset) {
-  if (onnx_opset_needed(node) > *(int *)opset) *(int *)opset = onnx_opset_needed(node);
-}
-
 static int ir_version_for(int opset) {
   static const struct {
     int first_opset, ir_version;
@@ -116,21 +185,6 @@ static int ir_version_for(int opset) {
   int release = 0;
   while (opset < releases[release].first_opset) release++;
   return releases[release].ir_version;
-}
-
-static void put_property(Message *file, const char *key, Slice value) {
-  Message *entry = put_new_message(file, ONNX_MODEL__METADATA_PROPS);
-  put_text(entry, ONNX_STRING_STRING_ENTRY__KEY, key);
-  put_bytes(entry, ONNX_STRING_STRING_ENTRY__VALUE, value);
-}
-
-static void put_metadata(Message *file, const Model *model) {
-  int state_count = model->entries.at[0].states.count;
-  if (model->description && *model->description) put_text(file, ONNX_MODEL__DOC_STRING, model->description);
-  for (int i = 0; i < model->properties.count; i++)
-    put_property(file, model->properties.at[i].key, model->properties.at[i].value);
-  if (model->labels) put_property(file, LABELS_KEY, slice_of_text(model->labels));
-  if (state_count) put_property(file, STATE_COUNT_KEY, slice_of_text(format_text(file->arena, "%d", state_count)));
 }
 
 static void note_lost_scale(Arena *arena, Texts *changes, const char *name, const Value *value) {
@@ -170,28 +224,29 @@ static void write_entry(Writer *writer, const Entry *entry, Texts *changes) {
   for (int i = 0; i < inputs.count; i++)
     put_value_info(writer->main_graph, ONNX_GRAPH__INPUT, inputs.at[i], &graph->inputs.at[i]->type);
   for (int i = 0; i < outputs.count; i++)
-    put_value_info(writer->main_graph, ONNX_GRAPH__OUTPUT, outputs.at[i], &graph->outputs.at[i]->type);
+    declare_value(writer->main_graph, ONNX_GRAPH__OUTPUT, outputs.at[i], graph->outputs.at[i]);
 }
 
 void onnx_write(Arena *arena, const Model *model, const WriteOptions *options, OutputFile *output) {
   const Entry *entry = &model->entries.at[0];
   Message *file = message_new(arena, onnx_schema, ONNX_MODEL);
   Pass pass = {.arena = arena, .folds_everything = true};
-  Writer writer = {arena,
-                   builder_new(&pass),
-                   options->version ? options->version : DEFAULT_OPSET,
-                   put_new_message(file, ONNX_MODEL__GRAPH),
-                   {.arena = arena},
-                   {.arena = arena},
-                   {.arena = arena}};
-  graph_visit(entry->graph, raise_opset, &writer.opset);
-
+  Map empty = {.arena = arena};
+  Writer writer = {.arena = arena,
+                   .builder = builder_new(&pass),
+                   .opset = onnx_opset_to_write(entry->graph, options),
+                   .main_graph = put_new_message(file, ONNX_MODEL__GRAPH),
+                   .value_names = empty,
+                   .node_names = empty,
+                   .constants = empty,
+                   .file = file,
+                   .domains = empty};
   put_int(file, ONNX_MODEL__IR_VERSION, ir_version_for(writer.opset));
   put_text(file, ONNX_MODEL__PRODUCER_NAME, "nnferry");
   put_text(file, ONNX_MODEL__PRODUCER_VERSION, NF_VERSION);
   put_int(put_new_message(file, ONNX_MODEL__OPSET_IMPORT), ONNX_OPERATOR_SET_ID__VERSION, writer.opset);
-  put_metadata(file, model);
   put_text(writer.main_graph, ONNX_GRAPH__NAME, entry->name);
   write_entry(&writer, entry, options->changes);
-  protobuf_write(file, output);
+  write_metadata(&writer, file, model, options->changes);
+  onnx_save(file, model->native, options, output);
 }

@@ -1,7 +1,7 @@
 // The ONNX writer's own parts.
 #pragma once
 
-#include "formats/onnx/onnx.h"
+#include "formats/onnx/native.h"
 
 typedef struct {
   Arena *arena;
@@ -10,6 +10,8 @@ typedef struct {
   Message *main_graph; // has all the initialisers, which inner graphs can see
   Map value_names, node_names;
   Map constants; // from a fingerprint to a name
+  Message *file;
+  Map domains; // that it imports
 } Writer;
 
 // One node being written. It starts as its operator's counterpart, with the IR's operands and results.
@@ -37,6 +39,11 @@ void put_value_info(Message *graph, int field, const char *name, const Type *typ
 // A node with one output, not yet in a graph.
 Message *new_onnx_node(Writer *writer, const char *op_type, int input_count, const char *const *inputs,
                        const char *output);
+
+// ---- write_metadata.c
+
+// Comes last, since it describes what has been written.
+void write_metadata(Writer *writer, Message *file, const Model *model, Texts *changes);
 
 // ---- write_operators.c
 

@@ -1,0 +1,260 @@
+// Names are in lowerCamelCase, 64-bit integers are strings, and bytes are in base64.
+#include <ctype.h>
+#include <json.h>
+#include <limits.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/utf8.h"
+#include "wire/protobuf_text.h"
+#include "wire/spelling.h"
+
+enum { MAX_NAME_SIZE = 128, BASE64_BITS = 6 };
+
+static const char base64_digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+
+static const char *camel_case(const char *name, char room[MAX_NAME_SIZE]) {
+  size_t size = 0;
+  for (size_t i = 0; name[i] && size + 1 < MAX_NAME_SIZE; i++) {
+    bool starts_word = i && name[i - 1] == '_' && name[i] >= 'a' && name[i] <= 'z';
+    if (name[i] != '_') room[size++] = (char)(starts_word ? name[i] - 'a' + 'A' : name[i]);
+  }
+  room[size] = 0;
+  return room;
+}
+
+// ---- Reading
+
+// By either spelling; 0 if there is none.
+static int find_field(const SchemaRow *schema, int type, Slice name) {
+  char room[MAX_NAME_SIZE];
+  for (int field = type + 1; field <= type + schema[type].number; field++) {
+    if (slice_is(name, schema[field].name) || slice_is(name, camel_case(schema[field].name, room))) return field;
+  }
+  return 0;
+}
+
+// The alphabet for URLs counts too, and padding is optional.
+static Slice decode_base64(Arena *arena, Slice text, const char *name) {
+  uint8_t values[UCHAR_MAX + 1] = {['-'] = 63, ['_'] = 64}; // one more than each digit's
+  for (int i = 0; base64_digits[i]; i++) values[(uint8_t)base64_digits[i]] = (uint8_t)(i + 1);
+  while (text.size && text.data[text.size - 1] == '=') text.size--;
+  require(text.size % 4 != 1, "'%s' is not in base64", name);
+  char *bytes = arena_buffer(arena, text.size / 4 * 3 + 2);
+  size_t size = 0;
+  uint32_t bits = 0;
+  for (size_t i = 0, bit_count = 0; i < text.size; i++) {
+    uint32_t value = values[(uint8_t)text.data[i]];
+    require(value, "'%s' is not in base64", name);
+    bits = bits << BASE64_BITS | (value - 1);
+    bit_count += BASE64_BITS;
+    if (bit_count < CHAR_BIT) continue;
+    bit_count -= CHAR_BIT;
+    bytes[size++] = (char)(bits >> bit_count);
+  }
+  return (Slice){bytes, size};
+}
+
+// JSON does not tell 3.0 from 3.
+static bool put_json_number(Message *message, int field, json_object *item) {
+  double real = json_object_is_type(item, json_type_double) ? json_object_get_double(item) : NAN;
+  bool is_whole = !kind_is_real(message->schema[field].kind) && real == trunc(real);
+  const char *text = is_whole ? format_text(message->arena, "%.0f", real) : json_object_get_string(item);
+  return text && put_spelled_number(message, field, slice_of_text(text));
+}
+
+static void read_object(Message *message, json_object *object, int depth);
+
+static void read_item(Message *message, int field, json_object *item, int depth) {
+  const SchemaRow *row = &message->schema[field];
+  if (row->kind == KIND_MESSAGE) {
+    require(json_object_is_type(item, json_type_object), "'%s' should be an object", row->name);
+    read_object(put_new_message(message, field), item, depth + 1);
+  } else if (kind_is_number(row->kind)) {
+    require(put_json_number(message, field, item), "%.80s is not a value that '%s' can have",
+            json_object_to_json_string(item), row->name);
+  } else {
+    require(json_object_is_type(item, json_type_string), "'%s' should be a string", row->name);
+    Slice text = {json_object_get_string(item), (size_t)json_object_get_string_len(item)};
+    put_bytes(message, field,
+              row->kind == KIND_BYTES ? decode_base64(message->arena, text, row->name)
+                                      : (Slice){slice_to_text(message->arena, text), text.size});
+  }
+}
+
+static void read_member(Message *message, const char *name, json_object *value, int depth) {
+  const SchemaRow *schema = message->schema;
+  int field = find_field(schema, message->type, slice_of_text(name));
+  require(field, "'%.80s' is not a field of %s", name, schema[message->type].name);
+  require(!field_present(message, field), "'%s' is given twice", schema[field].name);
+  if (!value) return; // null
+  if (schema[field].repetition == ONE) {
+    read_item(message, field, value, depth);
+    return;
+  }
+  require(json_object_is_type(value, json_type_array), "'%s' should be a list", name);
+  for (size_t i = 0; i < json_object_array_length(value); i++)
+    read_item(message, field, json_object_array_get_idx(value, i), depth);
+}
+
+static void read_object(Message *message, json_object *object, int depth) {
+  require(depth <= MAX_MESSAGE_DEPTH, "messages are nested more than %d deep", MAX_MESSAGE_DEPTH);
+  struct json_object_iterator end = json_object_iter_end(object);
+  for (struct json_object_iterator at = json_object_iter_begin(object); !json_object_iter_equal(&at, &end);
+       json_object_iter_next(&at)) {
+    read_member(message, json_object_iter_peek_name(&at), json_object_iter_peek_value(&at), depth);
+  }
+}
+
+static void release_tokener(void *tokener) { json_tokener_free(tokener); }
+static void release_object(void *object) { json_object_put(object); }
+
+static json_object *parse(Arena *arena, Slice text) {
+  require(text.size < INT_MAX, "JSON of more than 2 GB cannot be read");
+  json_tokener *tokener = json_tokener_new_ex(2 * MAX_MESSAGE_DEPTH + 4); // an object and a list for each message
+  if (!tokener) fail_as(FAILURE_MEMORY, "out of memory");
+  arena_defer(arena, release_tokener, tokener);
+  json_object *root = json_tokener_parse_ex(tokener, text.data, (int)text.size);
+  arena_defer(arena, release_object, root);
+  enum json_tokener_error error = json_tokener_get_error(tokener);
+  size_t end = json_tokener_get_parse_end(tokener);
+  long line = 1;
+  for (size_t i = 0; i < end && i < text.size; i++) line += text.data[i] == '\n';
+  require(error != json_tokener_continue, "line %ld: the file is truncated", line);
+  require(error == json_tokener_success, "line %ld: %s", line, json_tokener_error_desc(error));
+  require(end >= text.size && json_object_is_type(root, json_type_object), "line %ld: the file is not one JSON object",
+          line);
+  return root;
+}
+
+Message *protobuf_json_read(Arena *arena, const SchemaRow *schema, int type, Slice text) {
+  Message *message = message_new(arena, schema, type);
+  Arena *scratch = enter_utf8(arena);
+  read_object(message, parse(scratch, without_byte_order_mark(text)), 0);
+  arena_free(scratch);
+  return message;
+}
+
+static Slice after(Slice text, const char *mark) {
+  const char *found = memmem(text.data, text.size, mark, strlen(mark));
+  size_t skipped = found ? (size_t)(found - text.data) + strlen(mark) : text.size;
+  return (Slice){text.data + skipped, text.size - skipped};
+}
+
+static Slice skip_blanks_and_comments(Slice text) {
+  while (text.size) {
+    if (slice_starts_with(text, "//") || slice_starts_with(text, "/*")) {
+      text = after(text, text.data[1] == '/' ? "\n" : "*/");
+    } else if (isspace((unsigned char)text.data[0])) {
+      text = (Slice){text.data + 1, text.size - 1};
+    } else {
+      break;
+    }
+  }
+  return text;
+}
+
+bool protobuf_json_probe(const SchemaRow *schema, int type, Slice text) {
+  text = skip_blanks_and_comments(without_byte_order_mark(text));
+  if (!slice_starts_with(text, "{")) return false;
+  text = skip_blanks_and_comments(after(text, "{"));
+  if (!slice_starts_with(text, "\"")) return false;
+  text = after(text, "\"");
+  const char *end = memchr(text.data, '"', text.size);
+  return end && find_field(schema, type, (Slice){text.data, (size_t)(end - text.data)});
+}
+
+// ---- Writing. It streams, since a tree of json-c's would hold every weight at once.
+
+static void write_base64(OutputFile *file, Slice bytes) {
+  char chunk[1024];
+  size_t size = 0;
+  output_text(file, "\"");
+  for (size_t done = 0; done < bytes.size; done += 3) {
+    size_t left = bytes.size - done;
+    uint32_t bits = 0;
+    for (size_t i = 0; i < 3; i++) bits = bits << CHAR_BIT | (i < left ? (uint8_t)bytes.data[done + i] : 0U);
+    for (size_t i = 0; i < 4; i++)
+      chunk[size++] = (char)(i <= left ? base64_digits[bits >> BASE64_BITS * (3 - i) & 63] : '=');
+    if (size < sizeof chunk && left > 3) continue;
+    output_write(file, chunk, size);
+    size = 0;
+  }
+  output_text(file, "\"");
+}
+
+static bool is_utf8(Arena *scratch, Slice text) {
+  Buffer rewritten = {.arena = scratch};
+  for (Slice rest = text; rest.size;) append_character(&rewritten, take_character(&rest));
+  return slice_equals(text, (Slice){rewritten.data, rewritten.size});
+}
+
+static void write_string(OutputFile *file, Arena *scratch, Slice text, const char *name) {
+  require(text.size < INT_MAX && is_utf8(scratch, text), "a '%s' is not in UTF-8, which JSON needs", name);
+  json_object *string = json_object_new_string_len(text.size ? text.data : "", (int)text.size);
+  arena_defer(scratch, release_object, string);
+  const char *quoted = string ? json_object_to_json_string_ext(string, JSON_C_TO_STRING_NOSLASHESCAPE) : NULL;
+  if (!quoted) fail_as(FAILURE_MEMORY, "out of memory");
+  output_text(file, quoted);
+}
+
+static void write_number(OutputFile *file, const Message *message, int field, int index) {
+  const SchemaRow *row = &message->schema[field];
+  char room[MAX_NUMBER_TEXT];
+  const char *text = spell_number(message, field, index, room);
+  double real = kind_is_real(row->kind) ? get_real_at(message, field, index) : 0;
+  if (isnan(real)) text = "NaN";
+  if (isinf(real)) text = real < 0 ? "-Infinity" : "Infinity";
+  bool is_name = row->target && text != room;
+  const char *quote = !isfinite(real) || is_name || row->kind == KIND_INT64 || row->kind == KIND_UINT64 ? "\"" : "";
+  output_text(file, quote);
+  output_text(file, text);
+  output_text(file, quote);
+}
+
+static void write_object(OutputFile *file, Arena *scratch, const Message *message, int depth);
+
+static void write_item(OutputFile *file, Arena *scratch, const Message *message, int field, int index, int depth) {
+  const SchemaRow *row = &message->schema[field];
+  if (row->kind == KIND_MESSAGE) {
+    write_object(file, scratch, get_message_at(message, field, index), depth);
+  } else if (kind_is_number(row->kind)) {
+    write_number(file, message, field, index);
+  } else {
+    Slice bytes = field_bytes(message_field(message, field), (size_t)index, scratch);
+    if (row->kind == KIND_BYTES) write_base64(file, bytes);
+    if (row->kind == KIND_STRING) write_string(file, scratch, bytes, row->name);
+    arena_clear(scratch);
+  }
+}
+
+static void write_object(OutputFile *file, Arena *scratch, const Message *message, int depth) {
+  bool is_empty = true;
+  output_text(file, "{");
+  for (int field = message->type + 1; field <= message->type + message->schema[message->type].number; field++) {
+    if (!field_present(message, field)) continue;
+    char room[MAX_NAME_SIZE];
+    bool is_list = message->schema[field].repetition != ONE;
+    output_text(file, is_empty ? "\n" : ",\n");
+    output_indent(file, depth + 1);
+    output_text(file, "\"");
+    output_text(file, camel_case(message->schema[field].name, room));
+    output_text(file, is_list ? "\": [" : "\": ");
+    for (int i = 0; i < field_count(message, field); i++) {
+      if (i) output_text(file, ", ");
+      write_item(file, scratch, message, field, i, depth + 1);
+    }
+    if (is_list) output_text(file, "]");
+    is_empty = false;
+  }
+  if (!is_empty) output_text(file, "\n");
+  output_indent(file, is_empty ? 0 : depth);
+  output_text(file, "}");
+}
+
+void protobuf_json_write(Message *message, OutputFile *file) {
+  Arena *locale = enter_utf8(message->arena);
+  write_object(file, arena_new(locale), message, 0);
+  output_text(file, "\n");
+  arena_free(locale);
+}
