@@ -1,4 +1,4 @@
-"""Published models, downloaded from Hugging Face. `make test-models` runs these; the file's name keeps them optional."""
+"""Published models from Hugging Face. `make test-models` runs these; the name of the file keeps them optional."""
 
 import numpy as np
 import onnxruntime
