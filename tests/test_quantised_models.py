@@ -47,6 +47,12 @@ CASES = {
     "float bias": model("t = Conv(a, w, b)", b=weights(4)),
     "bias with its own scale": model(BIAS + "t = Conv(a, w, b)", bq=np.int8([5, -70, 9, 100]), bs=0.01),
     "pool without a scale": model("p = MaxPool<kernel_shape=[2, 2]>(a); c = Relu(p); t = Conv(c, w)"),
+    "batch normalisation": model(
+        "c = Conv(a, w); t = BatchNormalization(c, gain, shift, shift, variance)",
+        gain=[0.5, -1.2, 0.9, 1.1],
+        shift=weights(4),
+        variance=[0.5, 1.0, 2.0, 3.0],
+    ),
     "residual": model("c = Conv(a, w);" + rounded("d", "c") + "s = Add(d, d); t = Relu(s)", **UNSIGNED),
     "concatenation": model("c = Conv<pads=[1, 1, 1, 1]>(a, w); t = Concat<axis=1>(a, c)"),
     "dense": model(

@@ -1,5 +1,6 @@
 #include <math.h>
 
+#include "base/numbers.h"
 #include "ops/compose.h"
 #include "ops/target.h"
 #include "ops/windows.h"
@@ -27,8 +28,42 @@ static Value *per_channel(Builder *builder, Value *constant, const Type *result,
   return vector->is_constant && is_finite_constant(builder->arena, vector) ? vector : NULL;
 }
 
-static Value *fold_into_layer(Builder *builder, Op op, const Node *layer, Value *constant) {
+// A quantised weight takes the factors' sizes into its scales, and their signs into its codes. NULL if it cannot.
+static Value *scaled_codes(Builder *builder, const Value *weight, Value *factors, int axis) {
+  Arena *arena = builder->arena;
+  Value *codes = producer_of(weight, OP_DEQUANTIZE) ? weight->producer->inputs.at[0] : NULL;
+  const Quantization *own = codes ? codes->type.quantization : NULL;
+  if (!own || codes->type.dtype != DTYPE_INT8 || !quantization_is_centered(own) || axis < 0) return NULL;
+  if (is_per_axis(own) && own->axis != axis) return NULL;
+  Tensor numbers = constant_tensor(arena, factors);
+  int count = checked_int32(tensor_count(&numbers));
+  float *scales = NEW_ARRAY(arena, float, count);
+  for (int i = 0; i < count; i++) {
+    scales[i] = own->scales[i % own->count] * fabsf((float)tensor_real(&numbers, i));
+    if (!isnormal(scales[i])) return NULL;
+  }
+  codes = retype(builder, codes, NULL);
+  Value *signs = cast(builder, unary(builder, OP_SIGN, factors), DTYPE_INT8);
+  if (!constant_is_all(arena, signs, 1)) {
+    if (constant_is_near(reduce(builder, OP_REDUCE_MIN, codes, axes_range(0, rank_of(codes)), false), INT8_MIN))
+      return NULL;
+    codes = binary(builder, OP_MUL, codes, along_axis(builder, signs, axis, rank_of(codes)));
+  }
+  codes = retype(builder, codes, quantization_new(arena, axis, count, scales, NEW_ARRAY(arena, int32_t, count)));
+  return build_like(builder, weight->producer, VALUES(codes));
+}
 
+// The weight, which may be absent, for results that are larger by the factors. NULL if there is none.
+static Value *scaled_weight(Builder *builder, const Node *layer, Value *factors) {
+  Value *weight = node_input(layer, 1);
+  if (!weight) return factors;
+  if (layer->op == OP_NORMALIZE) return weight->is_constant ? binary(builder, OP_MUL, weight, factors) : NULL;
+  int axis = weight_channel_axis(layer);
+  if (axis < 0 || !weight->is_constant) return scaled_codes(builder, weight, factors, axis);
+  return binary(builder, OP_MUL, weight, along_axis(builder, factors, axis, weight->type.rank));
+}
+
+static Value *fold_into_layer(Builder *builder, Op op, const Node *layer, Value *constant) {
   Value *weight = node_input(layer, 1);
   Value *bias = node_input(layer, 2);
   if (bias && !bias->is_constant) return NULL;
@@ -40,13 +75,8 @@ static Value *fold_into_layer(Builder *builder, Op op, const Node *layer, Value 
   if (op == OP_ADD)
     return build_with_input(builder, layer, 2, bias ? binary(builder, OP_ADD, bias, constant) : constant);
 
-  if (weight && !weight->is_constant) return NULL;
-  Value *factor = constant;
-  if (layer->op != OP_NORMALIZE) {
-    if (weight_channel_axis(layer) < 0) return NULL;
-    factor = along_axis(builder, constant, weight_channel_axis(layer), weight->type.rank);
-  }
-  weight = weight ? binary(builder, OP_MUL, weight, factor) : factor;
+  weight = scaled_weight(builder, layer, constant);
+  if (!weight) return NULL;
   return build_like(builder, layer,
                     VALUES(layer->inputs.at[0], weight, bias ? binary(builder, OP_MUL, bias, constant) : NULL));
 }
