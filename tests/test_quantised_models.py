@@ -53,6 +53,13 @@ CASES = {
         shift=weights(4),
         variance=[0.5, 1.0, 2.0, 3.0],
     ),
+    "sigmoid": model("t = Sigmoid(a)", ys=0.0041, yz=np.int8(-128)),
+    "chain of functions": model("s = Softplus(a); h = Tanh(s); m = Mul(a, h); t = Div(m, k)", k=0.7),
+    "unsigned function": model("c = Conv(a, w);" + rounded("d", "c") + "t = Sin(d)", **UNSIGNED),
+    "leaky": model(BIAS + "c = Conv(a, w, b); t = LeakyRelu<alpha=0.2>(c)"),
+    "unsigned leaky": model(BIAS + "c = Conv(a, w, b); t = LeakyRelu<alpha=0.2>(c)", **UNSIGNED),
+    "division by a number": model("t = Div(a, k)", k=-0.73),
+    "sum with a number": model("t = Add(a, k)", k=0.7331, **UNSIGNED),
     "residual": model("c = Conv(a, w);" + rounded("d", "c") + "s = Add(d, d); t = Relu(s)", **UNSIGNED),
     "concatenation": model("c = Conv<pads=[1, 1, 1, 1]>(a, w); t = Concat<axis=1>(a, c)"),
     "dense": model(

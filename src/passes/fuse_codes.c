@@ -3,6 +3,7 @@
 
 #include "ops/compose.h"
 #include "ops/target.h"
+#include "passes/code_tables.h"
 #include "passes/rules.h"
 
 enum { BIAS = 2, SIGN_SHIFT = 128 };
@@ -144,6 +145,43 @@ static Value *round_before(Builder *builder, const Node *inner, const Node *roun
   return build_like(builder, inner, codes);
 }
 
+// Whether integer runtimes have a kernel for the function. Those for bounded ones fix the scale of the result.
+static bool has_integer_kernel(Op op, const Quantization *result) {
+  static const bool has_any_scale[OP_COUNT] = {
+      [OP_ADD] = true,        [OP_SUB] = true,        [OP_MUL] = true,  [OP_CLIP] = true,     [OP_PRELU] = true,
+      [OP_LEAKY_RELU] = true, [OP_HARD_SWISH] = true, [OP_GELU] = true, [OP_GELU_TANH] = true};
+  if (op == OP_SIGMOID) return result->scales[0] == 1.0F / 256;
+  return op == OP_TANH ? result->scales[0] == 1.0F / 128 : has_any_scale[op];
+}
+
+// The table has the sign of the codes that go in.
+static Value *round_by_table(Builder *builder, CodeTable table, const Type *result) {
+  bool changes_sign = table.codes->type.dtype == DTYPE_INT8 && result->dtype == DTYPE_UINT8;
+  const Quantization *quantization = adjusted(builder->arena, result->quantization, 1, changes_sign ? -SIGN_SHIFT : 0);
+  Value *results = quantize(builder, table.reals, changes_sign ? DTYPE_INT8 : result->dtype, quantization);
+  Value *codes = look_up_codes(builder, table.codes, results);
+  return changes_sign ? quantize(builder, dequantize(builder, codes), DTYPE_UINT8, result->quantization) : codes;
+}
+
+// Arithmetic with a number has a kernel too, if a scale is chosen that makes the number a code.
+static Value *fuse_with_number(Builder *builder, const Node *node, const Attributes *rounding) {
+  enum { STEPS = 64 };
+  bool is_arithmetic = node->op == OP_ADD || node->op == OP_SUB || node->op == OP_MUL || node->op == OP_DIV;
+  double number = 0;
+  if (!is_arithmetic || !constant_scalar(node->inputs.at[1], &number)) return NULL;
+  if (node->op == OP_DIV) number = 1 / number;
+  float *scale = NEW(builder->arena, float);
+  *scale = (float)fabs(number) / STEPS;
+  Value *codes = isnormal(*scale) ? codes_behind(builder, node->inputs.at[0], 0) : NULL;
+  if (!codes || dtype_bits(codes->type.dtype) != 8) return NULL;
+  int32_t *zero_point = NEW(builder->arena, int32_t);
+  *zero_point = codes->type.dtype == DTYPE_UINT8 ? SIGN_SHIFT : 0;
+  Value *operand =
+      quantize(builder, raise_rank(builder, scalar(builder, DTYPE_FLOAT32, number), input_type(node, 1)->rank),
+               codes->type.dtype, quantization_new(builder->arena, PER_TENSOR, 1, scale, zero_point));
+  return build(builder, node->op == OP_DIV ? OP_MUL : node->op, rounding, VALUES(codes, operand));
+}
+
 static Value *fuse_rounding(Builder *builder, const Node *node) {
   const Value *reals = node->inputs.at[0];
   const Node *inner = reals->is_constant ? NULL : reals->producer;
@@ -155,7 +193,12 @@ static Value *fuse_rounding(Builder *builder, const Node *node) {
   bool has_zero_padding = inner->op == OP_PAD && !node_input(inner, 2);
   if (only_selects(inner) || has_zero_padding || (inner->op == OP_CLIP && !codes))
     return round_before(builder, inner, node);
-  Value *fused = compute_on_codes(builder, inner, &node->attributes, 1);
+  Value *fused = fuse_with_number(builder, inner, &node->attributes);
+  if (fused) return fused;
+  fused = compute_on_codes(builder, inner, &node->attributes, 1);
+  if (fused && has_integer_kernel(inner->op, node->attributes.quantization)) return fused;
+  CodeTable table = find_code_table(builder, node->inputs.at[0]);
+  if (table.reals) return round_by_table(builder, table, output_type(node));
   return fused || inner->op != OP_LEAKY_RELU ? fused : fuse_leaky_layer(builder, inner, &node->attributes);
 }
 
