@@ -142,6 +142,8 @@ static Value *round_before(Builder *builder, const Node *inner, const Node *roun
   for (int i = 0; i < codes.count; i++) {
     if (is_data_operand(inner, i)) codes.at[i] = build_like(builder, rounding, VALUES(codes.at[i]));
   }
+  if (inner->op == OP_PAD && inner->attributes.fill == FILL_CONSTANT && !node_input(inner, 2))
+    return build_like(builder, inner, VALUES(codes.at[0], codes.at[1], scalar_like(builder, codes.at[0], 0)));
   return build_like(builder, inner, codes);
 }
 
@@ -190,8 +192,7 @@ static Value *fuse_rounding(Builder *builder, const Node *node) {
   Value *codes = codes_behind(builder, reals, 0);
   if (codes && inner->op != OP_CLIP) return build_like(builder, node, VALUES(dequantize(builder, codes)));
   if (reals->uses > 1 || inner->outputs.count > 1) return NULL;
-  bool has_zero_padding = inner->op == OP_PAD && !node_input(inner, 2);
-  if (only_selects(inner) || has_zero_padding || (inner->op == OP_CLIP && !codes))
+  if (only_selects(inner) || inner->op == OP_PAD || (inner->op == OP_CLIP && !codes))
     return round_before(builder, inner, node);
   Value *fused = fuse_with_number(builder, inner, &node->attributes);
   if (fused) return fused;
