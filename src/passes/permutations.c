@@ -89,7 +89,19 @@ static Value *absorb_into_weight(Builder *builder, const Node *node) {
   return build_like(builder, node, VALUES(flat, weight, node_input(node, 2)));
 }
 
+// A clip goes before a transposition, to be next to the layer that can absorb it.
+static Value *clip_before_transpose(Builder *builder, const Node *node) {
+  const Node *earlier = sole_producer(node->inputs.at[0], OP_TRANSPOSE);
+  if (!earlier || is_per_axis(input_type(node, 0)->quantization) || is_per_axis(output_type(node)->quantization))
+    return NULL;
+  return build_like(builder, earlier, VALUES(build_like(builder, node, earlier->inputs)));
+}
+
 Value *simplify_permutation(Builder *builder, const Node *node) {
-  static const Rule rules[OP_COUNT] = {[OP_TRANSPOSE] = simplify_transpose, [OP_MATMUL] = absorb_into_weight};
+  static const Rule rules[OP_COUNT] = {
+      [OP_TRANSPOSE] = simplify_transpose,
+      [OP_MATMUL] = absorb_into_weight,
+      [OP_CLIP] = clip_before_transpose,
+  };
   return apply_from(rules, builder, node);
 }
