@@ -9,8 +9,7 @@ from onnx_cases import CASES
 from support import ROUTES, assert_route, assert_same, cli, convert, interface, operator_counts, run_litert, run_owner
 from tensors import floats, weights
 
-NOT_IN_TFLITE = {"ScatterND"}
-CASE_ROUTES = [(name, route) for name in CASES for route in ROUTES if route != "tflite" or name not in NOT_IN_TFLITE]
+CASE_ROUTES = [(name, route) for name in CASES for route in ROUTES]
 
 
 def converted(model, folder, suffix, *options):

@@ -55,6 +55,7 @@ typedef enum { FORWARD, BACKWARD, BIDIRECTIONAL } Direction;
   X(bool, exclusive, FLAG, "")                                                                                         \
   X(bool, channel_major, FLAG, "")                                                                                     \
   X(bool, uncentered, FLAG, "")                                                                                        \
+  X(bool, may_cut, FLAG, "")                                                                                           \
   X(bool, is_normal, FLAG, "")                                                                                         \
   X(bool, is_seeded, FLAG, "")                                                                                         \
   X(bool, resets_after, FLAG, "")                                                                                      \

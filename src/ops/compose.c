@@ -206,6 +206,10 @@ Value *pad(Builder *builder, Value *x, Value *before, Value *after, Value *value
   return build(builder, OP_PAD, NULL, VALUES(x, stack(builder, VALUES(before, after), 1), value));
 }
 
+Value *pad_or_cut(Builder *builder, Value *x, Value *before, Value *after) {
+  return build(builder, OP_PAD, ATTRIBUTES(.may_cut = true), VALUES(x, stack(builder, VALUES(before, after), 1)));
+}
+
 Value *expand(Builder *builder, Value *x, Value *shape) { return binary(builder, OP_EXPAND, x, shape); }
 
 Value *gather(Builder *builder, Value *x, Value *indices, int axis) {

@@ -65,6 +65,8 @@ Value *take(Builder *builder, Value *x, int axis, int64_t index);
 Values split_evenly(Builder *builder, Value *x, int axis, int count);
 // The amounts are vectors with an element for each axis. The value may be NULL for zero.
 Value *pad(Builder *builder, Value *x, Value *before, Value *after, Value *value);
+// Pads with zeros, or cuts where an amount is negative.
+Value *pad_or_cut(Builder *builder, Value *x, Value *before, Value *after);
 Value *expand(Builder *builder, Value *x, Value *shape);
 Value *gather(Builder *builder, Value *x, Value *indices, int axis);
 Value *reduce(Builder *builder, Op op, Value *x, Axes axes, bool keep_dims);

@@ -231,41 +231,66 @@ static void evaluate_pad(const Call *call) {
   }
 }
 
-// For constant amounts: a slice for what is cut off, and then a gather along each axis for the fills that repeat.
-static Value *decompose_pad(Builder *builder, const Node *node) {
-  Value *x = node->inputs.at[0];
-  const int64_t *amounts = constant_integers(builder->arena, node->inputs.at[1]);
-  if (!amounts) return NULL;
-  for (int axis = 0; axis < rank_of(x); axis++, amounts += 2) {
-    if (amounts[0] < 0 || amounts[1] < 0) {
-      x = slice(builder, x, axis, -clamp64(amounts[0], -INT64_MAX, 0), amounts[1] < 0 ? amounts[1] : INT64_MAX);
-    }
-    if (node->attributes.fill == FILL_CONSTANT || (amounts[0] <= 0 && amounts[1] <= 0)) continue;
-    Value *size = take(builder, size_of(builder, x, axis), 0, 0);
-    Value *zero = scalar_like(builder, size, 0);
-    Value *one = scalar_like(builder, size, 1);
-    Value *limit = with_number(builder, OP_ADD, size, (double)max64(amounts[1], 0));
-    Value *positions =
-        build(builder, OP_RANGE, NULL, VALUES(scalar_like(builder, size, -(double)max64(amounts[0], 0)), limit, one));
-    if (node->attributes.fill == FILL_EDGE) {
-      positions = binary(builder, OP_MIN, binary(builder, OP_MAX, positions, zero), binary(builder, OP_SUB, size, one));
-    } else if (node->attributes.fill == FILL_WRAP) {
-      positions = binary(builder, OP_FLOOR_MOD, positions, size);
-    } else { // there and back again, with each end twice if the fill is symmetric
-      bool repeats_ends = node->attributes.fill == FILL_SYMMETRIC;
-      Value *period = with_number(builder, OP_SUB, binary(builder, OP_ADD, size, size), repeats_ends ? 0 : 2);
-      Value *phase = binary(builder, OP_FLOOR_MOD, positions, binary(builder, OP_MAX, period, one));
-      positions = binary(builder, OP_MIN, phase,
-                         binary(builder, OP_SUB, with_number(builder, OP_SUB, period, repeats_ends), phase));
-    }
-    x = gather(builder, x, positions, axis);
-  }
-  if (node->attributes.fill != FILL_CONSTANT) return x;
-  return build_like(builder, node, VALUES(x, with_number(builder, OP_MAX, node->inputs.at[1], 0), node_input(node, 2)));
+bool pad_may_cut(const Node *pad, const Dim *amount) {
+  if (amount && dim_is_known(*amount)) return amount->constant < 0;
+  return pad->attributes.may_cut && !(amount && dim_is_never_negative(*amount));
 }
 
-// (x, amounts [rank, 2], scalar value?). A negative amount cuts, before anything is filled. Without a value, the
-// padding is zero bits.
+// For amounts [before, after].
+static Value *cut_axis(Builder *builder, Value *x, int axis, Value *amounts) {
+  Value *start = unary(builder, OP_NEG, with_number(builder, OP_MIN, pick(builder, amounts, AXES(0)), 0));
+  Value *after = pick(builder, amounts, AXES(1));
+  Value *end = where(builder, with_number(builder, OP_LESS, after, 0), after, INTEGERS_OF(builder, INT64_MAX));
+  return build(builder, OP_SLICE, ATTRIBUTES(.axes = AXES((int8_t)axis)),
+               VALUES(x, start, end, INTEGERS_OF(builder, 1)));
+}
+
+static Value *repeat_along_axis(Builder *builder, Fill fill, Value *x, int axis, Value *amounts) {
+  Value *size = as_scalar(builder, size_of(builder, x, axis));
+  Value *zero = scalar_like(builder, size, 0);
+  Value *one = scalar_like(builder, size, 1);
+  amounts = binary(builder, OP_MAX, amounts, zero);
+  Value *first = unary(builder, OP_NEG, take(builder, amounts, 0, 0));
+  Value *limit = binary(builder, OP_ADD, size, take(builder, amounts, 0, 1));
+  Value *positions = build(builder, OP_RANGE, NULL, VALUES(first, limit, one));
+  if (fill == FILL_EDGE) {
+    positions = binary(builder, OP_MIN, binary(builder, OP_MAX, positions, zero), binary(builder, OP_SUB, size, one));
+  } else if (fill == FILL_WRAP) {
+    positions = binary(builder, OP_FLOOR_MOD, positions, size);
+  } else { // there and back again, with each end twice if the fill is symmetric
+    bool repeats_ends = fill == FILL_SYMMETRIC;
+    Value *period = with_number(builder, OP_SUB, binary(builder, OP_ADD, size, size), repeats_ends ? 0 : 2);
+    Value *phase = binary(builder, OP_FLOOR_MOD, positions, binary(builder, OP_MAX, period, one));
+    positions = binary(builder, OP_MIN, phase,
+                       binary(builder, OP_SUB, with_number(builder, OP_SUB, period, repeats_ends), phase));
+  }
+  return gather(builder, x, positions, axis);
+}
+
+// A slice for what is cut off, and then a gather along each axis for the fills that repeat.
+static Value *decompose_pad(Builder *builder, const Node *node) {
+  Value *x = node->inputs.at[0];
+  Attributes attributes = node->attributes;
+  const Dim *known = operand_contents(builder->arena, node->inputs.at[1], 2 * rank_of(x), "the padding");
+  bool cuts = false;
+  for (int axis = 0; axis < rank_of(x); axis++, known += 2) {
+    if (dim_is(known[0], 0) && dim_is(known[1], 0)) continue;
+    Value *amounts = cast(builder, take(builder, node->inputs.at[1], 0, axis), DTYPE_INT64);
+    if (pad_may_cut(node, &known[0]) || pad_may_cut(node, &known[1])) {
+      x = cut_axis(builder, x, axis, amounts);
+      cuts = true;
+    }
+    if (attributes.fill != FILL_CONSTANT) x = repeat_along_axis(builder, attributes.fill, x, axis, amounts);
+  }
+  if (attributes.fill != FILL_CONSTANT) return x;
+  if (!cuts) return NULL;
+  attributes.may_cut = false;
+  return build_changed(builder, node, &attributes,
+                       VALUES(x, with_number(builder, OP_MAX, node->inputs.at[1], 0), node_input(node, 2)));
+}
+
+// (x, amounts [rank, 2], scalar value?). A negative amount cuts, before anything is filled; a computed one is negative
+// only if `may_cut`. Without a value, the padding is zero bits.
 MOVEMENT(PAD, .required = 2, .optional = 1, .parameters = OPERAND(1), .traits = MOVES_DATA, .infer = infer_pad,
          .evaluate = evaluate_pad, .decompose = decompose_pad);
 

@@ -174,6 +174,17 @@ static Value *decompose_not_equal(Builder *builder, const Node *node) {
   return unary(builder, OP_NOT, build(builder, OP_EQUAL, NULL, node->inputs));
 }
 
+static Value *decompose_or_equal(Builder *builder, const Node *node) {
+  Value *is_beyond = build(builder, node->op == OP_LESS_EQUAL ? OP_LESS : OP_GREATER, NULL, node->inputs);
+  return binary(builder, OP_OR, is_beyond, build(builder, OP_EQUAL, NULL, node->inputs));
+}
+
+static Value *decompose_extreme(Builder *builder, const Node *node) {
+  if (!dtype_in(output_type(node)->dtype, INTEGERS)) return NULL;
+  Value *first_wins = build(builder, node->op == OP_MIN ? OP_LESS : OP_GREATER, NULL, node->inputs);
+  return where(builder, first_wins, node->inputs.at[0], node->inputs.at[1]);
+}
+
 // ---- Rows
 
 #define ARITHMETIC(id, arity, on_reals, on_integers, ...)                                                              \
@@ -216,17 +227,19 @@ ARITHMETIC(FLOOR_MOD, 2, floored_remainder(a, b), truncated_remainder(a, b) + (r
            .traits = POINTWISE | DISCONTINUOUS, .decompose = decompose_floor_mod);
 ARITHMETIC(POW, 2, pow(a, b), integer_power(a, b), .traits = POINTWISE);
 // NaN wins.
-ARITHMETIC(MIN, 2, isnan(a) || a < b ? a : b, min64(a, b), .traits = POINTWISE | COMMUTES);
-ARITHMETIC(MAX, 2, isnan(a) || a > b ? a : b, max64(a, b), .traits = POINTWISE | COMMUTES);
+ARITHMETIC(MIN, 2, isnan(a) || a < b ? a : b, min64(a, b), .traits = POINTWISE | COMMUTES,
+           .decompose = decompose_extreme);
+ARITHMETIC(MAX, 2, isnan(a) || a > b ? a : b, max64(a, b), .traits = POINTWISE | COMMUTES,
+           .decompose = decompose_extreme);
 ARITHMETIC(SQUARED_DIFFERENCE, 2, (a - b) * (a - b), integer_power(wrapping_subtract(a, b), 2), .traits = POINTWISE,
            .decompose = decompose_squared_difference);
 
 PREDICATE(EQUAL, 2, PLAIN_TYPES, a == b, COMMUTES, );
 PREDICATE(NOT_EQUAL, 2, PLAIN_TYPES, a != b, COMMUTES, .decompose = decompose_not_equal);
 PREDICATE(LESS, 2, NUMBERS, a < b, 0, );
-PREDICATE(LESS_EQUAL, 2, NUMBERS, a <= b, 0, );
+PREDICATE(LESS_EQUAL, 2, NUMBERS, a <= b, 0, .decompose = decompose_or_equal);
 PREDICATE(GREATER, 2, NUMBERS, a > b, 0, );
-PREDICATE(GREATER_EQUAL, 2, NUMBERS, a >= b, 0, );
+PREDICATE(GREATER_EQUAL, 2, NUMBERS, a >= b, 0, .decompose = decompose_or_equal);
 PREDICATE(NOT, 1, BOOLEANS, a == 0, 0, );
 PREDICATE(AND, 2, BOOLEANS, a != 0 && b != 0, COMMUTES, );
 PREDICATE(OR, 2, BOOLEANS, a != 0 || b != 0, COMMUTES, );

@@ -72,6 +72,7 @@ const Counterpart onnx_counterparts[OP_COUNT] = {
     [OP_GELU] = {"Gelu", 20, REALS},
     [OP_GELU_TANH] = {"Gelu", 20, REALS},
     [OP_CAST] = {"Cast", 9, ALL_TYPES},
+    [OP_BIT_CAST] = {"BitCast", 26, ALL_TYPES},
     [OP_QUANTIZE] = {"QuantizeLinear", 10, DTYPE_BIT(DTYPE_FLOAT32)},
     [OP_DEQUANTIZE] = {"DequantizeLinear", 10, INTEGERS | SMALL_INTEGERS},
     [OP_RETYPE] = {"Identity", 1, INTEGERS | SMALL_INTEGERS},

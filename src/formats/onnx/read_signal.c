@@ -14,7 +14,7 @@ static Value *one_sided_length(Builder *builder, Value *length) {
 // Cuts signals [count, length, parts] or fills them up with zeros, to [count, `length`, `parts`].
 static Value *fitted(Builder *builder, Value *x, Value *length, int parts) {
   Value *shape = concat(builder, VALUES(size_of(builder, x, 0), length, INTEGERS_OF(builder, parts)), 0);
-  return pad(builder, x, INTEGERS_OF(builder, 0, 0, 0), binary(builder, OP_SUB, shape, shape_of(builder, x)), NULL);
+  return pad_or_cut(builder, x, INTEGERS_OF(builder, 0, 0, 0), binary(builder, OP_SUB, shape, shape_of(builder, x)));
 }
 
 static Value *forward(Builder *builder, Value *x, Value *length, bool is_one_sided) {

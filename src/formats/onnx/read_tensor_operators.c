@@ -167,7 +167,8 @@ static Value *pad_input(Import *import) {
   Value *amounts = transpose(builder, reshape(builder, pads, INTEGERS_OF(builder, 2, -1)), AXES(1, 0));
   if (optional_input(import, 3))
     amounts = spread_over_axes(builder, amounts, input(import, 3), INTEGERS_OF(builder, 0, 0), rank_of(x));
-  Attributes attributes = {.fill = choice_attribute(import, "mode", onnx_fills, FILL_CONSTANT)};
+  Attributes attributes = {.fill = choice_attribute(import, "mode", onnx_fills, FILL_CONSTANT),
+                           .may_cut = !amounts->is_constant};
   Value *value = optional_input(import, 2) ? as_scalar(builder, input(import, 2))
                                            : scalar_like(builder, x, float_attribute(import, "value", 0));
   bool needs_value = attributes.fill == FILL_CONSTANT && !constant_is_near(value, 0);

@@ -8,6 +8,21 @@ static bool is_dilated(const Node *node) {
   return dilations[0] > 1 || dilations[1] > 1 || dilations[2] > 1;
 }
 
+// Before opset 22, ONNX's shape inference counts a window that starts beyond the input, though runtimes leave it out.
+static bool drops_last_window(const Node *pool) {
+  const Attributes *attributes = &pool->attributes;
+  if (!attributes->ceil_mode || attributes->padding != PADDING_EXPLICIT) return false;
+  for (int i = 0; i < spatial_rank(pool); i++) {
+    int axis = spatial_axis(attributes, i);
+    Dim size = input_type(pool, 0)->dims[axis];
+    int64_t slack = size.constant + attributes->pad_begin[i] + attributes->pad_end[i] - window_extent(attributes, i);
+    if (dim_is_known(size) &&
+        dim_conflict(output_type(pool)->dims[axis], dim_of(ceil_divide(slack, attributes->strides[i]) + 1)))
+      return true;
+  }
+  return false;
+}
+
 static bool is_per_channel(const Value *operand, int rank) {
   if (!operand) return true;
   const Type *type = &operand->type;
@@ -38,7 +53,8 @@ static int opset_for_details(const Node *node) {
   case OP_QUANTIZE: return opset_for_codes(output_type(node), DTYPE_FLOAT32);
   case OP_DEQUANTIZE: return opset_for_codes(input_type(node, 0), output_type(node)->dtype);
   case OP_PAD: return attributes->fill == FILL_WRAP ? 19 : 0;
-  case OP_AVERAGE_POOL: return is_dilated(node) ? 19 : 0;
+  case OP_MAX_POOL: return drops_last_window(node) ? 22 : 0;
+  case OP_AVERAGE_POOL: return drops_last_window(node) ? 22 : is_dilated(node) ? 19 : 0;
   case OP_NORMALIZE: return attributes->uncentered ? 23 : is_instance_normalization(node) ? 0 : 17;
   case OP_SOFTMAX:
   case OP_LOG_SOFTMAX: return attributes->axis == -1 || attributes->axis == input_type(node, 0)->rank - 1 ? 0 : 13;
@@ -167,7 +183,10 @@ static Verdict judge(const Target *target, const Node *node) {
   int opset = target->version                                  ? target->version
               : is_composite && operators[node->op]->decompose ? DEFAULT_OPSET
                                                                : NEWEST_OPSET;
-  return onnx_opset_needed(node) <= opset ? ACCEPT : OBJECT(DECOMPOSE, "it needs a newer opset");
+  return onnx_opset_needed(node) <= opset
+             ? ACCEPT
+             : OBJECT(node->attributes.ceil_mode && !is_dilated(node) ? EXPLICIT_PADDING : DECOMPOSE,
+                      "it needs a newer opset");
 }
 
 Target onnx_target(Arena *arena, const Entry *entry, const WriteOptions *options) {

@@ -1,13 +1,14 @@
 // The attributes and operands of the operators that are not plain.
+#include "formats/onnx/write_operators.h"
+
 #include <math.h>
 
 #include "formats/onnx/words.h"
-#include "formats/onnx/writer.h"
 #include "ops/random.h"
 #include "ops/recurrent.h"
 #include "ops/windows.h"
 
-static Message *new_attribute(Message *node, const char *name, int type) {
+Message *new_attribute(Message *node, const char *name, int type) {
   Message *attribute = put_new_message(node, ONNX_NODE__ATTRIBUTE);
   put_text(attribute, ONNX_ATTRIBUTE__NAME, name);
   put_int(attribute, ONNX_ATTRIBUTE__TYPE, type);
@@ -40,7 +41,7 @@ static void set_vector(Export *export, Message *node, const char *name, const Va
   set_ints(node, name, type_count(&vector->type), constant_integers(export->writer->arena, vector));
 }
 
-static const char *input_name(Export *export, int index) {
+const char *input_name(Export *export, int index) {
   return export->inputs.at[index] ? export->inputs.at[index]
                                   : constant_name(export->writer, export->node->inputs.at[index]);
 }
@@ -104,7 +105,8 @@ static void write_gelu_tanh(Export *export) { set_text(export->message, "approxi
 static void write_cast(Export *export) {
   DType dtype = export->attributes->dtype;
   set_int(export->message, "to", dtype_to_onnx(dtype));
-  if (dtype_in(dtype, SMALL_FLOATS) && dtype != DTYPE_FLOAT8_E8M0) set_int(export->message, "saturate", 0);
+  if (export->node->op == OP_CAST && dtype_in(dtype, SMALL_FLOATS) && dtype != DTYPE_FLOAT8_E8M0)
+    set_int(export->message, "saturate", 0);
 }
 
 // Sets two inputs: the scales, and after them the zero points.
@@ -349,51 +351,6 @@ static void write_recurrent(Export *export) {
   set_flag(export->message, "linear_before_reset", export->attributes->resets_after);
 }
 
-// ---- Control flow
-
-static Message *new_graph_attribute(Export *export, const char *name) {
-  Message *graph = put_new_message(new_attribute(export->message, name, ONNX_ATTRIBUTE_TYPE(GRAPH)), ONNX_ATTRIBUTE__G);
-  put_text(graph, ONNX_GRAPH__NAME, name);
-  return graph;
-}
-
-static void write_if(Export *export) {
-  for (int i = 0; i < export->inputs.count; i++) export->inputs.at[i] = input_name(export, i);
-  for (int i = 0; i < 2; i++) {
-    const Graph *branch = export->node->graphs[i];
-    Message *graph = new_graph_attribute(export, i ? "else_branch" : "then_branch");
-    Texts outputs = write_nodes(export->writer, graph, branch, export->inputs.at + 1, NULL);
-    for (int j = 0; j < outputs.count; j++)
-      put_value_info(graph, ONNX_GRAPH__OUTPUT, outputs.at[j], &branch->outputs.at[j]->type);
-  }
-  export->inputs.count = 1;
-}
-
-// Loop takes its condition as a value, so the test is written twice: before the loop, and at the end of the body.
-static void write_while(Export *export) {
-  Writer *writer = export->writer;
-  const Graph *test = export->node->graphs[0];
-  const Graph *body = export->node->graphs[1];
-  const Type *condition = &test->outputs.at[0]->type;
-  Message *graph = new_graph_attribute(export, "body");
-  put_value_info(graph, ONNX_GRAPH__INPUT, fresh_name(writer, "turn"), &(Type){.dtype = DTYPE_INT64});
-  put_value_info(graph, ONNX_GRAPH__INPUT, fresh_name(writer, "goes_on"), condition);
-  Texts initial = {0};
-  Texts current = {0};
-  for (int i = 0; i < body->inputs.count; i++) {
-    APPEND(writer->arena, initial, input_name(export, i));
-    APPEND(writer->arena, current, fresh_name(writer, body->inputs.at[i]->name));
-    put_value_info(graph, ONNX_GRAPH__INPUT, current.at[i], &body->inputs.at[i]->type);
-  }
-  Texts next = write_nodes(writer, graph, body, current.at, NULL);
-  put_value_info(graph, ONNX_GRAPH__OUTPUT, write_nodes(writer, graph, test, next.at, NULL).at[0], condition);
-  for (int i = 0; i < next.count; i++) put_value_info(graph, ONNX_GRAPH__OUTPUT, next.at[i], &body->inputs.at[i]->type);
-
-  set_input_name(export, 0, "");
-  set_input_name(export, 1, write_nodes(writer, export->graph, test, initial.at, NULL).at[0]);
-  for (int i = 0; i < initial.count; i++) set_input_name(export, i + 2, initial.at[i]);
-}
-
 void adjust_export(Export *export) {
   static void (*const adjusters[OP_COUNT])(Export *) = {
       [OP_CLIP] = write_clip,
@@ -403,6 +360,7 @@ void adjust_export(Export *export) {
       [OP_HARD_SIGMOID] = write_alpha,
       [OP_GELU_TANH] = write_gelu_tanh,
       [OP_CAST] = write_cast,
+      [OP_BIT_CAST] = write_cast,
       [OP_QUANTIZE] = write_quantization,
       [OP_DEQUANTIZE] = write_quantization,
       [OP_SHAPE] = write_shape,

@@ -26,6 +26,8 @@ static const Quantization *read_quantization(Arena *arena, const Message *parame
     if (zero_point_count)
       zero_points[i] =
           checked_int32(get_int_at(parameters, TFL_QUANTIZATION_PARAMETERS__ZERO_POINT, zero_point_count == 1 ? 0 : i));
+    require(zero_points[i] >= dtype_lowest(type->dtype) && zero_points[i] <= dtype_highest(type->dtype),
+            "the zero point %d is not a value of %s", zero_points[i], dtype_name(type->dtype));
   }
   if (count == 1) return scales[0] == 0 ? NULL : quantization_new(arena, PER_TENSOR, 1, scales, zero_points);
   // Some converters leave the filter's axis in its bias.
@@ -274,27 +276,33 @@ const Graph *read_inner_subgraph(Import *import, int64_t index, Values inputs) {
 
 // ---- Entry points
 
-// The signature's name for an input or output, or else the tensor's own.
-static const char *port_name(const Subgraph *subgraph, const Message *signature, int side, int index) {
-  int tensor = port_tensor(subgraph, side, index);
-  int repeats = 0; // one tensor may be several outputs
-  for (int i = 0; i < index; i++) repeats += port_tensor(subgraph, side, i) == tensor;
+// The signature's names for the inputs or the outputs, or else the tensors' own. One tensor may be several outputs.
+static const char **port_names(const Subgraph *subgraph, const Message *signature, int side) {
+  Arena *arena = subgraph->reader->arena;
+  int tensor_count = field_count(subgraph->message, TFL_SUB_GRAPH__TENSORS);
   int maps = side == TFL_SUB_GRAPH__INPUTS ? TFL_SIGNATURE_DEF__INPUTS : TFL_SIGNATURE_DEF__OUTPUTS;
-  for (int i = 0; i < field_count(signature, maps); i++) {
+  Texts *unused = NEW_ARRAY(arena, Texts, tensor_count); // for each tensor, last first
+  for (int i = field_count(signature, maps) - 1; i >= 0; i--) {
     const Message *map = get_message_at(signature, maps, i);
-    if (get_int(map, TFL_TENSOR_MAP__TENSOR_INDEX) == tensor && repeats-- == 0)
-      return get_text(subgraph->reader->arena, map, TFL_TENSOR_MAP__NAME);
+    int64_t tensor = get_int(map, TFL_TENSOR_MAP__TENSOR_INDEX);
+    if (tensor >= 0 && tensor < tensor_count) APPEND(arena, unused[tensor], get_text(arena, map, TFL_TENSOR_MAP__NAME));
   }
-  return tensor_name(subgraph, tensor);
+  Map taken = {.arena = arena};
+  const char **names = NEW_ARRAY(arena, const char *, field_count(subgraph->message, side));
+  for (int i = 0; i < field_count(subgraph->message, side); i++) {
+    int tensor = port_tensor(subgraph, side, i);
+    Texts *own = &unused[tensor];
+    names[i] = map_claim_name(&taken, own->count ? own->at[--own->count] : tensor_name(subgraph, tensor));
+  }
+  return names;
 }
 
 static Values read_inputs(const Subgraph *subgraph, const Message *signature) {
   Arena *arena = subgraph->reader->arena;
-  Map taken = {.arena = arena};
+  const char **names = port_names(subgraph, signature, TFL_SUB_GRAPH__INPUTS);
   Values inputs = values_new(arena, field_count(subgraph->message, TFL_SUB_GRAPH__INPUTS));
   for (int i = 0; i < inputs.count; i++) {
-    const char *name = map_claim_name(&taken, port_name(subgraph, signature, TFL_SUB_GRAPH__INPUTS, i));
-    inputs.at[i] = new_model_input(arena, subgraph->reader->source, name,
+    inputs.at[i] = new_model_input(arena, subgraph->reader->source, names[i],
                                    declared_type(subgraph, port_tensor(subgraph, TFL_SUB_GRAPH__INPUTS, i)));
   }
   return inputs;
@@ -318,11 +326,8 @@ static Entry read_entry(Arena *arena, const Source *source, const Message *file,
   Values inputs = read_inputs(&subgraph, signature);
   Values outputs = read_subgraph(&subgraph, inputs);
   attach_lost_effects(&subgraph, outputs);
-  Map taken = {.arena = arena};
-  for (int i = 0; i < outputs.count; i++) {
-    APPEND(arena, entry.output_names,
-           map_claim_name(&taken, port_name(&subgraph, signature, TFL_SUB_GRAPH__OUTPUTS, i)));
-  }
+  const char **names = port_names(&subgraph, signature, TFL_SUB_GRAPH__OUTPUTS);
+  for (int i = 0; i < outputs.count; i++) APPEND(arena, entry.output_names, names[i]);
   for (int i = 0; i < reader.variables.count; i++) {
     const Variable *variable = reader.variables.at[i];
     if (!variable->input) continue;

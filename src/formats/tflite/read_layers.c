@@ -58,10 +58,11 @@ static Value *read_transpose_conv(Import *import) {
   Arena *arena = import->arena;
   Attributes attributes = read_window(import);
   Value *x = operand(import, 2);
-  Value *filter = transpose(import->builder, operand(import, 1), AXES(3, 1, 2, 0));
-  require_rank(arena, &x->type, 4, "the input");
-  const Dim *shape = operand_contents(arena, operand(import, 0), 4, "the output shape");
-  for (int i = 0; i < 2; i++) {
+  Axes order = import->row->builtin == BUILTIN(TRANSPOSE_CONV) ? AXES(3, 1, 2, 0) : AXES(4, 0, 1, 2, 3);
+  Value *filter = transpose(import->builder, operand(import, 1), order);
+  require_rank(arena, &x->type, order.count, "the input");
+  const Dim *shape = operand_contents(arena, operand(import, 0), order.count, "the output shape");
+  for (int i = 0; i < order.count - 2; i++) {
     attributes.kernel[i] = checked_int32(filter->type.dims[i + 1].constant);
     Dim growth =
         dim_subtract(arena, shape[i + 1], dim_multiply(arena, x->type.dims[i + 1], dim_of(attributes.strides[i])));
@@ -256,6 +257,7 @@ const BuiltinReader tflite_layer_readers[] = {
     {BUILTIN(DEPTHWISE_CONV_2D), read_conv, .options = TFL_DEPTHWISE_CONV_2D_OPTIONS},
     {BUILTIN(CONV_3D), read_conv, .options = TFL_CONV_3D_OPTIONS},
     {BUILTIN(TRANSPOSE_CONV), read_transpose_conv, .options = TFL_TRANSPOSE_CONV_OPTIONS},
+    {BUILTIN(CONV_3D_TRANSPOSE), read_transpose_conv, .options = TFL_CONV_3D_OPTIONS},
     {BUILTIN(MAX_POOL_2D), read_pool, OP_MAX_POOL, TFL_POOL_2D_OPTIONS},
     {BUILTIN(AVERAGE_POOL_2D), read_pool, OP_AVERAGE_POOL, TFL_POOL_2D_OPTIONS},
     {BUILTIN(FULLY_CONNECTED), read_fully_connected, .options = TFL_FULLY_CONNECTED_OPTIONS},

@@ -35,6 +35,10 @@ static Value *read_cast(Import *import) {
   return cast(import->builder, retype(import->builder, operand(import, 0), NULL), declared_result(import).dtype);
 }
 
+static Value *read_bit_cast(Import *import) {
+  return build(import->builder, OP_BIT_CAST, ATTRIBUTES(.dtype = declared_result(import).dtype), all_operands(import));
+}
+
 static Value *read_square(Import *import) {
   return build_result(import, OP_MUL, (Attributes){0}, VALUES(operand(import, 0), operand(import, 0)));
 }
@@ -325,6 +329,7 @@ static Value *read_top_k(Import *import) {
 
 const BuiltinReader tflite_tensor_readers[] = {
     {BUILTIN(CAST), read_cast},
+    {BUILTIN(BITCAST), read_bit_cast},
     {BUILTIN(SQUARE), read_square},
     {BUILTIN(ADD_N), read_add_n},
     {BUILTIN(SELECT), read_select},

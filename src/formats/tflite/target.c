@@ -4,6 +4,7 @@
 #include "formats/tflite/tflite.h"
 #include "ops/recurrent.h"
 #include "ops/resize.h"
+#include "ops/slicing.h"
 #include "ops/windows.h"
 
 // ---- Quantised operators
@@ -41,6 +42,10 @@ static bool takes_codes(const Node *node) {
   case OP_SOFTMAX:
   case OP_SIGMOID: return has_fixed_scale(result, 1.0F / 256, -128);
   case OP_TANH: return has_fixed_scale(result, 1.0F / 128, 0);
+  case OP_MIN:
+  case OP_MAX:
+    return quantization_equal(input->quantization, result->quantization) &&
+           quantization_equal(input_type(node, 1)->quantization, result->quantization);
   case OP_MAX_POOL:
   case OP_AVERAGE_POOL:
   case OP_RESIZE:
@@ -63,11 +68,9 @@ static Verdict judge_padding(const Node *node) {
 static Verdict judge_window(const Node *node) {
   const Attributes *attributes = &node->attributes;
   int rank = spatial_rank(node);
-  bool is_dilated = attributes->dilations[0] > 1 || attributes->dilations[1] > 1;
+  bool is_dilated = attributes->dilations[0] > 1 || attributes->dilations[1] > 1 || attributes->dilations[2] > 1;
   if (rank == 1) return OBJECT(ADD_SPATIAL_AXIS, "it has one spatial axis");
-  if (rank == 3 && node->op == OP_CONV_TRANSPOSE)
-    return OBJECT(NO_REMEDY, "a transposed convolution in three dimensions is not supported");
-  if (node->op != OP_CONV && (is_dilated || rank == 3))
+  if (node->op != OP_CONV && (is_dilated || (rank == 3 && node->op != OP_CONV_TRANSPOSE)))
     return OBJECT(UNDILATE, "it is dilated, or has three spatial axes");
   if (attributes->groups > 1 && (node->op == OP_CONV_TRANSPOSE || rank == 3))
     return OBJECT(SPLIT_GROUPS, "it has groups");
@@ -177,19 +180,26 @@ static int free_size_count(const Type *type) {
   return count;
 }
 
-static bool has_negative_amount(const Value *amounts) {
+// NULL if nothing is known of it.
+static const Dim *padding_amount(const Value *amounts, int index, Dim *storage) {
+  if (!amounts->is_constant) return amounts->contents ? &amounts->contents[index] : NULL;
   Tensor tensor = tensor_view(&amounts->type, amounts->data);
-  for (int64_t i = 0; amounts->is_constant && i < tensor_count(&tensor); i++) {
-    if (tensor_integer(&tensor, i) < 0) return true;
-  }
-  return false;
+  *storage = dim_of(tensor_integer(&tensor, index));
+  return storage;
 }
 
 static Verdict judge_pad(const Node *node) {
   Fill fill = node->attributes.fill;
-  if (fill == FILL_EDGE || fill == FILL_WRAP)
-    return OBJECT(DECOMPOSE, "TFLite has no such padding for amounts that are computed");
-  return has_negative_amount(node->inputs.at[1]) ? OBJECT(DECOMPOSE, "its padding is negative") : ACCEPT;
+  if (fill == FILL_EDGE || fill == FILL_WRAP) return OBJECT(DECOMPOSE, "TFLite has no such padding");
+  for (int i = 0; i < 2 * input_type(node, 0)->rank; i++) {
+    const Dim *amount = padding_amount(node->inputs.at[1], i, &(Dim){0});
+    if (pad_may_cut(node, amount)) return OBJECT(DECOMPOSE, "its padding may be negative");
+    Dim size = input_type(node, 0)->dims[i / 2];
+    bool is_measured = fill != FILL_CONSTANT && amount && dim_is_known(*amount) && dim_is_known(size);
+    if (is_measured && amount->constant > 0 && amount->constant > size.constant - (fill == FILL_REFLECT))
+      return OBJECT(DECOMPOSE, "it mirrors more than once");
+  }
+  return ACCEPT;
 }
 
 static Verdict judge_conversion(const Node *node) {

@@ -34,6 +34,8 @@ static const struct {
     {BUILTIN(GELU), {[DTYPE_INT8] = 2, [DTYPE_UINT8] = 2}},
     {BUILTIN(LOGISTIC), {[DTYPE_INT8] = 2}},
     {BUILTIN(MAX_POOL_2D), {[DTYPE_INT8] = 2}},
+    {BUILTIN(MAXIMUM), {[DTYPE_INT8] = 2}},
+    {BUILTIN(MINIMUM), {[DTYPE_INT8] = 2}},
     {BUILTIN(MEAN), {[DTYPE_INT8] = 2}},
     {BUILTIN(MIRROR_PAD), {[DTYPE_INT8] = 2, [DTYPE_INT16] = 3}},
     {BUILTIN(MUL), {[DTYPE_INT8] = 2, [DTYPE_INT64] = 5}},

@@ -112,6 +112,18 @@ void add_simple_operator(SubgraphWriter *subgraph, int builtin, int count, const
                (Tensors){&output, output != ABSENT_TENSOR});
 }
 
+static int add_shape_tensor(SubgraphWriter *subgraph, int rank) {
+  return add_tensor(subgraph, &(Type){DTYPE_INT32, .rank = 1, .dims = {dim_of(rank)}}, "shape");
+}
+
+static int add_shape(SubgraphWriter *subgraph, int input, int rank) {
+  Message *options = new_options(subgraph->writer, TFL_SHAPE_OPTIONS);
+  put_int(options, TFL_SHAPE_OPTIONS__OUT_TYPE, TFL_TENSOR_TYPE__INT32);
+  int shape = add_shape_tensor(subgraph, rank);
+  add_operator(subgraph, BUILTIN(SHAPE), 1, options, (Tensors){&input, 1}, (Tensors){&shape, 1});
+  return shape;
+}
+
 void add_reshape(SubgraphWriter *subgraph, int input, int output, const Type *type) {
   int64_t sizes[MAX_RANK];
   int free_sizes = 0;
@@ -119,15 +131,8 @@ void add_reshape(SubgraphWriter *subgraph, int input, int output, const Type *ty
     sizes[axis] = dim_is_known(type->dims[axis]) ? type->dims[axis].constant : -1;
     free_sizes += sizes[axis] < 0;
   }
-  int shape = 0;
-  if (free_sizes > 1) {
-    Message *options = new_options(subgraph->writer, TFL_SHAPE_OPTIONS);
-    put_int(options, TFL_SHAPE_OPTIONS__OUT_TYPE, TFL_TENSOR_TYPE__INT32);
-    shape = add_tensor(subgraph, &(Type){DTYPE_INT32, .rank = 1, .dims = {dim_of(type->rank)}}, "shape");
-    add_operator(subgraph, BUILTIN(SHAPE), 1, options, (Tensors){&input, 1}, (Tensors){&shape, 1});
-  } else {
-    shape = int32_constant(subgraph, integer_vector(subgraph->writer->builder, type->rank, sizes));
-  }
+  int shape = free_sizes > 1 ? add_shape(subgraph, input, type->rank)
+                             : int32_constant(subgraph, integer_vector(subgraph->writer->builder, type->rank, sizes));
   add_simple_operator(subgraph, BUILTIN(RESHAPE), 2, (int[]){input, shape}, output);
 }
 
@@ -141,6 +146,7 @@ static SubgraphWriter open_subgraph(Writer *writer, const Graph *graph, const ch
                              NEW_ARRAY(arena, int, graph->value_count),
                              NEW_ARRAY(arena, const char *, graph->value_count),
                              NEW_ARRAY(arena, const Node *, graph->value_count),
+                             NEW_ARRAY(arena, int, graph->value_count),
                              NEW_ARRAY(arena, bool, graph->nodes.count + 1),
                              {.arena = arena},
                              {.arena = arena}};
@@ -151,6 +157,7 @@ static SubgraphWriter open_subgraph(Writer *writer, const Graph *graph, const ch
   for (int i = 0; i < graph->value_count; i++) subgraph.tensors[i] = ABSENT_TENSOR;
   for (int i = 0; i < graph->nodes.count; i++) {
     const Node *node = graph->nodes.at[i];
+    if (earlier_codes(node)) subgraph.bypasses[node->inputs.at[0]->index]++;
     for (int j = 0; j < node->inputs.count; j++) {
       if (node->inputs.at[j] && !node->inputs.at[j]->is_constant) subgraph.users[node->inputs.at[j]->index] = node;
     }
@@ -165,15 +172,37 @@ static void write_operators(SubgraphWriter *subgraph) {
   }
 }
 
+// LiteRT gives a reshaped empty constant no memory, and then cannot hand it out. A broadcast gets some.
+static void add_empty(SubgraphWriter *subgraph, int output, const Type *type) {
+  Builder *builder = subgraph->writer->builder;
+  Value *empty = constant_copy(builder->arena, type, NULL);
+  int inputs[2] = {tensor_of(subgraph, scalar_like(builder, empty, 0))};
+  inputs[1] = int32_constant(subgraph, shape_of(builder, empty));
+  add_operator(subgraph, BUILTIN(BROADCAST_TO), 2, NULL, (Tensors){inputs, COUNT_OF(inputs)}, (Tensors){&output, 1});
+}
+
 // Gives each output a tensor that no other output and no input has, by a copy where need be.
 static void put_output(SubgraphWriter *subgraph, const Value *value, const char *name) {
-  int tensor = tensor_of(subgraph, value);
-  if (value->is_constant || subgraph->names[value->index] != name) {
-    int copy = add_named_tensor(subgraph, &value->type, name);
-    add_reshape(subgraph, tensor, copy, &value->type);
-    tensor = copy;
+  bool is_copied = value->is_constant || subgraph->names[value->index] != name;
+  int tensor = is_copied ? add_named_tensor(subgraph, &value->type, name) : tensor_of(subgraph, value);
+  if (value->is_constant && type_count(&value->type) == 0) {
+    add_empty(subgraph, tensor, &value->type);
+  } else if (is_copied) {
+    add_reshape(subgraph, tensor_of(subgraph, value), tensor, &value->type);
   }
   put_int(subgraph->message, TFL_SUB_GRAPH__OUTPUTS, tensor);
+}
+
+// LiteRT takes a loop variable whose first size goes from 0 to 1 for a scalar, and so for fixed, unless the body has a
+// shape that it cannot work out beforehand. This copy has one.
+static void put_growing_output(SubgraphWriter *subgraph, const Value *value) {
+  int tensor = tensor_of(subgraph, value);
+  int shape = add_shape(subgraph, tensor, value->type.rank);
+  int late_shape = add_shape_tensor(subgraph, value->type.rank);
+  add_simple_operator(subgraph, BUILTIN(MAXIMUM), 2, (int[]){shape, shape}, late_shape);
+  int copy = add_tensor(subgraph, &value->type, value->name);
+  add_simple_operator(subgraph, BUILTIN(RESHAPE), 2, (int[]){tensor, late_shape}, copy);
+  put_int(subgraph->message, TFL_SUB_GRAPH__OUTPUTS, copy);
 }
 
 static const char *reserve_name(SubgraphWriter *subgraph, const Value *value, const char *wish) {
@@ -201,8 +230,12 @@ int write_inner_subgraph(Writer *writer, const Graph *graph, const char *name) {
   write_operators(&subgraph);
   for (int i = 0; i < graph->outputs.count; i++) {
     const Value *output = graph->outputs.at[i];
-    bool is_passed_on = i < graph->inputs.count && output == graph->inputs.at[i] && text_equals(name, "body");
-    put_output(&subgraph, output, is_passed_on ? subgraph.names[output->index] : names[i]);
+    const Value *variable = text_equals(name, "body") ? graph->inputs.at[i] : NULL;
+    if (variable && output->type.rank > 0 && !dim_equal(variable->type.dims[0], output->type.dims[0])) {
+      put_growing_output(&subgraph, output);
+    } else {
+      put_output(&subgraph, output, output == variable ? subgraph.names[output->index] : names[i]);
+    }
   }
   return index;
 }

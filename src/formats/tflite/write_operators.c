@@ -65,14 +65,26 @@ static void write_cast(Export *export) {
   add_value(export, x);
 }
 
+static bool is_byte_code(const Type *type) { return dtype_bits(type->dtype) == 8 && !is_per_axis(type->quantization); }
+
+const Value *earlier_codes(const Node *node) {
+  const Node *earlier = node->op == OP_QUANTIZE ? producer_of(node->inputs.at[0], OP_DEQUANTIZE) : NULL;
+  return earlier && is_byte_code(input_type(earlier, 0)) && is_byte_code(output_type(node)) ? earlier->inputs.at[0]
+                                                                                            : NULL;
+}
+
+static void write_quantize(Export *export) {
+  const Value *codes = earlier_codes(export->node);
+  add_value(export, codes ? codes : export->node->inputs.at[0]);
+}
+
 static void write_dequantize(Export *export) {
-  const Node *node = export->node;
-  const Node *user = sole_user(export->subgraph, node->outputs.at[0], OP_QUANTIZE);
-  add_all_operands(export);
-  if (!user || is_per_axis(input_type(node, 0)->quantization) || is_per_axis(output_type(user)->quantization)) return;
-  if (dtype_size(input_type(node, 0)->dtype) != 1 || dtype_size(output_type(user)->dtype) != 1) return;
-  export->builtin = BUILTIN(QUANTIZE); // from codes to codes
-  absorb(export, user);
+  const Value *reals = export->node->outputs.at[0];
+  if (export->subgraph->bypasses[reals->index] == reals->uses) {
+    export->builtin = NO_BUILTIN;
+  } else {
+    add_all_operands(export);
+  }
 }
 
 // ---- Shapes and movement
@@ -143,6 +155,7 @@ static void write_slice(Export *export) {
       starts[axis] = span.first;
       ends[axis] = span.count ? span.first + (span.count - 1) * step + (step > 0 ? 1 : -1) : span.first;
     }
+    if (step > 0 && ends[axis] == 0) starts[axis] = ends[axis] = 1; // XNNPACK takes an end of 0 for no end
     bool is_open = step > 0 ? ends[axis] >= INT32_MAX : ends[axis] <= (dim_is_known(size) ? -1 : -INT32_MAX);
     end_mask |= (unsigned)is_open << axis;
     if (is_open) ends[axis] = 0;
@@ -280,10 +293,10 @@ static void set_window_options(Export *export) {
   }
 }
 
-// CONV_3D's filter is [depth, height, width, in, out].
+// CONV_3D's filter is [depth, height, width, in, out], and a transposed one's ends in [out, in].
 static int filter_for_3d(Export *export) {
   Value *filter = export->node->inputs.at[1];
-  Axes permutation = AXES(1, 2, 3, 4, 0);
+  Axes permutation = export->node->op == OP_CONV ? AXES(1, 2, 3, 4, 0) : AXES(1, 2, 3, 0, 4);
   Value *moved = transpose(export->builder, filter, permutation);
   if (moved->is_constant) return tensor_of(export->subgraph, moved);
   int inputs[] = {tensor_of(export->subgraph, filter),
@@ -304,7 +317,7 @@ static void write_window(Export *export) {
     add_all_operands(export);
   }
   if (spatial_rank(node) == 3) {
-    become(export, BUILTIN(CONV_3D), TFL_CONV_3D_OPTIONS);
+    become(export, node->op == OP_CONV ? BUILTIN(CONV_3D) : BUILTIN(CONV_3D_TRANSPOSE), TFL_CONV_3D_OPTIONS);
     export->inputs.at[1] = filter_for_3d(export);
   } else if (node->op == OP_CONV && conv_is_depthwise(node)) {
     become(export, BUILTIN(DEPTHWISE_CONV_2D), TFL_DEPTHWISE_CONV_2D_OPTIONS);
@@ -410,6 +423,7 @@ void write_operator(SubgraphWriter *subgraph, const Node *node) {
       [OP_GELU_TANH] = write_activation,
       [OP_SOFTMAX] = write_activation,
       [OP_CAST] = write_cast,
+      [OP_QUANTIZE] = write_quantize,
       [OP_DEQUANTIZE] = write_dequantize,
       [OP_RETYPE] = write_retype,
       [OP_SHAPE] = write_shape,

@@ -18,6 +18,7 @@ typedef struct {
   int *tensors;       // for each value; ABSENT_TENSOR until it is needed
   const char **names; // for each value, where the interface dictates one
   const Node **users; // for each value, one node that takes it
+  int *bypasses;      // for each value, how many of its users take earlier_codes() instead
   bool *is_absorbed;  // for each node
   Map constants;      // from a fingerprint to a tensor
   Map tensor_names;
@@ -56,3 +57,5 @@ int write_inner_subgraph(Writer *writer, const Graph *graph, const char *name);
 // ---- write_operators.c
 
 void write_operator(SubgraphWriter *subgraph, const Node *node);
+// The codes that a QUANTIZE can take in place of the reals that were made from them; NULL if there are none.
+const Value *earlier_codes(const Node *node);
