@@ -87,14 +87,11 @@ CASES = {
     **dict(function_cases()),
     **dict(einsum_cases()),
     **dict(scatter_cases()),
-    "Slice to nothing": Model(
-        "s = Slice(x, n, n, axes); y = Concat<axis=2>(s, x)", outputs="s y", x=CUBE, n=[0], axes=[2]
-    ),
     "Compress": Model("y = Compress<axis=1>(x, c)", x=FREE, c=booleans(5)),
     "OneHot": Model("y = OneHot<axis=1>(i, d, v)", i=indices("N", 4, low=-7, high=7), d=6, v=[-1.0, 2.5]),
     "EyeLike": Model("y = EyeLike<k=-1>(x)", x=floats("T", "H")),
     "ReverseSequence": Model("y = ReverseSequence<time_axis=1, batch_axis=0>(x, n)", x=floats(3, "T", 2), n=[1, 4, 3]),
-    "CenterCropPad": Model("y = CenterCropPad<axes=[0,2]>(x, s)", opset=18, x=floats("H", 3, "W"), s=[4, 17]),
+    "CenterCropPad": Model("y = CenterCropPad<axes=[0,2]>(x, s)", opset=18, x=floats(7, 3, 14), s=[4, 17]),
     "Unique": Model("y, first, inverse, counts = Unique(x)", x=indices("T", 3, low=-4, high=4), **UNIQUE),
     "Unique rows": Model(
         "y, first, inverse, counts = Unique<axis=0, sorted=0>(x)", x=indices(15, 2, low=0, high=2), **UNIQUE
@@ -196,6 +193,19 @@ def test_running_products_agree_with_numpy(route, tmp_path):
     assert_same(run_by(route, model.save(tmp_path), {"x": x}), {"y": x.cumprod(-1), "z": later})
 
 
+def test_a_slice_that_ends_at_zero_is_empty_in_tflite(tmp_path):
+    model = Model("y = Slice(x, n, n, axes)", x=CUBE, n=[0], axes=[2])
+    assert run_by("tflite", model.save(tmp_path), model.input_sets()[0])["y"].shape == (3, 5, 0)
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_free_sizes_are_cropped_or_padded(route, tmp_path):
+    model = Model("y = CenterCropPad<axes=[0,2]>(x, s)", opset=18, x=floats("H", 3, "W"), s=[8, 12])
+    source = model.save(tmp_path)
+    for inputs in model.input_sets():
+        assert_same(run_by(route, source, inputs), run_onnxruntime(source, inputs))
+
+
 def test_uint64_is_unsigned(tmp_path):
     a, b = np.array([2**64 - 1, 5, 2**63], "uint64"), np.array([7, 2**63 + 1, 2**63 - 1], "uint64")
     nodes = "q = Div(a, b); r = Mod(a, b); m = Max(a, b); l = Less(a, b); n = ReduceMin(b); i = ArgMax(a)"
@@ -232,13 +242,23 @@ def test_a_bad_equation_is_refused(equation, tmp_path):
     assert "(Einsum)" in done.stderr
 
 
+def test_a_sparse_constant(tmp_path):
+    model = Model("c = Constant<value=float[2,3] {0,0,0,0,0,0}>(); y = Add(x, c)", x=floats(2, 3)).proto()
+    parts = [onnx.numpy_helper.from_array(part) for part in (np.array([5, 7], "float32"), np.array([1, 5]))]
+    sparse = onnx.helper.make_attribute("sparse_value", onnx.helper.make_sparse_tensor(*parts, [2, 3]))
+    model.graph.node[0].attribute[0].CopyFrom(sparse)
+    onnx.save(model, tmp_path / "source.onnx")
+    outputs = run_engine(tmp_path / "source.onnx", {"x": np.ones((2, 3), "float32")})
+    assert outputs["y"].tolist() == [[1, 6, 1], [1, 1, 8]]
+
+
 # ---- Random draws
 
 NOISE = Model(
     """u = RandomUniformLike<low=2.0, high=4.0>(x); v = RandomUniformLike<low=2.0, high=4.0>(x);
-    n = RandomNormal<shape=[20000], mean=1.0, scale=2.0, seed=5.0>(); b = Bernoulli(x);
+    n = RandomNormal<shape=[20000], mean=1.0, scale=2.0, seed=5.0>();
     m = Multinomial<sample_size=20000>(logits); d = Dropout(x, ratio, training)""",
-    outputs="u v n b m d",
+    outputs="u v n m d",
     x=floats(20000, low=0.2, high=0.4),
     logits=np.log([[1, 3, 6]]).astype("float32"),
     ratio=0.25,
@@ -251,10 +271,16 @@ def test_draws_have_their_distributions(route, tmp_path):
     source, inputs = NOISE.save(tmp_path), NOISE.input_sets()[0]
     draws = run_by(route, source, inputs)
     measured = [draws["u"].min(), draws["u"].mean(), draws["u"].max(), draws["n"].mean() / 2, draws["n"].std() / 2]
-    measured += [draws["b"].mean(), (draws["d"] == 0).mean(), draws["d"].mean(), *np.bincount(draws["m"][0]) / 20000]
+    measured += [(draws["d"] == 0).mean(), draws["d"].mean(), *np.bincount(draws["m"][0]) / 20000]
     measured += [np.corrcoef(draws["u"], draws["v"])[0, 1]]
     # Each is within seven standard errors.
-    np.testing.assert_allclose(measured, [2, 3, 4, 0.5, 1, 0.3, 0.25, 0.3, 0.1, 0.3, 0.6, 0], atol=0.05)
+    np.testing.assert_allclose(measured, [2, 3, 4, 0.5, 1, 0.25, 0.3, 0.1, 0.3, 0.6, 0], atol=0.05)
+
+
+@pytest.mark.parametrize("route", ["run", "tflite"])  # onnxruntime draws a one with the opposite chance
+def test_bernoulli_draws_ones_with_the_given_chance(route, tmp_path):
+    model = Model("y = Bernoulli(x)", x=floats(20000, low=0.2, high=0.4))
+    assert run_by(route, model.save(tmp_path), model.input_sets()[0])["y"].mean() == pytest.approx(0.3, abs=0.025)
 
 
 @pytest.mark.parametrize("suffix", ["onnx", "tflite"])

@@ -65,7 +65,8 @@ Value *remedy_compute_as(const Objection *objection) {
   const Node *node = objection->node;
   Values inputs = values_copy(builder->arena, node->inputs);
   for (int i = 0; i < inputs.count; i++) {
-    if (is_data_operand(node, i)) inputs.at[i] = cast(builder, inputs.at[i], objection->verdict.dtype);
+    if (is_data_operand(node, i))
+      inputs.at[i] = cast(builder, retype(builder, inputs.at[i], NULL), objection->verdict.dtype);
   }
   Values results = values_copy(builder->arena, tuple_members(builder, build_like(builder, node, inputs)));
   for (int i = 0; i < results.count; i++) {
@@ -73,6 +74,7 @@ Value *remedy_compute_as(const Objection *objection) {
     if (results.at[i]->type.dtype == dtype) continue;
     Attributes narrowing = {.dtype = dtype, .may_skip_rounding = dtype_in(dtype, HALF_FLOATS)};
     results.at[i] = build(builder, OP_CAST, &narrowing, VALUES(results.at[i]));
+    results.at[i] = retype(builder, results.at[i], node->outputs.at[i]->type.quantization);
   }
   return build_tuple(builder, results);
 }

@@ -159,8 +159,7 @@ static Value *read_center_crop_pad(Import *import) {
   Value *growth = binary(builder, OP_SUB, cast(builder, input(import, 1), DTYPE_INT64), sizes_of(builder, x, axes));
   growth = spread_over_axes(builder, growth, axes_vector(builder, axes), scalar(builder, DTYPE_INT64, 0), rank_of(x));
   Value *before = with_number(builder, OP_DIV, growth, 2);
-  Value *result = pad_or_cut(builder, x, before, binary(builder, OP_SUB, growth, before));
-  return reshape(builder, result, binary(builder, OP_ADD, shape_of(builder, x), growth)); // tells inference the sizes
+  return pad_or_cut(builder, x, before, binary(builder, OP_SUB, growth, before));
 }
 
 const OperatorReader onnx_indexing_readers[] = {

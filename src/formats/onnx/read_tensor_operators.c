@@ -11,6 +11,8 @@ static Value *read_constant(Import *import) {
     return take(builder, INTEGERS_OF(builder, int_attribute(import, "value_int", 0)), 0, 0);
   if (find_attribute(import, "value_string", ONNX_ATTRIBUTE_TYPE(STRING)))
     return string_attribute(import, "value_string", "");
+  const Message *sparse = find_attribute(import, "sparse_value", ONNX_ATTRIBUTE_TYPE(SPARSE_TENSOR));
+  if (sparse) return read_sparse_tensor(import->scope->reader, get_message(sparse, ONNX_ATTRIBUTE__SPARSE_TENSOR));
   Value *constant = tensor_attribute(import, "value");
   if (!constant) constant = ints_attribute(import, "value_ints");
   if (!constant) constant = floats_attribute(import, "value_floats");
