@@ -25,7 +25,14 @@ def is_in_scope(name):
     return not draws_a_mask and not OUT_OF_SCOPE & {node.op_type for node in load_model(name).graph.node}
 
 
-CASES = [name for name in sorted(path.name for path in FOLDER.iterdir()) if is_in_scope(name)]
+NAMES = [name for name in sorted(path.name for path in FOLDER.iterdir()) if is_in_scope(name)]
+
+# onnxruntime fails this case too. test_onnx_layers.py checks that the two agree.
+DISPUTED = {"test_maxunpool_export_with_output_shape": "it reads the indices against another shape than MaxPool's"}
+CASES = [
+    pytest.param(name, marks=pytest.mark.xfail(reason=DISPUTED[name], strict=True)) if name in DISPUTED else name
+    for name in NAMES
+]
 
 
 def load_value(path, port):
