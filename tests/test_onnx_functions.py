@@ -302,6 +302,12 @@ OPSET_CASES = {
         "MaxPool without its last window",
     ]
 } | {
+    "AveragePool dilated": Model(
+        "y = AveragePool<kernel_shape=[2,3], dilations=[2,1], pads=[1,1,0,1]>(x)", opset=19, x=floats(2, 3, 7, 8)
+    ),
+    "Clip float64": Model(
+        "y = Clip(x, low, high)", x=floats(5, 7, dtype="float64"), low=np.float64(-1), high=np.float64(2)
+    ),
     "Axes": Model(
         """a = ReduceL2<keepdims=0>(x, one); b = Unsqueeze(a, one); c, d = Split<axis=2, num_outputs=2>(b);
         e = Squeeze(c, one); f = ReduceSum(e, one); g = Softmax<axis=1>(x); h = ArgMax<select_last_index=1>(x);
@@ -311,7 +317,7 @@ OPSET_CASES = {
         x=floats("N", 5, 7),
         one=[1],
         w=weights(7),
-    )
+    ),
 }
 NEWEST_OPSET_IN_ONNXRUNTIME = 26
 

@@ -3,6 +3,7 @@
 #include "ops/indexing.h"
 
 #include "ops/compose.h"
+#include "ops/target.h"
 
 static int64_t checked_index(const Tensor *indices, int64_t position, int64_t size) {
   int64_t index = tensor_integer(indices, position);
@@ -240,7 +241,7 @@ static Value *reduce_rows(Builder *builder, Combiner combiner, Rows rows) {
 
 // Each row is gathered from the data followed by the updates, at the highest position that claims it.
 static Value *decompose_scatter_nd(Builder *builder, const Node *node) {
-  if (node->attributes.wraps) return NULL;
+  if (node->attributes.wraps || !node_is_ranked(node)) return NULL;
   Rows rows = as_rows(builder, node);
   Value *own = positions_along(builder, rows.data, 0);
   Value *later = binary(builder, OP_ADD, positions_along(builder, rows.updates, 0), size_of(builder, rows.data, 0));
@@ -251,7 +252,7 @@ static Value *decompose_scatter_nd(Builder *builder, const Node *node) {
 }
 
 static Value *decompose_scatter_reduce(Builder *builder, const Node *node) {
-  if (node->attributes.wraps || node_input(node, 3)) return NULL;
+  if (node->attributes.wraps || !node_is_ranked(node) || node_input(node, 3)) return NULL;
   return reshape(builder, reduce_rows(builder, node->attributes.combiner, as_rows(builder, node)),
                  shape_of(builder, node->inputs.at[0]));
 }

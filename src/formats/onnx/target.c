@@ -46,6 +46,24 @@ static int opset_for_codes(const Type *codes, DType real) {
   return is_per_axis(codes->quantization) ? 13 : 10;
 }
 
+// Before opset 14, a size of 0 always stood for the input's own.
+static bool reshapes_to_zero(const Node *node) {
+  const Type *input = input_type(node, 0);
+  for (int axis = 0; !node->attributes.copies_zeros && axis < output_type(node)->rank; axis++) {
+    if (dim_is(output_type(node)->dims[axis], 0) && (axis >= input->rank || !dim_is(input->dims[axis], 0))) return true;
+  }
+  return false;
+}
+
+static int opset_for_results(const Node *control) {
+  int64_t opset = 0;
+  for (int i = 0; i < control->outputs.count; i++) {
+    const Container *container = control->outputs.at[i]->type.container;
+    if (container) opset = max64(opset, container->kind == OPTIONAL ? 16 : 13);
+  }
+  return (int)opset;
+}
+
 static int opset_for_details(const Node *node) {
   const Attributes *attributes = &node->attributes;
   bool is_integer = !dtype_in(output_type(node)->dtype, FLOATS);
@@ -58,6 +76,10 @@ static int opset_for_details(const Node *node) {
   case OP_NORMALIZE: return attributes->uncentered ? 23 : is_instance_normalization(node) ? 0 : 17;
   case OP_SOFTMAX:
   case OP_LOG_SOFTMAX: return attributes->axis == -1 || attributes->axis == input_type(node, 0)->rank - 1 ? 0 : 13;
+  case OP_RESHAPE: return reshapes_to_zero(node) ? 14 : 0;
+  case OP_CLIP: return output_type(node)->dtype == DTYPE_FLOAT64 ? 12 : 0;
+  case OP_IF:
+  case OP_WHILE: return opset_for_results(node);
   case OP_SPLIT: return node->inputs.at[1]->is_constant ? 0 : 13;
   case OP_SCATTER_REDUCE: return attributes->combiner >= COMBINE_MIN ? 18 : 0;
   case OP_GATHER_ND: return attributes->batch_dims ? 12 : 0;
@@ -183,10 +205,9 @@ static Verdict judge(const Target *target, const Node *node) {
   int opset = target->version                                  ? target->version
               : is_composite && operators[node->op]->decompose ? DEFAULT_OPSET
                                                                : NEWEST_OPSET;
-  return onnx_opset_needed(node) <= opset
-             ? ACCEPT
-             : OBJECT(node->attributes.ceil_mode && !is_dilated(node) ? EXPLICIT_PADDING : DECOMPOSE,
-                      "it needs a newer opset");
+  if (onnx_opset_needed(node) <= opset) return ACCEPT;
+  bool is_pool = node->op == OP_MAX_POOL || node->op == OP_AVERAGE_POOL;
+  return OBJECT(!is_pool ? DECOMPOSE : is_dilated(node) ? UNDILATE : EXPLICIT_PADDING, "it needs a newer opset");
 }
 
 Target onnx_target(Arena *arena, const Entry *entry, const WriteOptions *options) {
