@@ -80,7 +80,12 @@ def run_onnxruntime(path, inputs, calls=1):
 def run_litert(path, inputs, calls=1):
     interpreter = Interpreter(str(path), num_threads=1)
     invoke(interpreter, inputs, calls)
-    return {port["name"]: interpreter.get_tensor(port["index"]) for port in interpreter.get_output_details()}
+    return {port["name"]: litert_output(interpreter, port) for port in interpreter.get_output_details()}
+
+
+def litert_output(interpreter, port):
+    """The binding cannot hand out a tensor that has no memory."""
+    return np.zeros(port["shape"], port["dtype"]) if 0 in port["shape"] else interpreter.get_tensor(port["index"])
 
 
 def invoke(interpreter, inputs, calls=1):

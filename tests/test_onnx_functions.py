@@ -333,6 +333,20 @@ def test_each_opset_is_written(name, opset, tmp_path):
     assert_same(run(target, inputs), run_onnxruntime(source, inputs))
 
 
+def test_an_opset_without_literal_zeros_is_refused(tmp_path):
+    source = Model("y = Reshape<allowzero=1>(x, s)", x=floats(0, 3, 4), s=[3, 4, 0]).save(tmp_path)
+    done = cli("convert", source, tmp_path / "converted.onnx", "--opset", 13, check=False)
+    assert done.returncode == 1
+    assert "newer opset" in done.stderr
+
+
+@pytest.mark.parametrize("route", ["run", "tflite"])
+def test_suppression_may_find_nothing(route, tmp_path):
+    model = CASES["NonMaxSuppression"]
+    inputs = model.input_sets()[0] | {"s": np.zeros((2, 3, 30), "float32")}
+    assert run_by(route, model.save(tmp_path), inputs)["y"].shape == (0, 3)
+
+
 @pytest.mark.parametrize("mode", ["constant", "edge", "reflect", "wrap"])
 @pytest.mark.parametrize("amounts", [[1, 2, 0, 3], [-1, 2, 0, -2]])
 def test_computed_padding_reaches_tflite(mode, amounts, tmp_path):

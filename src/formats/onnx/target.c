@@ -210,10 +210,22 @@ static Verdict judge(const Target *target, const Node *node) {
   return OBJECT(!is_pool ? DECOMPOSE : is_dilated(node) ? UNDILATE : EXPLICIT_PADDING, "it needs a newer opset");
 }
 
+// Optionals came with opset 16, and the Identity that passes a sequence on with 14.
+static void require_interface(Arena *arena, const Graph *graph, int opset) {
+  Values ports = values_join(arena, graph->inputs, graph->outputs);
+  for (int i = 0; i < ports.count; i++) {
+    const Container *container = ports.at[i]->type.container;
+    bool is_passed_on = i >= graph->inputs.count && !ports.at[i]->producer;
+    int needed = !container ? 0 : container->kind == OPTIONAL ? 16 : is_passed_on ? 14 : 0;
+    require(opset >= needed, "the model's %s needs opset %d", type_text(arena, &ports.at[i]->type), needed);
+  }
+}
+
 Target onnx_target(Arena *arena, const Entry *entry, const WriteOptions *options) {
   if (options->version && (options->version < OLDEST_WRITTEN_OPSET || options->version > NEWEST_OPSET)) {
     fail_as(FAILURE_USAGE, "opset %d cannot be written; choose one from %d to %d", options->version,
             OLDEST_WRITTEN_OPSET, NEWEST_OPSET);
   }
+  if (options->version) require_interface(arena, entry->graph, options->version);
   return (Target){.name = "ONNX", .judge = judge, .version = options->version};
 }

@@ -174,7 +174,10 @@ static Value *read_builtin(void *context) {
     Type declared = declared_type(import->subgraph, (int)get_int_at(import->message, TFL_OPERATOR__OUTPUTS, i));
     require(results.at[i]->type.dtype == declared.dtype, "it computes %s, but its output is declared as %s",
             dtype_name(results.at[i]->type.dtype), dtype_name(declared.dtype));
-    if (declared.quantization) results.at[i] = retype(import->builder, results.at[i], declared.quantization);
+    bool drops_scale =
+        import->row->builtin == BUILTIN(RESHAPE) && results.at[i]->type.quantization; // as RETYPE is written
+    if (declared.quantization || drops_scale)
+      results.at[i] = retype(import->builder, results.at[i], declared.quantization);
   }
   return build_tuple(import->builder, results);
 }
