@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx_node import NodeModel
-from support import ROUTES, assert_route, assert_same, convert, run_engine, run_owner
+from support import ROUTES, assert_route, assert_same, cli, convert, run_engine, run_owner
 from tensors import booleans, floats, integers, positives, weights
 
 
@@ -42,6 +42,11 @@ def packed_matmul(bits, depth, *rest):
     return ms(
         "MatMulNBits", floats("N", depth), packed, scales(5 * blocks), *rest, K=depth, N=5, bits=bits, block_size=16
     )
+
+
+def block_gather(*zero_points):
+    ids = integers("N", "T", low=-6, high=5)
+    return ms("GatherBlockQuantized", codes(6, 24, make=weights), ids, scales(6, 3), *zero_points, block_size=16)
 
 
 def dynamic_lstm(direction, count, gates, *states):
@@ -115,6 +120,9 @@ CASES = {
     "MatMulNBits 8": packed_matmul(8, 32, codes(10, make=weights)),
     "MatMulNBits odd": packed_matmul(4, 40, codes(10, make=weights), None, weights(5)),
     "MatMulNBits groups": packed_matmul(4, 32, weights(10), weights(32, dtype="int32", low=0, high=1)),
+    "GatherBlockQuantized": block_gather(),
+    "GatherBlockQuantized with zero points": block_gather(codes(6, 2, make=weights)),
+    "NhwcMaxPool": ms("NhwcMaxPool", codes("N", 6, 7, 3), kernel_shape=[3, 2], strides=[2, 1]),
     "DynamicQuantizeMatMul": ms("DynamicQuantizeMatMul", ROWS, int8_weights(8, 5), scales(5), None, weights(5)),
     "MatMulIntegerToFloat": ms(
         "MatMulIntegerToFloat", codes("N", 8), int8_weights(8, 5), 0.1, scales(5), np.uint8(9), int8_weights(5)
@@ -154,6 +162,9 @@ CODE_CASES = {
     ),
     "QLinearMatMul at run time": NodeModel(
         "QLinearMatMul", *coded("N", 8, scale=scales(make=floats)), int8_weights(8, 5), 0.01, ZERO, *RESULT
+    ),
+    "QLinearConv channels last": ms(
+        "QLinearConv", *coded("N", 6, 7, 3), int8_weights(4, 3, 3, 2), 0.01, ZERO, *RESULT, channels_last=1
     ),
     "QLinearAdd": ms("QLinearAdd", *coded("N", 8), *coded(8, scale=0.02, make=weights), *RESULT),
     "QLinearMul": ms("QLinearMul", *coded("N", 8), *coded("N", 1, scale=0.02), *RESULT),
@@ -215,3 +226,21 @@ def test_integer_sums_are_exact_beyond_float32(depth, make, tmp_path):
 def test_fills_take_the_shape_of_their_input(name, attributes, expected, tmp_path):
     model = NodeModel(name, floats(1, 2), opset=8, **attributes)
     assert run_engine(model.save_untyped(tmp_path), model.input_sets()[0])["y"].tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (ms("FusedConv", IMAGE, FILTER, activation="Clip", activation_params=[0.0]), "needs 2 parameters"),
+        (ms("FusedGemm", floats(2, 3), weights(3, 4), activation="Unheard"), "Unheard"),
+        (ms("QLinearConcat", *RESULT, codes(3), 0.1, axis=0), "each part needs"),
+        (packed_matmul(3, 32), "3 bits"),
+        (NodeModel("Crop", IMAGE, opset=8, border=[0, 4, 0, 4]), "does not fit"),
+        (NodeModel("DequantizeLinear", codes(3, 10), scales(3, 2), opset=21, block_size=4), "the axis of the blocks"),
+        (NodeModel("MatMulInteger", codes(2, 300), codes(300, 5, make=weights), None, np.uint8([1, 2])), "broadcast"),
+    ],
+)
+def test_a_faulty_node_is_refused(model, message, tmp_path):
+    done = cli("convert", model.save_untyped(tmp_path), tmp_path / "written.tflite", check=False)
+    assert done.returncode == 1
+    assert message in done.stderr

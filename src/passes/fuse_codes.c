@@ -96,13 +96,14 @@ static Value *bias_codes(Builder *builder, const Value *bias, const Value *x, co
   type.dtype = DTYPE_INT32;
   type.quantization = product_quantization(arena, x->type.quantization, weight->type.quantization);
   if (is_per_axis(type.quantization) && type.quantization->count != type_count(&type)) return NULL;
+  double limit = bias->type.dtype == DTYPE_INT32 ? INT32_MAX : INT32_MAX >> 1; // one of ours leaves room for the sums
   Tensor stored = constant_tensor(arena, bias);
   Tensor codes = tensor_new(arena, &type);
   for (int64_t i = 0; i < tensor_count(&codes); i++) {
     double real = tensor_real(&stored, i);
     if (own) real = (real - own->zero_points[i % own->count]) * own->scales[i % own->count];
     double steps = nearbyint(real / type.quantization->scales[i % type.quantization->count]);
-    if (!(fabs(steps) < INT32_MAX / 2)) return NULL; // the sums need room too
+    if (!(fabs(steps) <= limit)) return NULL;
     tensor_set_real(&codes, i, steps);
   }
   return constant_view(arena, &type, codes.data);

@@ -5,7 +5,8 @@
 #include "base/numbers.h"
 #include "ops/steps.h"
 
-enum { MAX_TABLE_SIZE = 1 << 28 };
+// The table of votes has a cell for each leaf and target, even where the file has no vote.
+enum { MAX_CELLS_PER_VOTE = 1 << 12, MAX_CELLS = 1 << 28 };
 
 // The number of steps after which every path has reached its leaf.
 static int forest_depth(Arena *arena, const Forest *forest) {
@@ -136,7 +137,8 @@ static Value *cast_votes(Builder *builder, const Forest *forest, Value *leaves, 
   const int32_t *targets = sole_targets(builder->arena, forest);
   int64_t width = targets ? 1 : forest->target_count;
   int64_t size = forest->leaf_count * width;
-  require(size <= MAX_TABLE_SIZE, "its leaves and targets need a table of more than %d weights", MAX_TABLE_SIZE);
+  require(targets || size <= min64(MAX_CELLS, (int64_t)MAX_CELLS_PER_VOTE * forest->votes.count),
+          "it has too many leaves and targets for a table of its votes");
   double *weights = NEW_ARRAY(builder->arena, double, size);
   for (int64_t i = 0; i < size; i++) weights[i] = abstention(forest->aggregate);
   for (int i = 0; i < forest->votes.count; i++) {

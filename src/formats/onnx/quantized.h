@@ -15,6 +15,10 @@ typedef struct {
 
 // The node as the standard operator `name` would read it, with these inputs.
 Value *read_as_standard(Import *import, const char *name, Values inputs);
+// The same, where the first input and the result may have their channels last.
+Value *read_in_any_layout(Import *import, const char *name, Values inputs, bool channels_last);
+// x plus an input, if that is there.
+Value *plus_optional(Import *import, Value *x, int index);
 
 // ---- read_quantized.c
 
@@ -46,3 +50,4 @@ Value *read_dynamic_matmul(Import *import);
 Value *read_matmul_to_float(Import *import);
 Value *read_packed_matmul(Import *import);
 Value *read_dynamic_lstm(Import *import);
+Value *read_block_gather(Import *import);

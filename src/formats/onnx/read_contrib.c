@@ -12,8 +12,26 @@ Value *read_as_standard(Import *import, const char *name, Values inputs) {
   return composite ? operators[OP_COMPOSITE]->decompose(import->builder, composite) : result;
 }
 
-static Value *plus_optional(Import *import, Value *x, int index) {
+Value *plus_optional(Import *import, Value *x, int index) {
   return optional_input(import, index) ? binary(import->builder, OP_ADD, x, input(import, index)) : x;
+}
+
+Value *read_in_any_layout(Import *import, const char *name, Values inputs, bool channels_last) {
+  if (!channels_last) return read_as_standard(import, name, inputs);
+  int rank = rank_of(input(import, 0));
+  require(rank >= 3, "the input has no spatial axes");
+  inputs = values_copy(import->arena, inputs);
+  inputs.at[0] = transpose(import->builder, inputs.at[0], permutation_moving(rank, rank - 1, 1));
+  Value *y = tuple_members(import->builder, read_as_standard(import, name, inputs)).at[0];
+  return transpose(import->builder, y, permutation_moving(rank, 1, rank - 1));
+}
+
+static Value *read_channels_last_pool(Import *import) {
+  return read_in_any_layout(import, "MaxPool", import->inputs, true);
+}
+
+static Value *read_quantized_conv(Import *import) {
+  return read_in_any_layout(import, "QLinearConv", import->inputs, int_attribute(import, "channels_last", 0));
 }
 
 // x * factor + term
@@ -276,6 +294,8 @@ const OperatorReader onnx_contrib_readers[] = {
     {"com.microsoft.FusedGemm", read_fused_gemm},
     {"com.microsoft.FusedMatMul", read_fused_matmul},
     {"com.microsoft.TransposeMatMul", read_fused_matmul},
+    {"com.microsoft.NhwcMaxPool", read_channels_last_pool},
+    {"com.microsoft.QLinearConv", read_quantized_conv},
     {"com.microsoft.Gelu", read_gelu, OP_GELU},
     {"com.microsoft.BiasGelu", read_gelu, OP_GELU},
     {"com.microsoft.FastGelu", read_gelu, OP_GELU_TANH},

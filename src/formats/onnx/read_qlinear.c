@@ -17,15 +17,11 @@ static Value *coded_result(Import *import, Value *reals, int scale_index, int co
 
 // The standard operator that the row's name ends with.
 Value *read_qlinear_unary(Import *import) {
-  Builder *builder = import->builder;
   const char *name = import->row->name + strlen("com.microsoft.QLinear");
-  Value *x = real_input(import, 0);
-  bool channels_last = int_attribute(import, "channels_last", 0);
-  if (channels_last) x = transpose(builder, x, permutation_moving(rank_of(x), checked_axis(-1, rank_of(x)), 1));
   Import standard = *import;
   if (import->row->op == OP_SOFTMAX) standard.opset = checked_int32(int_attribute(import, "opset", NEWEST_OPSET));
-  Value *y = read_as_standard(&standard, name, VALUES(x));
-  if (channels_last) y = transpose(builder, y, permutation_moving(rank_of(y), 1, rank_of(y) - 1));
+  Value *y =
+      read_in_any_layout(&standard, name, VALUES(real_input(import, 0)), int_attribute(import, "channels_last", 0));
   return coded_result(import, y, 3, 0);
 }
 
@@ -74,10 +70,6 @@ Value *read_qgemm(Import *import) {
                           : reals;
 }
 
-static Value *plus_bias(Import *import, Value *x, int index) {
-  return optional_input(import, index) ? binary(import->builder, OP_ADD, x, input(import, index)) : x;
-}
-
 static Value *product_of_codes(Import *import, Value *codes, const Coding codings[2]) {
   Builder *builder = import->builder;
   bool is_vector = codes->type.rank == 1;
@@ -90,26 +82,33 @@ static Value *product_of_codes(Import *import, Value *codes, const Coding coding
 Value *read_dynamic_matmul(Import *import) {
   Values coded = encode_by_range(import->builder, input(import, 0));
   Coding codings[] = {{coded.at[1], coded.at[2]}, coding_at(import, 2, -1)};
-  return plus_bias(import, product_of_codes(import, coded.at[0], codings), 4);
+  return plus_optional(import, product_of_codes(import, coded.at[0], codings), 4);
 }
 
 Value *read_matmul_to_float(Import *import) {
   Coding codings[] = {{input(import, 2), optional_input(import, 4), -2},
                       {input(import, 3), optional_input(import, 5), -1}};
   Value *product = product_of_codes(import, input(import, 0), codings);
-  return plus_bias(import, cast(import->builder, product, input(import, 2)->type.dtype), 6);
+  return plus_optional(import, cast(import->builder, product, input(import, 2)->type.dtype), 6);
 }
 
-// ---- MatMulNBits
+// ---- Weights in blocks, of fewer bits than a byte
 
 static Value *as_rows(Builder *builder, Value *x, int64_t rows) {
   return reshape(builder, x, INTEGERS_OF(builder, rows, -1));
 }
 
-// The first `count` numbers in each row of bytes, lowest bits first, as float32.
-static Value *unpacked(Builder *builder, Value *bytes, int64_t rows, int64_t count, int bits) {
+static int read_bits(Import *import) {
+  int64_t bits = int_attribute(import, "bits", 4);
+  require(bits == 2 || bits == 4 || bits == 8, "weights of %lld bits are not supported", (long long)bits);
+  return (int)bits;
+}
+
+// The numbers in the bytes along the last axis, lowest bits first, as float32.
+static Value *unpacked(Builder *builder, Value *bytes, int bits) {
   require(bytes->type.dtype == DTYPE_UINT8, "packed numbers are not in bytes");
-  Value *rest = cast(builder, as_rows(builder, bytes, rows), DTYPE_FLOAT32);
+  int last = checked_axis(-1, rank_of(bytes));
+  Value *rest = cast(builder, bytes, DTYPE_FLOAT32);
   Values digits = values_new(builder->arena, 8 / bits);
   for (int i = 0; i < digits.count - 1; i++) {
     Value *higher = unary(builder, OP_FLOOR, with_number(builder, OP_MUL, rest, 1.0 / (1 << bits)));
@@ -117,7 +116,39 @@ static Value *unpacked(Builder *builder, Value *bytes, int64_t rows, int64_t cou
     rest = higher;
   }
   digits.at[digits.count - 1] = rest;
-  return slice(builder, as_rows(builder, stack(builder, digits, 2), rows), 1, 0, count);
+  Value *length = with_number(builder, OP_MUL, size_of(builder, bytes, last), digits.count);
+  return reshape(builder, stack(builder, digits, -1),
+                 concat(builder, VALUES(slice(builder, shape_of(builder, bytes), 0, 0, last), length), 0));
+}
+
+// Bytes are packed along the last axis, and their zero point is the middle code unless it is given.
+Value *read_block_gather(Import *import) {
+  enum { CODES, INDICES, SCALES, ZERO_POINTS };
+  Builder *builder = import->builder;
+  int rank = rank_of(input(import, CODES));
+  int axis = checked_axis(axis_attribute(import, "gather_axis", 0), rank);
+  int block_axis = checked_axis(axis_attribute(import, "quantize_axis", 1), rank);
+  int bits = read_bits(import);
+  bool is_packed = input(import, CODES)->type.dtype == DTYPE_UINT8;
+  require(block_axis > axis, "its blocks do not lie along an axis after the one that it gathers from");
+  require(!is_packed || block_axis == rank - 1, "its bytes are not packed along the last axis");
+  Value *parts[ZERO_POINTS + 1] = {0};
+  for (int i = 0; i <= ZERO_POINTS; i++) {
+    if (i == INDICES || (i == ZERO_POINTS && !optional_input(import, i))) continue;
+    parts[i] = build(builder, OP_GATHER, ATTRIBUTES(.axis = axis, .wraps = true),
+                     VALUES(input(import, i), input(import, INDICES)));
+    if (is_packed && i != SCALES) parts[i] = unpacked(builder, parts[i], bits);
+  }
+  Coding coding = {parts[SCALES], parts[ZERO_POINTS], block_axis - rank,
+                   checked_int32(int_attribute(import, "block_size", 128))};
+  require(coding.block > 0, "block_size is not positive");
+  if (is_packed) {
+    Dim blocks = coding.scale->type.dims[checked_axis(-1, rank_of(coding.scale))];
+    require(dim_is_known(blocks), "the number of blocks is not known");
+    coding.zero_point = coding.zero_point ? slice(builder, coding.zero_point, -1, 0, blocks.constant)
+                                          : scalar(builder, DTYPE_FLOAT32, 1 << (bits - 1));
+  }
+  return cast(builder, decode(builder, parts[CODES], coding), coding.scale->type.dtype);
 }
 
 // A number for each block of each row, made to broadcast against [rows, blocks, block size].
@@ -136,23 +167,23 @@ Value *read_packed_matmul(Import *import) {
   int64_t depth = checked_int32(int_attribute(import, "K", 0));
   int64_t rows = checked_int32(int_attribute(import, "N", 0));
   int64_t block = checked_int32(int_attribute(import, "block_size", 0));
-  int bits = checked_int32(int_attribute(import, "bits", 4));
+  int bits = read_bits(import);
   require(depth > 0 && rows > 0 && block > 0, "K, N or block_size is not positive");
-  require(bits == 2 || bits == 4 || bits == 8, "weights of %d bits are not supported", bits);
   require(!int_attribute(import, "weight_prepacked", 0), "its weights are packed for one kind of GPU");
   ignore_attribute(import, "accuracy_level"); // the least precision of the input
   int64_t shape[] = {rows, ceil_divide(depth, block), block};
 
   Value *zero = optional_input(import, ZERO_POINTS);
   Value *groups = optional_input(import, GROUPS);
-  if (zero && zero->type.dtype == DTYPE_UINT8) zero = unpacked(builder, zero, rows, shape[1], bits);
+  if (zero && zero->type.dtype == DTYPE_UINT8)
+    zero = slice(builder, unpacked(builder, as_rows(builder, zero, rows), bits), 1, 0, shape[1]);
   zero = zero ? per_block(import, zero, groups, shape) : scalar(builder, DTYPE_FLOAT32, 1 << (bits - 1));
-  Value *codes = unpacked(builder, input(import, 1), rows, shape[1] * block, bits);
+  Value *codes = unpacked(builder, as_rows(builder, input(import, 1), rows), bits);
   Value *steps = binary(builder, OP_SUB, reshape(builder, codes, integer_vector(builder, 3, shape)), zero);
   Value *weight = binary(builder, OP_MUL, steps, per_block(import, input(import, SCALES), groups, shape));
   weight = cast(builder, slice(builder, as_rows(builder, weight, rows), 1, 0, depth), input(import, 0)->type.dtype);
   Value *product = read_as_standard(import, "MatMul", VALUES(input(import, 0), transpose(builder, weight, AXES(1, 0))));
-  return plus_bias(import, product, BIAS);
+  return plus_optional(import, product, BIAS);
 }
 
 // ---- DynamicQuantizeLSTM: the sequence, and the hidden state at each step, are rounded to 8 bits of their own range

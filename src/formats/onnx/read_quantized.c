@@ -350,6 +350,7 @@ const OperatorReader onnx_quantized_readers[] = {
     {"com.microsoft.DynamicQuantizeMatMul", read_dynamic_matmul},
     {"com.microsoft.MatMulIntegerToFloat", read_matmul_to_float},
     {"com.microsoft.MatMulNBits", read_packed_matmul},
+    {"com.microsoft.GatherBlockQuantized", read_block_gather},
     {"com.microsoft.DynamicQuantizeLSTM", read_dynamic_lstm, .is_composite = true},
     {0},
 };
