@@ -57,7 +57,8 @@ typedef struct {
 #define FIELD(name) offsetof(Command, name)
 
 static const Option options[] = {
-    {"to", "FORMAT", CONVERT, parse_text, FIELD(conversion.format), "onnx, tflite or nfir (default: OUT's extension)"},
+    {"to", "FORMAT", CONVERT, parse_text, FIELD(conversion.format),
+     "onnx, onnx-text, onnx-json, tflite or nfir (default: from OUT)"},
     {"no-verify", NULL, CONVERT, parse_flag, FIELD(conversion.skip_verification), "do not run the two models"},
     {"opset", "N", CONVERT, parse_positive, FIELD(conversion.opset), "of an ONNX file (default: 17, or as needed)"},
     {"io-layout", "LAYOUT", CONVERT, parse_layout, FIELD(conversion.io_layout),

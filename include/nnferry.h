@@ -210,7 +210,7 @@ typedef enum nf_layout { NF_LAYOUT_KEEP, NF_LAYOUT_NHWC, NF_LAYOUT_NCHW } nf_lay
 typedef bool (*nf_progress)(void *context, const char *stage, double fraction);
 
 typedef struct nf_convert_options {
-  const char *format; // "onnx", "tflite" or "nfir"; by default from the extension
+  const char *format; // "onnx", "onnx-text", "onnx-json", "tflite" or "nfir"; by default from the extension
   bool skip_verification;
   const nf_tensor *inputs; // to verify on, in place of seeded ones; inputs left out are seeded
   int input_count;

@@ -149,11 +149,19 @@ static void declare_results(Message *graph, const char **names, const Node *node
   }
 }
 
+// A transposition that moves nothing only states a rank. For a model's output, the declaration does that.
+static const Value *without_statement_of_rank(const Value *output) {
+  const Node *last = output->is_constant ? NULL : output->producer;
+  bool states_rank = last && last->op == OP_TRANSPOSE && permutation_is_identity(last->attributes.axes);
+  return states_rank && output->uses == 1 ? underlying(last->inputs.at[0]) : output;
+}
+
 Texts write_nodes(Writer *writer, Message *message, const Graph *graph, const char *const *inputs,
                   const char *const *wanted) {
   const char **names = NEW_ARRAY(writer->arena, const char *, graph->value_count);
   for (int i = 0; i < graph->inputs.count; i++) names[i] = inputs[i];
   bool *is_output = NEW_ARRAY(writer->arena, bool, graph->value_count);
+  bool *is_left_out = NEW_ARRAY(writer->arena, bool, graph->value_count);
   Texts outputs = {0};
   for (int i = 0; i < graph->outputs.count; i++) {
     const Value *output = underlying(graph->outputs.at[i]);
@@ -161,10 +169,15 @@ Texts write_nodes(Writer *writer, Message *message, const Graph *graph, const ch
     if (output->is_constant || names[output->index]) continue;
     names[output->index] = outputs.at[i];
     is_output[output->index] = true;
+    const Value *earlier = message == writer->main_graph ? without_statement_of_rank(output) : output;
+    if (earlier->is_constant || names[earlier->index]) continue;
+    names[earlier->index] = outputs.at[i];
+    is_output[earlier->index] = true;
+    is_left_out[output->index] = true;
   }
   for (int i = 0; i < graph->nodes.count; i++) {
     const Node *node = graph->nodes.at[i];
-    if (node->op == OP_RETYPE) continue;
+    if (node->op == OP_RETYPE || (node->op == OP_TRANSPOSE && is_left_out[node->outputs.at[0]->index])) continue;
     (source_node(node) ? write_source_node : write_node)(writer, message, names, node);
     declare_results(message, names, node, is_output);
   }

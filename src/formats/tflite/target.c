@@ -211,6 +211,17 @@ static Verdict judge_conversion(const Node *node) {
   return fits ? ACCEPT : OBJECT(DECOMPOSE, "TFLite cannot convert between these types");
 }
 
+// Attention windows and pixel shuffles are reshaped to more axes than they need, and the GPU delegate stops at four.
+static Verdict judge_transpose(const Node *node) {
+  Axes permutation = node->attributes.axes;
+  if (permutation.count <= 4 || !producer_of(node->inputs.at[0], OP_RESHAPE) || !type_is_static(input_type(node, 0)))
+    return ACCEPT;
+  for (int i = 1; i < permutation.count; i++) {
+    if (permutation.at[i] == permutation.at[i - 1] + 1) return OBJECT(LOWER_RANK, "some of its axes move together");
+  }
+  return ACCEPT;
+}
+
 static Verdict judge_details(const Target *target, const Node *node) {
   const Attributes *attributes = &node->attributes;
   int rank = input_type(node, 0)->rank;
@@ -224,6 +235,7 @@ static Verdict judge_details(const Target *target, const Node *node) {
   case OP_RESIZE: return judge_resize(node);
   case OP_LSTM: return judge_lstm(target->context, node);
   case OP_PAD: return judge_pad(node);
+  case OP_TRANSPOSE: return judge_transpose(node);
   case OP_QUANTIZE:
   case OP_DEQUANTIZE: return judge_conversion(node);
   case OP_CLIP: return find_named_clip(attributes) ? ACCEPT : decompose;
