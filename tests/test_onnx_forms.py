@@ -111,6 +111,16 @@ def test_external_data_comes_along(tmp_path):
     assert onnx.load(target).SerializeToString() == expected
 
 
+def test_a_copy_takes_in_no_data_from_outside_the_folder(tmp_path):
+    (tmp_path / "private").write_bytes(bytes(8))
+    (tmp_path / "model").mkdir()
+    model = parse(SMALL)
+    unused = model.graph.initializer.add(name="unused", dims=[2], data_type=onnx.TensorProto.FLOAT)
+    unused.data_location = onnx.TensorProto.EXTERNAL
+    unused.external_data.add(key="location", value="../private")
+    assert "leads out" in refusal_of(saved(model, tmp_path / "model"), name="refused.json")
+
+
 def test_the_loss_of_a_field_that_the_schema_lacks_is_reported(tmp_path):
     source = saved(SMALL, tmp_path)
     source.write_bytes(source.read_bytes() + b"\xf8\x07\x01")

@@ -44,6 +44,15 @@ def test_scan_with_a_batch_axis(lengths, direction, tmp_path):
     assert_runs_and_crosses(saved(parse(text, 8), tmp_path), inputs)
 
 
+@pytest.mark.parametrize("length", [1, 4])
+def test_a_scan_of_scalars_runs_in_litert(length, tmp_path):
+    text = """g (float h, float[T] x) => (float last, float[T] y) {
+        last, y = Scan<num_scan_inputs = 1, body = b (float s, float e) => (float t, float o) {
+            t = Add(s, e) o = Neg(t) }>(h, x) }"""
+    source, inputs = saved(text, tmp_path), {"h": np.array(2, "float32"), "x": noise(length)}
+    assert_same(run_litert(convert(source, tmp_path / "written.tflite"), inputs), run_onnxruntime(source, inputs))
+
+
 LOOPS = {
     "a sequence grows": """g (float[2,3] x, int64 n) => (float[?,3] y) {
         empty = SequenceEmpty()
@@ -67,6 +76,14 @@ LOOPS = {
 @pytest.mark.parametrize("name", LOOPS)
 def test_loop(name, tmp_path):
     assert_runs_and_crosses(saved(LOOPS[name], tmp_path), {"x": noise(2, 3), "n": np.array(3)})
+
+
+def test_a_loop_of_no_turns_collects_nothing(tmp_path):
+    source = saved(LOOPS["the body ends it"], tmp_path)
+    assert_runs_and_crosses(source, {"x": noise(2, 3), "n": np.array(2)})
+    inputs = {"x": noise(2, 3), "n": np.array(0)}
+    assert nnferry.load(source).run(inputs)["y"].shape == (0, 2, 3)
+    assert run_onnxruntime(tmp_path / "written.onnx", inputs)["y"].shape == (0, 2, 3)
 
 
 # ---- Functions

@@ -29,9 +29,9 @@ CHANGES_OF_MEANING = {
 SINGLE = OpSchema.FormalParameterOption.Single
 
 
-def attributes(schema: OpSchema) -> set[tuple[str, int, bool, bytes]]:
+def attributes(schema: OpSchema) -> set[tuple[str, str, bool, bytes]]:
     return {
-        (name, int(attribute.type), attribute.required, attribute.default_value.SerializeToString())
+        (name, str(attribute.type), attribute.required, attribute.default_value.SerializeToString())
         for name, attribute in schema.attributes.items()
     }
 

@@ -90,15 +90,18 @@ static bool draft_body(Scope *outer, const LoopRequest *request, Values models, 
   return is_settled;
 }
 
-// A tensor grows as a flat vector, beside the shape of one item.
+// A tensor grows as a flat vector, beside the shape of one item. It starts with a placeholder, since LiteRT cannot run
+// a loop in which a variable goes from no element to one.
 static void collect_tensor(Scope *outer, Draft *draft, Value *item) {
   Arena *arena = outer->reader->arena;
   Builder *builder = outer->builder;
   Builder *body = draft->scope->builder;
+  require(!item->type.container, "a scan output is %s, not a tensor", type_text(arena, &item->type));
   int rank = item->type.rank == UNRANKED ? 0 : item->type.rank;
-  Value *empty = constant_copy(arena, &(Type){item->type.dtype, 1, .dims = {dim_of(0)}}, NULL);
+  Type one_element = {item->type.dtype, 1, .dims = {dim_of(1)}};
+  Value *placeholder = constant_copy(arena, &one_element, (const int64_t[2]){0});
   Value *no_shape = expand(builder, INTEGERS_OF(builder, 0), INTEGERS_OF(builder, rank));
-  Value *flat = add_growing_variable(arena, draft, empty);
+  Value *flat = add_growing_variable(arena, draft, placeholder);
   add_growing_variable(arena, draft, no_shape);
   Value *longer = concat(body, VALUES(flat, reshape(body, item, INTEGERS_OF(body, -1))), 0);
   add_next(arena, draft, VALUES(longer, shape_of(body, item)));
@@ -148,7 +151,7 @@ static Value *stacked_items(Builder *builder, const Node *loop, int flat, Value 
     parts = values_join(builder->arena, parts, VALUES(size));
   }
   if (!sizes) parts = values_join(builder->arena, parts, VALUES(last_shape));
-  return reshape(builder, loop->outputs.at[flat], concat(builder, parts, 0));
+  return reshape(builder, slice(builder, loop->outputs.at[flat], 0, 1, INT64_MAX), concat(builder, parts, 0));
 }
 
 // Returns the last of what is carried, and then all that is collected.
