@@ -191,6 +191,12 @@ def test_nodes_out_of_order_are_read(tmp_path):
     assert_runs_and_crosses(saved(model, tmp_path), inputs, expected)
 
 
+def test_a_node_without_outputs_is_dropped(tmp_path):
+    model = parse("g (float[6] x) => (float[6] y) { t = Hardmax(x) y = Neg(x) }")
+    model.graph.node[0].output[0] = ""
+    assert_runs_and_crosses(saved(model, tmp_path), {"x": X}, {"y": -X})
+
+
 def test_a_long_chain_in_reverse_is_read(tmp_path):
     nodes = " ".join(f"v{step + 1} = Neg(v{step})" for step in reversed(range(20_001)))
     source = saved(f"g (float[6] v0) => (float[6] v20001) {{ {nodes} }}", tmp_path)

@@ -84,6 +84,11 @@ def test_an_unknown_node_is_written_back_and_the_rest_simplified(tmp_path):
     assert written.graph.value_info == model.graph.value_info
 
 
+def test_what_follows_a_result_without_a_rank_is_written_back(tmp_path):
+    written = unverified(with_unknown(f"{WHIRL} y = Squeeze(t)", ", float[] t"), tmp_path)
+    assert op_types(written) == ["Whirl", "Squeeze"]
+
+
 def test_what_follows_an_undeclared_result_keeps_an_opset_in_which_it_is_valid(tmp_path):
     model = with_unknown(f"{WHIRL} y = Squeeze<axes = [0]>(t)", opset=11)
     written = unverified(model, tmp_path)

@@ -2,7 +2,7 @@
 #include "formats/onnx/reader.h"
 
 // A few functions that each call the next twice would make a graph of any size.
-enum { MAX_EXPANDED_NODES = 1 << 19 };
+enum { MAX_EXPANDED_NODES = 1 << 18 };
 
 static Slice function_key(Arena *arena, const Message *message, int domain_field, int name_field, int overload_field) {
   Slice domain = get_bytes(message, domain_field);

@@ -81,7 +81,7 @@ static int opset_of(const Scope *scope, const Message *node) {
 
 // The composite or opaque node that has the source node's inputs and outputs; NULL if there is none.
 static const Node *whole_node(const SourceNode *source, Values inputs, Values outputs) {
-  const Node *node = outputs.at[0]->is_constant ? NULL : outputs.at[0]->producer;
+  const Node *node = !outputs.count || outputs.at[0]->is_constant ? NULL : outputs.at[0]->producer;
   if (!node || (node->op != OP_COMPOSITE && node->op != OP_OPAQUE) || node->origin->native != source) return NULL;
   int count = 0;
   for (int i = 0; i < inputs.count; i++) {
@@ -93,11 +93,13 @@ static const Node *whole_node(const SourceNode *source, Values inputs, Values ou
   return count == node->inputs.count ? node : NULL;
 }
 
-// The file's declarations stand in for inference, so that what follows the node can be read.
+// The file's declarations stand in for inference, so that what follows the node can be read. Without a rank, much of
+// that could not be, and is better written back as it is.
 static void declare_outputs(Scope *scope, const Message *node, Values outputs) {
   for (int i = 0, count = named_output_count(node); i < count; i++) {
     const Message *info = map_get(&scope->declarations, get_bytes_at(node, ONNX_NODE__OUTPUT, i));
-    outputs.at[i]->type = type_declared_by(scope->reader->arena, info);
+    Type declared = type_declared_by(scope->reader->arena, info);
+    if (declared.rank != UNRANKED) outputs.at[i]->type = declared;
   }
 }
 
