@@ -60,6 +60,10 @@ CASES = {
     "unsigned leaky": model(BIAS + "c = Conv(a, w, b); t = LeakyRelu<alpha=0.2>(c)", **UNSIGNED),
     "division by a number": model("t = Div(a, k)", k=-0.73),
     "sum with a number": model("t = Add(a, k)", k=0.7331, **UNSIGNED),
+    "average": model("t = AveragePool<kernel_shape=[3, 2], strides=[2, 1]>(a)", ys=0.0131, **UNSIGNED),
+    "padded average": model(
+        "t = AveragePool<kernel_shape=[3, 3], pads=[1, 1, 1, 1], count_include_pad=1>(a)", ys=0.0131
+    ),
     "padding": model("t = Pad(a, amounts)", amounts=[0, 0, 1, 2, 0, 0, 2, 1]),
     "padding with a value": model("t = Pad(a, amounts, k)", amounts=[0, 0, 1, 2, 0, 0, 2, 1], k=0.73, **UNSIGNED),
     "residual": model("c = Conv(a, w);" + rounded("d", "c") + "s = Add(d, d); t = Relu(s)", **UNSIGNED),

@@ -3,6 +3,7 @@
 
 #include "ops/compose.h"
 #include "ops/target.h"
+#include "ops/windows.h"
 #include "passes/code_tables.h"
 #include "passes/rules.h"
 
@@ -25,6 +26,11 @@ static Value *quantize(Builder *builder, Value *reals, DType dtype, const Quanti
 
 static Value *dequantize(Builder *builder, Value *codes) {
   return build(builder, OP_DEQUANTIZE, ATTRIBUTES(.dtype = DTYPE_FLOAT32), VALUES(codes));
+}
+
+static const Quantization *one_scale(Arena *arena, float scale, int32_t zero_point) {
+  return quantization_new(arena, PER_TENSOR, 1, arena_copy(arena, &scale, sizeof scale),
+                          arena_copy(arena, &zero_point, sizeof zero_point));
 }
 
 static const Quantization *adjusted(Arena *arena, const Quantization *quantization, float factor, int32_t shift) {
@@ -137,6 +143,33 @@ static Value *fuse_leaky_layer(Builder *builder, const Node *leaky, const Attrib
   return above ? binary(builder, OP_MAX, above, compute_on_codes(builder, sums->producer, rounding, slope)) : NULL;
 }
 
+// Pooling kernels keep their input's scale. With one divisor throughout, a convolution of each channel can change it.
+static Value *fuse_rescaled_average(Builder *builder, const Node *pool, const Attributes *rounding) {
+  enum { MAX_FILTER_SIZE = 1 << 20 };
+  Attributes attributes = pool->attributes;
+  if (pool->op != OP_AVERAGE_POOL || !node_is_ranked(pool) || attributes.ceil_mode || attributes.channels_last)
+    return NULL;
+  if (!attributes.counts_padding && !window_is_padded_as(pool, PADDING_EXPLICIT)) return NULL;
+  Value *codes = codes_behind(builder, pool->inputs.at[0], 0);
+  Dim channels = input_type(pool, 0)->dims[1];
+  if (!codes || !dim_is_known(channels) || quantization_equal(codes->type.quantization, rounding->quantization))
+    return NULL;
+  Type filter = {DTYPE_INT8, .rank = 2, .dims = {channels, dim_of(1)}};
+  double area = 1;
+  for (int i = 0; i < spatial_rank(pool); i++) {
+    type_append(&filter, dim_of(attributes.kernel[i]));
+    area *= attributes.kernel[i];
+  }
+  if (channels.constant == 0 || area * (double)channels.constant > MAX_FILTER_SIZE) return NULL;
+  filter.quantization = one_scale(builder->arena, (float)(1 / area), 0);
+  void *ones = memset(arena_buffer(builder->arena, (size_t)type_bytes(&filter)), 1, (size_t)type_bytes(&filter));
+  attributes.counts_padding = false;
+  attributes.groups = (int32_t)channels.constant;
+  attributes.dtype = rounding->dtype;
+  attributes.quantization = rounding->quantization;
+  return build(builder, OP_CONV, &attributes, VALUES(codes, constant_view(builder->arena, &filter, ones)));
+}
+
 // Rounding is monotonic, so a selection or a clip gives the same codes after it.
 static Value *round_before(Builder *builder, const Node *inner, const Node *rounding) {
   Values codes = values_copy(builder->arena, inner->inputs);
@@ -173,15 +206,13 @@ static Value *fuse_with_number(Builder *builder, const Node *node, const Attribu
   double number = 0;
   if (!is_arithmetic || !constant_scalar(node->inputs.at[1], &number)) return NULL;
   if (node->op == OP_DIV) number = 1 / number;
-  float *scale = NEW(builder->arena, float);
-  *scale = (float)fabs(number) / STEPS;
-  Value *codes = isnormal(*scale) ? codes_behind(builder, node->inputs.at[0], 0) : NULL;
+  float scale = (float)fabs(number) / STEPS;
+  Value *codes = isnormal(scale) ? codes_behind(builder, node->inputs.at[0], 0) : NULL;
   if (!codes || dtype_bits(codes->type.dtype) != 8) return NULL;
-  int32_t *zero_point = NEW(builder->arena, int32_t);
-  *zero_point = codes->type.dtype == DTYPE_UINT8 ? SIGN_SHIFT : 0;
+  int32_t zero_point = codes->type.dtype == DTYPE_UINT8 ? SIGN_SHIFT : 0;
   Value *operand =
       quantize(builder, raise_rank(builder, scalar(builder, DTYPE_FLOAT32, number), input_type(node, 1)->rank),
-               codes->type.dtype, quantization_new(builder->arena, PER_TENSOR, 1, scale, zero_point));
+               codes->type.dtype, one_scale(builder->arena, scale, zero_point));
   return build(builder, node->op == OP_DIV ? OP_MUL : node->op, rounding, VALUES(codes, operand));
 }
 
@@ -196,6 +227,7 @@ static Value *fuse_rounding(Builder *builder, const Node *node) {
   if (only_selects(inner) || inner->op == OP_PAD || (inner->op == OP_CLIP && !codes))
     return round_before(builder, inner, node);
   Value *fused = fuse_with_number(builder, inner, &node->attributes);
+  if (!fused) fused = fuse_rescaled_average(builder, inner, &node->attributes);
   if (fused) return fused;
   fused = compute_on_codes(builder, inner, &node->attributes, 1);
   if (fused && has_integer_kernel(inner->op, node->attributes.quantization)) return fused;
