@@ -1,8 +1,11 @@
 """Graphs that nobody designed mean here what they mean in onnxruntime, on every route."""
 
 import os
+import random
 
+import numpy as np
 import pytest
+from onnxruntime import quantization
 from random_graphs import RandomGraph
 from support import assert_same, convert, run_engine, run_owner
 
@@ -10,9 +13,19 @@ from support import assert_same, convert, run_engine, run_owner
 TOLERANCE = 1e-4
 # NNFERRY_SEEDS=1000:2000 explores further.
 SEEDS = range(*map(int, os.environ.get("NNFERRY_SEEDS", "0:120").split(":")))
+# Seeds whose graphs have a form that the others lack.
+RARE_SEEDS = {"rank-5 PRelu": 159, "rank-5 comparison": 496, "204 transposed groups": 1843, "scalar scan output": 6274}
+QUANTISED_SEEDS = {
+    "Pad": 30,
+    "Where": 38,
+    "SpaceToDepth": 135,
+    "a tie seen only in floats": 81,
+    "a tie in another shape": 187,
+    "a tie in another layout of one shape": 277,
+}
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", [*SEEDS, *RARE_SEEDS.values()])
 def test_all_routes_agree_with_onnxruntime(seed, tmp_path):
     graph = RandomGraph(seed)
     source = graph.save(tmp_path)
@@ -25,3 +38,34 @@ def test_all_routes_agree_with_onnxruntime(seed, tmp_path):
             assert_same(run_engine(path, inputs, "--threads", threads), expected, TOLERANCE)
         for path in (rewritten, crossed, returned):
             assert_same(run_owner(path, inputs), expected, TOLERANCE)
+
+
+class Calibration(quantization.CalibrationDataReader):
+    def __init__(self, input_sets):
+        self.remaining = iter(input_sets)
+
+    def get_next(self):
+        return next(self.remaining, None)
+
+
+@pytest.mark.parametrize("seed", QUANTISED_SEEDS.values(), ids=QUANTISED_SEEDS)
+def test_a_quantised_graph_crosses_and_returns(seed, tmp_path):
+    graph, chance = RandomGraph(seed), random.Random(seed)
+    source = tmp_path / "quantised.onnx"
+    quantization.quantize_static(
+        graph.save(tmp_path),
+        source,
+        Calibration(graph.input_sets()),
+        per_channel=chance.random() < 0.5,
+        activation_type=chance.choice([quantization.QuantType.QInt8, quantization.QuantType.QUInt8]),
+    )
+    crossed = convert(source, tmp_path / "crossed.tflite")
+    returned = convert(crossed, tmp_path / "returned.onnx")
+    for inputs in graph.input_sets():
+        expected = run_owner(source, inputs)
+        for actual in (run_engine(source, inputs), run_owner(crossed, inputs), run_owner(returned, inputs)):
+            for name, wanted in expected.items():
+                # Runtimes round ties differently, and one step can grow in later layers: so the mean is judged.
+                step = (max(wanted.max(), 0) - min(wanted.min(), 0)) / 255
+                assert actual[name].shape == wanted.shape
+                assert np.abs(actual[name] - wanted).mean() <= step, name

@@ -170,6 +170,7 @@ static void learn_from_parameter(Hint *hint, const Node *node, int operand) {
   case OP_GATHER:
   case OP_GATHER_ELEMENTS: bound_by_axes(hint, node, node->attributes.axis, 1); break;
   case OP_GATHER_ND:
+  case OP_SCATTER_REDUCE:
   case OP_SCATTER_ND: bound_by_axes(hint, node, node->attributes.batch_dims, own->dims[own->rank - 1].constant); break;
   case OP_LSTM:
   case OP_GRU:

@@ -1,5 +1,8 @@
 #include "jobs/trace.h"
 
+#include <math.h>
+
+#include "ir/loop.h"
 #include "ops/constant.h"
 #include "ops/operator.h"
 #include "passes/interface.h"
@@ -28,7 +31,68 @@ static Map index_names(Arena *arena, const Graph *graph) {
   return values;
 }
 
-// The layouts may differ, and equal sizes do not show it, so the elements are also compared in sorted order.
+// ---- Layouts. A value's twin may have its axes in another order, and equal sizes do not show it.
+
+static Tensor without_unit_axes(const Tensor *tensor) {
+  Tensor bare = {tensor->dtype, .data = tensor->data};
+  for (int axis = 0; axis < tensor->rank; axis++) {
+    if (tensor->dims[axis] != 1) bare.dims[bare.rank++] = tensor->dims[axis];
+  }
+  return bare;
+}
+
+// The elements of `tensor`, with its axes other than those of size 1 in the given order, in the shape of `model`.
+static Tensor reordered(Arena *arena, const Tensor *tensor, Axes order, const Tensor *model) {
+  Tensor source = without_unit_axes(tensor);
+  Tensor result = *model;
+  result.dtype = tensor->dtype;
+  result.data = arena_buffer(arena, tensor_bytes(tensor));
+  tensor_permute_into(&source, order, result.data);
+  return result;
+}
+
+typedef struct {
+  Arena *scratch;
+  Tensor tensor, model; // without axes of size 1
+  int tries;
+  Axes best;
+  double least_distance;
+} OrderSearch;
+
+static void measure_order(OrderSearch *search, Axes order) {
+  Tensor candidate = reordered(search->scratch, &search->tensor, order, &search->model);
+  double distance = 0;
+  for (int64_t i = 0, count = tensor_count(&candidate); i < count; i++) {
+    double difference = fabs(tensor_real(&candidate, i) - tensor_real(&search->model, i));
+    if (isfinite(difference)) distance += difference;
+  }
+  arena_clear(search->scratch);
+  if (search->tries++ && distance >= search->least_distance) return;
+  search->best = order;
+  search->least_distance = distance;
+}
+
+static void try_orders(OrderSearch *search, Axes start) {
+  enum { MAX_TRIES = 120 };
+  if (start.count == search->model.rank) measure_order(search, start);
+  for (int axis = 0; axis < search->tensor.rank && search->tries < MAX_TRIES; axis++) {
+    if (axes_contain(start, axis) || search->tensor.dims[axis] != search->model.dims[start.count]) continue;
+    Axes longer = start;
+    axes_append(&longer, axis);
+    try_orders(search, longer);
+  }
+}
+
+// Finds the order for reordered() that brings `tensor` closest to `model`. False if none gives its shape.
+static bool find_order(Arena *arena, const Tensor *tensor, const Tensor *model, Axes *order) {
+  OrderSearch search = {arena_new(arena), without_unit_axes(tensor), without_unit_axes(model)};
+  if (search.tensor.rank == search.model.rank) try_orders(&search, (Axes){0});
+  arena_free(search.scratch);
+  *order = search.best;
+  return search.tries > 0;
+}
+
+// For a twin that was reshaped as well: the elements are also compared in sorted order.
 static Comparison compare_in_any_layout(Arena *arena, const Tensor *expected, const Tensor *actual, double tolerance) {
   Comparison direct = compare_tensors(arena, expected, actual, (Tolerance){tolerance}, NULL);
   if (direct.agrees || (direct.worst >= 0 && expected->rank < 2)) return direct;
@@ -42,6 +106,8 @@ static Comparison compare_in_any_layout(Arena *arena, const Tensor *expected, co
   return only_moves || !sorted.agrees ? (direct.worst >= 0 ? direct : sorted) : sorted;
 }
 
+// ---- Ties
+
 // Runs the node on its inputs disturbed by rounding error, and sees whether each differing element then changes.
 static bool is_near_tie(Arena *arena, const Value *value, const Tensor *values, const Tensor *actual,
                         double tolerance) {
@@ -51,6 +117,9 @@ static bool is_near_tie(Arena *arena, const Value *value, const Tensor *values, 
   bool is_on_codes = node_computes_on_codes(node) && value->type.quantization;
   if (!tensor_same_shape(expected, actual) || expected->dtype != actual->dtype) return false;
   if (is_on_codes) return compare_tensors(arena, expected, actual, (Tolerance){.steps = 1}, NULL).agrees;
+  const Quantization *steps = node->op == OP_DEQUANTIZE ? input_type(node, 0)->quantization : NULL;
+  if (steps && !is_per_axis(steps)) // the codes have no twin, but they too may differ by a step
+    return compare_tensors(arena, expected, actual, (Tolerance){tolerance, steps->scales[0]}, NULL).agrees;
   if (!op_has(node->op, DISCONTINUOUS) || !node_can_evaluate(node)) return false;
 
   int64_t count = tensor_count(expected);
@@ -70,7 +139,9 @@ static bool is_near_tie(Arena *arena, const Value *value, const Tensor *values, 
     Tensor *results = NEW_ARRAY(scratch, Tensor, node->outputs.count);
     node_evaluate(scratch, node, inputs, results);
     const Tensor *result = &results[value->index - node->outputs.at[0]->index];
-    for (int64_t i = 0; i < count; i++) is_unstable[i] |= tensor_real(result, i) != tensor_real(expected, i);
+    bool is_comparable = tensor_same_shape(result, expected); // some sizes depend on data
+    for (int64_t i = 0; is_comparable && i < count; i++)
+      is_unstable[i] |= tensor_real(result, i) != tensor_real(expected, i);
     arena_free(scratch);
   }
   for (int64_t i = 0; i < count; i++) {
@@ -114,10 +185,14 @@ Divergence find_divergence(Arena *arena, Side *source, Side *written, double tol
         continue;
       const Tensor *want = &expected[value->index];
       Tensor got = tensor_converted(scratch, &actual[twin->index], want->dtype);
+      if (compare_tensors(scratch, want, &got, (Tolerance){tolerance}, NULL).agrees) continue;
+      Axes order;
+      bool is_aligned = find_order(scratch, &got, want, &order);
+      if (is_aligned) got = reordered(scratch, &got, order, want);
       Comparison comparison = compare_in_any_layout(scratch, want, &got, tolerance);
       if (comparison.agrees) continue;
       divergence = (Divergence){node->origin, comparison.error};
-      if (!tensor_same_shape(want, &got)) break;
+      if (!is_aligned) break;
       const Value *decider = deciding_value(value);
       Tensor decided = tensor_converted(scratch, &got, decider->type.dtype);
       decided = (Tensor){decided.dtype, expected[decider->index].rank, .data = decided.data};
@@ -125,6 +200,7 @@ Divergence find_divergence(Arena *arena, Side *source, Side *written, double tol
       divergence.was_near_tie = is_near_tie(scratch, decider, expected, &decided, tolerance);
       if (!divergence.was_near_tie) break;
       Tensor converted = tensor_converted(scratch, want, twin->type.dtype);
+      converted = reordered(scratch, &converted, permutation_inverse(order), &actual[twin->index]);
       pin(arena, written, twin, &converted);
       pin(arena, source, value, want);
     }
