@@ -4,6 +4,7 @@ import os
 import random
 
 import numpy as np
+import onnx
 import pytest
 from onnxruntime import quantization
 from random_graphs import RandomGraph
@@ -48,6 +49,15 @@ class Calibration(quantization.CalibrationDataReader):
         return next(self.remaining, None)
 
 
+def output_steps(path):
+    """The scale of each output that is made from codes."""
+    graph = onnx.load(path).graph
+    constants = {constant.name: constant for constant in graph.initializer}
+    scales = {node.output[0]: node.input[1] for node in graph.node if node.op_type == "DequantizeLinear"}
+    names = [output.name for output in graph.output if output.name in scales]
+    return {name: onnx.numpy_helper.to_array(constants[scales[name]]) for name in names}
+
+
 @pytest.mark.parametrize("seed", QUANTISED_SEEDS.values(), ids=QUANTISED_SEEDS)
 def test_a_quantised_graph_crosses_and_returns(seed, tmp_path):
     graph, chance = RandomGraph(seed), random.Random(seed)
@@ -61,11 +71,12 @@ def test_a_quantised_graph_crosses_and_returns(seed, tmp_path):
     )
     crossed = convert(source, tmp_path / "crossed.tflite")
     returned = convert(crossed, tmp_path / "returned.onnx")
+    steps = output_steps(source)
+    assert steps
     for inputs in graph.input_sets():
         expected = run_owner(source, inputs)
         for actual in (run_engine(source, inputs), run_owner(crossed, inputs), run_owner(returned, inputs)):
-            for name, wanted in expected.items():
+            for name, step in steps.items():
+                assert actual[name].shape == expected[name].shape
                 # Runtimes round ties differently, and one step can grow in later layers: so the mean is judged.
-                step = (max(wanted.max(), 0) - min(wanted.min(), 0)) / 255
-                assert actual[name].shape == wanted.shape
-                assert np.abs(actual[name] - wanted).mean() <= step, name
+                assert np.rint(np.abs(actual[name] - expected[name]) / step).mean() <= 1, name
