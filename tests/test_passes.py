@@ -36,6 +36,12 @@ REWRITES = {
         "%big = EXPAND(float32[][2], int64[2][512,512]) %y = POW(%x, %big)",
         "EXPAND POW",
     ),
+    "slices along different axes are one": (
+        IMAGE,
+        "%s = SLICE(%x, int64[1][1], int64[1][3], int64[1][1]) axes=[2] "
+        "%y = SLICE(%s, int64[1][4], int64[1][0], int64[1][-2]) axes=[3]",
+        "SLICE",
+    ),
     "equal nodes are computed once": (IMAGE, "%a = SIN(%x) %b = SIN(%x) %y = MAX(%a, %b)", "SIN MAX"),
     "transpositions cancel across a region": (
         IMAGE,

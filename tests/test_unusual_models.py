@@ -7,7 +7,7 @@ import nnferry
 import numpy as np
 import pytest
 from onnx_builder import OnnxModel
-from support import assert_route
+from support import assert_route, assert_same, cli, run_owner
 from tensors import floats, weights
 
 
@@ -29,7 +29,10 @@ def test_a_loop_appends_to_its_outputs(turns, tmp_path):
     body = "step (int64 i, bool go, float[64] h) => (bool again, float[64] next, float[64] seen)"
     body += "{again = Identity(go) next = Neg(h) f = Cast<to=1>(i) seen = Add(h, f)}"
     model = OnnxModel(f"z, y = Loop(n, t, x)<body = {body}>", outputs="y z", x=floats(64), n=turns, t=True)
-    assert_route(model.save(tmp_path), "run", model.input_sets())
+    source, target, inputs = model.save(tmp_path), tmp_path / "converted.onnx", model.input_sets()[0]
+    assert_route(source, "run", [inputs])
+    cli("convert", source, target, "--no-verify")
+    assert_same(run_owner(target, inputs), run_owner(source, inputs))
 
 
 @pytest.mark.parametrize("piece", ["x", "h"], ids=["only appended to", "also read"])

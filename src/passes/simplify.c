@@ -91,10 +91,29 @@ static Value *slice_sequence(Builder *builder, const Node *node) {
   return sequence_like(builder, node, (Values){items.at + first, (int)type_count(output_type(node))});
 }
 
+// Slices along different axes are one slice.
+static Value *merge_slices(Builder *builder, const Node *node) {
+  const Node *earlier = producer_of(node->inputs.at[0], OP_SLICE);
+  if (!earlier || !node_is_ranked(earlier)) return NULL;
+  Attributes attributes = earlier->attributes;
+  for (int i = 0; i < node->attributes.axes.count; i++) {
+    if (axes_contain(attributes.axes, node->attributes.axes.at[i])) return NULL;
+    axes_append(&attributes.axes, node->attributes.axes.at[i]);
+  }
+  Values inputs = values_copy(builder->arena, earlier->inputs);
+  for (int i = 1; i < inputs.count; i++) {
+    Value *own = node->inputs.at[i];
+    if (!own->is_constant || !inputs.at[i]->is_constant || own->type.dtype != inputs.at[i]->type.dtype) return NULL;
+    inputs.at[i] = concat(builder, VALUES(inputs.at[i], own), 0);
+  }
+  return build(builder, OP_SLICE, &attributes, inputs);
+}
+
 static Value *simplify_slice(Builder *builder, const Node *node) {
-  if (!constant_is_all(builder->arena, node->inputs.at[3], 1)) return NULL;
-  return (output_type(node)->container && node->attributes.axes.count ? slice_sequence : drop_if_same_shape)(builder,
-                                                                                                             node);
+  if (!constant_is_all(builder->arena, node->inputs.at[3], 1)) return merge_slices(builder, node);
+  if (output_type(node)->container && node->attributes.axes.count) return slice_sequence(builder, node);
+  Value *whole = drop_if_same_shape(builder, node);
+  return whole ? whole : merge_slices(builder, node);
 }
 
 // Joining a splat to one other part is padding.

@@ -103,7 +103,8 @@ static void collect_tensor(Scope *outer, Draft *draft, Value *item) {
   Value *no_shape = expand(builder, INTEGERS_OF(builder, 0), INTEGERS_OF(builder, rank));
   Value *flat = add_growing_variable(arena, draft, placeholder);
   add_growing_variable(arena, draft, no_shape);
-  Value *longer = concat(body, VALUES(flat, reshape(body, item, INTEGERS_OF(body, -1))), 0);
+  Value *piece = reshape(body, item, INTEGERS_OF(body, -1));
+  Value *longer = build(body, OP_CONCAT, ATTRIBUTES(.is_uniform = true), VALUES(flat, piece));
   add_next(arena, draft, VALUES(longer, shape_of(body, item)));
 }
 

@@ -44,7 +44,7 @@ static Value *multiply_sizes(Import *import) {
 
 static Value *read_size(Import *import) {
   Value *x = input(import, 0);
-  if (x->type.rank == UNRANKED) return read_as_composite(import, multiply_sizes);
+  if (!type_is_static(&x->type) && x->type.rank < 2) return read_as_composite(import, multiply_sizes);
   return as_scalar(import->builder, product_of_sizes(import->builder, x, 0, x->type.rank));
 }
 

@@ -71,7 +71,7 @@ static int opset_for_details(const Node *node) {
   case OP_QUANTIZE: return opset_for_codes(output_type(node), DTYPE_FLOAT32);
   case OP_DEQUANTIZE: return opset_for_codes(input_type(node, 0), output_type(node)->dtype);
   case OP_PAD: return attributes->fill == FILL_WRAP ? 19 : 0;
-  case OP_MAX_POOL: return drops_last_window(node) ? 22 : 0;
+  case OP_MAX_POOL: return drops_last_window(node) ? 22 : is_integer ? 12 : 0;
   case OP_AVERAGE_POOL: return drops_last_window(node) ? 22 : is_dilated(node) ? 19 : 0;
   case OP_NORMALIZE: return attributes->uncentered ? 23 : is_instance_normalization(node) ? 0 : 17;
   case OP_SOFTMAX:

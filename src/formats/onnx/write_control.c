@@ -1,5 +1,6 @@
 // If and Loop.
 #include "formats/onnx/write_operators.h"
+#include "ops/steps.h"
 
 static Message *new_graph_attribute(Export *export, const char *name) {
   Message *graph = put_new_message(new_attribute(export->message, name, ONNX_ATTRIBUTE_TYPE(GRAPH)), ONNX_ATTRIBUTE__G);
@@ -82,6 +83,27 @@ static Value *next_condition(Builder *builder, const Node *loop, const Counting 
   return counting->flag < 0 ? scalar(builder, DTYPE_BOOL, 1) : next.at[counting->flag];
 }
 
+// What a turn appends to a vector, if that can be a scan output. As a variable, it would be copied whole in each turn.
+static Value *scanned_piece(const Node *loop, int variable, const Value *next) {
+  const Node *joining = producer_of(next, OP_CONCAT);
+  bool can_scan = joining && joining->attributes.is_uniform && joining->inputs.count == 2 && next->type.rank == 1;
+  return can_scan && loop_only_appends_to(loop, variable) ? joining->inputs.at[1] : NULL;
+}
+
+// Makes the variable's last value from its first and a scan output. Returns the name of that output.
+static const char *join_scanned(Export *export, int variable) {
+  Writer *writer = export->writer;
+  const char *stacked = fresh_name(writer, "stacked");
+  const char *flat = fresh_name(writer, "flat");
+  const char *to_flatten[] = {stacked, constant_name(writer, INTEGERS_OF(writer->builder, -1))};
+  const char *parts[] = {input_name(export, variable), flat};
+  Message *joining = new_onnx_node(writer, "Concat", 2, parts, export->outputs.at[variable]);
+  put_int(new_attribute(joining, "axis", ONNX_ATTRIBUTE_TYPE(INT)), ONNX_ATTRIBUTE__I, 0);
+  APPEND(writer->arena, export->followers, new_onnx_node(writer, "Reshape", 2, to_flatten, flat));
+  APPEND(writer->arena, export->followers, joining);
+  return stacked;
+}
+
 void write_while(Export *export) {
   Writer *writer = export->writer;
   Arena *arena = writer->arena;
@@ -105,13 +127,21 @@ void write_while(Export *export) {
   types[0] = &results.at[0]->type;
   for (int i = 0; i < current.count; i++) {
     names[i] = uncarried_name(export, &counting, i, turn, goes_on);
-    if (names[i]) continue;
+    if (names[i] || scanned_piece(loop, i, next.at[i])) continue;
+
     names[i] = fresh_name(writer, current.at[i]->name);
     types[results.count] = &current.at[i]->type;
     put_value_info(graph, ONNX_GRAPH__INPUT, names[i], &current.at[i]->type);
     APPEND(arena, inputs, input_name(export, i));
     APPEND(arena, outputs, export->outputs.at[i]);
     APPEND(arena, results, next.at[i]);
+  }
+  for (int i = 0; i < current.count; i++) {
+    Value *piece = scanned_piece(loop, i, next.at[i]);
+    if (!piece) continue;
+    types[results.count] = &piece->type;
+    APPEND(arena, outputs, join_scanned(export, i));
+    APPEND(arena, results, piece);
   }
   Texts written =
       write_nodes(writer, graph, graph_finish(arena, current, (Values){results.at, results.count}), names, NULL);
