@@ -66,6 +66,7 @@ CASES = {
     ),
     "padding": model("t = Pad(a, amounts)", amounts=[0, 0, 1, 2, 0, 0, 2, 1]),
     "padding with a value": model("t = Pad(a, amounts, k)", amounts=[0, 0, 1, 2, 0, 0, 2, 1], k=0.73, **UNSIGNED),
+    "softmax": model("t = Softmax(a)", ys=1 / 255, yz=np.int8(-128)),
     "residual": model("c = Conv(a, w);" + rounded("d", "c") + "s = Add(d, d); t = Relu(s)", **UNSIGNED),
     "concatenation": model("c = Conv<pads=[1, 1, 1, 1]>(a, w); t = Concat<axis=1>(a, c)"),
     "dense": model(
@@ -129,3 +130,21 @@ def test_onnxruntime_fuses_what_comes_back(name, fused, tmp_path):
     assert not operators & {"Conv", "Gemm", "MatMul", "Add", "FusedGemm", "FusedConv"}
     inputs = CASES[name].input_sets()[-1]
     assert_same(run_owner(back, inputs), run_owner(tmp_path / "source.onnx", inputs))
+
+
+def test_a_table_between_layers_needs_no_transposes(tmp_path):
+    nodes = (
+        "c = Conv(a, w);"
+        + rounded("d", "c")
+        + "e = Sin(d);"
+        + rounded("f", "e")
+        + "t = MaxPool<kernel_shape=[2, 2]>(f)"
+    )
+    counts = operator_counts(convert(model(nodes).save(tmp_path), tmp_path / "converted.tflite"))
+    assert (counts["GATHER"], counts["TRANSPOSE"]) == (1, 2)
+
+
+def test_the_two_convolutions_of_a_leaky_one_share_their_filter(tmp_path):
+    written = read_tflite(converted("leaky", tmp_path))
+    filters = [tensor.buffer for tensor in written.subgraphs[0].tensors if list(tensor.shape) == [4, 3, 3, 3]]
+    assert filters == [filters[0]] * 2

@@ -5,18 +5,24 @@
 
 enum { MAX_CANDIDATES = 8, ASSUMED_FREE_SIZE = 32 };
 
+// A look-up in a table is a function of each index.
+static bool is_look_up(const Node *node) {
+  return node->op == OP_GATHER && node->inputs.at[0]->is_constant && input_type(node, 0)->rank == 1;
+}
+
 static int region_rank(const Node *node) {
-  return op_has(node->op, POINTWISE) ? output_type(node)->rank : input_type(node, 0)->rank;
+  return op_has(node->op, POINTWISE) || is_look_up(node) ? output_type(node)->rank : input_type(node, 0)->rank;
 }
 
 bool follows_layout(const Node *node) {
   bool can_follow = op_has(node->op, POINTWISE | REDUCES) || node->op == OP_CONCAT || node->op == OP_SPLIT ||
-                    node->op == OP_SLICE || node->op == OP_PAD || node->op == OP_CUMSUM;
+                    node->op == OP_SLICE || node->op == OP_PAD || node->op == OP_CUMSUM || is_look_up(node);
   return can_follow && node_is_ranked(node) && region_rank(node) > 1 && !value_is_weight(node->outputs.at[0]) &&
          !is_per_axis(output_type(node)->quantization) && !is_per_axis(input_type(node, 0)->quantization);
 }
 
 static bool is_permuted_operand(const Node *node, int index) {
+  if (is_look_up(node)) return index == 1;
   return op_has(node->op, POINTWISE) || (is_data_operand(node, index) && (node->op != OP_PAD || index == 0));
 }
 
@@ -192,7 +198,7 @@ Value *build_permuted(Builder *builder, const Node *node, Values inputs, Axes pe
   if (node->op == OP_PAD) inputs.at[1] = pick(builder, inputs.at[1], permutation);
   Attributes attributes = node->attributes;
   Axes inverse = permutation_inverse(permutation);
-  if (op_has(node->op, ONE_AXIS)) attributes.axis = (int32_t)inverse.at[attributes.axis];
+  if (op_has(node->op, ONE_AXIS) && !is_look_up(node)) attributes.axis = (int32_t)inverse.at[attributes.axis];
   if (op_has(node->op, SOME_AXES)) attributes.axes = permutation_compose(inverse, attributes.axes);
   if (drops_axes(node)) inverse = permutation_inverse(permutation_without(permutation, reduced_axes(node)));
 

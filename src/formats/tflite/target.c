@@ -9,7 +9,7 @@
 
 // ---- Quantised operators
 
-static bool has_fixed_scale(const Type *type, float scale, int32_t int8_zero_point) {
+bool has_fixed_scale(const Type *type, float scale, int32_t int8_zero_point) {
   int32_t zero_point = int8_zero_point + (type->dtype == DTYPE_UINT8 ? 128 : 0);
   return type->quantization->scales[0] == scale && type->quantization->zero_points[0] == zero_point;
 }
@@ -39,7 +39,7 @@ static bool takes_codes(const Node *node) {
   if (node->op == OP_ARG_MIN || node->op == OP_ARG_MAX) return true;
   if (result->dtype != input->dtype || !result->quantization || is_per_axis(result->quantization)) return false;
   switch (node->op) {
-  case OP_SOFTMAX:
+  case OP_SOFTMAX: return result->dtype == DTYPE_INT8 || has_fixed_scale(result, 1.0F / 256, -128);
   case OP_SIGMOID: return has_fixed_scale(result, 1.0F / 256, -128);
   case OP_TANH: return has_fixed_scale(result, 1.0F / 128, 0);
   case OP_MIN:

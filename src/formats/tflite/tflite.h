@@ -83,6 +83,8 @@ extern const int lstm_gate_order[4];
 // The builtin that combines rows, for each combiner.
 extern const int segment_builtins[COMBINER_COUNT];
 
+// Whether 8-bit codes have this scale and, if signed, this zero point.
+bool has_fixed_scale(const Type *type, float scale, int32_t int8_zero_point);
 bool is_dense_layer(const Node *node);
 
 // The lowest version of a builtin that can run this node.

@@ -43,9 +43,18 @@ int add_tensor(SubgraphWriter *subgraph, const Type *type, const char *name) {
   return add_named_tensor(subgraph, type, map_claim_name(&subgraph->tensor_names, name && *name ? name : "value"));
 }
 
+// Equal for the same codes under different scales, so that they are stored once.
+static uint64_t storage_key(const Value *constant) {
+  const Node *recipe = constant->type.quantization ? constant->producer : NULL;
+  if (recipe && recipe->op == OP_RETYPE) return storage_key(recipe->inputs.at[0]);
+  if (!recipe || recipe->op != OP_TRANSPOSE) return constant->fingerprint;
+  return hash_number(storage_key(recipe->inputs.at[0]), attributes_hash(&recipe->attributes));
+}
+
 static int add_buffer(Writer *writer, const Value *constant) {
+  uint64_t key = storage_key(constant);
   int count = field_count(writer->file, TFL_MODEL__BUFFERS);
-  int index = index_for(&writer->buffers, SLICE_OF(constant->fingerprint), count);
+  int index = index_for(&writer->buffers, SLICE_OF(key), count);
   if (index == count)
     put_payload(put_new_message(writer->file, TFL_MODEL__BUFFERS), TFL_BUFFER__DATA, constant_payload(constant));
   return index;

@@ -57,6 +57,23 @@ static void write_activation(Export *export) {
   add_all_operands(export);
 }
 
+// The kernel fixes the scale of its result. Another scale is reached from 16 bits, where a first rounding hardly shows.
+static void write_softmax(Export *export) {
+  static const float fine_scale = 0x1p-16F;
+  static const int32_t fine_zero_point = INT16_MIN;
+  SubgraphWriter *subgraph = export->subgraph;
+  Type type = *output_type(export->node);
+  write_activation(export);
+  if (!type.quantization || has_fixed_scale(&type, 1.0F / 256, -128)) return;
+  type.dtype = DTYPE_INT16;
+  type.quantization = quantization_new(export->builder->arena, PER_TENSOR, 1, &fine_scale, &fine_zero_point);
+  int shares = add_tensor(subgraph, &type, "shares");
+  int version = builtin_version(export->builtin, export->node, export->options, 1);
+  add_operator(subgraph, export->builtin, version, export->options, export->inputs, (Tensors){&shares, 1});
+  add_simple_operator(subgraph, BUILTIN(QUANTIZE), 1, &shares, tensor_of(subgraph, export->node->outputs.at[0]));
+  export->builtin = NO_BUILTIN;
+}
+
 // Runtimes know a half-precision weight by the DEQUANTIZE after it.
 static void write_cast(Export *export) {
   const Value *x = export->node->inputs.at[0];
@@ -421,7 +438,7 @@ void write_operator(SubgraphWriter *subgraph, const Node *node) {
       [OP_CLIP] = write_clip,
       [OP_LEAKY_RELU] = write_activation,
       [OP_GELU_TANH] = write_activation,
-      [OP_SOFTMAX] = write_activation,
+      [OP_SOFTMAX] = write_softmax,
       [OP_CAST] = write_cast,
       [OP_QUANTIZE] = write_quantize,
       [OP_DEQUANTIZE] = write_dequantize,
