@@ -1,5 +1,6 @@
 """A quantised ONNX model becomes an all-integer TFLite model with its own scales, and comes back fusable."""
 
+import nnferry
 import numpy as np
 import onnx
 import onnxruntime
@@ -103,6 +104,12 @@ def test_only_the_interface_is_float(name, tmp_path):
 @pytest.mark.parametrize("name", CASES)
 def test_agrees_with_onnxruntime(name, route, tmp_path):
     assert_route(CASES[name].save(tmp_path), route, CASES[name].input_sets())
+
+
+@pytest.mark.parametrize(("name", "is_rounded"), [("float bias", True), ("convolution", False)])
+def test_a_rounded_bias_is_reported(name, is_rounded, tmp_path):
+    report = nnferry.convert(CASES[name].save(tmp_path), tmp_path / "converted.tflite")
+    assert any("bias" in line for line in report.approximations) == is_rounded
 
 
 def test_a_convolution_keeps_its_very_numbers(tmp_path):

@@ -16,6 +16,7 @@ typedef struct {
   Value *(*copy)(Builder *builder, const Node *node, Values inputs);
   const void *context;
   bool folds_everything; // even where the result takes more room than the operands
+  Texts *approximations; // where a rule says that it changed more than the rounding; may be NULL
   int64_t node_count;
 } Pass;
 

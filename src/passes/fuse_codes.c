@@ -105,13 +105,19 @@ static Value *bias_codes(Builder *builder, const Value *bias, const Value *x, co
   double limit = bias->type.dtype == DTYPE_INT32 ? INT32_MAX : INT32_MAX >> 1; // one of ours leaves room for the sums
   Tensor stored = constant_tensor(arena, bias);
   Tensor codes = tensor_new(arena, &type);
+  bool is_exact = true;
   for (int64_t i = 0; i < tensor_count(&codes); i++) {
     double real = tensor_real(&stored, i);
     if (own) real = (real - own->zero_points[i % own->count]) * own->scales[i % own->count];
-    double steps = nearbyint(real / type.quantization->scales[i % type.quantization->count]);
+    double scale = type.quantization->scales[i % type.quantization->count];
+    double steps = nearbyint(real / scale);
     if (!(fabs(steps) <= limit)) return NULL;
     tensor_set_real(&codes, i, steps);
+    is_exact &= fabs(steps * scale - real) <= 1e-6 * fabs(real);
   }
+  if (!is_exact && builder->pass->approximations)
+    texts_add_once(arena, builder->pass->approximations,
+                   "a quantised layer's bias is rounded to the steps of its sums");
   return constant_view(arena, &type, codes.data);
 }
 

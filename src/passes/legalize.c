@@ -168,6 +168,7 @@ const Graph *legalize(Arena *arena, const Graph *graph, Values models, const Leg
   Texts problems = {0};
   Context context = {.options = legalization};
   Pass pass = {.arena = arena, .context = &context, .folds_everything = legalization->folds_everything};
+  pass.approximations = legalization->approximations;
   if (legalization->is_literal) {
     pass.rule = lower;
     graph = rebuild_graph(&pass, graph, models);
