@@ -7,7 +7,7 @@ import nnferry
 import numpy as np
 import pytest
 from onnx_builder import OnnxModel
-from support import assert_route, assert_same, cli, run_owner
+from support import assert_route, assert_same, cli, convert, run_owner
 from tensors import floats, weights
 
 
@@ -32,6 +32,14 @@ def test_a_loop_appends_to_its_outputs(turns, tmp_path):
     source, target, inputs = model.save(tmp_path), tmp_path / "converted.onnx", model.input_sets()[0]
     assert_route(source, "run", [inputs])
     cli("convert", source, target, "--no-verify")
+    assert_same(run_owner(target, inputs), run_owner(source, inputs))
+
+
+def test_groups_of_channels_that_are_not_declared(tmp_path):
+    model = OnnxModel("y = Conv<group=2>(x, w)", x=floats(1, "C", 4, 5), w=weights(6, 2, 1, 1))
+    source, inputs = model.save(tmp_path), {"x": floats(1, 4, 4, 5).draw("x")}
+    np.savez(tmp_path / "inputs.npz", **inputs)
+    target = convert(source, tmp_path / "converted.tflite", "--input", tmp_path / "inputs.npz")
     assert_same(run_owner(target, inputs), run_owner(source, inputs))
 
 

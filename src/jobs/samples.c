@@ -143,11 +143,13 @@ typedef struct {
   int64_t low, high;
   bool has_favourite; // a number that it is compared with
   double favourite;
+  bool is_mask; // it is subtracted from 1.0
 } Hint;
 
 static void bound(Hint *hint, int64_t low, int64_t high) {
-  *hint = (Hint){true, hint->is_bounded ? max64(hint->low, low) : low,
-                 hint->is_bounded ? min64(hint->high, high) : high, hint->has_favourite, hint->favourite};
+  hint->low = hint->is_bounded ? max64(hint->low, low) : low;
+  hint->high = hint->is_bounded ? min64(hint->high, high) : high;
+  hint->is_bounded = true;
 }
 
 static void bound_by_axes(Hint *hint, const Node *node, int first, int64_t count) {
@@ -160,6 +162,7 @@ static void bound_by_axes(Hint *hint, const Node *node, int first, int64_t count
 
 static void merge_hint(Hint *hint, const Hint *other) {
   if (other->is_bounded) bound(hint, other->low, other->high);
+  hint->is_mask |= other->is_mask;
   if (other->has_favourite && !hint->has_favourite) hint->has_favourite = true, hint->favourite = other->favourite;
 }
 
@@ -196,6 +199,9 @@ static void learn_from_node(Arena *arena, Hint *hints, const Node *node) {
       learn_from_parameter(hint, node, i);
     } else if (op_has(node->op, MOVES_DATA) || node->op == OP_CAST) {
       merge_hint(hint, &hints[node->outputs.at[0]->index]);
+    } else if (node->op == OP_SUB && i == 1 && dtype_in(input->type.dtype, FLOATS)) {
+      hint->is_mask |= constant_is_near(node->inputs.at[0], 1);
+
     } else if ((node->op == OP_EQUAL || node->op == OP_NOT_EQUAL) && type_is_static(&input->type) &&
                type_count(&input->type) == 1) {
       hint->has_favourite |= constant_scalar(node->inputs.at[!i], &hint->favourite);
@@ -332,6 +338,8 @@ Tensor *draw_samples(Arena *arena, const Entry *entry, const Tensor *shapes, Sam
     if (samples[i].data) continue;
     Hint hint = hints[i];
     bool is_switch = samples[i].dtype == DTYPE_BOOL && tensor_count(&samples[i]) == 1;
+    // Attention multiplies its mask by 10,000 or more, so other numbers would round its scores away.
+    if (hint.is_mask && dtype_in(samples[i].dtype, INDEX_TYPES)) bound(&hint, 0, 1);
     if (is_switch) hint = (Hint){.is_bounded = true, .has_favourite = true, .favourite = 1};
     samples[i] =
         draw_tensor(arena, &models.at[i]->type, (Draw){hint, style, hash_number(seed, (uint64_t)i), seed % 2, &words});

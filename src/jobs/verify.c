@@ -16,6 +16,7 @@ enum {
 static const double float32_tolerance = 1e-4;
 static const double half_tolerance = 1e-2;
 static const double input_rounding = 0x1p-22;
+static const double half_input_rounding = 0x1p-10;
 
 typedef struct {
   Arena *arena;
@@ -108,8 +109,10 @@ static const Tensor *run_disturbed(Arena *arena, const Side *side) {
   other->max_turns = MAX_LOOP_TURNS;
   other->is_literal = true;
   Tensor *inputs = NEW_ARRAY(arena, Tensor, side->graph->inputs.count);
-  for (int i = 0; i < side->graph->inputs.count; i++)
-    inputs[i] = disturbed(arena, &side->inputs[i], input_rounding, 0, (uint64_t)i);
+  for (int i = 0; i < side->graph->inputs.count; i++) {
+    double amount = dtype_in(side->inputs[i].dtype, HALF_FLOATS) ? half_input_rounding : input_rounding;
+    inputs[i] = disturbed(arena, &side->inputs[i], amount, 0, (uint64_t)i);
+  }
   return run_side(arena, &(Side){side->graph, .engine = other}, inputs);
 }
 
@@ -252,10 +255,7 @@ Agreement verify_entry(Arena *arena, const Entry *source, const Entry *written, 
   Engine *engine = verifier.engine = engine_new(scratch, threads_available(), NULL);
   engine->is_literal = true;
   engine->max_turns = MAX_LOOP_TURNS;
-  for (int side = 0; side < 2; side++) {
-
-    verifier.runners[side] = runner_new(scratch, engine, side ? written : source);
-  }
+  for (int side = 0; side < 2; side++) verifier.runners[side] = runner_new(scratch, engine, side ? written : source);
   Texts notes = {0};
   Verification own = *verification;
   own.notes = &notes;

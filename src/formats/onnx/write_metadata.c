@@ -32,15 +32,20 @@ static const Message *shape_of_type(const Message *type) {
   return get_message(get_message(type, ONNX_TYPE__TENSOR_TYPE), ONNX_TYPE_TENSOR__SHAPE);
 }
 
-static void carry_denotations(Message *type, const Message *old) {
+// An output also keeps a declared size of which the IR can say nothing.
+static void carry_dimensions(Message *type, const Message *old, bool is_output) {
   const Message *shape = shape_of_type(type);
   const Message *old_shape = shape_of_type(old);
   int rank = field_count(shape, ONNX_TENSOR_SHAPE__DIM);
   if (rank != field_count(old_shape, ONNX_TENSOR_SHAPE__DIM)) return;
   copy_field(type, old, ONNX_TYPE__DENOTATION);
   for (int axis = 0; axis < rank; axis++) {
-    copy_field(get_message_at(shape, ONNX_TENSOR_SHAPE__DIM, axis),
-               get_message_at(old_shape, ONNX_TENSOR_SHAPE__DIM, axis), ONNX_TENSOR_SHAPE_DIMENSION__DENOTATION);
+    Message *size = get_message_at(shape, ONNX_TENSOR_SHAPE__DIM, axis);
+    const Message *old_size = get_message_at(old_shape, ONNX_TENSOR_SHAPE__DIM, axis);
+    copy_field(size, old_size, ONNX_TENSOR_SHAPE_DIMENSION__DENOTATION);
+    if (is_output && !field_present(size, ONNX_TENSOR_SHAPE_DIMENSION__DIM_VALUE) &&
+        !field_present(size, ONNX_TENSOR_SHAPE_DIMENSION__DIM_PARAM))
+      copy_field(size, old_size, ONNX_TENSOR_SHAPE_DIMENSION__DIM_VALUE);
   }
 }
 
@@ -58,7 +63,7 @@ static void carry_declarations(Message *graph, const Message *old_graph, int fie
     if (!shape_of_type(type) && old_type) {
       copy_field(info, old, ONNX_VALUE_INFO__TYPE);
     } else if (!is_altered) {
-      carry_denotations(type, old_type);
+      carry_dimensions(type, old_type, field == ONNX_GRAPH__OUTPUT);
     }
   }
 }

@@ -74,6 +74,9 @@ static Verdict judge_window(const Node *node) {
     return OBJECT(UNDILATE, "it is dilated, or has three spatial axes");
   if (attributes->groups > 1 && (node->op == OP_CONV_TRANSPOSE || rank == 3))
     return OBJECT(SPLIT_GROUPS, "it has groups");
+  // The file does not state the groups: they follow from the number of channels.
+  if (attributes->groups > 1 && !dim_is_known(input_type(node, 0)->dims[rank + 1]) && !conv_is_depthwise(node))
+    return OBJECT(SPLIT_GROUPS, "it has groups of a free number of channels");
   Verdict verdict = judge_padding(node);
   if (verdict.remedy != ACCEPTED || !node_input(node, 1)) return verdict;
 
