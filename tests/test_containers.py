@@ -130,3 +130,12 @@ def test_every_half_float_rounds_to_8_bits_as_ml_dtypes_does(name, tmp_path):
     with np.errstate(invalid="ignore"):
         expected = x.astype(dtype).astype("float32")
     np.testing.assert_array_equal(nnferry.load(save_text(tmp_path, graph)).run({"x": x})["y"], expected)
+
+
+def test_doubles_round_to_half_floats_as_numpy_does(tmp_path):
+    halves = np.arange(0x7C00, dtype="uint16").view("float16").astype("float64")
+    ties = (halves + np.append(halves[1:], 65536)) / 2
+    x = np.concatenate([halves, ties, np.nextafter(ties, 0), -np.nextafter(ties, np.inf)])
+    source = OnnxModel("y = Cast<to=10>(x)", x=floats("N", dtype="float64")).save(tmp_path)
+    with np.errstate(over="ignore"):
+        np.testing.assert_array_equal(run_engine(source, {"x": x})["y"], x.astype("float16"))

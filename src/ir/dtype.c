@@ -82,9 +82,13 @@ static uint16_t to_float16(double value) {
   double magnitude = fabs(value);
   if (isnan(value)) return sign | 0x7E00;
   if (magnitude >= 65520) return sign | 0x7C00;
-  int exponent = magnitude < 0x1p-14 ? -14 : ilogb(magnitude);
-  // The leading one, or a carry out of the rounding, lands in the exponent field.
-  return sign | (uint16_t)(((exponent + 14) << 10) + (int)nearbyint(ldexp(magnitude, 10 - exponent)));
+  if (magnitude < 0x1p-14) return sign | (uint16_t)nearbyint(magnitude * 0x1p24);
+  enum { DROPPED_BITS = 42, BIAS_DIFFERENCE = (1023 - 15) << 10 };
+  uint64_t bits = 0;
+  memcpy(&bits, &magnitude, sizeof bits);
+  bits +=
+      (1ULL << (DROPPED_BITS - 1)) - 1 + ((bits >> DROPPED_BITS) & 1); // halves to even; a carry raises the exponent
+  return sign | (uint16_t)((bits >> DROPPED_BITS) - BIAS_DIFFERENCE);
 }
 
 static float from_bfloat16(uint16_t half) { return ((FloatBits){.bits = (uint32_t)half << 16}).real; }

@@ -92,6 +92,12 @@ bool type_is_static(const Type *type) {
   return type->rank != UNRANKED && type->dtype != DTYPE_UNKNOWN;
 }
 
+int type_free_sizes(const Type *type) {
+  int count = 0;
+  for (int axis = 0; axis < type->rank; axis++) count += !dim_is_known(type->dims[axis]);
+  return count;
+}
+
 int64_t type_count(const Type *type) {
   int64_t count = 1;
   bool is_empty = false; // the other sizes of an empty tensor still make strides, so they are limited too

@@ -104,8 +104,7 @@ static int difference(const Search *search, const Tensor *other) {
 static int free_size_count(const Search *search) {
   int count = 0;
   for (int i = 0; i < entry_input_count(search->entry); i++) {
-    const Type *type = &search->entry->graph->inputs.at[i]->type;
-    for (int axis = 0; !search->given[i].dtype && axis < type->rank; axis++) count += !dim_is_known(type->dims[axis]);
+    if (!search->given[i].dtype) count += type_free_sizes(&search->entry->graph->inputs.at[i]->type);
   }
   return count;
 }

@@ -90,16 +90,23 @@ static bool draft_body(Scope *outer, const LoopRequest *request, Values models, 
   return is_settled;
 }
 
-// A tensor grows as a flat vector, beside the shape of one item. It starts with a placeholder, since LiteRT cannot run
-// a loop in which a variable goes from no element to one.
+static bool may_be_one_element(const Type *type) {
+  for (int axis = 0; axis < type->rank; axis++) {
+    if (dim_conflict(type->dims[axis], dim_of(1))) return false;
+  }
+  return true;
+}
+
+// A tensor grows as a flat vector, beside the shape of one item. LiteRT cannot run a loop in which a variable goes from
+// no element to one, so such a vector starts with a placeholder.
 static void collect_tensor(Scope *outer, Draft *draft, Value *item) {
   Arena *arena = outer->reader->arena;
   Builder *builder = outer->builder;
   Builder *body = draft->scope->builder;
   require(!item->type.container, "a scan output is %s, not a tensor", type_text(arena, &item->type));
   int rank = item->type.rank == UNRANKED ? 0 : item->type.rank;
-  Type one_element = {item->type.dtype, 1, .dims = {dim_of(1)}};
-  Value *placeholder = constant_copy(arena, &one_element, (const int64_t[2]){0});
+  Type start = {item->type.dtype, 1, .dims = {dim_of(may_be_one_element(&item->type))}};
+  Value *placeholder = constant_copy(arena, &start, (const int64_t[2]){0});
   Value *no_shape = expand(builder, INTEGERS_OF(builder, 0), INTEGERS_OF(builder, rank));
   Value *flat = add_growing_variable(arena, draft, placeholder);
   add_growing_variable(arena, draft, no_shape);
@@ -152,7 +159,9 @@ static Value *stacked_items(Builder *builder, const Node *loop, int flat, Value 
     parts = values_join(builder->arena, parts, VALUES(size));
   }
   if (!sizes) parts = values_join(builder->arena, parts, VALUES(last_shape));
-  return reshape(builder, slice(builder, loop->outputs.at[flat], 0, 1, INT64_MAX), concat(builder, parts, 0));
+  Value *elements = loop->outputs.at[flat];
+  if (type_count(input_type(loop, flat))) elements = slice(builder, elements, 0, 1, INT64_MAX);
+  return reshape(builder, elements, concat(builder, parts, 0));
 }
 
 // Returns the last of what is carried, and then all that is collected.

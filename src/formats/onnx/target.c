@@ -115,10 +115,15 @@ static Verdict judge_window(const Node *node) {
   return ACCEPT;
 }
 
-// QLinearConv sums exactly, as the source did. A convolution on dequantised floats rounds a few results the other
-// way, and a quantised network turns each into a difference of many steps.
-static bool is_integer_conv(const Node *node) {
-  if (node->op != OP_CONV || !layer_sums_codes(node)) return false;
+static bool is_plain_matmul(const Node *node) {
+  return !node->attributes.transpose_a && !node->attributes.transpose_b && !node_input(node, 2);
+}
+
+// QLinearConv and QLinearMatMul sum exactly, as the source did. A layer on dequantised floats rounds a few results the
+// other way, and a quantised network turns each into a difference of many steps.
+static bool is_integer_layer(const Node *node) {
+  bool is_plain_product = node->op == OP_MATMUL && is_plain_matmul(node) && input_type(node, 1)->rank == 2;
+  if ((node->op != OP_CONV && !is_plain_product) || !layer_sums_codes(node)) return false;
   const Type *weight = input_type(node, 1);
   DType codes = input_type(node, 0)->dtype;
   return codes == output_type(node)->dtype && (codes == DTYPE_UINT8 || weight->dtype == DTYPE_INT8) &&
@@ -152,10 +157,12 @@ static Verdict judge_normalize(const Node *node) {
 }
 
 static Verdict judge_matmul(const Node *node) {
-  bool is_plain = !node->attributes.transpose_a && !node->attributes.transpose_b && !node_input(node, 2);
+
   bool is_gemm =
       input_type(node, 0)->rank == 2 && input_type(node, 1)->rank == 2 && dtype_in(output_type(node)->dtype, FLOATS);
-  return is_plain || is_gemm ? ACCEPT : OBJECT(DECOMPOSE, "only a product of two matrices can transpose or add a bias");
+  return is_plain_matmul(node) || is_gemm
+             ? ACCEPT
+             : OBJECT(DECOMPOSE, "only a product of two matrices can transpose or add a bias");
 }
 
 static Verdict judge_details(const Node *node) {
@@ -187,7 +194,7 @@ static Verdict judge(const Target *target, const Node *node) {
   const Counterpart *counterpart = &onnx_counterparts[node->op];
   if (op_has(node->op, HAS_LAYOUT) && node->attributes.channels_last)
     return OBJECT(SWITCH_LAYOUT, "its channels are last");
-  if (is_integer_conv(node)) return judge_window(node);
+  if (is_integer_layer(node)) return node->op == OP_CONV ? judge_window(node) : ACCEPT;
   if (node_computes_on_codes(node)) return OBJECT(DEQUANTIZE, "it is quantised");
   if (!counterpart->name) return OBJECT(DECOMPOSE, "ONNX has no such operator");
   if (output_type(node)->container && !node->graphs[0]) return OBJECT(NO_REMEDY, "it is on a sequence");

@@ -87,19 +87,25 @@ static Value *next_condition(Builder *builder, const Node *loop, const Counting 
 static Value *scanned_piece(const Node *loop, int variable, const Value *next) {
   const Node *joining = producer_of(next, OP_CONCAT);
   bool can_scan = joining && joining->attributes.is_uniform && joining->inputs.count == 2 && next->type.rank == 1;
-  return can_scan && loop_only_appends_to(loop, variable) ? joining->inputs.at[1] : NULL;
+  if (!can_scan || !loop_only_appends_to(loop, variable)) return NULL;
+  const Node *flattening = producer_of(joining->inputs.at[1], OP_RESHAPE);
+  bool has_one_shape = flattening && node_is_ranked(flattening) && type_free_sizes(input_type(flattening, 0)) <= 1;
+  return has_one_shape ? flattening->inputs.at[0] : joining->inputs.at[1];
 }
 
 // Makes the variable's last value from its first and a scan output. Returns the name of that output.
 static const char *join_scanned(Export *export, int variable) {
   Writer *writer = export->writer;
   const char *stacked = fresh_name(writer, "stacked");
-  const char *flat = fresh_name(writer, "flat");
+  const char *last = export->outputs.at[variable];
+  bool starts_empty = dim_is(input_type(export->node, variable)->dims[0], 0);
+  const char *flat = starts_empty ? last : fresh_name(writer, "flat");
   const char *to_flatten[] = {stacked, constant_name(writer, INTEGERS_OF(writer->builder, -1))};
-  const char *parts[] = {input_name(export, variable), flat};
-  Message *joining = new_onnx_node(writer, "Concat", 2, parts, export->outputs.at[variable]);
-  put_int(new_attribute(joining, "axis", ONNX_ATTRIBUTE_TYPE(INT)), ONNX_ATTRIBUTE__I, 0);
   APPEND(writer->arena, export->followers, new_onnx_node(writer, "Reshape", 2, to_flatten, flat));
+  if (starts_empty) return stacked;
+  const char *parts[] = {input_name(export, variable), flat};
+  Message *joining = new_onnx_node(writer, "Concat", 2, parts, last);
+  put_int(new_attribute(joining, "axis", ONNX_ATTRIBUTE_TYPE(INT)), ONNX_ATTRIBUTE__I, 0);
   APPEND(writer->arena, export->followers, joining);
   return stacked;
 }

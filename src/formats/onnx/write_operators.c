@@ -265,7 +265,19 @@ static void write_lrn(Export *export) {
   set_float(export->message, "bias", attributes->epsilon);
 }
 
+static void write_integer_layer(Export *export, const char *op_type) {
+  enum { X_SCALE = 1, WEIGHT = 3, WEIGHT_SCALE = 4, RESULT_SCALE = 6, BIAS = 8 };
+  const Node *node = export->node;
+  export->op_type = op_type;
+  if (node_input(node, 2)) set_input_name(export, BIAS, input_name(export, 2));
+  set_input_name(export, WEIGHT, input_name(export, 1));
+  set_quantization(export, X_SCALE, input_type(node, 0), DTYPE_FLOAT32);
+  set_quantization(export, WEIGHT_SCALE, input_type(node, 1), DTYPE_FLOAT32);
+  set_quantization(export, RESULT_SCALE, output_type(node), DTYPE_FLOAT32);
+}
+
 static void write_matmul(Export *export) {
+  if (output_type(export->node)->quantization) write_integer_layer(export, "QLinearMatMul");
   const Attributes *attributes = export->attributes;
   if (attributes->transpose_a || attributes->transpose_b || node_input(export->node, 2)) export->op_type = "Gemm";
   set_flag(export->message, "transA", attributes->transpose_a);
@@ -315,16 +327,8 @@ static void write_window(Export *export) {
 }
 
 static void write_conv(Export *export) {
-  enum { X_SCALE = 1, FILTER = 3, FILTER_SCALE = 4, RESULT_SCALE = 6, BIAS = 8 };
-  const Node *node = export->node;
   write_window(export);
-  if (!output_type(node)->quantization) return;
-  export->op_type = "QLinearConv";
-  if (node_input(node, 2)) set_input_name(export, BIAS, input_name(export, 2));
-  set_input_name(export, FILTER, input_name(export, 1));
-  set_quantization(export, X_SCALE, input_type(node, 0), DTYPE_FLOAT32);
-  set_quantization(export, FILTER_SCALE, input_type(node, 1), DTYPE_FLOAT32);
-  set_quantization(export, RESULT_SCALE, output_type(node), DTYPE_FLOAT32);
+  if (output_type(export->node)->quantization) write_integer_layer(export, "QLinearConv");
 }
 
 static void write_resize(Export *export) {

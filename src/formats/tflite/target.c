@@ -177,12 +177,6 @@ static Verdict judge_lstm(const Map *states, const Node *node) {
 
 // ---- Other operators
 
-static int free_size_count(const Type *type) {
-  int count = 0;
-  for (int axis = 0; axis < type->rank; axis++) count += !dim_is_known(type->dims[axis]);
-  return count;
-}
-
 // NULL if nothing is known of it.
 static const Dim *padding_amount(const Value *amounts, int index, Dim *storage) {
   if (!amounts->is_constant) return amounts->contents ? &amounts->contents[index] : NULL;
@@ -249,8 +243,8 @@ static Verdict judge_details(const Target *target, const Node *node) {
   case OP_GATHER_ND: return attributes->batch_dims ? decompose : ACCEPT;
   case OP_SUPPRESS: return rank == 2 ? ACCEPT : decompose;
   case OP_SCATTER_REDUCE: return node_input(node, 3) ? ACCEPT : decompose;
-  case OP_SQUEEZE: return free_size_count(output_type(node)) > 1 ? ACCEPT : decompose;
-  case OP_UNSQUEEZE: return free_size_count(output_type(node)) > 1 && attributes->axes.count == 1 ? ACCEPT : decompose;
+  case OP_SQUEEZE: return type_free_sizes(output_type(node)) > 1 ? ACCEPT : decompose;
+  case OP_UNSQUEEZE: return type_free_sizes(output_type(node)) > 1 && attributes->axes.count == 1 ? ACCEPT : decompose;
   case OP_RESHAPE: return attributes->copies_zeros ? OBJECT(LITERAL_SHAPE, "its shape copies sizes") : ACCEPT;
   case OP_EXPAND: return attributes->is_literal ? ACCEPT : OBJECT(LITERAL_SHAPE, "its shape is not its result's");
   case OP_SLICE:
