@@ -1,7 +1,7 @@
 // Steps that the plan cannot lay out beforehand: branches, loops, and nodes whose shapes depend on data.
 #include "base/numbers.h"
 #include "engine/plan.h"
-#include "ops/steps.h"
+#include "ops/builder.h"
 
 typedef struct {
   Plan *plans[2];
@@ -33,6 +33,15 @@ static void run_if(const Step *step) {
 
 // ---- Loops. A variable that is only appended to stays empty while the loop runs, so that a turn gives just the new
 // piece, and copies nothing that came before.
+
+static bool is_only_appended_to(const Node *loop, int index) {
+  const Value *variable = loop->graphs[1]->inputs.at[index];
+  const Value *next = loop->graphs[1]->outputs.at[index];
+  const Node *concatenation = producer_of(next, OP_CONCAT);
+  return concatenation && concatenation->attributes.axis == 0 && concatenation->inputs.at[0] == variable &&
+         next->uses == 1 && variable->uses == 1 && loop->graphs[0]->inputs.at[index]->uses == 0 &&
+         variable->type.rank > 0 && !dim_is_known(variable->type.dims[0]);
+}
 
 typedef struct {
   Buffer bytes; // has no arena for any other variable
@@ -69,7 +78,7 @@ static void run_while(const Step *step) {
   Pile *piles = NEW_ARRAY(arena, Pile, count);
   for (int i = 0; i < count; i++) {
     variables[i] = *step->inputs[i];
-    if (!loop_only_appends_to(step->node, i)) continue;
+    if (!is_only_appended_to(step->node, i)) continue;
     piles[i].bytes.arena = arena;
     pile_up(&piles[i], variables[i]);
     variables[i].dims[0] = 0;

@@ -1,5 +1,6 @@
 // The forms in which the engine wants its nodes.
 #include "engine/plan.h"
+#include "ops/stacks.h"
 #include "ops/windows.h"
 
 bool node_is_static(const Node *node) {
@@ -47,6 +48,7 @@ static Verdict judge_float(const Node *node) {
 // A node whose shapes depend on data is judged again when it runs, and they are known.
 static Verdict judge(const Target *target, const Node *node) {
   if (node->op == OP_COMPOSITE) return OBJECT(DECOMPOSE, "it is a composite");
+  if (loop_has_stacks(node)) return OBJECT(DECOMPOSE, "it has stacks");
   if (node_computes_on_codes(node)) return OBJECT(layer_sums_codes(node) ? SUM_CODES : DEQUANTIZE, "it is quantised");
   if (node->graphs[0] || !node_is_static(node) || !node_data(node)) return ACCEPT;
   DType dtype = node_data(node)->type.dtype;

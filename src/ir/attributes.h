@@ -49,7 +49,6 @@ typedef enum { FORWARD, BACKWARD, BIDIRECTIONAL } Direction;
   X(bool, transpose_a, FLAG, "")                                                                                       \
   X(bool, transpose_b, FLAG, "")                                                                                       \
   X(bool, copies_zeros, FLAG, "")                                                                                      \
-  X(bool, is_uniform, FLAG, "")                                                                                        \
   X(bool, is_literal, FLAG, "")                                                                                        \
   X(bool, wraps, FLAG, "")                                                                                             \
   X(bool, reverse, FLAG, "")                                                                                           \

@@ -62,6 +62,9 @@ Values values_copy(Arena *arena, Values values);
 Values values_join(Arena *arena, Values first, Values second);
 static inline Values values_from(Values values, int first) { return (Values){values.at + first, values.count - first}; }
 
+typedef LIST(Value *) ValueList;
+static inline Values listed_values(ValueList list) { return (Values){list.at, list.count}; }
+
 Value *value_new(Arena *arena, const Type *type, const char *name);
 
 // Collects the nodes that the outputs need, ordered by a walk from the outputs, so that the order does not depend on

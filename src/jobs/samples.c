@@ -26,7 +26,7 @@ typedef struct {
 } Search;
 
 // The first value that a free size is offered stays.
-static int64_t bind(Search *search, Dim dim, int64_t offer) {
+static int64_t bind_size(Search *search, Dim dim, int64_t offer) {
   if (dim_is_known(dim)) return dim.constant;
   uint64_t key = dim_hash(dim);
   const int64_t *bound = map_get(&search->bindings, SLICE_OF(key));
@@ -39,7 +39,7 @@ static int64_t size_for(Search *search, Dim dim, int axis, int rank) {
   int64_t size = axis < rank - 1 && (axis == 0 || search->only_last_is_large)
                      ? search->batch
                      : ladder[search->rung].size + ladder[search->rung].step * ((rank - 1 - axis) % 3);
-  return bind(search, dim, size);
+  return bind_size(search, dim, size);
 }
 
 // Inference leaves indices to the run, but a constant one says how large its axis must be.
@@ -61,7 +61,7 @@ static void try_shapes(void *context) {
   for (int i = 0; i < count; i++) {
     const Type *type = &graph->inputs.at[i]->type;
     for (int axis = 0; search->given[i].dtype && axis < type->rank; axis++) {
-      bind(search, type->dims[axis], search->given[i].dims[axis]);
+      bind_size(search, type->dims[axis], search->given[i].dims[axis]);
     }
   }
   Pass pass = {.arena = arena_new(search->arena)};

@@ -1,5 +1,6 @@
 // Branches, loops, composites, and nodes that the library does not understand.
 #include "ops/compose.h"
+#include "ops/stacks.h"
 
 // Makes `type` cover `other` too. Returns whether it had to change.
 static bool widen_type(Arena *arena, Type *type, const Type *other) {
@@ -131,8 +132,9 @@ static bool widen_variables(Arena *arena, Values variables, const Graph *body, A
 
 static Value *specialize_while(Builder *builder, Node *request) {
   const Graph *draft = request->graphs[1];
-  int count = request->outputs.count = request->inputs.count;
-  require(draft->inputs.count == count && draft->outputs.count == count && request->graphs[0]->outputs.count == 1,
+  int count = request->inputs.count;
+  request->outputs.count = draft->outputs.count;
+  require(draft->inputs.count == count && draft->outputs.count >= count && request->graphs[0]->outputs.count == 1,
           "its body does not take and give its %d variables", count);
   Values variables = values_copy(builder->arena, request->inputs);
   for (int i = 0; i < count; i++) {
@@ -149,14 +151,33 @@ static Value *specialize_while(Builder *builder, Node *request) {
   return NULL;
 }
 
+// A size that is free in an item is 0 in a stack of none, so it is not the same symbol.
+static Type stack_type(Arena *arena, Dim length, const Type *item) {
+  require(!item->container && !is_per_axis(item->quantization), "%s cannot be stacked", type_text(arena, item));
+  Type stack = *item;
+  if (item->rank == UNRANKED) return stack;
+  stack.rank = 0;
+  type_append(&stack, length);
+  for (int axis = 0; axis < item->rank; axis++)
+    type_append(&stack, dim_is_known(item->dims[axis]) ? item->dims[axis] : dim_unknown(arena));
+  return stack;
+}
+
 static void infer_while(Arena *arena, Node *node) {
   require_condition(arena, &node->graphs[0]->outputs.at[0]->type);
-  for (int i = 0; i < node->outputs.count; i++) node->outputs.at[i]->type = node->graphs[1]->inputs.at[i]->type;
+  const Graph *body = node->graphs[1];
+  Dim turns = dim_unknown(arena);
+  for (int i = 0; i < node->outputs.count; i++) {
+    bool is_variable = i < node->inputs.count;
+    node->outputs.at[i]->type =
+        is_variable ? body->inputs.at[i]->type : stack_type(arena, turns, &body->outputs.at[i]->type);
+  }
 }
 
 // (variables...). While graphs[0] gives true for them, graphs[1] makes the next ones. Their shapes may change.
+// Each further result of graphs[1] has one shape in all turns, and is stacked along a new first axis.
 OPERATOR(WHILE, .required = 1, .optional = VARIADIC, .outputs = VARIADIC, .parameters = ~0U, .traits = ANY_RANK,
-         .infer = infer_while);
+         .infer = infer_while, .decompose = decompose_stacks);
 
 // No rule applies inside: the graph only defines the node, until it is inlined.
 static Value *specialize_composite(Builder *builder, Node *request) {

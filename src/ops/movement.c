@@ -42,7 +42,6 @@ MOVEMENT(TRANSPOSE, .required = 1, .traits = MOVES_DATA | ANY_RANK, .infer = inf
 
 // ---- CONCAT and SPLIT
 
-// In a loop, `is_uniform` promises that the second part has the same shape in every turn.
 static void infer_concat(Arena *arena, Node *node) {
   Type *result = output_type(node);
   for (int i = 1; i < node->inputs.count; i++) {

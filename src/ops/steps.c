@@ -80,12 +80,3 @@ Value *run_steps(Builder *builder, const Steps *steps) {
   bool is_short = constant_scalar(steps->count, &count) && count > 0 && count <= MAX_UNROLLED_STEPS;
   return is_short ? unroll(builder, steps, (int)count) : loop(builder, steps);
 }
-
-bool loop_only_appends_to(const Node *loop, int index) {
-  const Value *variable = loop->graphs[1]->inputs.at[index];
-  const Value *next = loop->graphs[1]->outputs.at[index];
-  const Node *concatenation = producer_of(next, OP_CONCAT);
-  return concatenation && concatenation->attributes.axis == 0 && concatenation->inputs.at[0] == variable &&
-         next->uses == 1 && variable->uses == 1 && loop->graphs[0]->inputs.at[index]->uses == 0 &&
-         variable->type.rank > 0 && !dim_is_known(variable->type.dims[0]);
-}

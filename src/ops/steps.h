@@ -15,6 +15,3 @@ typedef struct {
 
 // Returns the outputs, stacked in order of time; NULL if there are none.
 Value *run_steps(Builder *builder, const Steps *steps);
-
-// Whether a WHILE does nothing with a variable but concatenate more to its first axis.
-bool loop_only_appends_to(const Node *loop, int index);

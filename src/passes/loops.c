@@ -43,19 +43,19 @@ static const Graph *without_variables(Arena *arena, const Graph *graph, const bo
 // Building a loop has already put its constant variables into its graphs, where nothing reads them any more.
 Value *prune_loop(Builder *builder, const Node *node, Values inputs) {
   Arena *arena = builder->arena;
-  bool *is_kept = NEW_ARRAY(arena, bool, inputs.count);
-  for (int i = 0; i < inputs.count; i++) is_kept[i] = node->outputs.at[i]->uses > 0;
+  bool *is_kept = NEW_ARRAY(arena, bool, node->outputs.count);
+  for (int i = 0; i < node->outputs.count; i++) is_kept[i] = node->outputs.at[i]->uses > 0;
   mark_needed_inputs(arena, node->graphs[0], &(bool){true}, is_kept);
   while (mark_needed_inputs(arena, node->graphs[1], is_kept, is_kept)) continue;
 
   Node pruned = {OP_WHILE, .inputs = kept_values(arena, inputs, is_kept)};
-  if (pruned.inputs.count == inputs.count || pruned.inputs.count == 0) return build_like(builder, node, inputs);
+  bool keeps_all = kept_values(arena, node->outputs, is_kept).count == node->outputs.count;
+  if (keeps_all || pruned.inputs.count == 0) return build_like(builder, node, inputs);
   pruned.graphs[0] = without_variables(arena, node->graphs[0], is_kept, NULL);
   pruned.graphs[1] = without_variables(arena, node->graphs[1], is_kept, is_kept);
   Values ends = tuple_members(builder, build_node(builder, &pruned));
-  Values results = values_copy(arena, inputs); // an unused result can be anything
-  for (int i = 0, next = 0; i < inputs.count; i++) {
-    if (is_kept[i]) results.at[i] = ends.at[next++];
-  }
+  Values results = values_new(arena, node->outputs.count);
+  for (int i = 0, next = 0; i < results.count; i++)
+    results.at[i] = is_kept[i] ? ends.at[next++] : value_new(arena, &node->outputs.at[i]->type, NULL); // never read
   return build_tuple(builder, results);
 }

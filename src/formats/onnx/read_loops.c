@@ -90,31 +90,6 @@ static bool draft_body(Scope *outer, const LoopRequest *request, Values models, 
   return is_settled;
 }
 
-static bool may_be_one_element(const Type *type) {
-  for (int axis = 0; axis < type->rank; axis++) {
-    if (dim_conflict(type->dims[axis], dim_of(1))) return false;
-  }
-  return true;
-}
-
-// A tensor grows as a flat vector, beside the shape of one item. LiteRT cannot run a loop in which a variable goes from
-// no element to one, so such a vector starts with a placeholder.
-static void collect_tensor(Scope *outer, Draft *draft, Value *item) {
-  Arena *arena = outer->reader->arena;
-  Builder *builder = outer->builder;
-  Builder *body = draft->scope->builder;
-  require(!item->type.container, "a scan output is %s, not a tensor", type_text(arena, &item->type));
-  int rank = item->type.rank == UNRANKED ? 0 : item->type.rank;
-  Type start = {item->type.dtype, 1, .dims = {dim_of(may_be_one_element(&item->type))}};
-  Value *placeholder = constant_copy(arena, &start, (const int64_t[2]){0});
-  Value *no_shape = expand(builder, INTEGERS_OF(builder, 0), INTEGERS_OF(builder, rank));
-  Value *flat = add_growing_variable(arena, draft, placeholder);
-  add_growing_variable(arena, draft, no_shape);
-  Value *piece = reshape(body, item, INTEGERS_OF(body, -1));
-  Value *longer = build(body, OP_CONCAT, ATTRIBUTES(.is_uniform = true), VALUES(flat, piece));
-  add_next(arena, draft, VALUES(longer, shape_of(body, item)));
-}
-
 static void collect_sequence(Scope *outer, Draft *draft, Value *item) {
   Arena *arena = outer->reader->arena;
   Value *empty = read_implied(outer, "SequenceEmpty", (Values){0}, "dtype", dtype_to_onnx(item->type.dtype));
@@ -135,33 +110,18 @@ static const Graph *loop_test(Builder *outer, const LoopRequest *request, Values
   return graph_finish(builder->arena, inputs, VALUES(test));
 }
 
-// From the trip count if nothing else ends the loop, so that later nodes know the size.
-static Value *turns_taken(Builder *builder, const LoopRequest *request, const Node *loop) {
+// If only the trip count ends the loop, later nodes get to know that it is a stack's length.
+static Value *with_known_length(Builder *builder, const LoopRequest *request, const Node *loop, Value *stack) {
   const Graph *body = loop->graphs[1];
   const Value *goes_on = body->outputs.at[GOES_ON];
   bool stays_true =
       constant_is_near(request->condition, 1) && (goes_on == body->inputs.at[GOES_ON] || constant_is_near(goes_on, 1));
-  if (!request->trip_count || (request->condition && !stays_true)) return loop->outputs.at[TURN];
+  if (!request->trip_count || (request->condition && !stays_true) || stack->type.rank == UNRANKED) return stack;
   const Dim *count = value_contents(builder->arena, request->trip_count);
-  return count && dim_is_never_negative(*count) ? request->trip_count
-                                                : with_number(builder, OP_MAX, request->trip_count, 0);
-}
-
-// The items' sizes are those of the last one, but for those that are known even if there is none.
-static Value *stacked_items(Builder *builder, const Node *loop, int flat, Value *turns) {
-  const Value *inner_shape = loop->graphs[1]->outputs.at[flat + 1];
-  const Dim *sizes = value_contents(builder->arena, inner_shape);
-  Value *last_shape = loop->outputs.at[flat + 1];
-  Values parts = values_copy(builder->arena, VALUES(unsqueeze(builder, turns, AXES(0))));
-  for (int axis = 0; sizes && axis < type_count(&inner_shape->type); axis++) {
-    Value *size = dim_is_known(sizes[axis]) ? INTEGERS_OF(builder, sizes[axis].constant)
-                                            : slice(builder, last_shape, 0, axis, axis + 1);
-    parts = values_join(builder->arena, parts, VALUES(size));
-  }
-  if (!sizes) parts = values_join(builder->arena, parts, VALUES(last_shape));
-  Value *elements = loop->outputs.at[flat];
-  if (type_count(input_type(loop, flat))) elements = slice(builder, elements, 0, 1, INT64_MAX);
-  return reshape(builder, elements, concat(builder, parts, 0));
+  if (!count || !dim_is_never_negative(*count)) return stack;
+  Value *item_shape = sizes_of(builder, stack, axes_range(1, stack->type.rank));
+  return reshape(builder, stack,
+                 concat(builder, VALUES(unsqueeze(builder, request->trip_count, AXES(0)), item_shape), 0));
 }
 
 // Returns the last of what is carried, and then all that is collected.
@@ -174,15 +134,17 @@ static Values build_loop(Scope *outer, const LoopRequest *request) {
   Draft draft;
   while (!draft_body(outer, request, models, &draft)) continue;
   Values collected = draft.result.collected;
-  for (int i = 0; i < collected.count; i++)
-    (request->collects_sequences ? collect_sequence : collect_tensor)(outer, &draft, collected.at[i]);
+  Values items = request->collects_sequences ? (Values){0} : collected;
+  for (int i = 0; i < collected.count && request->collects_sequences; i++)
+    collect_sequence(outer, &draft, collected.at[i]);
 
   Values stand_ins = scope_stand_ins(draft.scope);
   Values inputs = values_join(arena, listed_values(draft.current), stand_ins);
   Node node = {OP_WHILE,
                .inputs = values_join(arena, listed_values(draft.initial), listed_values(*draft.scope->captured))};
   node.graphs[0] = loop_test(builder, request, inputs);
-  node.graphs[1] = finish_inner_graph(arena, inputs, values_join(arena, listed_values(draft.next), stand_ins));
+  Values next = values_join(arena, listed_values(draft.next), stand_ins);
+  node.graphs[1] = finish_inner_graph(arena, inputs, values_join(arena, next, items));
   const Node *loop = build_node(builder, &node)->members.at[TURN]->producer;
 
   Values outputs = values_copy(arena, (Values){loop->outputs.at + FIRST_CARRIED, models.count + collected.count});
@@ -190,10 +152,8 @@ static Values build_loop(Scope *outer, const LoopRequest *request) {
     if (is_optional(&outputs.at[i]->type) && !is_optional(&draft.result.carried.at[i]->type))
       outputs.at[i] = read_implied(outer, "OptionalGetElement", VALUES(outputs.at[i]), NULL, 0);
   }
-  for (int i = 0; i < collected.count && !request->collects_sequences; i++) {
-    outputs.at[models.count + i] =
-        stacked_items(builder, loop, FIRST_CARRIED + models.count + 2 * i, turns_taken(builder, request, loop));
-  }
+  for (int i = 0; i < items.count; i++)
+    outputs.at[models.count + i] = with_known_length(builder, request, loop, loop->outputs.at[next.count + i]);
   return outputs;
 }
 

@@ -24,10 +24,6 @@ typedef struct FunctionCall {
   Map attributes, opsets;
 } FunctionCall;
 
-typedef LIST(Value *) ValueList;
-
-static inline Values listed_values(ValueList list) { return (Values){list.at, list.count}; }
-
 // The names that a graph can see.
 typedef struct Scope {
   Reader *reader;

@@ -1,6 +1,5 @@
 // If and Loop.
 #include "formats/onnx/write_operators.h"
-#include "ops/steps.h"
 
 static Message *new_graph_attribute(Export *export, const char *name) {
   Message *graph = put_new_message(new_attribute(export->message, name, ONNX_ATTRIBUTE_TYPE(GRAPH)), ONNX_ATTRIBUTE__G);
@@ -79,35 +78,8 @@ static Texts loop_controls(Export *export, const Counting *counting) {
 }
 
 static Value *next_condition(Builder *builder, const Node *loop, const Counting *counting, Values next) {
-  if (!counting->limit) return build_graph(builder, loop->graphs[0], next).at[0];
+  if (!counting->limit) return build_graph(builder, loop->graphs[0], (Values){next.at, loop->inputs.count}).at[0];
   return counting->flag < 0 ? scalar(builder, DTYPE_BOOL, 1) : next.at[counting->flag];
-}
-
-// What a turn appends to a vector, if that can be a scan output. As a variable, it would be copied whole in each turn.
-static Value *scanned_piece(const Node *loop, int variable, const Value *next) {
-  const Node *joining = producer_of(next, OP_CONCAT);
-  bool can_scan = joining && joining->attributes.is_uniform && joining->inputs.count == 2 && next->type.rank == 1;
-  if (!can_scan || !loop_only_appends_to(loop, variable)) return NULL;
-  const Node *flattening = producer_of(joining->inputs.at[1], OP_RESHAPE);
-  bool has_one_shape = flattening && node_is_ranked(flattening) && type_free_sizes(input_type(flattening, 0)) <= 1;
-  return has_one_shape ? flattening->inputs.at[0] : joining->inputs.at[1];
-}
-
-// Makes the variable's last value from its first and a scan output. Returns the name of that output.
-static const char *join_scanned(Export *export, int variable) {
-  Writer *writer = export->writer;
-  const char *stacked = fresh_name(writer, "stacked");
-  const char *last = export->outputs.at[variable];
-  bool starts_empty = dim_is(input_type(export->node, variable)->dims[0], 0);
-  const char *flat = starts_empty ? last : fresh_name(writer, "flat");
-  const char *to_flatten[] = {stacked, constant_name(writer, INTEGERS_OF(writer->builder, -1))};
-  APPEND(writer->arena, export->followers, new_onnx_node(writer, "Reshape", 2, to_flatten, flat));
-  if (starts_empty) return stacked;
-  const char *parts[] = {input_name(export, variable), flat};
-  Message *joining = new_onnx_node(writer, "Concat", 2, parts, last);
-  put_int(new_attribute(joining, "axis", ONNX_ATTRIBUTE_TYPE(INT)), ONNX_ATTRIBUTE__I, 0);
-  APPEND(writer->arena, export->followers, joining);
-  return stacked;
 }
 
 void write_while(Export *export) {
@@ -118,7 +90,7 @@ void write_while(Export *export) {
   Builder *builder = builder_new(&(Pass){.arena = arena});
   Values current = build_inputs_like(builder, loop->graphs[1]->inputs);
   Values next = build_graph(builder, loop->graphs[1], current);
-  LIST(Value *) results = {0};
+  ValueList results = {0};
   APPEND(arena, results, next_condition(builder, loop, &counting, next));
 
   Message *graph = new_graph_attribute(export, "body");
@@ -129,12 +101,11 @@ void write_while(Export *export) {
   Texts inputs = loop_controls(export, &counting);
   Texts outputs = {0};
   const char **names = NEW_ARRAY(arena, const char *, current.count);
-  const Type **types = NEW_ARRAY(arena, const Type *, current.count + 1);
+  const Type **types = NEW_ARRAY(arena, const Type *, next.count + 1);
   types[0] = &results.at[0]->type;
   for (int i = 0; i < current.count; i++) {
     names[i] = uncarried_name(export, &counting, i, turn, goes_on);
-    if (names[i] || scanned_piece(loop, i, next.at[i])) continue;
-
+    if (names[i]) continue;
     names[i] = fresh_name(writer, current.at[i]->name);
     types[results.count] = &current.at[i]->type;
     put_value_info(graph, ONNX_GRAPH__INPUT, names[i], &current.at[i]->type);
@@ -142,12 +113,10 @@ void write_while(Export *export) {
     APPEND(arena, outputs, export->outputs.at[i]);
     APPEND(arena, results, next.at[i]);
   }
-  for (int i = 0; i < current.count; i++) {
-    Value *piece = scanned_piece(loop, i, next.at[i]);
-    if (!piece) continue;
-    types[results.count] = &piece->type;
-    APPEND(arena, outputs, join_scanned(export, i));
-    APPEND(arena, results, piece);
+  for (int i = current.count; i < next.count; i++) { // the stacks are scan outputs
+    types[results.count] = &next.at[i]->type;
+    APPEND(arena, outputs, export->outputs.at[i]);
+    APPEND(arena, results, next.at[i]);
   }
   Texts written =
       write_nodes(writer, graph, graph_finish(arena, current, (Values){results.at, results.count}), names, NULL);

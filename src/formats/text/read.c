@@ -150,7 +150,7 @@ static Value *parse_constant(Parser *parser) {
 }
 
 static Values parse_operands(Parser *parser, const Map *scope) {
-  LIST(Value *) values = {0};
+  ValueList values = {0};
   for (expect(parser, "("); continues(parser, ")");) APPEND(parser->arena, values, parse_operand(parser, scope));
   return (Values){values.at, values.count};
 }
@@ -228,7 +228,7 @@ static const Graph *parse_graph(Parser *parser, Builder *builder) {
   enum { MAX_NESTING = 32 };
   require(builder->depth < MAX_NESTING, "graphs are nested more than %d deep", MAX_NESTING);
   Map scope = {.arena = parser->arena};
-  LIST(Value *) inputs = {0};
+  ValueList inputs = {0};
   for (expect(parser, "("); continues(parser, ")");) {
     expect(parser, "%");
     const char *name = parse_name(parser);

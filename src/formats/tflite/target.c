@@ -5,6 +5,7 @@
 #include "ops/recurrent.h"
 #include "ops/resize.h"
 #include "ops/slicing.h"
+#include "ops/stacks.h"
 #include "ops/windows.h"
 
 // ---- Quantised operators
@@ -275,7 +276,7 @@ static Verdict judge_form(const Node *node) {
 
 static Verdict judge(const Target *target, const Node *node) {
   const TfliteCounterpart *counterpart = &tflite_counterparts[node->op];
-  if (node->op == OP_COMPOSITE) return OBJECT(DECOMPOSE, "TFLite has no such operator");
+  if (node->op == OP_COMPOSITE || loop_has_stacks(node)) return OBJECT(DECOMPOSE, "TFLite has no such operator");
   if (!node_has_only(node, PLAIN_TYPES | (node->op == OP_DEQUANTIZE ? SMALL_INTEGERS : 0)))
     return OBJECT(NO_REMEDY, "TFLite has no kernel for its element type");
   if (!node_is_ranked(node))

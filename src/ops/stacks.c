@@ -1,0 +1,89 @@
+// A loop's stacks, for targets that have none: each grows as a flat vector among the variables.
+#include "ops/stacks.h"
+
+#include "ops/compose.h"
+
+typedef struct {
+  Builder *outer, *body;
+  ValueList initial, current, next;
+} Draft;
+
+// Returns the variable as a turn gets it: a vector of any length.
+static Value *add_vector(Draft *draft, Value *initial) {
+  Arena *arena = draft->outer->arena;
+  Type type = initial->type;
+  type.dims[0] = dim_unknown(arena);
+  APPEND(arena, draft->initial, initial);
+  APPEND(arena, draft->current, value_new(arena, &type, NULL));
+  return draft->current.at[draft->current.count - 1];
+}
+
+static bool may_be_one_element(const Type *type) {
+  for (int axis = 0; axis < type->rank; axis++) {
+    if (dim_conflict(type->dims[axis], dim_of(1))) return false;
+  }
+  return true;
+}
+
+// Whether the number of elements says how many items there are.
+static bool tells_its_shape(const Type *item) { return type_is_static(item) && type_count(item) > 0; }
+
+// `length` items, of the sizes that are known and 0 for the others.
+static Value *known_shape(Builder *builder, int64_t length, const Type *item) {
+  int64_t sizes[MAX_RANK] = {length};
+  int count = 1;
+  for (int axis = 0; axis < item->rank; axis++)
+    sizes[count++] = dim_is_known(item->dims[axis]) ? item->dims[axis].constant : 0;
+  return integer_vector(builder, count, sizes);
+}
+
+// LiteRT cannot run a loop in which a variable goes from no element to one, so such a vector starts with a placeholder.
+static void collect(Draft *draft, Value *item) {
+  Arena *arena = draft->outer->arena;
+  Builder *body = draft->body;
+  Type start = {item->type.dtype, 1, .dims = {dim_of(may_be_one_element(&item->type))}};
+  start.quantization = item->type.quantization;
+  Value *elements = add_vector(draft, constant_copy(arena, &start, (const int64_t[2]){0}));
+  APPEND(arena, draft->next, concat(body, VALUES(elements, reshape(body, item, INTEGERS_OF(body, -1))), 0));
+  if (tells_its_shape(&item->type)) return;
+
+  Value *shape = add_vector(draft, known_shape(draft->outer, 0, &item->type));
+  Value *length = with_number(body, OP_ADD, slice(body, shape, 0, 0, 1), 1);
+  APPEND(arena, draft->next, concat(body, VALUES(length, shape_of(body, item)), 0));
+}
+
+static const Graph *test_on_more_variables(const Graph *test, const Draft *draft) {
+  Builder *builder = builder_new(draft->body->pass);
+  Values inputs = build_inputs_like(builder, listed_values(draft->current));
+  return graph_finish(builder->arena, inputs, build_graph(builder, test, (Values){inputs.at, test->inputs.count}));
+}
+
+Value *decompose_stacks(Builder *builder, const Node *loop) {
+  if (!loop_has_stacks(loop)) return NULL;
+  Arena *arena = builder->arena;
+  int count = loop->inputs.count;
+  // The graphs are only drafts, which building the loop rebuilds under the builder's own rule.
+  Draft draft = {builder, builder_new(&(Pass){.arena = arena})};
+  Values current = build_inputs_like(draft.body, loop->graphs[1]->inputs);
+  Values results = build_graph(draft.body, loop->graphs[1], current);
+  for (int i = 0; i < count; i++) {
+    APPEND(arena, draft.initial, loop->inputs.at[i]);
+    APPEND(arena, draft.current, current.at[i]);
+    APPEND(arena, draft.next, results.at[i]);
+  }
+  draft.body->origin = builder->origin;
+  for (int i = count; i < results.count; i++) collect(&draft, results.at[i]);
+
+  Node request = {OP_WHILE, .inputs = listed_values(draft.initial)};
+  request.graphs[0] = test_on_more_variables(loop->graphs[0], &draft);
+  request.graphs[1] = graph_finish(arena, listed_values(draft.current), listed_values(draft.next));
+  Values ends = tuple_members(builder, build_node(builder, &request));
+  Values outputs = values_copy(arena, (Values){ends.at, results.count});
+  for (int i = count, end = count; i < results.count; i++) {
+    const Type *item = &results.at[i]->type;
+    Value *elements = ends.at[end++];
+    if (may_be_one_element(item)) elements = slice(builder, elements, 0, 1, INT64_MAX);
+    outputs.at[i] = reshape(builder, elements, tells_its_shape(item) ? known_shape(builder, -1, item) : ends.at[end++]);
+  }
+  return build_tuple(builder, outputs);
+}

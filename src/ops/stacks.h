@@ -1,0 +1,11 @@
+// The results of a WHILE beyond its variables: stacks of one item from each turn.
+#pragma once
+
+#include "ops/builder.h"
+
+static inline bool loop_has_stacks(const Node *node) {
+  return node->op == OP_WHILE && node->outputs.count > node->inputs.count;
+}
+
+// The same loop, with variables in their place; NULL if it has none.
+Value *decompose_stacks(Builder *builder, const Node *loop);
