@@ -211,3 +211,20 @@ def test_no_model_is_left_without_its_side_file(tmp_path):
     (tmp_path / "refused.onnx.data").mkdir()
     assert "refused.onnx.data" in refusal_of(huge_model(tmp_path, "weights.bin"))
     assert len(list(tmp_path.iterdir())) == 3
+
+
+def test_a_transform_states_that_it_is_one_sided(tmp_path):
+    """The checker's inference assumes both sides where the attribute is absent."""
+    ports = "(float[1,64,1] x) => (float[?,?,?,?] y) <int64 step = {8}, int64 size = {16}>"
+    text = f'<ir_version: 8, opset_import: ["": 17]> test {ports} {{ y = STFT(x, step, , size) }}'
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "source.onnx")
+    onnx.checker.check_model(convert(tmp_path / "source.onnx", tmp_path / "written.onnx"), full_check=True)
+
+
+def test_an_old_opset_cannot_pass_a_sequence_on(tmp_path):
+    text = '<ir_version: 8, opset_import: ["": 17]> test (seq(float[2]) x) => (seq(float[2]) y) { y = Identity(x) }'
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "source.onnx")
+    assert (
+        "needs opset 14"
+        in cli("convert", tmp_path / "source.onnx", tmp_path / "y.onnx", "--opset", 13, check=False).stderr
+    )

@@ -1,5 +1,5 @@
 // Models, graphs and names.
-#include "formats/onnx/writer.h"
+#include "formats/onnx/write_operators.h"
 #include "nnferry.h"
 
 const char *fresh_name(Writer *writer, const char *wish) {
@@ -105,6 +105,9 @@ static void write_source_node(Writer *writer, Message *graph, const char **names
   }
   copy_field(message, old, ONNX_NODE__OP_TYPE);
   copy_field(message, old, ONNX_NODE__ATTRIBUTE);
+  // ONNX's shape inference has another default for this than its specification.
+  if (slice_is(get_bytes(old, ONNX_NODE__OP_TYPE), "STFT") && !field_present(old, ONNX_NODE__ATTRIBUTE))
+    put_int(new_attribute(message, "onesided", ONNX_ATTRIBUTE_TYPE(INT)), ONNX_ATTRIBUTE__I, 1);
   name_node(writer, message, node->origin, NULL);
   if (is_default_domain(get_bytes(old, ONNX_NODE__DOMAIN))) return;
   copy_field(message, old, ONNX_NODE__DOMAIN);
@@ -183,8 +186,12 @@ Texts write_nodes(Writer *writer, Message *message, const Graph *graph, const ch
   }
   for (int i = 0; i < outputs.count; i++) {
     const char *name = name_of(writer, names, graph->outputs.at[i]);
-    if (!text_equals(name, outputs.at[i]))
-      put_message(message, ONNX_GRAPH__NODE, new_onnx_node(writer, "Identity", 1, &name, outputs.at[i]));
+    if (text_equals(name, outputs.at[i])) continue;
+    const Container *container = graph->outputs.at[i]->type.container;
+    int since = !container ? 0 : container->kind == OPTIONAL ? 16 : 14;
+    require(writer->opset >= since, "the output '%s' passes on a sequence or an optional, which needs opset %d",
+            outputs.at[i], since);
+    put_message(message, ONNX_GRAPH__NODE, new_onnx_node(writer, "Identity", 1, &name, outputs.at[i]));
   }
   return outputs;
 }
