@@ -1,10 +1,17 @@
 #include "labels.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "terminal.h"
+
+static char *without_trailing_space(const char *line) {
+  size_t length = strlen(line);
+  while (length > 0 && isspace((unsigned char)line[length - 1])) length--;
+  return allocated(strndup(line, length));
+}
 
 Words labels_read(const char *path) {
   FILE *file = fopen(path, "r");
@@ -12,7 +19,7 @@ Words labels_read(const char *path) {
   Words labels = {0};
   char *line = NULL;
   size_t capacity = 0;
-  while (getline(&line, &capacity, file) >= 0) words_append(&labels, allocated(strndup(line, strcspn(line, "\r\n"))));
+  while (getline(&line, &capacity, file) >= 0) words_append(&labels, without_trailing_space(line));
   if (!feof(file)) exit_with(EXIT_FAILED, "cannot read '%s': %s", path, strerror(errno));
   free(line);
   fclose(file);

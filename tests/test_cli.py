@@ -213,7 +213,7 @@ def test_top_classes(tmp_path, classifier):
     assert cli(*command).stdout.splitlines()[1:] == [f"  {scores[number]:9.4f}  class {number}" for number in best]
 
     labels = tmp_path / "labels.txt"
-    labels.write_bytes(b"".join(b"kind %d\r\n" % number for number in range(8)) + b"\r\n")
+    labels.write_bytes(b"".join(b"kind %d \r\n" % number for number in range(8)) + b" \r\n")
     assert f"kind {best[0]} (class {best[0]})" in cli(*command, "--labels", labels).stdout.splitlines()[1]
     top = json_of(*command, "--labels", labels)["outputs"][0]["top"]
     assert [(entry["class"], entry["label"]) for entry in top] == [(number, f"kind {number}") for number in best]
