@@ -112,6 +112,12 @@ def test_a_rounded_bias_is_reported(name, is_rounded, tmp_path):
     assert any("bias" in line for line in report.approximations) == is_rounded
 
 
+def test_codes_that_change_their_sign_keep_their_names(tmp_path):
+    """The verifier finds a rounding tie by them."""
+    graph = read_tflite(converted("residual", tmp_path)).subgraphs[0]
+    assert {b"q", b"dq", b"r"} <= {tensor.name for tensor in graph.tensors}
+
+
 def test_a_convolution_keeps_its_very_numbers(tmp_path):
     target = converted("convolution", tmp_path)
     assert operator_counts(target) == {"QUANTIZE": 1, "TRANSPOSE": 2, "CONV_2D": 1, "DEQUANTIZE": 1}

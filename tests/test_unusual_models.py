@@ -79,3 +79,14 @@ def test_float64_formulas_keep_their_precision(nodes, route, tmp_path):
     numbers = {"k": np.float64(0.1666666), "zero": np.float64(0), "three": np.float64(3), "six": np.float64(6)}
     model = OnnxModel(nodes, x=floats(3, 4, dtype="float64"), **numbers)
     assert_route(model.save(tmp_path), route, model.input_sets())
+
+
+def test_a_number_that_adds_axes_between_quantised_nodes(tmp_path):
+    """XNNPACK drops those axes, and then pads the wrong ones."""
+    nodes = "q = QuantizeLinear(x, s, z); a = DequantizeLinear(q, s, z); d = Sub(c, a); r = QuantizeLinear(d, s, z);"
+    nodes += (
+        "e = DequantizeLinear(r, s, z); p = Pad(e, pads); u = QuantizeLinear(p, s, z); y = DequantizeLinear(u, s, z)"
+    )
+    constants = {"c": [[[[[0.4271]]]]], "s": 0.03, "z": np.uint8(120), "pads": [0, 0, 0, 2, 0, 0, 0, 1, 1, 0]}
+    model = OnnxModel(nodes, x=floats(1, 3, 5, 4), **constants)
+    assert_route(model.save(tmp_path), "tflite", model.input_sets())

@@ -114,7 +114,7 @@ static bool is_near_tie(Arena *arena, const Value *value, const Tensor *values, 
   enum { TRIALS = 24 };
   const Node *node = value->producer;
   const Tensor *expected = &values[value->index];
-  bool is_on_codes = node_computes_on_codes(node) && value->type.quantization;
+  bool is_on_codes = (node->op == OP_QUANTIZE || node_computes_on_codes(node)) && value->type.quantization;
   if (!tensor_same_shape(expected, actual) || expected->dtype != actual->dtype) return false;
   if (is_on_codes) return compare_tensors(arena, expected, actual, (Tolerance){.steps = 1}, NULL).agrees;
   const Quantization *steps = node->op == OP_DEQUANTIZE ? input_type(node, 0)->quantization : NULL;
@@ -148,6 +148,16 @@ static bool is_near_tie(Arena *arena, const Value *value, const Tensor *values, 
     if (!is_unstable[i] && tensor_real(expected, i) != tensor_real(actual, i)) return false;
   }
   return true;
+}
+
+// Signed and unsigned bytes under one name are the same codes, 128 apart.
+static Tensor recoded(Arena *arena, const Tensor *tensor, DType dtype) {
+  unsigned both = DTYPE_BIT(tensor->dtype) | DTYPE_BIT(dtype);
+  if (both != (DTYPE_BIT(DTYPE_INT8) | DTYPE_BIT(DTYPE_UINT8))) return tensor_converted(arena, tensor, dtype);
+  Tensor result = tensor_copy(arena, tensor);
+  result.dtype = dtype;
+  for (int64_t i = 0, count = tensor_count(&result); i < count; i++) ((uint8_t *)result.data)[i] ^= 0x80;
+  return result;
 }
 
 static void pin(Arena *arena, Side *side, Value *value, const Tensor *contents) {
@@ -184,7 +194,7 @@ Divergence find_divergence(Arena *arena, Side *source, Side *written, double tol
           dtype_in(twin->type.dtype, FLOATS) != dtype_in(value->type.dtype, FLOATS))
         continue;
       const Tensor *want = &expected[value->index];
-      Tensor got = tensor_converted(scratch, &actual[twin->index], want->dtype);
+      Tensor got = recoded(scratch, &actual[twin->index], want->dtype);
       if (compare_tensors(scratch, want, &got, (Tolerance){tolerance}, NULL).agrees) continue;
       Axes order;
       bool is_aligned = find_order(scratch, &got, want, &order);
@@ -199,7 +209,7 @@ Divergence find_divergence(Arena *arena, Side *source, Side *written, double tol
       memcpy(decided.dims, expected[decider->index].dims, sizeof decided.dims);
       divergence.was_near_tie = is_near_tie(scratch, decider, expected, &decided, tolerance);
       if (!divergence.was_near_tie) break;
-      Tensor converted = tensor_converted(scratch, want, twin->type.dtype);
+      Tensor converted = recoded(scratch, want, twin->type.dtype);
       converted = reordered(scratch, &converted, permutation_inverse(order), &actual[twin->index]);
       pin(arena, written, twin, &converted);
       pin(arena, source, value, want);

@@ -168,14 +168,25 @@ static Values mapped_values(Builder *builder, Values old, Value *const *built) {
   return mapped;
 }
 
-// The name goes through changes of layout, which a later pass may remove.
+static bool differ_in_sign(const Type *signed_codes, const Type *unsigned_codes) {
+  const Quantization *from = signed_codes->quantization;
+  const Quantization *to = unsigned_codes->quantization;
+  return signed_codes->dtype == DTYPE_INT8 && unsigned_codes->dtype == DTYPE_UINT8 && !is_per_axis(from) &&
+         from->scales[0] == to->scales[0] && from->zero_points[0] - INT8_MIN == to->zero_points[0];
+}
+
+// The value that this one is in another layout, or as codes of the other sign; NULL if there is none.
+static Value *earlier_form(const Value *value) {
+  const Node *producer = value->producer;
+  if (!producer) return NULL;
+  if (producer->op == OP_TRANSPOSE || op_has(producer->op, VIEW)) return producer->inputs.at[0];
+  const Node *decoding = producer->op == OP_QUANTIZE ? producer_of(producer->inputs.at[0], OP_DEQUANTIZE) : NULL;
+  return decoding && differ_in_sign(input_type(decoding, 0), &value->type) ? decoding->inputs.at[0] : NULL;
+}
+
+// The name goes through changes of form, which a later pass may remove.
 static void pass_name_on(Value *value, const char *name) {
-  while (!value->name && !value->is_constant) {
-    value->name = name;
-    const Node *producer = value->producer;
-    if (!producer || (producer->op != OP_TRANSPOSE && !op_has(producer->op, VIEW))) return;
-    value = producer->inputs.at[0];
-  }
+  for (; value && !value->name && !value->is_constant; value = earlier_form(value)) value->name = name;
 }
 
 static void map_values(Values old, Values replacements, Value **built) {

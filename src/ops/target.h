@@ -14,6 +14,7 @@ typedef enum {
   PARAMETERS_AS,    // shapes and indices in the verdict's type
   WRAP_INDICES,     // make negative indices count from the front
   LOWER_RANK,       // merge axes that stay together
+  EQUAL_RANKS,      // give each operand the result's rank
   AXIS_LAST,        // work along the last axis
   SWITCH_LAYOUT,    // put the channels where the target has them
   ADD_SPATIAL_AXIS, // one spatial axis becomes two

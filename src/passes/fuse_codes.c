@@ -260,7 +260,10 @@ static Value *signed_codes(Builder *builder, Value *codes) {
     return retype(builder, build(builder, OP_BIT_CAST, ATTRIBUTES(.dtype = DTYPE_INT8), VALUES(wrapped)), quantization);
   }
   const Node *rounding = producer_of(codes, OP_QUANTIZE);
-  return quantize(builder, rounding ? rounding->inputs.at[0] : dequantize(builder, codes), DTYPE_INT8, quantization);
+  Value *result =
+      quantize(builder, rounding ? rounding->inputs.at[0] : dequantize(builder, codes), DTYPE_INT8, quantization);
+  if (!result->name && rounding) result->name = codes->name;
+  return result;
 }
 
 // Signed weights have no zero point, and only they can have a scale for each channel.

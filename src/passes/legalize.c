@@ -23,6 +23,7 @@ static Value *(*const remedies[REMEDY_COUNT])(const Objection *) = {
     [PARAMETERS_AS] = remedy_parameters_as,
     [WRAP_INDICES] = remedy_wrap_indices,
     [LOWER_RANK] = remedy_lower_rank,
+    [EQUAL_RANKS] = remedy_equal_ranks,
     [AXIS_LAST] = remedy_axis_last,
     [SWITCH_LAYOUT] = remedy_switch_layout,
     [ADD_SPATIAL_AXIS] = remedy_add_spatial_axis,

@@ -22,6 +22,7 @@ Value *remedy_dense_form(const Objection *objection);
 
 // remedies_shapes.c
 Value *remedy_lower_rank(const Objection *objection);
+Value *remedy_equal_ranks(const Objection *objection);
 Value *remedy_axis_last(const Objection *objection);
 Value *remedy_literal_shape(const Objection *objection);
 Value *remedy_all_axes(const Objection *objection);

@@ -106,6 +106,14 @@ Value *remedy_lower_rank(const Objection *objection) {
   return op_has(node->op, POINTWISE) ? lower_broadcast_rank(objection->builder, node, 0) : NULL;
 }
 
+Value *remedy_equal_ranks(const Objection *objection) {
+  Builder *builder = objection->builder;
+  Values inputs = values_copy(builder->arena, objection->node->inputs);
+  for (int i = 0; i < inputs.count; i++)
+    inputs.at[i] = raise_rank(builder, inputs.at[i], output_type(objection->node)->rank);
+  return build_like(builder, objection->node, inputs);
+}
+
 Value *remedy_axis_last(const Objection *objection) {
   Builder *builder = objection->builder;
   Node changed = *objection->node;

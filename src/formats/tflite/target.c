@@ -260,6 +260,16 @@ static bool replaces_one_part(const Node *scatter) {
   return indices->rank == 1 || (indices->rank == 2 && dim_is(indices->dims[0], 1) && !dim_is(indices->dims[1], 0));
 }
 
+// XNNPACK takes such a constant for a scalar, and then gives a result of the other operand's rank.
+static bool gets_rank_from_a_number(const Node *node) {
+  for (int i = 0; i < 2 && op_has(node->op, POINTWISE) && node->inputs.count == 2; i++) {
+    const Value *operand = node->inputs.at[i];
+    if (operand->is_constant && type_count(&operand->type) == 1 && operand->type.rank > input_type(node, !i)->rank)
+      return true;
+  }
+  return false;
+}
+
 // What has to be settled while the operator is still as the source had it.
 static Verdict judge_form(const Node *node) {
   const Attributes *attributes = &node->attributes;
@@ -269,6 +279,7 @@ static Verdict judge_form(const Node *node) {
     return OBJECT(SWITCH_LAYOUT, "its channels are not last");
   if (needs_last_axis && attributes->axis != input_type(node, 0)->rank - 1)
     return OBJECT(AXIS_LAST, "its axis is not the last");
+  if (gets_rank_from_a_number(node)) return OBJECT(EQUAL_RANKS, "a constant of one element adds axes");
   if (attributes->wraps) return OBJECT(WRAP_INDICES, "its indices may be negative");
   if (node->op == OP_SCATTER_ND && !replaces_one_part(node)) return OBJECT(DECOMPOSE, "it replaces several parts");
   return ACCEPT;
