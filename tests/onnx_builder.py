@@ -9,6 +9,15 @@ from support import run_onnxruntime
 FIRST_IR_WITH_PRIVATE_WEIGHTS = 4
 
 
+def add_operands(graph, operands):
+    for name, tensor in operands.items():
+        if tensors.is_input(tensor):
+            element_type = helper.np_dtype_to_tensor_dtype(np.dtype(tensor.dtype))
+            graph.input.append(helper.make_tensor_value_info(name, element_type, tensor.shape))
+        else:
+            graph.initializer.append(numpy_helper.from_array(tensors.constant_value(name, tensor, "int64"), name))
+
+
 class OnnxModel:
     """For example OnnxModel("t = Add(x, b); y = Relu(t)", x=floats("N", 5), b=weights(5)).
 
@@ -24,12 +33,7 @@ class OnnxModel:
     def proto(self):
         """The model, with such output types as ONNX can infer."""
         graph = parser.parse_graph(f"test () => () {{ {self.nodes.replace(';', ' ')} }}")
-        for name, tensor in self.operands.items():
-            if tensors.is_input(tensor):
-                element_type = helper.np_dtype_to_tensor_dtype(np.dtype(tensor.dtype))
-                graph.input.append(helper.make_tensor_value_info(name, element_type, tensor.shape))
-            else:
-                graph.initializer.append(numpy_helper.from_array(tensors.constant_value(name, tensor, "int64"), name))
+        add_operands(graph, self.operands)
         graph.output.extend(helper.make_empty_tensor_value_info(name) for name in self.outputs)
         opsets = [helper.make_opsetid("", self.opset)]
         ir_version = max(helper.find_min_ir_version_for(opsets), FIRST_IR_WITH_PRIVATE_WEIGHTS)

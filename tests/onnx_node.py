@@ -1,9 +1,9 @@
 """Builds ONNX files of one node, in any domain."""
 
-import numpy as np
 import onnx
 import tensors
-from onnx import helper, numpy_helper
+from onnx import helper
+from onnx_builder import add_operands
 from support import run_onnxruntime
 
 DOMAIN_VERSIONS = {"com.microsoft": 1, "ai.onnx.ml": 3}
@@ -31,12 +31,7 @@ class NodeModel:
         """The model, without output types."""
         outputs = [helper.make_empty_tensor_value_info(name) for name in self.node.output if name]
         graph = helper.make_graph([self.node], "test", [], outputs)
-        for name, tensor in self.operands.items():
-            if tensors.is_input(tensor):
-                element_type = helper.np_dtype_to_tensor_dtype(np.dtype(tensor.dtype))
-                graph.input.append(helper.make_tensor_value_info(name, element_type, tensor.shape))
-            else:
-                graph.initializer.append(numpy_helper.from_array(tensors.constant_value(name, tensor, "int64"), name))
+        add_operands(graph, self.operands)
         opsets = [helper.make_opsetid(domain, version) for domain, version in self.opsets.items()]
         return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 

@@ -8,7 +8,6 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
 enum { HUGE_PAGE = 2 << 20, WRITE_BUFFER_SIZE = 1 << 16 };
@@ -23,12 +22,6 @@ void *system_allocate(size_t size, size_t alignment) {
   if (is_huge) madvise(memory, size, MADV_HUGEPAGE); // page faults cost more than packing the weights does
 #endif
   return memory;
-}
-
-double system_seconds(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
 static void unmap(void *mapping) {

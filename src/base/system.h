@@ -6,8 +6,6 @@
 // NULL on failure, or for more than the machine has. Release with free().
 void *system_allocate(size_t size, size_t alignment);
 
-double system_seconds(void);
-
 // The contents stay mapped for the arena's life.
 Slice file_map(Arena *arena, const char *path);
 

@@ -71,10 +71,6 @@ void prepare_conversion(Step *step) {
 
 // ---- Rows: the input as [outer, length, inner], worked on along `length`
 
-static Axes row_axes(const Node *node) {
-  return op_has(node->op, ONE_AXIS) ? AXES((int8_t)node->attributes.axis) : node->attributes.axes;
-}
-
 static bool spans_row(const Node *node, int operand) {
   if (!node_input(node, operand)) return true;
   const Type *x = input_type(node, 0);
@@ -90,7 +86,7 @@ bool runs_as_rows(const Node *node) {
   bool reduces =
       node->op == OP_REDUCE_SUM || node->op == OP_REDUCE_MEAN || node->op == OP_REDUCE_MIN || node->op == OP_REDUCE_MAX;
   if (!reduces && node->op != OP_SOFTMAX && node->op != OP_NORMALIZE) return false;
-  Axes axes = row_axes(node);
+  Axes axes = node_axes(node);
   int end = axes.at[0] + axes.count;
   if (!axes.count || !axes_equal(axes, axes_range(axes.at[0], end))) return false;
   return reduces || (end == input_type(node, 0)->rank && spans_row(node, 1) && spans_row(node, 2));
@@ -130,7 +126,7 @@ static void run_rows(const Step *step) {
 void prepare_rows(Step *step) {
   bind_inputs(step);
   const Tensor *x = step->inputs[0];
-  Axes axes = row_axes(step->node);
+  Axes axes = node_axes(step->node);
   int end = axes.at[0] + axes.count;
   Rows *rows = step->state = NEW(step->plan->arena, Rows);
   *rows = (Rows){tensor_product(x, 0, axes.at[0]), tensor_product(x, axes.at[0], end), tensor_product(x, end, x->rank)};

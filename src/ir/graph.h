@@ -66,6 +66,8 @@ typedef LIST(Value *) ValueList;
 static inline Values listed_values(ValueList list) { return (Values){list.at, list.count}; }
 
 Value *value_new(Arena *arena, const Type *type, const char *name);
+// NULL for an input, and for a constant, which may have a recipe but is computed by no graph.
+static inline const Node *live_producer(const Value *value) { return value->is_constant ? NULL : value->producer; }
 
 // Collects the nodes that the outputs need, ordered by a walk from the outputs, so that the order does not depend on
 // how a compiler evaluated the calls that built them.

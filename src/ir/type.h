@@ -58,6 +58,7 @@ int checked_axis(int64_t axis, int rank);
 Type type_of_sizes(DType dtype, int rank, const int64_t *sizes);
 void type_append(Type *type, Dim dim);
 bool type_is_static(const Type *type);
+static inline bool type_is_optional(const Type *type) { return type->container && type->container->kind == OPTIONAL; }
 int type_free_sizes(const Type *type);
 // The number of elements of a static type. Fails for one that no machine could hold.
 int64_t type_count(const Type *type);

@@ -74,7 +74,7 @@ static void try_shapes(void *context) {
     *shape = search->given[i].dtype ? search->given[i] : (Tensor){type->dtype, type->rank};
     bool was_static = type_is_static(type);
     for (int axis = 0; !search->given[i].dtype && axis < type->rank; axis++) {
-      bool is_optional = type->container && type->container->kind == OPTIONAL;
+      bool is_optional = type_is_optional(type);
       shape->dims[axis] = is_optional ? 1 : size_for(search, type->dims[axis], axis, type->rank);
     }
     type->rank = shape->rank;

@@ -153,7 +153,7 @@ static bool is_near_tie(Arena *arena, const Value *value, const Tensor *values, 
 // Signed and unsigned bytes under one name are the same codes, 128 apart.
 static Tensor recoded(Arena *arena, const Tensor *tensor, DType dtype) {
   unsigned both = DTYPE_BIT(tensor->dtype) | DTYPE_BIT(dtype);
-  if (both != (DTYPE_BIT(DTYPE_INT8) | DTYPE_BIT(DTYPE_UINT8))) return tensor_converted(arena, tensor, dtype);
+  if (both != BYTE_INTEGERS) return tensor_converted(arena, tensor, dtype);
   Tensor result = tensor_copy(arena, tensor);
   result.dtype = dtype;
   for (int64_t i = 0, count = tensor_count(&result); i < count; i++) ((uint8_t *)result.data)[i] ^= 0x80;

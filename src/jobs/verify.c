@@ -60,7 +60,7 @@ static void compare_interfaces(Arena *arena, const Entry *source, const Entry *w
 
 // Codes may differ by a step, and so may the floats that they are turned back into.
 static Tolerance tolerance_for(const Verifier *verifier, const Value *output) {
-  const Node *producer = output->is_constant ? NULL : output->producer;
+  const Node *producer = live_producer(output);
   const Value *codes =
       producer && (producer->op == OP_DEQUANTIZE || producer->op == OP_RETYPE) ? producer->inputs.at[0] : output;
   const Quantization *quantization = output->type.quantization ? output->type.quantization : codes->type.quantization;

@@ -249,7 +249,7 @@ Graph *rebuild_graph(Pass *pass, const Graph *graph, Values models) {
 }
 
 const Node *producer_of(const Value *value, Op op) {
-  const Node *producer = value->is_constant ? NULL : value->producer;
+  const Node *producer = live_producer(value);
   return producer && producer->op == op && !node_computes_on_codes(producer) ? producer : NULL;
 }
 

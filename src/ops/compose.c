@@ -38,6 +38,14 @@ Value *retype(Builder *builder, Value *x, const Quantization *quantization) {
   return build(builder, OP_RETYPE, ATTRIBUTES(.dtype = x->type.dtype, .quantization = quantization), VALUES(x));
 }
 
+Value *quantize(Builder *builder, Value *reals, DType dtype, const Quantization *quantization) {
+  return build(builder, OP_QUANTIZE, ATTRIBUTES(.dtype = dtype, .quantization = quantization), VALUES(reals));
+}
+
+Value *dequantize(Builder *builder, Value *codes) {
+  return build(builder, OP_DEQUANTIZE, ATTRIBUTES(.dtype = DTYPE_FLOAT32), VALUES(codes));
+}
+
 static Value *scalar_of_type(Builder *builder, const Type *type, double stored) {
   require(type->dtype != DTYPE_TENSOR, "an input is a sequence, not a tensor");
   int64_t storage[2] = {0};

@@ -15,6 +15,8 @@ Value *cast(Builder *builder, Value *x, DType dtype);
 // The same, but a storage float takes its largest value for any that is beyond it.
 Value *saturating_cast(Builder *builder, Value *x, DType dtype);
 Value *retype(Builder *builder, Value *x, const Quantization *quantization);
+Value *quantize(Builder *builder, Value *reals, DType dtype, const Quantization *quantization);
+Value *dequantize(Builder *builder, Value *codes); // to float32
 
 Value *scalar(Builder *builder, DType dtype, double number);
 // In x's type and quantisation.

@@ -62,6 +62,10 @@ static inline bool is_data_operand(const Node *node, int index) {
   unsigned bit = OPERAND(index < MAX_OPERANDS ? index : MAX_OPERANDS);
   return node_input(node, index) && !(operators[node->op]->parameters & bit);
 }
+// The axes that it works along.
+static inline Axes node_axes(const Node *node) {
+  return op_has(node->op, ONE_AXIS) ? AXES((int8_t)node->attributes.axis) : node->attributes.axes;
+}
 // The first data operand.
 const Value *node_data(const Node *node);
 

@@ -23,6 +23,11 @@ static inline int filter_group_axis(const Attributes *attributes, int rank) {
   return attributes->filter_swapped ? 0 : channel_axis(attributes, rank);
 }
 
+static inline bool window_is_dilated(const Node *node) {
+  const int32_t *dilations = node->attributes.dilations;
+  return dilations[0] > 1 || dilations[1] > 1 || dilations[2] > 1;
+}
+
 static inline int64_t window_extent(const Attributes *attributes, int index) {
   return ((int64_t)attributes->kernel[index] - 1) * attributes->dilations[index] + 1;
 }

@@ -20,14 +20,6 @@ static bool only_selects(const Node *node) {
          node->op == OP_REDUCE_MIN || (node->op == OP_RESIZE && node->attributes.sampling == SAMPLE_NEAREST);
 }
 
-static Value *quantize(Builder *builder, Value *reals, DType dtype, const Quantization *quantization) {
-  return build(builder, OP_QUANTIZE, ATTRIBUTES(.dtype = dtype, .quantization = quantization), VALUES(reals));
-}
-
-static Value *dequantize(Builder *builder, Value *codes) {
-  return build(builder, OP_DEQUANTIZE, ATTRIBUTES(.dtype = DTYPE_FLOAT32), VALUES(codes));
-}
-
 static const Quantization *one_scale(Arena *arena, float scale, int32_t zero_point) {
   return quantization_new(arena, PER_TENSOR, 1, arena_copy(arena, &scale, sizeof scale),
                           arena_copy(arena, &zero_point, sizeof zero_point));
@@ -75,7 +67,7 @@ static Value *keep_scale(Builder *builder, const Node *node) {
 // The codes that the reals equal; NULL if there are none.
 static Value *codes_behind(Builder *builder, const Value *reals, int depth) {
   enum { MAX_DEPTH = 8 };
-  const Node *node = reals->is_constant ? NULL : reals->producer;
+  const Node *node = live_producer(reals);
   if (!node || !node_data(node) || depth > MAX_DEPTH) return NULL;
   if (node->op == OP_DEQUANTIZE) return node->inputs.at[0];
   if (node->op == OP_CONCAT) return select_before(builder, node, OP_DEQUANTIZE);
@@ -224,7 +216,7 @@ static Value *fuse_with_number(Builder *builder, const Node *node, const Attribu
 
 static Value *fuse_rounding(Builder *builder, const Node *node) {
   const Value *reals = node->inputs.at[0];
-  const Node *inner = reals->is_constant ? NULL : reals->producer;
+  const Node *inner = live_producer(reals);
   if (!inner || !node_data(inner) || op_has(inner->op, CONVERTS) || is_per_axis(node->attributes.quantization))
     return NULL;
   Value *codes = codes_behind(builder, reals, 0);

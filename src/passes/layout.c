@@ -26,10 +26,6 @@ static bool is_permuted_operand(const Node *node, int index) {
   return op_has(node->op, POINTWISE) || (is_data_operand(node, index) && (node->op != OP_PAD || index == 0));
 }
 
-static Axes reduced_axes(const Node *node) {
-  return op_has(node->op, ONE_AXIS) ? AXES((int8_t)node->attributes.axis) : node->attributes.axes;
-}
-
 static bool drops_axes(const Node *node) { return op_has(node->op, REDUCES) && !node->attributes.keep_dims; }
 
 // ---- Choosing
@@ -103,7 +99,7 @@ static void add_borders(Analysis *analysis, const Node *node) {
   }
   if (own && drops_axes(node)) {
     Type kept = *input_type(node, 0);
-    for (int i = 0; i < reduced_axes(node).count; i++) kept.dims[reduced_axes(node).at[i]] = dim_of(1);
+    for (int i = 0; i < node_axes(node).count; i++) kept.dims[node_axes(node).at[i]] = dim_of(1);
     add_border(analysis, own, node->outputs.at[0], &kept, axes_range(0, kept.rank));
   }
 }
@@ -200,7 +196,7 @@ Value *build_permuted(Builder *builder, const Node *node, Values inputs, Axes pe
   Axes inverse = permutation_inverse(permutation);
   if (op_has(node->op, ONE_AXIS) && !is_look_up(node)) attributes.axis = (int32_t)inverse.at[attributes.axis];
   if (op_has(node->op, SOME_AXES)) attributes.axes = permutation_compose(inverse, attributes.axes);
-  if (drops_axes(node)) inverse = permutation_inverse(permutation_without(permutation, reduced_axes(node)));
+  if (drops_axes(node)) inverse = permutation_inverse(permutation_without(permutation, node_axes(node)));
 
   Values results =
       values_copy(builder->arena, tuple_members(builder, build_changed(builder, node, &attributes, inputs)));

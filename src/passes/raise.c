@@ -82,7 +82,7 @@ static bool is_tanh_gelu_argument(Value *argument, const Value *x) {
 }
 
 static Op gated_activation(const Value *x, const Value *gate, double coefficient) {
-  const Node *node = gate->is_constant ? NULL : gate->producer;
+  const Node *node = live_producer(gate);
   if (!node) return OP_NONE;
   const Attributes *attributes = &node->attributes;
   bool takes_x = node->inputs.count == 1 && node->inputs.at[0] == x && coefficient == 1;

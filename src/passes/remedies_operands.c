@@ -9,7 +9,7 @@ Value *remedy_dequantize(const Objection *objection) {
   Values inputs = values_copy(builder->arena, node->inputs);
   for (int i = 0; i < inputs.count; i++) {
     if (!is_data_operand(node, i) || !inputs.at[i]->type.quantization) continue;
-    inputs.at[i] = build(builder, OP_DEQUANTIZE, ATTRIBUTES(.dtype = DTYPE_FLOAT32), VALUES(inputs.at[i]));
+    inputs.at[i] = dequantize(builder, inputs.at[i]);
   }
   Attributes attributes = node->attributes;
   attributes.quantization = NULL;
@@ -20,8 +20,7 @@ Value *remedy_dequantize(const Objection *objection) {
   for (int i = 0; i < results.count; i++) {
     const Type *type = &node->outputs.at[i]->type;
     if (!type->quantization) continue;
-    results.at[i] = build(builder, OP_QUANTIZE, ATTRIBUTES(.dtype = type->dtype, .quantization = type->quantization),
-                          VALUES(results.at[i]));
+    results.at[i] = quantize(builder, results.at[i], type->dtype, type->quantization);
   }
   return build_tuple(builder, results);
 }
@@ -42,7 +41,7 @@ Value *remedy_sum_codes(const Objection *objection) {
   for (int i = 0; i < steps.count; i++) {
     if (!is_data_operand(node, i)) continue;
     Value *codes = retype(builder, steps.at[i], unit_steps(arena, steps.at[i]->type.quantization));
-    steps.at[i] = build(builder, OP_DEQUANTIZE, ATTRIBUTES(.dtype = DTYPE_FLOAT32), VALUES(codes));
+    steps.at[i] = dequantize(builder, codes);
   }
   Attributes attributes = node->attributes;
   attributes.dtype = DTYPE_UNKNOWN;

@@ -7,7 +7,6 @@
 #include "passes/rules.h"
 
 static bool is_reshaping(const Node *node) { return node && op_has(node->op, VIEW) && node->op != OP_RETYPE; }
-static const Node *live_producer(const Value *value) { return value->is_constant ? NULL : value->producer; }
 
 // A compressed weight stays compressed: the movement goes into the constant. Likewise, codes keep their scale.
 static Value *move_before_conversion(Builder *builder, const Node *node) {

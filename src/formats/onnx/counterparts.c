@@ -5,7 +5,6 @@ enum {
   REALS = FLOATS & ~DTYPE_BIT(DTYPE_BFLOAT16),
   WIDE = REALS | INDEX_TYPES,
   LONG = WIDE | DTYPE_BIT(DTYPE_UINT64), // no other type can stand in for uint64, whether or not a runtime has it
-  BYTES = DTYPE_BIT(DTYPE_INT8) | DTYPE_BIT(DTYPE_UINT8),
 };
 
 #define PLAIN(name, since, types)                                                                                      \
@@ -85,7 +84,7 @@ const Counterpart onnx_counterparts[OP_COUNT] = {
     [OP_CONCAT] = {"Concat", 11, ALL_TYPES},
     [OP_SPLIT] = {"Split", 11, ALL_TYPES},
     [OP_SLICE] = {"Slice", 11, ALL_TYPES},
-    [OP_PAD] = {"Pad", 11, LONG | BYTES},
+    [OP_PAD] = {"Pad", 11, LONG | BYTE_INTEGERS},
     [OP_DEPTH_TO_SPACE] = {"DepthToSpace", 11, REALS},
     [OP_SPACE_TO_DEPTH] = {"SpaceToDepth", 1, REALS},
     [OP_GATHER] = {"Gather", 11, ALL_TYPES},
@@ -111,9 +110,9 @@ const Counterpart onnx_counterparts[OP_COUNT] = {
     [OP_MATMUL] = {"MatMul", 11, LONG},
     [OP_CONV] = {"Conv", 11, REALS},
     [OP_CONV_TRANSPOSE] = {"ConvTranspose", 11, REALS},
-    [OP_MAX_POOL] = {"MaxPool", 11, REALS | BYTES},
+    [OP_MAX_POOL] = {"MaxPool", 11, REALS | BYTE_INTEGERS},
     [OP_AVERAGE_POOL] = {"AveragePool", 11, REALS},
-    [OP_RESIZE] = {"Resize", 11, REALS | BYTES | DTYPE_BIT(DTYPE_INT32)},
+    [OP_RESIZE] = {"Resize", 11, REALS | BYTE_INTEGERS | DTYPE_BIT(DTYPE_INT32)},
     [OP_LSTM] = {"LSTM", 7, REALS},
     [OP_GRU] = {"GRU", 7, REALS},
     [OP_RNN] = {"RNN", 7, REALS},

@@ -142,8 +142,6 @@ static Value *read_split_to_sequence(Import *import) {
 
 // ---- Optionals. A tensor or a sequence counts as one that is there.
 
-static bool is_optional(const Value *value) { return value->type.container && value->type.container->kind == OPTIONAL; }
-
 static Value *read_optional(Import *import) {
   const Message *type =
       get_message(find_attribute(import, "type", ONNX_ATTRIBUTE_TYPE(TYPE_PROTO)), ONNX_ATTRIBUTE__TP);
@@ -156,13 +154,13 @@ static Value *read_optional(Import *import) {
 static Value *read_optional_has_element(Import *import) {
   Builder *builder = import->builder;
   Value *x = import->inputs.count ? import->inputs.at[0] : NULL;
-  if (!x || !is_optional(x)) return scalar(builder, DTYPE_BOOL, x != NULL);
+  if (!x || !type_is_optional(&x->type)) return scalar(builder, DTYPE_BOOL, x != NULL);
   return with_number(builder, OP_GREATER, as_scalar(builder, size_of(builder, x, 0)), 0);
 }
 
 static Value *read_optional_get_element(Import *import) {
   Value *x = input(import, 0);
-  return is_optional(x) ? unbox(import->builder, x, scalar(import->builder, DTYPE_INT64, 0)) : x;
+  return type_is_optional(&x->type) ? unbox(import->builder, x, scalar(import->builder, DTYPE_INT64, 0)) : x;
 }
 
 // ---- Maps

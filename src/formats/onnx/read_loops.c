@@ -44,8 +44,6 @@ static void add_next(Arena *arena, Draft *draft, Values next) {
   for (int i = 0; i < next.count; i++) APPEND(arena, draft->next, next.at[i]);
 }
 
-static bool is_optional(const Type *type) { return type->container && type->container->kind == OPTIONAL; }
-
 // Forgets a rank that a turn changes. Returns whether it had to.
 static bool loosen(Arena *arena, Type *type, const Type *next) {
   require(type->dtype == next->dtype, "a variable is %s before a turn and %s after it", type_text(arena, type),
@@ -83,7 +81,7 @@ static bool draft_body(Scope *outer, const LoopRequest *request, Values models, 
   bool is_settled = true;
   for (int i = 0; i < models.count; i++) {
     Value **next = &draft->next.at[FIRST_CARRIED + i];
-    if (is_optional(&models.at[i]->type) && !is_optional(&(*next)->type))
+    if (type_is_optional(&models.at[i]->type) && !type_is_optional(&(*next)->type))
       *next = read_implied(draft->scope, "Optional", VALUES(*next), NULL, 0);
     is_settled &= !loosen(arena, &models.at[i]->type, &(*next)->type);
   }
@@ -149,7 +147,7 @@ static Values build_loop(Scope *outer, const LoopRequest *request) {
 
   Values outputs = values_copy(arena, (Values){loop->outputs.at + FIRST_CARRIED, models.count + collected.count});
   for (int i = 0; i < models.count; i++) {
-    if (is_optional(&outputs.at[i]->type) && !is_optional(&draft.result.carried.at[i]->type))
+    if (type_is_optional(&outputs.at[i]->type) && !type_is_optional(&draft.result.carried.at[i]->type))
       outputs.at[i] = read_implied(outer, "OptionalGetElement", VALUES(outputs.at[i]), NULL, 0);
   }
   for (int i = 0; i < items.count; i++)
@@ -197,7 +195,7 @@ Value *read_loop(Import *import) {
   request.initial = values_copy(import->arena, inputs_from(import, 2));
   for (int i = 0; i < request.initial.count && i + 2 < field_count(request.body, ONNX_GRAPH__INPUT); i++) {
     Type declared = type_declared_by(import->arena, get_message_at(request.body, ONNX_GRAPH__INPUT, i + 2));
-    if (is_optional(&declared) && !is_optional(&request.initial.at[i]->type))
+    if (type_is_optional(&declared) && !type_is_optional(&request.initial.at[i]->type))
       request.initial.at[i] = read_implied(import->scope, "Optional", VALUES(request.initial.at[i]), NULL, 0);
   }
   return build_tuple(import->builder, build_loop(import->scope, &request));

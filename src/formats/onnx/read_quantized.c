@@ -261,7 +261,7 @@ static Value *read_quantize(Import *import) {
   return read_untyped(import, quantize_by_arithmetic);
 }
 
-static Value *dequantize(Import *import) {
+static Value *decode_input(Import *import) {
   DType scale = input(import, 1)->type.dtype;
   DType dtype = dtype_attribute(import, "output_dtype", dtype_in(scale, FLOATS) ? scale : DTYPE_FLOAT32);
   return decode_to(import->builder, input(import, 0), read_coding(import), dtype);
@@ -269,7 +269,7 @@ static Value *dequantize(Import *import) {
 
 static Value *read_dequantize(Import *import) {
   bool is_typed = decodes_by_type(import->arena, input(import, 0), read_coding(import));
-  return is_typed ? dequantize(import) : read_untyped(import, dequantize);
+  return is_typed ? decode_input(import) : read_untyped(import, decode_input);
 }
 
 static Value *read_dynamic_quantize(Import *import) {

@@ -3,11 +3,6 @@
 #include "formats/onnx/onnx.h"
 #include "ops/windows.h"
 
-static bool is_dilated(const Node *node) {
-  const int32_t *dilations = node->attributes.dilations;
-  return dilations[0] > 1 || dilations[1] > 1 || dilations[2] > 1;
-}
-
 // Before opset 22, ONNX's shape inference counts a window that starts beyond the input, though runtimes leave it out.
 static bool drops_last_window(const Node *pool) {
   const Attributes *attributes = &pool->attributes;
@@ -72,7 +67,7 @@ static int opset_for_details(const Node *node) {
   case OP_DEQUANTIZE: return opset_for_codes(input_type(node, 0), output_type(node)->dtype);
   case OP_PAD: return attributes->fill == FILL_WRAP ? 19 : 0;
   case OP_MAX_POOL: return drops_last_window(node) ? 22 : is_integer ? 12 : 0;
-  case OP_AVERAGE_POOL: return drops_last_window(node) ? 22 : is_dilated(node) ? 19 : 0;
+  case OP_AVERAGE_POOL: return drops_last_window(node) ? 22 : window_is_dilated(node) ? 19 : 0;
   case OP_NORMALIZE: return attributes->uncentered ? 23 : is_instance_normalization(node) ? 0 : 17;
   case OP_SOFTMAX:
   case OP_LOG_SOFTMAX: return attributes->axis == -1 || attributes->axis == input_type(node, 0)->rank - 1 ? 0 : 13;
@@ -106,7 +101,7 @@ static Verdict judge_window(const Node *node) {
     Dim size = input_type(node, 0)->dims[spatial_axis(attributes, i)];
     bool stays_automatic = attributes->padding != PADDING_EXPLICIT && !dim_is_known(size) && attributes->strides[i] > 1;
     Margins margins = window_margins(attributes, attributes->padding, i, dim_is_known(size) ? size.constant : 1);
-    bool is_plain = !is_dilated(node) && attributes->kernel[i] >= attributes->strides[i];
+    bool is_plain = !window_is_dilated(node) && attributes->kernel[i] >= attributes->strides[i];
     bool pads_too_far = is_pool && (margins.before >= attributes->kernel[i] || margins.after >= attributes->kernel[i]);
     bool grows_too_far = margins.before < 0 || margins.after <= -attributes->strides[i];
     if ((stays_automatic && !is_plain) || pads_too_far || grows_too_far)
@@ -214,7 +209,7 @@ static Verdict judge(const Target *target, const Node *node) {
                                                                : NEWEST_OPSET;
   if (onnx_opset_needed(node) <= opset) return ACCEPT;
   bool is_pool = node->op == OP_MAX_POOL || node->op == OP_AVERAGE_POOL;
-  return OBJECT(!is_pool ? DECOMPOSE : is_dilated(node) ? UNDILATE : EXPLICIT_PADDING, "it needs a newer opset");
+  return OBJECT(!is_pool ? DECOMPOSE : window_is_dilated(node) ? UNDILATE : EXPLICIT_PADDING, "it needs a newer opset");
 }
 
 // Optionals came with opset 16, and the Identity that passes a sequence on with 14.

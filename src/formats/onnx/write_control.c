@@ -118,8 +118,7 @@ void write_while(Export *export) {
     APPEND(arena, outputs, export->outputs.at[i]);
     APPEND(arena, results, next.at[i]);
   }
-  Texts written =
-      write_nodes(writer, graph, graph_finish(arena, current, (Values){results.at, results.count}), names, NULL);
+  Texts written = write_nodes(writer, graph, graph_finish(arena, current, listed_values(results)), names, NULL);
   for (int i = 0; i < written.count; i++) put_value_info(graph, ONNX_GRAPH__OUTPUT, written.at[i], types[i]);
   export->inputs = inputs;
   export->outputs = outputs;

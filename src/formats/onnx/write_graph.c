@@ -30,7 +30,7 @@ void put_value_info(Message *graph, int field, const char *name, const Type *typ
 
 // The IR has a ZipMap's result as the tensor of its scores.
 static bool is_zip_map(const Value *value) {
-  const SourceNode *source = value->producer && !value->is_constant ? source_node(value->producer) : NULL;
+  const SourceNode *source = live_producer(value) ? source_node(value->producer) : NULL;
   return source && slice_is(get_bytes(source->message, ONNX_NODE__OP_TYPE), "ZipMap");
 }
 
@@ -154,7 +154,7 @@ static void declare_results(Message *graph, const char **names, const Node *node
 
 // A transposition that moves nothing only states a rank. For a model's output, the declaration does that.
 static const Value *without_statement_of_rank(const Value *output) {
-  const Node *last = output->is_constant ? NULL : output->producer;
+  const Node *last = live_producer(output);
   bool states_rank = last && last->op == OP_TRANSPOSE && permutation_is_identity(last->attributes.axes);
   return states_rank && output->uses == 1 ? underlying(last->inputs.at[0]) : output;
 }

@@ -152,7 +152,7 @@ static Value *parse_constant(Parser *parser) {
 static Values parse_operands(Parser *parser, const Map *scope) {
   ValueList values = {0};
   for (expect(parser, "("); continues(parser, ")");) APPEND(parser->arena, values, parse_operand(parser, scope));
-  return (Values){values.at, values.count};
+  return listed_values(values);
 }
 
 static int32_t parse_choice(Parser *parser, const AttributeField *field) {
@@ -244,7 +244,7 @@ static const Graph *parse_graph(Parser *parser, Builder *builder) {
   Values outputs = parse_operands(parser, &scope);
   for (int i = 0; i < outputs.count; i++) require(outputs.at[i], "an output is missing");
   expect(parser, "}");
-  return graph_finish(parser->arena, (Values){inputs.at, inputs.count}, outputs);
+  return graph_finish(parser->arena, listed_values(inputs), outputs);
 }
 
 static void parse_entry(Parser *parser) {

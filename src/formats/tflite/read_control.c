@@ -38,7 +38,7 @@ Variable *find_variable(Reader *reader, const char *name) {
 // Evaluates what is computed from constants alone, however large; NULL for anything else.
 static Value *as_constant(Builder *builder, Value *value) {
   Pass pass = {.arena = builder->arena, .folds_everything = true};
-  const Node *producer = value->is_constant ? NULL : value->producer;
+  const Node *producer = live_producer(value);
   if (producer && !producer->graphs[0]) value = build_like(builder_new(&pass), producer, producer->inputs);
   return value->is_constant ? value : NULL;
 }

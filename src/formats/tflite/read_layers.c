@@ -6,13 +6,11 @@
 #include "ops/recurrent.h"
 #include "ops/windows.h"
 
-static Value *dequantize(Builder *builder, Value *x) {
-  return x && x->type.quantization ? build(builder, OP_DEQUANTIZE, ATTRIBUTES(.dtype = DTYPE_FLOAT32), VALUES(x)) : x;
-}
+static Value *as_reals(Builder *builder, Value *x) { return x && x->type.quantization ? dequantize(builder, x) : x; }
 
 // A layer on floats may keep its weights in fewer bits.
 static Value *build_layer(Import *import, Op op, Attributes attributes, Value *x, Value *weight, Value *bias) {
-  if (!x->type.quantization) weight = cast(import->builder, dequantize(import->builder, weight), x->type.dtype);
+  if (!x->type.quantization) weight = cast(import->builder, as_reals(import->builder, weight), x->type.dtype);
   return build_result(import, op, attributes, VALUES(x, weight, bias));
 }
 
@@ -150,13 +148,13 @@ static Value *read_softmax(Import *import) {
   Value *x = operand(import, 0);
   double beta = import->row->op == OP_SOFTMAX ? get_real(import->options, TFL_SOFTMAX_OPTIONS__BETA) : 1;
   if (beta == 1) return build_result(import, import->row->op, (Attributes){.axis = -1}, VALUES(x));
-  x = with_number(import->builder, OP_MUL, dequantize(import->builder, x), beta);
+  x = with_number(import->builder, OP_MUL, as_reals(import->builder, x), beta);
   return quantize_as_declared(import, build(import->builder, OP_SOFTMAX, ATTRIBUTES(.axis = -1), VALUES(x)));
 }
 
 static Value *read_l2_normalization(Import *import) {
   Builder *builder = import->builder;
-  Value *x = dequantize(builder, operand(import, 0));
+  Value *x = as_reals(builder, operand(import, 0));
   Value *norm = unary(builder, OP_SQRT, reduce(builder, OP_REDUCE_SUM, binary(builder, OP_MUL, x, x), AXES(-1), true));
   return quantize_as_declared(import, binary(builder, OP_DIV, x, with_number(builder, OP_MAX, norm, 1e-6)));
 }
@@ -171,19 +169,19 @@ static Value *read_lrn(Import *import) {
 }
 
 static Value *read_quantize(Import *import) {
-  return quantize_as_declared(import, dequantize(import->builder, operand(import, 0)));
+  return quantize_as_declared(import, as_reals(import->builder, operand(import, 0)));
 }
 
 static Value *read_dequantize(Import *import) {
   Value *x = operand(import, 0);
   require(x->type.quantization || dtype_in(x->type.dtype, FLOATS), "its input has no scale");
-  return cast(import->builder, dequantize(import->builder, x), DTYPE_FLOAT32);
+  return cast(import->builder, as_reals(import->builder, x), DTYPE_FLOAT32);
 }
 
 // ---- LSTM
 
 static Value *float_operand(Import *import, int index) {
-  return cast(import->builder, dequantize(import->builder, operand(import, index)), DTYPE_FLOAT32);
+  return cast(import->builder, as_reals(import->builder, operand(import, index)), DTYPE_FLOAT32);
 }
 
 // The gates' operands, joined in the IR's order. An input gate that is absent is 1 - forget, or sigmoid(-sum).

@@ -69,9 +69,8 @@ static Verdict judge_padding(const Node *node) {
 static Verdict judge_window(const Node *node) {
   const Attributes *attributes = &node->attributes;
   int rank = spatial_rank(node);
-  bool is_dilated = attributes->dilations[0] > 1 || attributes->dilations[1] > 1 || attributes->dilations[2] > 1;
   if (rank == 1) return OBJECT(ADD_SPATIAL_AXIS, "it has one spatial axis");
-  if (node->op != OP_CONV && (is_dilated || (rank == 3 && node->op != OP_CONV_TRANSPOSE)))
+  if (node->op != OP_CONV && (window_is_dilated(node) || (rank == 3 && node->op != OP_CONV_TRANSPOSE)))
     return OBJECT(UNDILATE, "it is dilated, or has three spatial axes");
   if (attributes->groups > 1 && (node->op == OP_CONV_TRANSPOSE || rank == 3))
     return OBJECT(SPLIT_GROUPS, "it has groups");
@@ -203,8 +202,7 @@ static Verdict judge_pad(const Node *node) {
 static Verdict judge_conversion(const Node *node) {
   const Type *codes = node->op == OP_QUANTIZE ? output_type(node) : input_type(node, 0);
   const Type *reals = node->op == OP_QUANTIZE ? input_type(node, 0) : output_type(node);
-  bool fits = dtype_in(codes->dtype, DTYPE_BIT(DTYPE_INT8) | DTYPE_BIT(DTYPE_UINT8) | DTYPE_BIT(DTYPE_INT16)) &&
-              reals->dtype == DTYPE_FLOAT32 &&
+  bool fits = dtype_in(codes->dtype, BYTE_INTEGERS | DTYPE_BIT(DTYPE_INT16)) && reals->dtype == DTYPE_FLOAT32 &&
               (codes->dtype != DTYPE_INT16 || quantization_is_centered(codes->quantization));
   return fits ? ACCEPT : OBJECT(DECOMPOSE, "TFLite cannot convert between these types");
 }
