@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "ops/bits.h"
+#include "recipes/einsum.h"
 
 static Value *read_is_inf(Import *import) {
   Builder *builder = import->builder;
@@ -95,6 +96,14 @@ static Value *read_bit_shift(Import *import) {
   Value *shifted = direction ? binary(builder, OP_SHIFT_RIGHT, x, distance)
                              : binary(builder, OP_MUL, x, powers_of_two(builder, distance));
   return where(builder, binary(builder, OP_EQUAL, distance, input(import, 1)), shifted, scalar_like(builder, x, 0));
+}
+
+static Value *read_einsum(Import *import) {
+  const Message *equation = find_attribute(import, "equation", ONNX_ATTRIBUTE_TYPE(STRING));
+  require(equation, "it has no equation");
+  Values operands = values_new(import->arena, import->inputs.count);
+  for (int i = 0; i < operands.count; i++) operands.at[i] = input(import, i);
+  return einsum(import->builder, get_text(import->arena, equation, ONNX_ATTRIBUTE__S), operands);
 }
 
 const OperatorReader onnx_function_readers[] = {

@@ -3,9 +3,6 @@
 
 #include "formats/onnx/reader.h"
 
-// read_einsum.c
-Value *read_einsum(Import *import);
-
 // read_random.c
 Value *read_random_uniform(Import *import);
 Value *read_random_normal(Import *import);

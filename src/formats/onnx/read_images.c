@@ -3,69 +3,27 @@
 
 #include "base/numbers.h"
 #include "formats/onnx/layers.h"
-#include "ops/interpolation.h"
 #include "ops/steps.h"
-
-static Value *channels_last(Builder *builder, Value *x) {
-  return transpose(builder, widened(builder, x), permutation_moving(rank_of(x), 1, rank_of(x) - 1));
-}
-
-// From [lists, samples, C] to [lists, C, sizes...], in the type of x.
-static Value *as_images(Builder *builder, Value *samples, Value *sizes, const Value *x) {
-  Value *planes = transpose(builder, samples, AXES(0, 2, 1));
-  Value *shape = concat(builder, VALUES(sizes_of(builder, planes, AXES(0, 1)), sizes), 0);
-  return cast(builder, reshape(builder, planes, shape), x->type.dtype);
-}
+#include "recipes/grid.h"
 
 // ---- Grids. Their coordinates run from -1 to 1 across the image, and list its last axis first.
 
-// How many pixels lie between -1 and 1: those are the centres of the end pixels, or else their outer edges.
-static Value *grid_extent(Builder *builder, Value *size, bool aligns_corners) {
-  return with_number(builder, OP_SUB, size, aligns_corners);
-}
-
-static Value *reflected(Builder *builder, Value *positions, Value *size, bool aligns_corners) {
-  Value *period = with_number(builder, OP_MUL, grid_extent(builder, size, aligns_corners), 2);
-  Value *phase = binary(builder, OP_FLOOR_MOD, positions, with_number(builder, OP_MAX, period, 1));
-  Value *mirrored = with_number(builder, OP_SUB, binary(builder, OP_SUB, period, phase), !aligns_corners);
-  return binary(builder, OP_MIN, phase, mirrored);
-}
-
 static Value *read_grid_sample(Import *import) {
-  enum { ZEROS, BORDER, REFLECTION };
   static const char *const paddings[] = {"zeros", "border", "reflection", NULL};
   static const char *const modes[] = {"nearest", "linear", "cubic", "bilinear", "bicubic", NULL};
   static const FilterKind filters[] = {FILTER_NEAREST, FILTER_LINEAR, FILTER_CUBIC, FILTER_LINEAR, FILTER_CUBIC};
   Builder *builder = import->builder;
   Filter filter = {filters[choice_attribute(import, "mode", modes, FILTER_LINEAR)], .cubic_slope = -0.75F};
-  int padding = choice_attribute(import, "padding_mode", paddings, ZEROS);
+  Outside outside = choice_attribute(import, "padding_mode", paddings, OUTSIDE_ZERO);
   bool aligns_corners = int_attribute(import, "align_corners", 0);
+  if (outside == OUTSIDE_REFLECTED && !aligns_corners) outside = OUTSIDE_MIRRORED;
   Value *x = input(import, 0);
   Value *grid = input(import, 1);
-  int rank = rank_of(x) - 2;
-  require(rank > 0, "the input has no spatial axes");
-  require_rank(import->arena, &grid->type, rank + 2, "the grid");
-  require_size(grid->type.dims[0], x->type.dims[0], "the grid's first axis");
-  require_size(grid->type.dims[rank + 1], dim_of(rank), "the grid's last axis");
-
-  Value *images = channels_last(builder, x);
-  Value *shape = concat(
-      builder, VALUES(size_of(builder, x, 0), product_of_sizes(builder, grid, 1, rank + 1), INTEGERS_OF(builder, rank)),
-      0);
-  Value *points = reshape(builder, cast(builder, grid, images->type.dtype), shape);
-  Taps taps[MAX_RANK];
-  for (int i = 0; i < rank; i++) {
-    Value *size = real_size(builder, x, i + 2, images);
-    Value *shifted = with_number(builder, OP_ADD, take(builder, points, 2, rank - 1 - i), 1);
-    Value *doubled = binary(builder, OP_MUL, shifted, grid_extent(builder, size, aligns_corners));
-    if (!aligns_corners) doubled = with_number(builder, OP_SUB, doubled, 1);
-    taps[i] = taps_around(builder, with_number(builder, OP_MUL, doubled, 0.5), &filter);
-    if (padding == ZEROS) taps[i] = taps_inside(builder, taps[i], size);
-    if (padding == REFLECTION) taps[i].positions = reflected(builder, taps[i].positions, size, aligns_corners);
-  }
-  Value *terms = weighted_pixels(builder, images, positions_along(builder, x, 0), taps);
-  return as_images(builder, reduce(builder, OP_REDUCE_SUM, terms, AXES(2), false),
-                   sizes_of(builder, grid, axes_range(1, rank + 1)), x);
+  Values columns = grid_columns(builder, x, grid);
+  for (int i = 0; i < columns.count; i++)
+    columns.at[i] = grid_positions(builder, columns.at[i], real_size(builder, x, i + 2, columns.at[i]), aligns_corners);
+  Value *sizes = sizes_of(builder, grid, axes_range(1, columns.count + 1));
+  return as_images(builder, sampled_at(builder, x, columns, &filter, outside), sizes, x);
 }
 
 static Value *read_affine_grid(Import *import) {
@@ -153,7 +111,7 @@ static Value *pool_regions(Import *import, const Pooling *pooling, Values carrie
   Value *x = input(import, 0);
   require_rank(import->arena, &x->type, REGION_AXES + 2, "the input");
   require_rank(import->arena, &owners->type, 1, "the list of batch indices");
-  carried.at[IMAGES] = channels_last(builder, x);
+  carried.at[IMAGES] = as_pixels(builder, x);
   carried.at[OWNERS] = cast(builder, owners, DTYPE_INT64);
   Value *start = scalar_like(builder, carried.at[IMAGES], pooling->takes_maximum ? -INFINITY : 0);
   Value *shape = concat(builder, VALUES(shape_of(builder, carried.at[FIRST_SAMPLE]), size_of(builder, x, 1)), 0);

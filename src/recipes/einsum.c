@@ -1,5 +1,7 @@
 // Einsum, as matrix products from left to right.
-#include "formats/onnx/read_functions.h"
+#include "recipes/einsum.h"
+
+#include "ops/compose.h"
 
 // An axis's label is its letter, or for one under an ellipsis, its distance from the last of those.
 enum { LABEL_COUNT = 128 };
@@ -149,25 +151,23 @@ static Axes parse_result(const char **text, const int *uses, int widest) {
   return labels;
 }
 
-Value *read_einsum(Import *import) {
-  Builder *builder = import->builder;
-  const Message *equation = find_attribute(import, "equation", ONNX_ATTRIBUTE_TYPE(STRING));
-  require(equation && import->inputs.count, "it needs an equation and an input");
-  const char *text = get_text(import->arena, equation, ONNX_ATTRIBUTE__S);
-  Term *terms = NEW_ARRAY(import->arena, Term, import->inputs.count);
+Value *einsum(Builder *builder, const char *equation, Values operands) {
+  require(operands.count, "it has no input");
+  const char *text = equation;
+  Term *terms = NEW_ARRAY(builder->arena, Term, operands.count);
   int uses[LABEL_COUNT] = {0};
   int widest = 0;
-  for (int i = 0; i < import->inputs.count; i++) {
+  for (int i = 0; i < operands.count; i++) {
     require(i == 0 || skip(&text, ","), "its equation has no term for input %d", i);
-    terms[i] = (Term){input(import, i), parse_term(&text, input(import, i), &widest)};
-    require_rank(import->arena, &terms[i].value->type, terms[i].labels.count, "an input");
+    terms[i] = (Term){operands.at[i], parse_term(&text, operands.at[i], &widest)};
+    require_rank(builder->arena, &terms[i].value->type, terms[i].labels.count, "an input");
     count_uses(uses, terms[i].labels, 1);
   }
   Axes labels = parse_result(&text, uses, widest);
   count_uses(uses, labels, 1);
 
   Term result = {0};
-  for (int i = 0; i < import->inputs.count; i++) {
+  for (int i = 0; i < operands.count; i++) {
     count_uses(uses, terms[i].labels, -1);
     Term term = take_diagonals(builder, terms[i]);
     result = i ? contract(builder, result, term, uses) : term;
