@@ -5,8 +5,8 @@ typedef enum { WIRE_VARINT = 0, WIRE_FIXED64 = 1, WIRE_DELIMITED = 2, WIRE_FIXED
 enum { MAX_VARINT_SIZE = 10, WIRE_TYPE_BITS = 3 };
 
 static WireType wire_type_of(FieldKind kind) {
-  if (kind == KIND_FLOAT) return WIRE_FIXED32;
-  if (kind == KIND_DOUBLE) return WIRE_FIXED64;
+  if (kind == KIND_FLOAT || kind == KIND_FIXED32) return WIRE_FIXED32;
+  if (kind == KIND_DOUBLE || kind == KIND_FIXED64) return WIRE_FIXED64;
   return kind_is_number(kind) ? WIRE_VARINT : WIRE_DELIMITED;
 }
 
@@ -58,10 +58,15 @@ static bool record_fits(const Record *record, const SchemaRow *row) {
          (record->wire_type == WIRE_DELIMITED && row->repetition != ONE);
 }
 
+static void put_varint(Message *message, int field, uint64_t value) {
+  bool is_zigzag = message->schema[field].kind == KIND_SINT64;
+  put_int(message, field, (int64_t)(is_zigzag ? (value >> 1) ^ -(value & 1) : value));
+}
+
 static void read_packed(Message *message, int field, Slice bytes) {
   const SchemaRow *row = &message->schema[field];
-  if (!kind_is_real(row->kind)) {
-    for (uint64_t value = 0; bytes.size; put_int(message, field, (int64_t)value)) {
+  if (wire_type_of(row->kind) == WIRE_VARINT) {
+    for (uint64_t value = 0; bytes.size; put_varint(message, field, value)) {
       require(take_varint(&bytes, &value), "the file is damaged: '%s' ends inside a number", row->name);
     }
     return;
@@ -87,7 +92,7 @@ static void read_field(Message *message, int field, const Record *record, int de
   } else if (record->wire_type == WIRE_DELIMITED) {
     read_packed(message, field, record->bytes);
   } else if (record->wire_type == WIRE_VARINT) {
-    put_int(message, field, (int64_t)record->varint);
+    put_varint(message, field, record->varint);
   } else {
     put_raw_number(message, field, record->bytes.data);
   }
@@ -158,11 +163,15 @@ static size_t write_message(const Writer *writer, Message *message);
 static size_t write_item(const Writer *writer, const Message *message, int field, int index) {
   FieldKind kind = message->schema[field].kind;
   const Field *items = message_field(message, field);
-  if (kind_is_real(kind)) {
+  if (wire_type_of(kind) == WIRE_VARINT) {
+    uint64_t value = (uint64_t)get_int_at(message, field, index);
+    return write_varint(writer, kind == KIND_SINT64 ? (value << 1) ^ -(value >> 63) : value);
+  }
+  if (kind_is_number(kind)) {
     size_t size = (size_t)kind_size(kind);
     return write_bytes(writer, (const char *)items->items + (size_t)index * size, size);
   }
-  if (kind_is_number(kind)) return write_varint(writer, (uint64_t)get_int_at(message, field, index));
+
   if (kind == KIND_MESSAGE) {
     Message *child = get_message_at(message, field, index);
     if (!writer->file) child->encoded_size = write_message(writer, child);

@@ -206,7 +206,7 @@ static void write_number(OutputFile *file, const Message *message, int field, in
   if (isnan(real)) text = "NaN";
   if (isinf(real)) text = real < 0 ? "-Infinity" : "Infinity";
   bool is_name = row->target && text != room;
-  const char *quote = !isfinite(real) || is_name || row->kind == KIND_INT64 || row->kind == KIND_UINT64 ? "\"" : "";
+  const char *quote = !isfinite(real) || is_name || (!kind_is_real(row->kind) && kind_size(row->kind) == 8) ? "\"" : "";
   output_text(file, quote);
   output_text(file, text);
   output_text(file, quote);

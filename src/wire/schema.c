@@ -4,8 +4,9 @@
 
 int kind_size(FieldKind kind) {
   static const uint8_t sizes[] = {
-      [KIND_BOOL] = 1,   [KIND_INT8] = 1,  [KIND_UINT8] = 1,  [KIND_INT16] = 2, [KIND_UINT16] = 2, [KIND_INT32] = 4,
-      [KIND_UINT32] = 4, [KIND_INT64] = 8, [KIND_UINT64] = 8, [KIND_FLOAT] = 4, [KIND_DOUBLE] = 8,
+      [KIND_BOOL] = 1,    [KIND_INT8] = 1,    [KIND_UINT8] = 1, [KIND_INT16] = 2,  [KIND_UINT16] = 2,
+      [KIND_INT32] = 4,   [KIND_UINT32] = 4,  [KIND_INT64] = 8, [KIND_UINT64] = 8, [KIND_SINT64] = 8,
+      [KIND_FIXED32] = 4, [KIND_FIXED64] = 8, [KIND_FLOAT] = 4, [KIND_DOUBLE] = 8,
   };
   return sizes[kind];
 }

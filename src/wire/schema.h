@@ -15,6 +15,9 @@ typedef enum {
   KIND_UINT32,
   KIND_INT64,
   KIND_UINT64,
+  KIND_SINT64, // protobuf: in zigzag form
+  KIND_FIXED32,
+  KIND_FIXED64,
   KIND_FLOAT,
   KIND_DOUBLE,
   KIND_STRING,
@@ -23,7 +26,8 @@ typedef enum {
   KIND_UNION, // FlatBuffers: the field before it holds a constant, whose target is the message's type
 } FieldKind;
 
-typedef enum { ONE, REPEATED, PACKED } Repetition;
+// KEYED is a protobuf map: repeated messages whose two fields are a key and a value.
+typedef enum { ONE, REPEATED, PACKED, KEYED } Repetition;
 
 typedef struct {
   const char *name;

@@ -17,7 +17,9 @@ int schema_find_name(const SchemaRow *schema, int owner, Slice name) {
   return 0;
 }
 
-static bool is_unsigned(FieldKind kind) { return kind == KIND_UINT32 || kind == KIND_UINT64; }
+static bool is_unsigned(FieldKind kind) {
+  return kind == KIND_UINT32 || kind == KIND_UINT64 || kind == KIND_FIXED32 || kind == KIND_FIXED64;
+}
 
 static bool put_truth(Message *message, int field, Slice text) {
   static const char *const words[] = {"false", "true", "False", "True", "f", "t", "0", "1"};
