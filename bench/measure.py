@@ -1,5 +1,7 @@
 """What the benchmarks share: fair timing, an onnxruntime session, and the printed table."""
 
+import itertools
+import math
 import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -9,6 +11,9 @@ from pathlib import Path
 import onnxruntime
 
 WARM_UP_ROUNDS = 2
+FEWEST_ROUNDS = 3
+BURST_SECONDS = 0.005
+SLOW_CALL_SECONDS = 0.3  # such a call warms the caches itself
 
 
 def turn_about(jobs: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
@@ -22,9 +27,47 @@ def turn_about(jobs: Mapping[str, Callable[[], object]], rounds: int) -> dict[st
     return {name: statistics.median(samples[WARM_UP_ROUNDS:]) for name, samples in times.items()}
 
 
+def fastest_turn_about(jobs: Mapping[str, Callable[[], object]], seconds: float) -> dict[str, float]:
+    """The least milliseconds of each job. A turn is a burst of calls, so that each is timed with warm caches."""
+    best = dict.fromkeys(jobs, math.inf)
+    end = time.perf_counter() + seconds
+    rounds = 0
+    while rounds < FEWEST_ROUNDS or time.perf_counter() < end:
+        rounds += 1
+        for name, job in jobs.items():
+            burst = time.perf_counter()
+            for calls in itertools.count(1):
+                start = time.perf_counter()
+                job()
+                stop = time.perf_counter()
+                best[name] = min(best[name], 1000 * (stop - start))
+                if stop - burst > (BURST_SECONDS if calls > 1 else SLOW_CALL_SECONDS):
+                    break
+    return best
+
+
+def fastest_first_results(
+    names: Sequence[str], load: Callable[[str], Callable[[], object]], seconds: float
+) -> dict[str, float]:
+    """The least milliseconds that each takes to load and make one call. Closing is not timed."""
+    best = dict.fromkeys(names, math.inf)
+    end = time.perf_counter() + seconds
+    rounds = 0
+    while rounds < FEWEST_ROUNDS or time.perf_counter() < end:
+        rounds += 1
+        for name in names:
+            start = time.perf_counter()
+            call = load(name)
+            call()
+            best[name] = min(best[name], 1000 * (time.perf_counter() - start))
+            del call
+    return best
+
+
 def onnxruntime_session(path: Path, threads: int) -> onnxruntime.InferenceSession:
     """With all of its optimisations, which is its default."""
     options = onnxruntime.SessionOptions()
+    options.log_severity_level = 3
     options.intra_op_num_threads = threads
     # Workers that kept spinning after a call would take the cores from the next contestant.
     options.add_session_config_entry("session.force_spinning_stop", "1")
@@ -39,9 +82,23 @@ def processor() -> str:
     return ", ".join(f"{key} {fields[key]}" for key in ("model name", "cpu family", "model") if key in fields)
 
 
-def print_table(header: Sequence[str], rows: Sequence[Sequence[str]], method: str) -> None:
+def figure(number: float) -> str:
+    """To three significant digits, with no exponent."""
+    return f"{number:.{max(0, 2 - math.floor(math.log10(number)))}f}"
+
+
+def print_rows(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     alignment = ["---"] + ["---:"] * (len(header) - 1)
     for row in [header, alignment, *rows]:
         print("| " + " | ".join(row) + " |")
-    print(f"\n{method} Processor: {processor()}.")
+
+
+def print_method(method: str) -> None:
+    print(f"{method} Processor: {processor()}.")
     print(f"onnxruntime {version('onnxruntime')}, LiteRT {version('ai-edge-litert')}.")
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[str]], method: str) -> None:
+    print_rows(header, rows)
+    print()
+    print_method(method)

@@ -196,6 +196,7 @@ def bert(
 
 
 NETWORKS: dict[str, Callable[[], onnx.ModelProto]] = {"resnet50": resnet50, "mobilenet_v2": mobilenet_v2, "bert": bert}
+NETWORKS["minilm"] = lambda: bert(layers=6, width=384)
 
 
 def write(name: str, folder: Path) -> Path:

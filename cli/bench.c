@@ -9,7 +9,7 @@
 
 // Without --repeat, calls go on for about this long.
 static const double default_seconds = 1;
-enum { FEWEST_CALLS = 5, MOST_CALLS = 100000 };
+enum { FEWEST_CALLS = 5, MOST_CALLS = 100000, MOST_PROFILED_CALLS = 100 };
 
 typedef struct {
   double first_result, min, median; // in milliseconds
@@ -77,6 +77,52 @@ static json_object *json_timing(const Timing *timing, const char *isa, const nf_
   return object;
 }
 
+// ---- Profiles
+
+typedef struct {
+  const nf_step *at;
+  int count;
+  double seconds;
+} Steps;
+
+static Steps take_profile(nf_session *session, const nf_tensor *inputs, int input_count, int timed_calls) {
+  Steps steps = {0};
+  nf_error *error = NULL;
+  int calls = timed_calls < MOST_PROFILED_CALLS ? timed_calls : MOST_PROFILED_CALLS;
+  steps.at = nf_session_profile(session, inputs, input_count, calls, &steps.count, &error);
+  exit_on(error);
+  for (int i = 0; i < steps.count; i++) steps.seconds += steps.at[i].seconds;
+  return steps;
+}
+
+static void print_steps(Steps steps) {
+  putchar('\n');
+  print_line("%9s %6s %8s %5s  %-15s %-19s %-26s %s", "ms", "share", "GFLOP/s", "runs", "operator", "kernel", "result",
+             "from");
+  for (const nf_step *step = steps.at; step < steps.at + steps.count; step++) {
+    print("%9.4f %5.1f%% ", 1000 * step->seconds, 100 * step->seconds / steps.seconds);
+    step->operations > 0 ? print("%8.1f", 1e-9 * step->operations / step->seconds) : print("%8s", "");
+    print_line(" %5lld  %-15s %-19s %-26s %s", (long long)step->runs, step->op, step->kernel, step->result,
+               step->origin);
+  }
+}
+
+static json_object *json_steps(Steps steps) {
+  json_object *list = json_object_new_array();
+  for (const nf_step *step = steps.at; step < steps.at + steps.count; step++) {
+    json_object *object = json_object_new_object();
+    json_object_object_add(object, "origin", json_text(step->origin));
+    json_object_object_add(object, "operator", json_text(step->op));
+    json_object_object_add(object, "kernel", json_text(step->kernel));
+    json_object_object_add(object, "result", json_text(step->result));
+    json_object_object_add(object, "runs", json_object_new_int64(step->runs));
+    json_object_object_add(object, "ms", json_real(1000 * step->seconds));
+    json_object_object_add(object, "operations", json_real(step->operations));
+    json_object_array_add(list, object);
+  }
+  return list;
+}
+
 void bench(const Command *command) {
   double start = seconds_now();
   nf_model *model = open_model(command);
@@ -94,10 +140,14 @@ void bench(const Command *command) {
 
   int input_count = 0;
   const nf_tensor *inputs = nf_data_tensors(data, &input_count);
+  Steps steps = command->profile ? take_profile(session, inputs, input_count, timing.calls) : (Steps){0};
   if (command->json) {
-    print_json(json_timing(&timing, nf_session_isa(session), inputs, input_count));
+    json_object *object = json_timing(&timing, nf_session_isa(session), inputs, input_count);
+    if (command->profile) json_object_object_add(object, "steps", json_steps(steps));
+    print_json(object);
   } else {
     print_timing(&timing, nf_session_isa(session), inputs, input_count);
+    if (command->profile) print_steps(steps);
   }
   nf_data_free(data);
   nf_session_free(session);

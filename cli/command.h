@@ -25,6 +25,7 @@ typedef struct Command {
   Words data; // the arguments of --input
   nf_picture_options picture;
   nf_session_options session;
+  bool profile;
   int repeat; // 0 unless given
   const char *labels_path;
 

@@ -160,7 +160,7 @@ typedef struct nf_session nf_session;
 
 typedef struct nf_session_options {
   int threads;     // by default, as many as the process may use
-  const char *isa; // "portable", "avx2" or "avx512"; by default the best that the processor has
+  const char *isa; // "portable", "avx2", "avx512", "neon" and so on; by default the best that the processor has
 } nf_session_options;
 
 NF_API nf_session *nf_session_new(const nf_model *model, const nf_session_options *options, nf_error **error);
@@ -170,6 +170,18 @@ NF_API const char *nf_session_isa(const nf_session *session);
 // Inputs go by name, or by position where they have none, and must have exactly the model's types.
 // Returns the model's outputs in order. They are valid until the session's next call, and while the inputs are.
 NF_API const nf_tensor *nf_session_run(nf_session *session, const nf_tensor *inputs, int input_count, nf_error **error);
+
+// One step of a call: a node, and those that were merged into it.
+typedef struct nf_step {
+  const char *origin, *op, *kernel, *result;
+  int64_t runs;      // more than one inside a loop
+  double seconds;    // of all its runs, without the steps inside it
+  double operations; // multiplications and additions of a convolution or a product; else 0
+} nf_step;
+
+// Makes `calls` calls, and returns the steps of the fastest. They are valid until the session's next profile.
+NF_API const nf_step *nf_session_profile(nf_session *session, const nf_tensor *inputs, int input_count, int calls,
+                                         int *step_count, nf_error **error);
 
 // Gives every state its initial value again.
 NF_API void nf_session_reset(nf_session *session);

@@ -260,6 +260,15 @@ def test_engine_options_keep_the_result(tmp_path, classifier, options):
 # ---- bench
 
 
+def test_bench_profile(classifier):
+    steps = json_of("bench", classifier, "--repeat", 3, "--profile", "--shape", "x=2,4")["steps"]
+    assert all(step["runs"] == 1 and step["ms"] > 0 and step["kernel"] for step in steps)
+    assert steps[-1]["result"].startswith("float32[2,")
+    lines = cli("bench", classifier, "--repeat", 3, "--profile").stdout.splitlines()
+    shares = [float(share) for line in lines for share in re.findall(r"([\d.]+)%", line)]
+    assert sum(shares) == pytest.approx(100, abs=0.5)
+
+
 def test_bench(classifier):
     timing = json_of("bench", classifier, "--repeat", 7, "--isa", "portable", "--shape", "x=2,4")
     assert (timing["calls"], timing["isa"], timing["inputs"][0]["shape"]) == (7, "portable", [2, 4])

@@ -5,6 +5,7 @@
 #include "base/map.h"
 #include "base/threads.h"
 #include "engine/kernels.h"
+#include "engine/profile.h"
 #include "ir/graph.h"
 
 // What outlives a plan. For one thread at a time.
@@ -15,6 +16,7 @@ typedef struct {
   Map weights;       // packed or decoded constants, by fingerprint, so that a new shape packs nothing again
   bool is_literal;   // runs a graph as it stands, with no rewrites that it can do without
   int64_t max_turns; // of any one loop; 0 for no limit
+  Profile *profile;  // while one is being taken
 } Engine;
 
 // The instruction set may be NULL for the best.

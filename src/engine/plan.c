@@ -93,7 +93,7 @@ static void prepare_tuned(Step *step) {
 
 static void add_step(Plan *plan, const Fusion *fusion, const Node *last) {
   const Node *node = fusion->head;
-  Step step = {.plan = plan, .engine = plan->engine, .node = node, .activation = fusion->activation};
+  Step step = {.plan = plan, .engine = plan->engine, .node = node, .kernel = "tuned", .activation = fusion->activation};
   step.inputs = NEW_ARRAY(plan->arena, const Tensor *, node->inputs.count + MAX_OPERANDS);
   step.outputs = NEW_ARRAY(plan->arena, Tensor *, node->outputs.count);
   bool is_dynamic = node->graphs[0] || !node_is_static(node) || node_allocates(node);
@@ -107,6 +107,7 @@ static void add_step(Plan *plan, const Fusion *fusion, const Node *last) {
   if (!step.run) {
     require(node_can_evaluate(node) || type_count(output_type(node)) == 0, "the engine has no kernel for these shapes");
     step.run = is_view ? run_view : run_reference;
+    step.kernel = "reference";
     bind_inputs(&step);
   }
   APPEND(plan->arena, plan->steps, step);
@@ -132,7 +133,7 @@ static void run_steps(void *context) {
   Plan *plan = context;
   for (plan->current_step = 0; plan->current_step < plan->steps.count; plan->current_step++) {
     const Step *step = &plan->steps.at[plan->current_step];
-    step->run(step);
+    plan->engine->profile ? run_timed(plan->engine->profile, step) : step->run(step);
   }
 }
 

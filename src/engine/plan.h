@@ -9,7 +9,9 @@ typedef struct Step Step;
 
 struct Step {
   void (*run)(const Step *step);
-  void *state; // of run()
+  void *state;        // of run()
+  const char *kernel; // its name in a profile
+  double operations;
   Plan *plan;
   const Engine *engine;
   const Node *node;
@@ -44,6 +46,10 @@ const Tensor *plan_run(Plan *plan, const Tensor *inputs);
 
 // Whether all the node's shapes are known before the run.
 bool node_is_static(const Node *node);
+
+// ---- profile.c
+
+void run_timed(Profile *profile, const Step *step);
 
 // ---- memory.c
 

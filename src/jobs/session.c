@@ -4,10 +4,11 @@
 
 struct nf_session {
   Arena *arena;
-  const Engine *engine;
+  Engine *engine;
   Runner *runner;
   nf_tensor *outputs;
   Arena *containers; // of the latest call
+  Arena *profiles;
 };
 
 typedef struct {
@@ -24,8 +25,12 @@ static void *new_session(Arena *arena, const void *context) {
   require_readable(arena, entry->graph);
   Engine *engine = engine_new(arena, threads ? threads : threads_available(), request->options.isa);
   nf_session *session = NEW(arena, nf_session);
-  *session = (nf_session){arena, engine, runner_new(arena, engine, entry),
-                          NEW_ARRAY(arena, nf_tensor, entry_output_count(entry)), arena_new(arena)};
+  *session = (nf_session){arena,
+                          engine,
+                          runner_new(arena, engine, entry),
+                          NEW_ARRAY(arena, nf_tensor, entry_output_count(entry)),
+                          arena_new(arena),
+                          arena_new(arena)};
   return session;
 }
 
@@ -63,4 +68,43 @@ static void run(void *context) {
 
 const nf_tensor *nf_session_run(nf_session *session, const nf_tensor *inputs, int input_count, nf_error **error) {
   return guarded(run, &(Invocation){session, inputs, input_count}, error) ? session->outputs : NULL;
+}
+
+// ---- Profiles
+
+typedef struct {
+  Invocation call;
+  int calls, step_count;
+  nf_step *steps;
+} Profiling;
+
+static void take_profile(void *context) {
+  Profiling *profiling = context;
+  nf_session *session = profiling->call.session;
+  if (profiling->calls < 1) fail_as(FAILURE_USAGE, "a profile needs at least one call");
+  arena_clear(session->profiles);
+  Profile *fastest = NULL;
+  for (int i = 0; i < profiling->calls; i++) {
+    Profile *profile = session->engine->profile = profile_new(arena_new(session->profiles));
+    run(&profiling->call);
+    Profile *slower = fastest && fastest->seconds <= profile->seconds ? profile : fastest;
+    if (slower != profile) fastest = profile;
+    if (slower) arena_free(slower->arena);
+  }
+  profiling->step_count = fastest->steps.count;
+  profiling->steps = NEW_ARRAY(fastest->arena, nf_step, fastest->steps.count);
+  for (int i = 0; i < fastest->steps.count; i++) {
+    const StepTiming *step = fastest->steps.at[i];
+    profiling->steps[i] =
+        (nf_step){step->origin, step->op, step->kernel, step->result, step->runs, step->seconds, step->operations};
+  }
+}
+
+const nf_step *nf_session_profile(nf_session *session, const nf_tensor *inputs, int input_count, int calls,
+                                  int *step_count, nf_error **error) {
+  Profiling profiling = {{session, inputs, input_count}, calls};
+  guarded(take_profile, &profiling, error);
+  session->engine->profile = NULL;
+  *step_count = profiling.step_count;
+  return profiling.steps;
 }

@@ -1,0 +1,82 @@
+"""The contestants behind one interface, each with its defaults but for the number of threads."""
+
+import ctypes
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import nnferry
+from ai_edge_litert.interpreter import Interpreter
+from numpy.typing import NDArray
+
+from bench import measure
+
+Arrays = Mapping[str, NDArray[Any]]
+Call = Callable[[], Sequence[Any]]  # gives the outputs in the model's order
+
+OWNERS = {"onnx": "onnxruntime", "tflite": "LiteRT"}
+
+
+def start_nnferry(path: Path, inputs: Arrays, threads: int) -> Call:
+    model = nnferry.load(path, threads=threads)
+    named = dict(zip([port.name for port in model.inputs], inputs.values(), strict=True))
+    return lambda: list(model.run(named).values())
+
+
+def start_onnxruntime(path: Path, inputs: Arrays, threads: int) -> Call:
+    session = measure.onnxruntime_session(path, threads)
+    return lambda: session.run(None, inputs)  # type: ignore[no-any-return]
+
+
+def start_litert(path: Path, inputs: Arrays, threads: int) -> Call:
+    interpreter = Interpreter(str(path.with_suffix(".tflite")), num_threads=threads)
+    feeds = []
+    for port, array in zip(interpreter.get_input_details(), inputs.values(), strict=True):
+        if array.shape != tuple(port["shape"]):
+            interpreter.resize_tensor_input(port["index"], array.shape)
+        feeds.append((port["index"], array))
+    interpreter.allocate_tensors()
+    outputs = [port["index"] for port in interpreter.get_output_details()]
+
+    def call() -> Sequence[Any]:
+        for index, array in feeds:
+            interpreter.set_tensor(index, array)
+        interpreter.invoke()
+        return [interpreter.get_tensor(index) for index in outputs]
+
+    return call
+
+
+def start(runtime: str, path: Path, inputs: Arrays, threads: int = 1) -> Call:
+    """Loads the model. The inputs are in its order."""
+    starters = {"nnferry": start_nnferry, "onnxruntime": start_onnxruntime, "LiteRT": start_litert}
+    return starters[runtime](path, inputs, threads)
+
+
+def resident_kilobytes() -> dict[str, int]:
+    status = Path("/proc/self/status").read_text()
+    return {name: int(size) for name, size in re.findall(r"(\w+):\s+(\d+) kB", status)}
+
+
+def peak_memory(runtime: str, path: Path, inputs: Arrays) -> int:
+    """The kilobytes by which loading and two calls raise a forked process's peak: mapped files and code count too."""
+    reading, writing = os.pipe()
+    child = os.fork()
+    if child == 0:
+        try:
+            ctypes.CDLL(None).malloc_trim(0)  # or memory that the parent has freed would be used unseen
+            Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+            before = resident_kilobytes()["VmRSS"]
+            call = start(runtime, path, inputs)
+            call()
+            call()
+            os.write(writing, str(resident_kilobytes()["VmHWM"] - before).encode())
+        finally:
+            os._exit(0)
+    os.close(writing)
+    with os.fdopen(reading) as pipe:
+        answer = pipe.read()
+    os.waitpid(child, 0)
+    return int(answer)
