@@ -4,13 +4,12 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { HUGE_PAGE = 2 << 20, WRITE_BUFFER_SIZE = 1 << 16 };
+enum { HUGE_PAGE = 2 << 20 };
 
 void *system_allocate(size_t size, size_t alignment) {
   bool is_huge = size >= HUGE_PAGE;
@@ -47,10 +46,9 @@ Slice file_map(Arena *arena, const char *path) {
   return *bytes;
 }
 
-// NULL if the path leads nowhere.
-static char *resolve(Arena *arena, const char *path) { return realpath(path, arena_array(arena, PATH_MAX, 1)); }
+const char *real_path(Arena *arena, const char *path) { return realpath(path, arena_array(arena, PATH_MAX, 1)); }
 
-static const char *folder_of(Arena *arena, const char *path) { return dirname(format_text(arena, "%s", path)); }
+const char *folder_of(Arena *arena, const char *path) { return dirname(format_text(arena, "%s", path)); }
 
 static bool is_inside(const char *path, const char *folder) {
   if (!folder) return false;
@@ -60,6 +58,19 @@ static bool is_inside(const char *path, const char *folder) {
 
 const char *path_beside(Arena *arena, const char *model_path, const char *relative_path) {
   return format_text(arena, "%s/%s", folder_of(arena, model_path), relative_path);
+}
+
+bool is_folder(const char *path) {
+  struct stat status;
+  return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+bool path_exists(const char *path) { return access(path, F_OK) == 0; }
+
+const char *without_final_slashes(Arena *arena, const char *path) {
+  size_t size = strlen(path);
+  while (size > 1 && path[size - 1] == '/') size--;
+  return slice_to_text(arena, (Slice){path, size});
 }
 
 bool is_same_file(const char *a, const char *b) {
@@ -72,13 +83,13 @@ bool is_same_file(const char *a, const char *b) {
 const char *file_beside(Arena *arena, const char *model_path, const char *relative_path) {
   require(relative_path[0] && relative_path[0] != '/', "'%s' is not a path relative to the model", relative_path);
   const char *folder = folder_of(arena, model_path);
-  const char *path = resolve(arena, path_beside(arena, model_path, relative_path));
+  const char *path = real_path(arena, path_beside(arena, model_path, relative_path));
   require(path, "cannot open '%s' beside the model: %s", relative_path, strerror(errno));
 
   // In a Hugging Face cache, the model and its side files are all links into one other folder.
-  const char *real_model = resolve(arena, model_path);
+  const char *real_model = real_path(arena, model_path);
   bool is_confined =
-      is_inside(path, resolve(arena, folder)) || (real_model && is_inside(path, folder_of(arena, real_model)));
+      is_inside(path, real_path(arena, folder)) || (real_model && is_inside(path, folder_of(arena, real_model)));
   require(is_confined, "'%s' leads out of the model's folder", relative_path);
   return path;
 }
@@ -91,71 +102,4 @@ const char *file_name(const char *path) {
 const char *file_extension(const char *path) {
   const char *dot = strrchr(path, '.');
   return dot && !strchr(dot, '/') ? dot + 1 : "";
-}
-
-struct OutputFile {
-  const char *path, *destination;
-  const char *temporary; // NULL until created, and once committed
-  FILE *stream;
-  size_t size;
-  OutputFile *companion;
-};
-
-static void discard(void *output) {
-  OutputFile *file = output;
-  if (file->stream) fclose(file->stream);
-  if (file->temporary) unlink(file->temporary);
-}
-
-static _Noreturn void fail_to_write(const OutputFile *file) {
-  fail("cannot write '%s': %s", file->path, strerror(errno));
-}
-
-OutputFile *output_open(Arena *arena, const char *path) {
-  OutputFile *file = NEW(arena, OutputFile);
-  char *buffer = arena_buffer(arena, WRITE_BUFFER_SIZE);
-  const char *linked = resolve(arena, path);
-  *file = (OutputFile){.path = path, .destination = linked ? linked : path};
-  struct stat old;
-  bool exists = stat(path, &old) == 0;
-  require(!exists || S_ISREG(old.st_mode), "cannot write '%s': it exists and is not a regular file", path);
-
-  const char *temporary = format_text(arena, "%s/.nnferry-%ld-%zx.tmp", folder_of(arena, file->destination),
-                                      (long)getpid(), (size_t)(uintptr_t)file);
-  arena_defer(arena, discard, file);
-  file->stream = fopen(temporary, "wbxe");
-  if (!file->stream) fail_to_write(file);
-  file->temporary = temporary;
-  if (exists) fchmod(fileno(file->stream), old.st_mode & (S_IRWXU | S_IRWXG | S_IRWXO));
-  setvbuf(file->stream, buffer, _IOFBF, WRITE_BUFFER_SIZE);
-  return file;
-}
-
-OutputFile *output_open_companion(Arena *arena, OutputFile *main, const char *path) {
-  return main->companion = output_open(arena, path);
-}
-
-OutputFile *output_companion(const OutputFile *file) { return file->companion; }
-const char *output_path(const OutputFile *file) { return file->path; }
-
-void output_write(OutputFile *file, const void *data, size_t size) {
-  if (size && fwrite(data, 1, size, file->stream) != size) fail_to_write(file);
-  file->size += size;
-}
-
-const char *output_finish(OutputFile *file) {
-  if (file->companion) output_finish(file->companion);
-  FILE *stream = file->stream;
-  file->stream = NULL;
-  if (stream && fclose(stream) != 0) fail_to_write(file);
-  return file->temporary;
-}
-
-size_t output_size(const OutputFile *file) { return file->size; }
-
-void output_commit(OutputFile *file) {
-  output_finish(file); // a full disk must show before anything is replaced
-  if (file->companion) output_commit(file->companion);
-  if (rename(file->temporary, file->destination) != 0) fail_to_write(file);
-  file->temporary = NULL;
 }

@@ -15,6 +15,12 @@ const char *file_beside(Arena *arena, const char *model_path, const char *relati
 // The same path, unchecked: it need not lead anywhere.
 const char *path_beside(Arena *arena, const char *model_path, const char *relative_path);
 bool is_same_file(const char *a, const char *b);
+bool is_folder(const char *path);
+bool path_exists(const char *path);
+// With every link followed; NULL if the path leads nowhere.
+const char *real_path(Arena *arena, const char *path);
+const char *folder_of(Arena *arena, const char *path);
+const char *without_final_slashes(Arena *arena, const char *path);
 
 // What follows the last slash.
 const char *file_name(const char *path);
@@ -27,13 +33,20 @@ typedef struct OutputFile OutputFile;
 OutputFile *output_open(Arena *arena, const char *path);
 // A second file, which is committed with `main`, just before it.
 OutputFile *output_open_companion(Arena *arena, OutputFile *main, const char *path);
-// NULL if it has none.
+// A folder that appears whole or not at all. `entries` lists what such a folder may have at its top, and ends with
+// NULL. The first is its main file, which is returned. A folder that lacks that, or has anything else, is never
+// replaced.
+OutputFile *output_open_folder(Arena *arena, const char *path, const char *const *entries);
+// A further file in the folder of `main`, with the folders that lead to it. The path must not come from a model
+// unchecked.
+OutputFile *output_open_member(Arena *arena, OutputFile *main, const char *relative_path);
+// The next of the files that are committed with this one; NULL after the last.
 OutputFile *output_companion(const OutputFile *file);
 const char *output_path(const OutputFile *file);
 void output_write(OutputFile *file, const void *data, size_t size);
 
 // Ends the writing, and returns where the bytes can be read until the commit.
 const char *output_finish(OutputFile *file);
-// Without its companion.
+// Without its companions.
 size_t output_size(const OutputFile *file);
 void output_commit(OutputFile *file);

@@ -7,7 +7,7 @@
 #include "ops/target.h"
 
 typedef struct {
-  const char *path; // side files are looked for beside it
+  const char *path; // side files are looked for beside it. Of a folder, this and `bytes` are its main file's
   Slice bytes;
   const char *signature; // the entry point to put first; may be NULL
   Map input_types;       // by name: what to take in place of the declared type
@@ -25,9 +25,16 @@ typedef struct {
 typedef struct {
   const char *name, *extension;
   const char *other_extensions[3];
-  int form;                  // tells apart the encodings of one format, whose descriptors share their functions
-  bool needs_distinct_names; // for the inputs and outputs of its one entry point
-  bool has_entry_points;     // can hold more than one
+  int form;                          // tells apart the encodings of one format, whose descriptors share their functions
+  bool needs_distinct_names;         // for the inputs and outputs of an entry point; a format with legal_name() does
+  bool has_entry_points;             // can hold more than one
+  const char *const *folder_entries; // if a model is a folder: see output_open_folder()
+
+  // For a format that cannot say every interface; either may be NULL. What they change is reported to the user.
+  // legal_name() returns `name` itself if that is legal. "_2" after a legal name must be legal too.
+  const char *(*legal_name)(Arena *arena, const char *name);
+  // The type of an input or output that holds the same numbers, in as many elements.
+  Type (*port_type)(const Type *type);
 
   // How much the bytes look like this format, from 0 to SURE. Several formats are protobuf without a magic number.
   int (*probe)(Slice bytes);
@@ -50,4 +57,6 @@ const Format *format_of_content(const Source *source);
 const Format *format_named(const char *name);
 const Format *format_of_path(const char *path);
 
+// The file at the path, or the main file of the folder there.
+Source source_at(Arena *arena, const char *path);
 Model *read_model(Arena *arena, const Source *source);

@@ -4,6 +4,7 @@
 #include "formats/format.h"
 #include "ir/loop.h"
 #include "jobs/handles.h"
+#include "jobs/ports.h"
 #include "jobs/verify.h"
 #include "ops/builder.h"
 #include "passes/io_layout.h"
@@ -29,7 +30,7 @@ typedef struct {
   bool is_copy; // of the source's own structure, which does not go through the IR
   Texts unread; // the nodes that are written back without being understood
   Texts changes, approximations;
-  LIST(nf_rename) renamed;
+  Renames renamed;
   nf_report report;
 } Conversion;
 
@@ -81,33 +82,6 @@ static void settle_route(Conversion *conversion) {
   conversion->is_copy = true;
 }
 
-static const char *claim_port_name(Conversion *conversion, Map *taken, const char *name, const char *fallback) {
-  Arena *arena = conversion->arena;
-  const char *claimed = map_claim_name(taken, *name ? name : fallback);
-  if (claimed != name)
-    APPEND(arena, conversion->renamed, (nf_rename){format_text(arena, "%s", name), format_text(arena, "%s", claimed)});
-  return claimed;
-}
-
-// An output may share its name only with the input that it is.
-static void settle_port_names(Conversion *conversion, Entry *entry) {
-  Arena *arena = conversion->scratch;
-  Pass pass = {.arena = arena};
-  Map taken = {.arena = arena};
-  Values inputs = build_inputs_like(builder_new(&pass), entry->graph->inputs);
-  for (int i = 0; i < entry_input_count(entry); i++)
-    inputs.at[i]->name = claim_port_name(conversion, &taken, inputs.at[i]->name, "input");
-  if (conversion->renamed.count) entry->graph = rebuild_graph(&pass, entry->graph, inputs);
-  Texts names = {0};
-  for (int i = 0; i < entry_output_count(entry); i++) {
-    const Value *output = entry->graph->outputs.at[i];
-    const char *name = entry->output_names.at[i];
-    bool is_input_itself = !output->producer && !output->is_constant && text_equals(output->name, name);
-    APPEND(arena, names, is_input_itself ? name : claim_port_name(conversion, &taken, name, "output"));
-  }
-  entry->output_names = names;
-}
-
 static void settle_entries(Conversion *conversion) {
   Arena *arena = conversion->scratch;
   Model *model = &conversion->model;
@@ -118,8 +92,8 @@ static void settle_entries(Conversion *conversion) {
                        model->entries.at[model->entries.count - 1].name));
   }
   settle_route(conversion);
-  if (conversion->format->needs_distinct_names && !conversion->is_copy)
-    settle_port_names(conversion, model->entries.at);
+  for (int i = 0; i < model->entries.count && conversion->format->needs_distinct_names && !conversion->is_copy; i++)
+    settle_port_names(arena, conversion->format, &model->entries.at[i], &conversion->renamed);
   int change_count = conversion->changes.count;
   for (int i = 0; i < model->entries.count && conversion->options->io_layout != NF_LAYOUT_KEEP; i++) {
     change_io_layout(arena, &model->entries.at[i], conversion->options->io_layout == NF_LAYOUT_NHWC,
@@ -162,6 +136,7 @@ static void write_file(Conversion *conversion, OutputFile *file) {
   Model legal = conversion->model;
   legal.entries.at = arena_copy(arena, legal.entries.at, (size_t)legal.entries.count * sizeof(Entry));
   for (Entry *entry = legal.entries.at; entry < legal.entries.at + legal.entries.count; entry++) {
+    settle_port_types(arena, conversion->format, entry, &conversion->changes);
     Target target = conversion->format->target(arena, entry, &options);
     entry->graph = legalize(arena, entry->graph, entry->graph->inputs,
                             &(Legalization){&target, .approximations = &conversion->approximations});
@@ -210,10 +185,8 @@ typedef struct {
 static void read_back(void *context) {
   Reading *reading = context;
   Arena *arena = reading->arena;
-  const char *path = output_finish(reading->file);
-  Source source = {path, file_map(arena, path), .side_files = {.arena = arena}};
-  OutputFile *companion = output_companion(reading->file);
-  if (companion) {
+  Source source = source_at(arena, output_finish(reading->file));
+  for (OutputFile *companion = reading->file; (companion = output_companion(companion));) {
     Slice bytes = file_map(arena, output_finish(companion));
     map_put(&source.side_files, slice_of_text(file_name(output_path(companion))),
             arena_copy(arena, &bytes, sizeof bytes));
@@ -239,7 +212,9 @@ static void verify_file(Conversion *conversion, OutputFile *file, const Tensor *
   for (int i = 0; i < conversion->model.entries.count; i++) {
     const Entry *entry = &conversion->model.entries.at[i];
     Verification verification = {i ? NULL : given, advance_verification, conversion, &conversion->changes};
-    Agreement agreement = verify_entry(arena, entry, matching_entry(reading.model, entry), &verification);
+    Entry written = *matching_entry(reading.model, entry);
+    if (!conversion->is_copy) restore_port_types(arena, conversion->format, entry, &written);
+    Agreement agreement = verify_entry(arena, entry, &written, &verification);
     report->runs += agreement.runs;
     report->largest_error = fmax(report->largest_error, agreement.largest_error);
     report->largest_steps = fmax(report->largest_steps, agreement.largest_steps);
@@ -255,10 +230,22 @@ static const char *const *keep_texts(Arena *arena, Texts texts) {
   return copies;
 }
 
+static const nf_rename *keep_renames(Arena *arena, Renames renames) {
+  nf_rename *copies = NEW_ARRAY(arena, nf_rename, renames.count);
+  for (int i = 0; i < renames.count; i++)
+    copies[i] = (nf_rename){format_text(arena, "%s", renames.at[i].from), format_text(arena, "%s", renames.at[i].to)};
+  return copies;
+}
+
+static OutputFile *open_output(Arena *arena, const Format *format, const char *path) {
+  return format->folder_entries ? output_open_folder(arena, path, format->folder_entries) : output_open(arena, path);
+}
+
 static void *convert(Arena *arena, const void *context) {
   const Request *request = context;
   const nf_convert_options *options = &request->options;
-  const Format *format = options->format ? format_named(options->format) : format_of_path(request->path);
+  const char *path = without_final_slashes(arena, request->path);
+  const Format *format = options->format ? format_named(options->format) : format_of_path(path);
   const Model *model = request->source->model;
   Conversion conversion = {.arena = arena,
                            .scratch = arena_new(arena),
@@ -273,7 +260,7 @@ static void *convert(Arena *arena, const void *context) {
   settle_metadata(&conversion);
   const Tensor *given = given_inputs(&conversion, chosen_entry(request->source));
 
-  OutputFile *file = output_open(conversion.scratch, request->path);
+  OutputFile *file = open_output(conversion.scratch, format, format->folder_entries ? path : request->path);
   write_file(&conversion, file);
   if (options->skip_verification) {
     report->reason = "verification was turned off";
@@ -282,8 +269,8 @@ static void *convert(Arena *arena, const void *context) {
     verify_file(&conversion, file, given);
   }
   report->verified = !report->reason;
-  report->bytes = output_size(file) + (output_companion(file) ? output_size(output_companion(file)) : 0);
-  report->renamed = conversion.renamed.at;
+  for (const OutputFile *part = file; part; part = output_companion(part)) report->bytes += output_size(part);
+  report->renamed = keep_renames(arena, conversion.renamed);
   report->renamed_count = conversion.renamed.count;
   report->changes = keep_texts(arena, conversion.changes);
   report->change_count = conversion.changes.count;

@@ -105,8 +105,8 @@ static nf_model_info describe_model(Arena *arena, const Model *model, Texts prob
 
 static void *open_model(Arena *arena, const void *context) {
   const Request *request = context;
-  const char *path = format_text(arena, "%s", request->path);
-  Source source = {path, file_map(arena, path), request->options.signature, {.arena = arena}};
+  Source source = source_at(arena, request->path);
+  source.signature = request->options.signature;
   source.input_names = copy_names(arena, request->options.inputs, request->options.input_count);
   Texts problems = {0};
   Model *model = open_with_options(arena, &source, &request->options, &problems);

@@ -1,6 +1,6 @@
 #include "passes/interface.h"
 
-#include "ops/builder.h"
+#include "ops/compose.h"
 
 static Value *find_among(Values values, const char *name) {
   for (int i = 0; i < values.count; i++) {
@@ -141,4 +141,31 @@ void fix_input_shapes(Arena *arena, Entry *entry, const Tensor *shapes) {
   }
   share_fixed_sizes(arena, entry->graph->inputs, models);
   entry->graph = rebuild_graph(&pass, entry->graph, models);
+}
+
+static Value *as_port_type(Builder *builder, Value *x, const Type *type) {
+  if (x->type.dtype != type->dtype || !quantization_equal(x->type.quantization, type->quantization)) {
+    x = cast(builder, x->type.quantization ? retype(builder, x, NULL) : x, type->dtype);
+    if (type->quantization) x = retype(builder, x, type->quantization);
+  }
+  if (x->type.rank == type->rank || x->type.rank == UNRANKED || type->rank == UNRANKED) return x;
+  Value *reshaped = reshape_to(builder, x, type, false);
+  require(reshaped, "%s cannot stand for %s", type_text(builder->arena, &x->type), type_text(builder->arena, type));
+  return reshaped;
+}
+
+void change_port_types(Arena *arena, Entry *entry, const Type *types) {
+  Pass pass = {.arena = arena};
+  Builder *builder = builder_new(&pass);
+  Values inputs = build_inputs_like(builder, entry->graph->inputs);
+  Values arguments = values_copy(arena, inputs);
+  int input_count = entry_input_count(entry);
+  for (int i = 0; i < input_count; i++) {
+    inputs.at[i]->type = types[i];
+    arguments.at[i] = as_port_type(builder, inputs.at[i], &entry->graph->inputs.at[i]->type);
+  }
+  Values outputs = values_copy(arena, build_graph(builder, entry->graph, arguments));
+  for (int i = 0; i < entry_output_count(entry); i++)
+    outputs.at[i] = as_port_type(builder, outputs.at[i], &types[input_count + i]);
+  entry->graph = graph_finish(arena, inputs, outputs);
 }

@@ -9,6 +9,10 @@ void cut_entry(Arena *arena, Entry *entry, Texts input_names, Texts output_names
 // Narrows the type of each input whose shape has a dtype, and all that follows. A negative size is left as it is.
 void fix_input_shapes(Arena *arena, Entry *entry, const Tensor *shapes);
 
+// Gives the caller's inputs, and then the outputs, these types. Each holds the same numbers in as many elements as the
+// type that it replaces; quantised codes stay codes.
+void change_port_types(Arena *arena, Entry *entry, const Type *types);
+
 // A named value of the graph itself, not of one inside it; NULL if there is none.
 Value *find_value(const Graph *graph, const char *name);
 

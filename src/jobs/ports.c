@@ -1,0 +1,108 @@
+#include "jobs/ports.h"
+
+#include "ops/builder.h"
+#include "passes/interface.h"
+
+// Ports are numbered through the inputs, and on through the outputs.
+static int port_count(const Entry *entry) { return entry_input_count(entry) + entry_output_count(entry); }
+static bool is_input(const Entry *entry, int port) { return port < entry_input_count(entry); }
+
+static const Value *port_value(const Entry *entry, int port) {
+  if (is_input(entry, port)) return entry->graph->inputs.at[port];
+  return entry->graph->outputs.at[port - entry_input_count(entry)];
+}
+
+static const char *port_name(const Entry *entry, int port) {
+  if (is_input(entry, port)) return port_value(entry, port)->name;
+  return entry->output_names.at[port - entry_input_count(entry)];
+}
+
+// ---- Names
+
+// An output may share its name only with the input that it is, and only where any name goes.
+static bool repeats_its_input(const Format *format, const Entry *entry, int port) {
+  const Value *value = port_value(entry, port);
+  return !format->legal_name && !is_input(entry, port) && !value->producer && !value->is_constant &&
+         text_equals(value->name, port_name(entry, port));
+}
+
+static const char *wanted_name(Arena *arena, const Format *format, const Entry *entry, int port) {
+  const char *name = port_name(entry, port);
+  if (!*name) return is_input(entry, port) ? "input" : "output";
+  return format->legal_name ? format->legal_name(arena, name) : name;
+}
+
+// The names that can stay go first, so that none has to make way for a changed one.
+static const char **choose_names(Arena *arena, const Format *format, const Entry *entry) {
+  Map taken = {.arena = arena};
+  const char **names = NEW_ARRAY(arena, const char *, port_count(entry));
+  for (int port = 0; port < port_count(entry); port++) {
+    const char *name = port_name(entry, port);
+    if (repeats_its_input(format, entry, port)) {
+      names[port] = name;
+    } else if (wanted_name(arena, format, entry, port) == name && !map_get(&taken, slice_of_text(name))) {
+      names[port] = map_claim_name(&taken, name);
+    }
+  }
+  for (int port = 0; port < port_count(entry); port++) {
+    if (!names[port]) names[port] = map_claim_name(&taken, wanted_name(arena, format, entry, port));
+  }
+  return names;
+}
+
+void settle_port_names(Arena *arena, const Format *format, Entry *entry, Renames *renames) {
+  const char **names = choose_names(arena, format, entry);
+  Pass pass = {.arena = arena};
+  Values inputs = build_inputs_like(builder_new(&pass), entry->graph->inputs);
+  Entry renamed = *entry;
+  renamed.output_names = (Texts){0};
+  bool changes_input = false;
+  for (int port = 0; port < port_count(entry); port++) {
+    const char *old = port_name(entry, port);
+    if (!is_input(entry, port)) APPEND(arena, renamed.output_names, names[port]);
+    if (names[port] == old) continue;
+    APPEND(arena, *renames, (nf_rename){old, names[port]});
+    if (!is_input(entry, port)) continue;
+    inputs.at[port]->name = names[port];
+    changes_input = true;
+  }
+  if (changes_input) renamed.graph = rebuild_graph(&pass, entry->graph, inputs);
+  *entry = renamed;
+}
+
+// ---- Types
+
+static bool holds_alike(const Type *a, const Type *b) { return a->dtype == b->dtype && a->rank == b->rank; }
+
+void settle_port_types(Arena *arena, const Format *format, Entry *entry, Texts *changes) {
+  if (!format->port_type) return;
+  Type *types = NEW_ARRAY(arena, Type, port_count(entry));
+  int change_count = changes->count;
+  for (int port = 0; port < port_count(entry); port++) {
+    const Type *old = &port_value(entry, port)->type;
+    types[port] = format->port_type(old);
+    if (holds_alike(old, &types[port]) && quantization_equal(old->quantization, types[port].quantization)) continue;
+    APPEND(arena, *changes,
+           format_text(arena, "the %s '%s' is %s, since the format cannot have it as %s",
+                       is_input(entry, port) ? "input" : "output", port_name(entry, port),
+                       type_text(arena, &types[port]), type_text(arena, old)));
+  }
+  if (changes->count > change_count) change_port_types(arena, entry, types);
+}
+
+void restore_port_types(Arena *arena, const Format *format, const Entry *original, Entry *written) {
+  if (!format->port_type || entry_input_count(original) != entry_input_count(written) ||
+      port_count(original) != port_count(written))
+    return;
+  Type *types = NEW_ARRAY(arena, Type, port_count(written));
+  bool has_changed = false;
+  for (int port = 0; port < port_count(written); port++) {
+    const Type *old = &port_value(original, port)->type;
+    Type expected = format->port_type(old);
+    types[port] = port_value(written, port)->type;
+    if (holds_alike(old, &expected) || !holds_alike(&expected, &types[port])) continue;
+    types[port] = *old;
+    has_changed = true;
+  }
+  if (has_changed) change_port_types(arena, written, types);
+}
