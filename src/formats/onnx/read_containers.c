@@ -2,6 +2,7 @@
 #include "base/numbers.h"
 #include "formats/onnx/reader.h"
 #include "ops/containers.h"
+#include "recipes/features.h"
 
 static Value *container_input(const Import *import, ContainerKind kind) {
   const Type *type = &input(import, 0)->type;
@@ -171,13 +172,7 @@ static Value *map_part(Import *import, int position) {
 
 // A row with the map's value for each of the wanted keys, and `filler` for those that it lacks.
 static Value *look_up(Import *import, Value *wanted, Value *values, Value *filler) {
-  Builder *builder = import->builder;
-  Value *matches = binary(builder, OP_EQUAL, unsqueeze(builder, wanted, AXES(1)), map_part(import, 0));
-  matches =
-      pad(builder, matches, INTEGERS_OF(builder, 0, 0), INTEGERS_OF(builder, 0, 1), scalar(builder, DTYPE_BOOL, true));
-  Value *first = build(builder, OP_ARG_MAX, ATTRIBUTES(.dtype = DTYPE_INT64, .axis = 1), VALUES(matches));
-  return unsqueeze(builder,
-                   gather(builder, concat(builder, VALUES(values, unsqueeze(builder, filler, AXES(0))), 0), first, 0),
+  return unsqueeze(import->builder, values_for_keys(import->builder, wanted, map_part(import, 0), values, filler),
                    AXES(0));
 }
 

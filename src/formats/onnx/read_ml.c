@@ -3,6 +3,7 @@
 
 #include "base/numbers.h"
 #include "formats/onnx/ml.h"
+#include "recipes/features.h"
 
 // ---- Samples, scores and labels
 
@@ -103,14 +104,6 @@ static Value *read_zip_map(Import *import) {
 
 // ---- Numbers
 
-// A list with one number, or one for each feature of x.
-static Value *per_feature(Builder *builder, Value *list, const Value *x) {
-  list = cast(builder, list, x->type.dtype);
-  if (length_of(list) == 1) return as_scalar(builder, list);
-  require_size(list->type.dims[0], x->type.dims[checked_axis(-1, rank_of(x))], "a list with a number for each feature");
-  return list;
-}
-
 static Value *read_scaler(Import *import) {
   Builder *builder = import->builder;
   Value *x = input(import, 0);
@@ -122,18 +115,9 @@ static Value *read_scaler(Import *import) {
   return cast(builder, x, DTYPE_FLOAT32);
 }
 
-// A row whose norm is zero stays as it is.
 static Value *read_normalizer(Import *import) {
-  enum { MAX, L1, L2 };
-  Builder *builder = import->builder;
-  int kind = choice_attribute(import, "norm", (const char *const[]){"MAX", "L1", "L2", NULL}, MAX);
-  Value *x = cast(builder, input(import, 0), DTYPE_FLOAT32);
-  Value *terms = kind == L2 ? binary(builder, OP_MUL, x, x) : x;
-  if (kind == L1) terms = unary(builder, OP_ABS, x);
-  Value *norm = reduce(builder, kind == MAX ? OP_REDUCE_MAX : OP_REDUCE_SUM, terms, AXES(-1), true);
-  if (kind == L2) norm = unary(builder, OP_SQRT, norm);
-  return binary(builder, OP_DIV, x,
-                where(builder, with_number(builder, OP_EQUAL, norm, 0), scalar_like(builder, x, 1), norm));
+  Norm norm = choice_attribute(import, "norm", (const char *const[]){"MAX", "L1", "L2", NULL}, NORM_MAX);
+  return normalized_rows(import->builder, cast(import->builder, input(import, 0), DTYPE_FLOAT32), norm);
 }
 
 static Value *read_binarizer(Import *import) {
@@ -143,8 +127,6 @@ static Value *read_binarizer(Import *import) {
   if (!dtype_in(x->type.dtype, FLOATS)) threshold = floor(threshold);
   return cast(builder, with_number(builder, OP_GREATER, x, threshold), x->type.dtype);
 }
-
-static Value *is_nan(Builder *builder, Value *x) { return unary(builder, OP_NOT, binary(builder, OP_EQUAL, x, x)); }
 
 static Value *integer_scalar(Import *import, const char *name, int64_t fallback) {
   return as_scalar(import->builder, INTEGERS_OF(import->builder, int_attribute(import, name, fallback)));
@@ -160,29 +142,10 @@ static Value *read_imputer(Import *import) {
   bool is_real = dtype_in(x->type.dtype, FLOATS);
   require(length_of(is_real ? reals : integers), "it has no values to impute for %s", dtype_name(x->type.dtype));
   Value *marker = is_real ? scalar_like(builder, x, real) : cast(builder, integer, x->type.dtype);
-  Value *is_missing = is_real && isnan(real) ? is_nan(builder, x) : binary(builder, OP_EQUAL, x, marker);
-  return where(builder, is_missing, per_feature(builder, is_real ? reals : integers, x), x);
+  return imputed(builder, x, marker, is_real ? reals : integers);
 }
 
 // ---- Categories
-
-// Whether each element is each key, along a new last axis. NaN is a key like any other.
-static Value *matches(Builder *builder, Value *x, Value *keys) {
-  require_rank(builder->arena, &keys->type, 1, "the list of keys");
-  x = unsqueeze(builder, x, AXES(-1));
-  Value *equal = binary(builder, OP_EQUAL, x, keys);
-  if (!dtype_in(keys->type.dtype, FLOATS)) return equal;
-  return binary(builder, OP_OR, equal, binary(builder, OP_AND, is_nan(builder, x), is_nan(builder, keys)));
-}
-
-// Of equal keys, the last counts.
-static Value *look_up(Builder *builder, Value *x, Value *keys, Value *values, Value *fallback) {
-  require(length_of(keys) && length_of(keys) == length_of(values), "the keys do not fit the values");
-  Value *table = concat(builder, VALUES(reshape(builder, fallback, INTEGERS_OF(builder, 1)), values), 0);
-  Value *positions = with_number(builder, OP_ADD, cast(builder, positions_along(builder, keys, 0), DTYPE_INT32), 1);
-  Value *found = where(builder, matches(builder, x, keys), positions, scalar(builder, DTYPE_INT32, 0));
-  return gather(builder, table, reduce(builder, OP_REDUCE_MAX, found, AXES(-1), false), 0);
-}
 
 static Value *read_default(Import *import, DType dtype) {
   Value *tensor = tensor_attribute(import, "default_tensor");
@@ -197,8 +160,8 @@ static Value *read_default(Import *import, DType dtype) {
 static Value *map_either_way(Import *import, Value *strings, Value *integers) {
   Value *x = input(import, 0);
   if (x->type.dtype == DTYPE_STRING)
-    return look_up(import->builder, x, strings, integers, read_default(import, DTYPE_INT64));
-  return look_up(import->builder, x, integers, strings, read_default(import, DTYPE_STRING));
+    return translated(import->builder, x, strings, integers, read_default(import, DTYPE_INT64));
+  return translated(import->builder, x, integers, strings, read_default(import, DTYPE_STRING));
 }
 
 static Value *read_category_mapper(Import *import) {
@@ -231,7 +194,7 @@ static Value *read_label_encoder(Import *import) {
   if (classes) return map_either_way(import, classes, positions_along(import->builder, classes, 0));
   Value *keys = typed_list(import, "keys");
   Value *values = typed_list(import, "values");
-  return look_up(import->builder, input(import, 0), keys, values, read_default(import, values->type.dtype));
+  return translated(import->builder, input(import, 0), keys, values, read_default(import, values->type.dtype));
 }
 
 static Value *read_one_hot_encoder(Import *import) {
@@ -239,12 +202,7 @@ static Value *read_one_hot_encoder(Import *import) {
   Value *x = input(import, 0);
   if (x->type.dtype != DTYPE_STRING) x = cast(builder, x, DTYPE_INT64);
   Value *categories = strings_or_integers(import, "cats_strings", "cats_int64s");
-  Value *hot = cast(builder, matches(builder, x, categories), DTYPE_FLOAT32);
-  if (int_attribute(import, "zeros", 1)) return hot;
-  // An unknown category has to be an error. It becomes an index that is out of range.
-  Value *is_unknown = with_number(builder, OP_EQUAL, reduce(builder, OP_REDUCE_MAX, hot, AXES(-1), true), 0);
-  Value *one = raise_rank(builder, scalar_like(builder, hot, 1), 1);
-  return binary(builder, OP_MUL, hot, gather(builder, one, cast(builder, is_unknown, DTYPE_INT32), 0));
+  return one_hot_categories(builder, x, categories, int_attribute(import, "zeros", 1));
 }
 
 // ---- Features

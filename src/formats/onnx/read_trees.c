@@ -3,26 +3,8 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
-#include "formats/onnx/forest.h"
-
-// In the order of TreeEnsemble's numbers for them. It has no mode for a leaf.
-typedef enum { AT_MOST, BELOW, AT_LEAST, ABOVE, EQUAL, UNEQUAL, MEMBER, LEAF } Mode;
-
-static Fork new_fork(Mode mode, bool missing_is_true, int32_t if_true, int32_t if_false) {
-  static const bool holds[LEAF][OUTCOME_COUNT] = {
-      [AT_MOST] = {[IS_BELOW] = true, [IS_EQUAL] = true},
-      [BELOW] = {[IS_BELOW] = true},
-      [AT_LEAST] = {[IS_ABOVE] = true, [IS_EQUAL] = true},
-      [ABOVE] = {[IS_ABOVE] = true},
-      [EQUAL] = {[IS_EQUAL] = true},
-      [UNEQUAL] = {[IS_MISSING] = true, [IS_BELOW] = true, [IS_ABOVE] = true},
-      [MEMBER] = {[IS_EQUAL] = true},
-  };
-  Fork fork = {.leaf = NO_LEAF};
-  for (int i = 0; i < OUTCOME_COUNT; i++) fork.next[i] = holds[mode][i] ? if_true : if_false;
-  if (missing_is_true) fork.next[IS_MISSING] = if_true;
-  return fork;
-}
+#include "formats/onnx/ml.h"
+#include "recipes/forest.h"
 
 // ---- Lists with an element for each node or vote
 
@@ -144,7 +126,7 @@ Value *read_tree_ensemble(Import *import) {
   const int32_t *if_false = read_branches(import, "false", count, forest.leaf_count);
   for (int i = 0; i < count; i++) {
     require(modes[i] >= 0 && modes[i] <= MEMBER, "there is no node mode %g", modes[i]);
-    Fork fork = new_fork((Mode)modes[i], missing_is_true[i], if_true[i], if_false[i]);
+    Fork fork = new_fork((ForkMode)modes[i], missing_is_true[i], if_true[i], if_false[i]);
     fork.feature = features[i];
     fork.threshold = thresholds[i];
     APPEND(arena, forest.forks, fork);
@@ -167,28 +149,13 @@ Value *read_tree_ensemble(Import *import) {
 
 // ---- The regressor and the classifier: nodes by the ids of their tree and their own
 
-static Mode mode_named(Arena *arena, Slice name) {
+static ForkMode mode_named(Arena *arena, Slice name) {
   static const char *const names[] = {"BRANCH_LEQ", "BRANCH_LT",  "BRANCH_GTE", "BRANCH_GT",
                                       "BRANCH_EQ",  "BRANCH_NEQ", NULL,         "LEAF"};
-  for (Mode mode = 0; mode <= LEAF; mode++) {
+  for (ForkMode mode = 0; mode <= LEAF; mode++) {
     if (names[mode] && slice_is(name, names[mode])) return mode;
   }
   fail("there is no node mode '%s'", slice_to_text(arena, name));
-}
-
-typedef struct {
-  int64_t tree, node;
-} NodeId;
-
-typedef struct {
-  Map positions; // from a NodeId to its place in `ids`
-  const int64_t *ids;
-} NodeIndex;
-
-static int32_t find_node(const NodeIndex *index, NodeId id) {
-  const int64_t *place = map_get(&index->positions, SLICE_OF(id));
-  require(place, "tree %lld has no node %lld", (long long)id.tree, (long long)id.node);
-  return (int32_t)(place - index->ids);
 }
 
 // A tree's first node is its root.
@@ -197,36 +164,23 @@ static NodeIndex read_nodes(Import *import, Forest *forest) {
   const Value *modes = required_list(import, strings_attribute, "nodes_modes");
   int count = checked_int32(length_of(modes));
   const int64_t *trees = integer_column(import, "nodes_treeids", count);
-  NodeIndex index = {{.arena = arena}, integer_column(import, "nodes_nodeids", count)};
-  Map seen_trees = {.arena = arena};
-  for (int i = 0; i < count; i++) {
-    NodeId id = {trees[i], index.ids[i]};
-    require(!map_get(&index.positions, SLICE_OF(id)), "tree %lld has two nodes %lld", (long long)id.tree,
-            (long long)id.node);
-    map_put(&index.positions, SLICE_OF(id), &index.ids[i]);
-    if (map_get(&seen_trees, SLICE_OF(id.tree))) continue;
-    map_put(&seen_trees, SLICE_OF(id.tree), trees);
-    APPEND(arena, forest->roots, i);
-  }
-
+  const int64_t *ids = integer_column(import, "nodes_nodeids", count);
   const int64_t *features = integer_column(import, "nodes_featureids", count);
   const double *thresholds = real_column(import, "nodes_values", count);
   const int64_t *missing_is_true = read_missing_flags(import, count);
   const int64_t *if_true = integer_column(import, "nodes_truenodeids", count);
   const int64_t *if_false = integer_column(import, "nodes_falsenodeids", count);
+  TreeNode *nodes = NEW_ARRAY(arena, TreeNode, count);
+  Map seen_trees = {.arena = arena};
   for (int i = 0; i < count; i++) {
-    Mode mode = mode_named(arena, ((const Slice *)modes->data)[i]);
-    if (mode == LEAF) {
-      APPEND(arena, forest->forks, (Fork){.leaf = forest->leaf_count++});
-      continue;
-    }
-    Fork fork = new_fork(mode, missing_is_true[i], find_node(&index, (NodeId){trees[i], if_true[i]}),
-                         find_node(&index, (NodeId){trees[i], if_false[i]}));
-    fork.feature = features[i];
-    fork.threshold = thresholds[i];
-    APPEND(arena, forest->forks, fork);
+    ForkMode mode = mode_named(arena, ((const Slice *)modes->data)[i]);
+    nodes[i] =
+        (TreeNode){{trees[i], ids[i]}, mode, features[i], thresholds[i], if_true[i], if_false[i], missing_is_true[i]};
+    if (map_get(&seen_trees, SLICE_OF(trees[i]))) continue;
+    map_put(&seen_trees, SLICE_OF(trees[i]), trees);
+    APPEND(arena, forest->roots, i);
   }
-  return index;
+  return forest_link(arena, forest, nodes, count);
 }
 
 // The names of the votes' lists start with `prefix`. Old exporters give votes to inner nodes too, which never count.
@@ -241,7 +195,7 @@ static Forest read_forest(Import *import, const char *prefix) {
   const int64_t *nodes = integer_column(import, format_text(arena, "%s_nodeids", prefix), count);
   const double *weights = real_column(import, format_text(arena, "%s_weights", prefix), count);
   for (int64_t i = 0; i < count; i++) {
-    int32_t leaf = forest.forks.at[find_node(&index, (NodeId){trees[i], nodes[i]})].leaf;
+    int32_t leaf = forest.forks.at[find_tree_node(&index, (NodeId){trees[i], nodes[i]})].leaf;
     if (leaf != NO_LEAF) APPEND(arena, forest.votes, (Vote){leaf, targets[i], weights[i]});
   }
   return forest;

@@ -1,11 +1,12 @@
 // Decision trees as tables, walked by gathers: every sample goes down every tree at once, one level a step.
 #pragma once
 
-#include "formats/onnx/ml.h"
+#include "ops/compose.h"
 
 // How a feature compares with a threshold: (feature <= threshold) + 2 * (feature >= threshold).
 typedef enum { IS_MISSING, IS_BELOW, IS_ABOVE, IS_EQUAL, OUTCOME_COUNT } Outcome;
-// In the order of TreeEnsemble's numbers for them.
+// These two are in the order of ONNX's numbers for them.
+typedef enum { AT_MOST, BELOW, AT_LEAST, ABOVE, EQUAL, UNEQUAL, MEMBER, LEAF } ForkMode;
 typedef enum { AVERAGE, SUM, MINIMUM, MAXIMUM } Aggregate;
 enum { NO_LEAF = -1 };
 
@@ -29,6 +30,32 @@ typedef struct {
   int64_t target_count;
   Aggregate aggregate;
 } Forest;
+
+// A fork that still lacks its feature and threshold.
+Fork new_fork(ForkMode mode, bool missing_is_true, int32_t if_true, int32_t if_false);
+
+typedef struct {
+  int64_t tree, node;
+} NodeId;
+
+// A node as files list it, with the ids of its children.
+typedef struct {
+  NodeId id;
+  ForkMode mode;
+  int64_t feature;
+  double threshold;
+  int64_t if_true, if_false;
+  bool missing_is_true;
+} TreeNode;
+
+typedef struct {
+  Map places; // from a NodeId to its element of `nodes`
+  const TreeNode *nodes;
+} NodeIndex;
+
+// Gives an empty forest a fork for each node, in order. The roots and votes are the caller's to add.
+NodeIndex forest_link(Arena *arena, Forest *forest, const TreeNode *nodes, int count);
+int32_t find_tree_node(const NodeIndex *index, NodeId id);
 
 // [samples, targets], in the samples' type. A target that gets no vote scores zero. It checks the features, the
 // targets and that no path is a cycle; the numbers of forks and leaves have to be in range.

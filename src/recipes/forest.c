@@ -1,4 +1,4 @@
-#include "formats/onnx/forest.h"
+#include "recipes/forest.h"
 
 #include <math.h>
 
@@ -7,6 +7,50 @@
 
 // The table of votes has a cell for each leaf and target, even where the file has no vote.
 enum { MAX_CELLS_PER_VOTE = 1 << 12, MAX_CELLS = 1 << 28 };
+
+Fork new_fork(ForkMode mode, bool missing_is_true, int32_t if_true, int32_t if_false) {
+  static const bool holds[LEAF][OUTCOME_COUNT] = {
+      [AT_MOST] = {[IS_BELOW] = true, [IS_EQUAL] = true},
+      [BELOW] = {[IS_BELOW] = true},
+      [AT_LEAST] = {[IS_ABOVE] = true, [IS_EQUAL] = true},
+      [ABOVE] = {[IS_ABOVE] = true},
+      [EQUAL] = {[IS_EQUAL] = true},
+      [UNEQUAL] = {[IS_MISSING] = true, [IS_BELOW] = true, [IS_ABOVE] = true},
+      [MEMBER] = {[IS_EQUAL] = true},
+  };
+  Fork fork = {.leaf = NO_LEAF};
+  for (int i = 0; i < OUTCOME_COUNT; i++) fork.next[i] = holds[mode][i] ? if_true : if_false;
+  if (missing_is_true) fork.next[IS_MISSING] = if_true;
+  return fork;
+}
+
+int32_t find_tree_node(const NodeIndex *index, NodeId id) {
+  const TreeNode *node = map_get(&index->places, SLICE_OF(id));
+  require(node, "tree %lld has no node %lld", (long long)id.tree, (long long)id.node);
+  return (int32_t)(node - index->nodes);
+}
+
+NodeIndex forest_link(Arena *arena, Forest *forest, const TreeNode *nodes, int count) {
+  NodeIndex index = {{.arena = arena}, nodes};
+  for (const TreeNode *node = nodes; node < nodes + count; node++) {
+    require(!map_get(&index.places, SLICE_OF(node->id)), "tree %lld has two nodes %lld", (long long)node->id.tree,
+            (long long)node->id.node);
+    map_put(&index.places, SLICE_OF(node->id), node);
+  }
+  for (const TreeNode *node = nodes; node < nodes + count; node++) {
+    if (node->mode == LEAF) {
+      APPEND(arena, forest->forks, (Fork){.leaf = forest->leaf_count++});
+      continue;
+    }
+    Fork fork =
+        new_fork(node->mode, node->missing_is_true, find_tree_node(&index, (NodeId){node->id.tree, node->if_true}),
+                 find_tree_node(&index, (NodeId){node->id.tree, node->if_false}));
+    fork.feature = node->feature;
+    fork.threshold = node->threshold;
+    APPEND(arena, forest->forks, fork);
+  }
+  return index;
+}
 
 // The number of steps after which every path has reached its leaf.
 static int forest_depth(Arena *arena, const Forest *forest) {
