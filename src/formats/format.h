@@ -9,10 +9,11 @@
 typedef struct {
   const char *path; // side files are looked for beside it. Of a folder, this and `bytes` are its main file's
   Slice bytes;
-  const char *signature; // the entry point to put first; may be NULL
-  Map input_types;       // by name: what to take in place of the declared type
-  Texts input_names;     // that the user asks for, so they are inputs even if the file has values for them
-  Map side_files;        // from a name to a Slice: those that are not yet in their place
+  const char *signature;     // the entry point to put first; may be NULL
+  Map input_types;           // by name: what to take in place of the declared type
+  Texts input_names;         // that the user asks for, so they are inputs even if the file has values for them
+  Map side_files;            // from a name to a Slice: those that are not yet in their place
+  const char *operator_list; // the path of further operator definitions, for a format that takes them; may be NULL
 } Source;
 
 typedef struct {
@@ -21,6 +22,8 @@ typedef struct {
 
   Texts *changes; // gets a line for each thing that the format could not hold as it was
 } WriteOptions;
+
+typedef struct Inspector Inspector;
 
 typedef struct {
   const char *name, *extension;
@@ -48,9 +51,14 @@ typedef struct {
   // obstacle() says why write() cannot take the model, or is NULL. If it can, it writes unknown operators back.
   const char *(*obstacle)(Arena *arena, const Model *model, const WriteOptions *options);
   void (*copy)(Arena *arena, const Model *model, const WriteOptions *options, OutputFile *file);
+
+  const Inspector *inspector; // may be NULL
 } Format;
 
 enum { SURE = 100 };
+
+// NULL after the last.
+const Format *format_at(int index);
 
 // Each fails with a message that says what the file is instead, or what the choices are.
 const Format *format_of_content(const Source *source);

@@ -55,6 +55,8 @@ static const char *describe_impostor(Slice bytes) {
   return NULL;
 }
 
+const Format *format_at(int index) { return index < COUNT_OF(formats) ? formats[index] : NULL; }
+
 const Format *format_of_content(const Source *source) {
   const Format *best = NULL;
   int best_score = 0;
@@ -118,6 +120,7 @@ static void read_file(void *context) {
 
 Model *read_model(Arena *arena, const Source *source) {
   const Format *format = format_of_content(source);
+  require(format->read, "'%s' is not a model, but a file in the format %s", source->path, format->name);
   Model *model = NEW(arena, Model);
   model->format = format->name;
   const char *problem = attempt_in(arena, read_file, &(Reading){arena, format, source, model});

@@ -31,10 +31,26 @@ static void try_reading(void *argument) {
           trial->outputs.count);
 }
 
-Values read_or_give_up(Builder *builder, Origin origin, Values inputs, int output_count, Value *(*read)(void *context),
-                       void *context) {
+FileNode *file_node_begin(Builder *builder, Origin origin, Values inputs) {
   Arena *arena = builder->arena;
-  Origin *own = arena_copy(arena, &origin, sizeof origin);
+  FileNode *node = NEW(arena, FileNode);
+  *node = (FileNode){arena_copy(arena, &origin, sizeof origin), values_copy(arena, inputs), .scope = builder};
+  FileNodes *record = builder->pass->file_nodes;
+  if (!record) return node;
+  APPEND(arena, record->list, node);
+  node->parent = record->open;
+  record->open = node;
+  return node;
+}
+
+void file_node_end(Builder *builder, FileNode *node, Values outputs) {
+  node->outputs = values_copy(builder->arena, outputs);
+  if (builder->pass->file_nodes) builder->pass->file_nodes->open = node->parent;
+}
+
+static Values read_or_make_opaque(Builder *builder, Origin *own, Values inputs, int output_count,
+                                  Value *(*read)(void *context), void *context) {
+  Arena *arena = builder->arena;
   Values present = {values_new(arena, inputs.count).at, 0};
   bool follows_opaque = false;
   for (int i = 0; i < inputs.count; i++) {
@@ -55,6 +71,14 @@ Values read_or_give_up(Builder *builder, Origin origin, Values inputs, int outpu
   for (int i = 0; i < request.outputs.count; i++)
     request.outputs.at[i] = value_new(arena, &(Type){.rank = UNRANKED}, NULL);
   return tuple_members(builder, build_node(builder, &request));
+}
+
+Values read_or_give_up(Builder *builder, Origin origin, Values inputs, int output_count, Value *(*read)(void *context),
+                       void *context) {
+  FileNode *node = file_node_begin(builder, origin, inputs);
+  Values outputs = read_or_make_opaque(builder, (Origin *)node->origin, inputs, output_count, read, context);
+  file_node_end(builder, node, (Values){outputs.at, output_count});
+  return outputs;
 }
 
 static void describe_problem(const Node *node, void *context) {

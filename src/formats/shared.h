@@ -15,6 +15,11 @@ Value *new_model_input(Arena *arena, const Source *source, const char *name, Typ
 Values read_or_give_up(Builder *builder, Origin origin, Values inputs, int output_count, Value *(*read)(void *context),
                        void *context);
 
+// read_or_give_up() records its node with these two. So does a reader that inlines a call by itself: the nodes that it
+// reads between them are shown inside the call. The origin is copied.
+FileNode *file_node_begin(Builder *builder, Origin origin, Values inputs);
+void file_node_end(Builder *builder, FileNode *node, Values outputs);
+
 // Fails with the reasons if the graph has nodes that could not be read: the node around it cannot be read either.
 const Graph *finish_inner_graph(Arena *arena, Values inputs, Values outputs);
 

@@ -9,12 +9,27 @@ typedef struct {
   Value *initial; // a constant
 } State;
 
+// A node as the file has it, and the values that were made of it. The graph alone does not tell: it lacks nodes that
+// were folded, repeated or unused.
+typedef struct FileNode {
+  const Origin *origin;
+  Values inputs, outputs;
+  struct FileNode *parent; // the branch, loop or call that it is inside; NULL if there is none
+  const void *scope;       // tells apart the graphs of one parent
+} FileNode;
+
+typedef struct FileNodes {
+  LIST(FileNode *) list; // in the order of reading, a parent before its children
+  FileNode *open;        // the one being read
+} FileNodes;
+
 // The graph's inputs are the caller's, each with its name, and then one for each state. So are its outputs.
 typedef struct {
   const char *name;
   const Graph *graph;
   Texts output_names;
   LIST(State) states;
+  FileNodes file_nodes; // recorded by a reader whose Pass points here
 } Entry;
 
 static inline int entry_input_count(const Entry *entry) { return entry->graph->inputs.count - entry->states.count; }

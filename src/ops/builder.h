@@ -15,8 +15,9 @@ typedef struct {
   // Builds a node of the old graph on its new inputs. NULL stands for build_like().
   Value *(*copy)(Builder *builder, const Node *node, Values inputs);
   const void *context;
-  bool folds_everything; // even where the result takes more room than the operands
-  Texts *approximations; // where a rule says that it changed more than the rounding; may be NULL
+  bool folds_everything;        // even where the result takes more room than the operands
+  Texts *approximations;        // where a rule says that it changed more than the rounding; may be NULL
+  struct FileNodes *file_nodes; // where a reader's nodes are recorded; may be NULL
   int64_t node_count;
 } Pass;
 

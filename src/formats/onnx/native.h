@@ -32,6 +32,11 @@ static inline bool is_default_domain(Slice domain) { return domain.size == 0 || 
 // The opsets in which the source node means what it meant in its own, for the types that `node` has.
 Opsets opsets_of_meaning(const SourceNode *source, const Node *node);
 
+// The names of the default domain's operators, in any opset.
+Texts onnx_standard_operators(Arena *arena);
+// Why the opset of the default domain lacks the operator; NULL if it has it.
+const char *onnx_absence(Arena *arena, Slice name, int opset);
+
 // ---- write_back.c
 
 // NULL unless the node is a composite or opaque, and has a source node that can stand for it in some opset.

@@ -83,6 +83,8 @@ Values read_call(Scope *caller, const Message *function, const Message *node, Va
   Values outputs = values_new(arena, named_output_count(node));
   require(inputs.count <= parameter_count && outputs.count <= field_count(function, ONNX_FUNCTION__OUTPUT),
           "%s: it has more inputs or outputs than the function does", origin_text(arena, &origin));
+  origin.native = arena_copy(arena, &(SourceNode){.message = node}, sizeof(SourceNode));
+  FileNode *record = file_node_begin(caller->builder, origin, inputs);
   Scope *scope = scope_of_call(caller, function, node, &origin);
   for (int i = 0; i < parameter_count; i++)
     scope_define(scope, get_bytes_at(function, ONNX_FUNCTION__INPUT, i), i < inputs.count ? inputs.at[i] : NULL);
@@ -97,5 +99,6 @@ Values read_call(Scope *caller, const Message *function, const Message *node, Va
     require(outputs.at[i], "%s: nothing in the function computes its output '%s'", origin_text(arena, &origin),
             slice_to_text(arena, name));
   }
+  file_node_end(caller->builder, record, outputs);
   return outputs;
 }

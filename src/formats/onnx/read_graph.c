@@ -263,9 +263,9 @@ void onnx_read(Arena *arena, const Source *source, Model *model) {
   index_functions(&reader, file);
   count_operators(&reader, graph);
 
-  Pass pass = {.arena = arena};
-  Scope scope = {.reader = &reader, .builder = builder_new(&pass), .values = empty, .declarations = empty};
   Entry entry = {.name = "serving_default"};
+  Pass pass = {.arena = arena, .file_nodes = &entry.file_nodes};
+  Scope scope = {.reader = &reader, .builder = builder_new(&pass), .values = empty, .declarations = empty};
   Values inputs = read_inputs(&scope, graph, read_metadata(&reader, file), &entry);
   Values outputs = read_graph_body(&scope, graph);
   for (int i = 0; i < outputs.count - entry.states.count; i++) {

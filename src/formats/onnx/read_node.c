@@ -4,21 +4,26 @@
 
 static Value *read_plain(Import *import) { return build(import->builder, import->row->op, NULL, import->inputs); }
 
-void index_operators(Reader *reader) {
+OperatorReaders all_operator_readers(Arena *arena) {
   static const OperatorReader *const tables[] = {
       onnx_math_readers,    onnx_tensor_readers,    onnx_layer_readers,     onnx_quantized_readers,
       onnx_control_readers, onnx_function_readers,  onnx_indexing_readers,  onnx_signal_readers,
       onnx_image_readers,   onnx_attention_readers, onnx_loss_readers,      onnx_ml_readers,
       onnx_contrib_readers, onnx_cast_readers,      onnx_container_readers, onnx_string_readers};
+  OperatorReaders rows = {0};
   for (Op op = 0; op < OP_COUNT; op++) {
-    OperatorReader row = {onnx_counterparts[op].name, read_plain, op};
     if (onnx_counterparts[op].is_plain)
-      map_put(&reader->operators, slice_of_text(row.name), arena_copy(reader->arena, &row, sizeof row));
+      APPEND(arena, rows, (OperatorReader){onnx_counterparts[op].name, read_plain, op});
   }
   for (int i = 0; i < COUNT_OF(tables); i++) {
-    for (const OperatorReader *row = tables[i]; row->name; row++)
-      map_put(&reader->operators, slice_of_text(row->name), row);
+    for (const OperatorReader *row = tables[i]; row->name; row++) APPEND(arena, rows, *row);
   }
+  return rows;
+}
+
+void index_operators(Reader *reader) {
+  OperatorReaders rows = all_operator_readers(reader->arena);
+  for (int i = 0; i < rows.count; i++) map_put(&reader->operators, slice_of_text(rows.at[i].name), &rows.at[i]);
 }
 
 const char *operator_name(Arena *arena, const Message *node) {

@@ -102,6 +102,10 @@ Value *read_sparse_tensor(Reader *reader, const Message *tensor);
 
 // ---- read_node.c
 
+typedef LIST(OperatorReader) OperatorReaders;
+
+// Of two rows with one name, the later counts.
+OperatorReaders all_operator_readers(Arena *arena);
 void index_operators(Reader *reader);
 const char *operator_name(Arena *arena, const Message *node);
 Origin node_origin(const Scope *scope, const Message *node);

@@ -43,6 +43,22 @@ static bool has_successor(const Version *version) {
   return version + 1 < versions + COUNT_OF(versions) && text_equals(version[1].name, version->name);
 }
 
+Texts onnx_standard_operators(Arena *arena) {
+  Texts names = {0};
+  for (const Version *version = versions; version < versions + COUNT_OF(versions); version++) {
+    if (!has_successor(version)) APPEND(arena, names, version->name);
+  }
+  return names;
+}
+
+const char *onnx_absence(Arena *arena, Slice name, int opset) {
+  const Version *own = version_in(name, opset);
+  if (own)
+    return own->step == RETIRES ? format_text(arena, "the operator is deprecated since opset %d", own->since) : NULL;
+  if (!version_in(name, NEWEST_OPSET)) return "ONNX has no such operator";
+  return format_text(arena, "the operator is newer than the model's opset, %d", opset);
+}
+
 // ONNX's checker expands this operator without the default of its one attribute, and then rejects it.
 static bool fails_the_checker(const Message *node) {
   return slice_is(get_bytes(node, ONNX_NODE__OP_TYPE), "MeanVarianceNormalization") &&
