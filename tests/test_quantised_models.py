@@ -161,3 +161,19 @@ def test_the_two_convolutions_of_a_leaky_one_share_their_filter(tmp_path):
     written = read_tflite(converted("leaky", tmp_path))
     filters = [tensor.buffer for tensor in written.subgraphs[0].tensors if list(tensor.shape) == [4, 3, 3, 3]]
     assert filters == [filters[0]] * 2
+
+
+@pytest.mark.parametrize(
+    ("nodes", "conversions"),
+    [
+        ("b = Neg(a); j = Concat<axis=1>(a, b); t = Transpose<perm=[0, 2, 1, 3]>(j)", (2, 2)),
+        ("i = Cast<to=6>(q); t = DequantizeLinear(i, xs)", (1, 1)),
+    ],
+    ids=["moved between layers", "widened on the way"],
+)
+def test_rounding_that_undoes_a_dequantisation_cancels(nodes, conversions, tmp_path):
+    case = model(nodes, xz=np.int8(0), ys=OPERANDS["xs"], yz=np.int8(0))
+    assert_route(case.save(tmp_path), "onnx", case.input_sets())
+    counts = operator_counts(tmp_path / "converted.onnx")
+    assert (counts["QuantizeLinear"], counts["DequantizeLinear"]) == conversions
+    assert "Cast" not in counts

@@ -7,7 +7,7 @@
 #include "passes/code_tables.h"
 #include "passes/rules.h"
 
-enum { BIAS = 2, SIGN_SHIFT = 128 };
+enum { BIAS = 2, SIGN_SHIFT = 128, MAX_SELECTIONS = 8 };
 
 static bool is_layer(const Node *node) {
   return (node->op == OP_CONV || node->op == OP_CONV_TRANSPOSE || node->op == OP_MATMUL) && node_is_ranked(node);
@@ -66,9 +66,9 @@ static Value *keep_scale(Builder *builder, const Node *node) {
 
 // The codes that the reals equal; NULL if there are none.
 static Value *codes_behind(Builder *builder, const Value *reals, int depth) {
-  enum { MAX_DEPTH = 8 };
+
   const Node *node = live_producer(reals);
-  if (!node || !node_data(node) || depth > MAX_DEPTH) return NULL;
+  if (!node || !node_data(node) || depth > MAX_SELECTIONS) return NULL;
   if (node->op == OP_DEQUANTIZE) return node->inputs.at[0];
   if (node->op == OP_CONCAT) return select_before(builder, node, OP_DEQUANTIZE);
   bool is_relu = node->op == OP_CLIP && node->attributes.low == 0 && node->attributes.high == INFINITY;
@@ -177,6 +177,32 @@ static Value *round_before(Builder *builder, const Node *inner, const Node *roun
   if (inner->op == OP_PAD && inner->attributes.fill == FILL_CONSTANT && !node_input(inner, 2))
     return build_like(builder, inner, VALUES(codes.at[0], codes.at[1], scalar_like(builder, codes.at[0], 0)));
   return build_like(builder, inner, codes);
+}
+
+// Whether rounding sooner, before the nodes that only move the reals, would undo a dequantisation and add no node.
+static bool rounding_cancels(const Value *reals, const Node *rounding, int depth) {
+  const Node *node = live_producer(reals);
+  if (!node || depth > MAX_SELECTIONS) return false;
+  if (node->op == OP_DEQUANTIZE)
+    return input_type(node, 0)->dtype == rounding->attributes.dtype &&
+           quantization_equal(input_type(node, 0)->quantization, rounding->attributes.quantization);
+  if (reals->uses > 1 || node->outputs.count > 1 || !only_selects(node) || !op_has(node->op, MOVES_DATA | VIEW))
+    return false;
+  int cancelling = 0;
+  int others = 0;
+  for (int i = 0; i < node->inputs.count; i++) {
+    if (!is_data_operand(node, i)) continue;
+    bool cancels = rounding_cancels(node->inputs.at[i], rounding, depth + 1);
+    cancelling += cancels;
+    others += !cancels;
+  }
+  return cancelling > 0 && others <= 1;
+}
+
+Value *cancel_rounding(Builder *builder, const Node *node) {
+  if (node->op != OP_QUANTIZE || !dtype_in(node->attributes.dtype, BYTE_INTEGERS)) return NULL;
+  if (is_per_axis(node->attributes.quantization) || !rounding_cancels(node->inputs.at[0], node, 0)) return NULL;
+  return round_before(builder, node->inputs.at[0]->producer, node);
 }
 
 // Whether integer runtimes have a kernel for the function. Those for bounded ones fix the scale of the result.

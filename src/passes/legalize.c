@@ -79,7 +79,8 @@ static Value *canonicalize(Builder *builder, const Node *node) {
   Value *replacement = simplify(builder, node);
   if (!replacement) replacement = raise_composite(builder, node);
   if (!replacement) replacement = fuse(builder, node);
-  return replacement || !target->computes_on_codes ? replacement : fuse_quantization(builder, node);
+  if (replacement) return replacement;
+  return target->computes_on_codes ? fuse_quantization(builder, node) : cancel_rounding(builder, node);
 }
 
 static Value *copy_pruning_loops(Builder *builder, const Node *node, Values inputs) {

@@ -21,6 +21,9 @@ Value *raise_composite(Builder *builder, const Node *node);
 // Turns "dequantise, compute, quantise" into one node on codes.
 Value *fuse_quantization(Builder *builder, const Node *node);
 
+// The little of that which pays where a target has no such nodes: it moves codes, not the reals between them.
+Value *cancel_rounding(Builder *builder, const Node *node);
+
 // Finds the rule for the node's operator in a table indexed by operator.
 static inline Value *apply_from(const Rule table[OP_COUNT], Builder *builder, const Node *node) {
   return table[node->op] ? table[node->op](builder, node) : NULL;

@@ -171,6 +171,18 @@ static Value *simplify_quantize(Builder *builder, const Node *node) {
   return comes_back ? earlier->inputs.at[0] : NULL;
 }
 
+// Bytes that are widened only to be given a scale can have it as they are.
+static Value *simplify_dequantize(Builder *builder, const Node *node) {
+  const Quantization *quantization = input_type(node, 0)->quantization;
+  const Node *typing = producer_of(node->inputs.at[0], OP_RETYPE);
+  const Node *widening = typing ? producer_of(typing->inputs.at[0], OP_CAST) : NULL;
+  if (!widening || !quantization_is_centered(quantization)) return NULL;
+  const Type *narrow = input_type(widening, 0);
+  if (!dtype_in(narrow->dtype, BYTE_INTEGERS) || !cast_is_lossless(narrow->dtype, output_type(widening)->dtype))
+    return NULL;
+  return build_with_input(builder, node, 0, retype(builder, widening->inputs.at[0], quantization));
+}
+
 static bool clips_no_code(const Node *node) {
   const Type *type = input_type(node, 0);
   const Quantization *quantization = type->quantization;
@@ -214,6 +226,7 @@ Value *simplify(Builder *builder, const Node *node) {
       [OP_CAST] = simplify_cast,
       [OP_RETYPE] = simplify_retype,
       [OP_QUANTIZE] = simplify_quantize,
+      [OP_DEQUANTIZE] = simplify_dequantize,
       [OP_CLIP] = simplify_clip,
       [OP_MUL] = simplify_mul,
       [OP_UNBOX] = simplify_unbox,

@@ -216,7 +216,9 @@ static Turn take_scan_turn(Scope *scope, const LoopRequest *request, Turn turn) 
   return with_results(turn, read_body(scope, request->body, arguments, turn.carried.count));
 }
 
-static Value *length_of(Builder *builder, Value *x) { return as_scalar(builder, size_of(builder, x, 0)); }
+static Value *length_of(Builder *builder, Value *x) {
+  return gather(builder, shape_of(builder, x), scalar(builder, DTYPE_INT64, 0), 0);
+}
 
 // Along the first axis of each source.
 static Values build_scan(Scope *scope, const Message *body, Values states, Values sources) {
