@@ -23,6 +23,23 @@ typedef struct FileNodes {
   FileNode *open;        // the one being read
 } FileNodes;
 
+typedef enum { NO_PICTURE, PICTURE_GRAY, PICTURE_RGB, PICTURE_BGR } PictureKind;
+
+// The sizes that each axis may have. A negative `high` sets no limit.
+typedef struct {
+  int rank;
+  int64_t low[MAX_RANK], high[MAX_RANK];
+} ShapeRange;
+
+// What an input or an output declares beyond its type. Formats that cannot say a part of it leave that out.
+typedef struct {
+  const char *name;
+  const char *description; // may be NULL
+  PictureKind picture;     // its type is then float32[1,C,H,W], with pixels from 0 to 255
+  LIST(ShapeRange) shapes; // for free sizes: one range, or several shapes to choose from, the default first
+  Value *fallback;         // a constant for when the caller leaves the input out; NULL if it is required
+} PortNote;
+
 // The graph's inputs are the caller's, each with its name, and then one for each state. So are its outputs.
 typedef struct {
   const char *name;
@@ -30,10 +47,23 @@ typedef struct {
   Texts output_names;
   LIST(State) states;
   FileNodes file_nodes; // recorded by a reader whose Pass points here
+  LIST(PortNote) notes; // only for the ports that have one
 } Entry;
+
+// NULL if the port has none.
+static inline PortNote *entry_note(const Entry *entry, const char *name) {
+  for (int i = 0; i < entry->notes.count; i++) {
+    if (text_equals(entry->notes.at[i].name, name)) return &entry->notes.at[i];
+  }
+  return NULL;
+}
 
 static inline int entry_input_count(const Entry *entry) { return entry->graph->inputs.count - entry->states.count; }
 static inline int entry_output_count(const Entry *entry) { return entry->output_names.count; }
+
+// The keys of the properties that some formats have fields for.
+#define AUTHOR_KEY "model_author"
+#define LICENSE_KEY "model_license"
 
 typedef struct {
   const char *key;
