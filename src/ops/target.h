@@ -29,6 +29,7 @@ typedef enum {
   LITERAL_SHAPE,    // a reshape or expansion that takes no size from its input
   ALL_AXES,         // a slice or resize that lists every axis, in order
   RESIZE_TO_SIZES,  // by the coordinates and rounding of the verdict's attributes
+  REWRITE,          // by the verdict's own function, for a form that only this target has
   REMEDY_COUNT,
 } Remedy;
 
@@ -37,6 +38,7 @@ typedef struct {
   const char *reason; // shown if there is no remedy, or if it does not apply
   DType dtype;
   const Attributes *attributes;
+  Value *(*rewrite)(Builder *builder, const Node *node); // may return NULL
 } Verdict;
 
 typedef struct Target Target;

@@ -15,6 +15,10 @@ static Value *remedy_decompose(const Objection *objection) {
   return operators[node->op]->decompose ? operators[node->op]->decompose(objection->builder, node) : NULL;
 }
 
+static Value *remedy_rewrite(const Objection *objection) {
+  return objection->verdict.rewrite(objection->builder, objection->node);
+}
+
 static Value *(*const remedies[REMEDY_COUNT])(const Objection *) = {
     [DECOMPOSE] = remedy_decompose,
     [DEQUANTIZE] = remedy_dequantize,
@@ -38,6 +42,7 @@ static Value *(*const remedies[REMEDY_COUNT])(const Objection *) = {
     [LITERAL_SHAPE] = remedy_literal_shape,
     [ALL_AXES] = remedy_all_axes,
     [RESIZE_TO_SIZES] = remedy_resize_to_sizes,
+    [REWRITE] = remedy_rewrite,
 };
 
 // NULL if the remedy is exact, or changes only the rounding.

@@ -2,6 +2,7 @@
 
 #include "ops/compose.h"
 #include "ops/containers.h"
+#include "ops/reinterpret.h"
 #include "ops/slicing.h"
 #include "ops/target.h"
 #include "passes/rules.h"
@@ -43,6 +44,8 @@ static Value *simplify_transpose(Builder *builder, const Node *node) {
 }
 
 static Value *simplify_shape(Builder *builder, const Node *node) {
+  Value *parts = earlier_parts(builder, node->inputs.at[0]);
+  if (parts) return slice(builder, build_like(builder, node, VALUES(parts)), 0, 0, -1);
   const Node *earlier = producer_of(node->inputs.at[0], OP_TRANSPOSE);
   return earlier ? pick(builder, build_like(builder, node, earlier->inputs), earlier->attributes.axes) : NULL;
 }
@@ -159,6 +162,11 @@ static Value *simplify_cast(Builder *builder, const Node *node) {
   return comes_back ? earlier->inputs.at[0] : NULL;
 }
 
+static Value *simplify_reinterpret(Builder *builder, const Node *node) {
+  Value *parts = earlier_parts(builder, node->inputs.at[0]);
+  return parts && parts->type.dtype == node->attributes.dtype ? parts : NULL;
+}
+
 static Value *simplify_retype(Builder *builder, const Node *node) {
   const Node *earlier = producer_of(node->inputs.at[0], OP_RETYPE);
   return earlier ? retype(builder, earlier->inputs.at[0], node->attributes.quantization) : NULL;
@@ -225,6 +233,7 @@ Value *simplify(Builder *builder, const Node *node) {
       [OP_CONCAT] = simplify_concat,
       [OP_CAST] = simplify_cast,
       [OP_RETYPE] = simplify_retype,
+      [OP_REINTERPRET] = simplify_reinterpret,
       [OP_QUANTIZE] = simplify_quantize,
       [OP_DEQUANTIZE] = simplify_dequantize,
       [OP_CLIP] = simplify_clip,

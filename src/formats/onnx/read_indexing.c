@@ -6,6 +6,8 @@
 #include "formats/onnx/words.h"
 #include "ops/computed_axes.h"
 #include "ops/indexing.h"
+#include "recipes/lookup.h"
+#include "recipes/slices.h"
 
 static Value *scatter_as_told(Import *import, Value *coordinates) {
   int combiner = choice_attribute(import, "reduction", onnx_combiners, COMBINER_COUNT);
@@ -53,32 +55,11 @@ static Value *read_compress(Import *import) {
   return gather(import->builder, x, true_positions(import->builder, input(import, 1)), axis);
 }
 
-// There is a slot for each row's rank among the distinct ones; those that no row fills are left out at the end.
 static Value *read_unique(Import *import) {
-  Builder *builder = import->builder;
   int axis = 0;
   Value *x = input_with_axis(import, &axis);
-  Value *rows = merge_from(builder, transpose(builder, x, permutation_moving(rank_of(x), axis, 0)), 1);
-  Value *ranks = build(builder, OP_DENSE_RANK, ATTRIBUTES(.dtype = DTYPE_INT64), VALUES(rows));
-  Value *slots = unsqueeze(builder, ranks, AXES(1));
-  Value *size = size_of(builder, x, axis);
-  Value *positions = count_up_to(builder, size);
-  Value *zeros = expand(builder, INTEGERS_OF(builder, 0), size);
-  Value *firsts = scatter_reduce(builder, COMBINE_MIN, expand(builder, size, size), slots, positions);
-  Value *counts = scatter_reduce(builder, COMBINE_ADD, zeros, slots, with_number(builder, OP_ADD, zeros, 1));
-  Value *filled = true_positions(builder, with_number(builder, OP_GREATER, counts, 0));
-  Value *inverse = ranks;
-  if (!int_attribute(import, "sorted", 1)) {
-    Value *leaders = gather(builder, firsts, ranks, 0);
-    Value *is_first = binary(builder, OP_EQUAL, leaders, positions);
-    Value *earlier =
-        build(builder, OP_CUMSUM, ATTRIBUTES(.exclusive = true), VALUES(cast(builder, is_first, DTYPE_INT64)));
-    filled = gather(builder, ranks, true_positions(builder, is_first), 0);
-    inverse = gather(builder, earlier, leaders, 0);
-  }
-  firsts = gather(builder, firsts, filled, 0);
-  return build_tuple(builder,
-                     VALUES(gather(builder, x, firsts, axis), firsts, inverse, gather(builder, counts, filled, 0)));
+  Distinct distinct = find_distinct(import->builder, x, axis, int_attribute(import, "sorted", 1));
+  return build_tuple(import->builder, VALUES(distinct.values, distinct.firsts, distinct.inverse, distinct.counts));
 }
 
 static Value *scalar_input(Import *import, int index, DType dtype, double fallback) {
@@ -118,12 +99,9 @@ static Value *read_one_hot(Import *import) {
   Builder *builder = import->builder;
   Value *indices = cast(builder, input(import, 0), DTYPE_INT64);
   Value *depth = as_scalar(builder, cast(builder, input(import, 1), DTYPE_INT64));
-  int rank = rank_of(indices) + 1;
-  int axis = checked_axis(axis_attribute(import, "axis", -1), rank);
   indices = where(builder, with_number(builder, OP_LESS, indices, 0), binary(builder, OP_ADD, indices, depth), indices);
-  Value *is_hot = binary(builder, OP_EQUAL, unsqueeze(builder, indices, AXES((int8_t)axis)),
-                         along_axis(builder, count_up_to(builder, depth), axis, rank));
-  return where(builder, is_hot, take(builder, input(import, 2), 0, 1), take(builder, input(import, 2), 0, 0));
+  return one_hot(builder, indices, depth, take(builder, input(import, 2), 0, 1), take(builder, input(import, 2), 0, 0),
+                 axis_attribute(import, "axis", -1));
 }
 
 static Value *read_eye_like(Import *import) {
@@ -138,16 +116,10 @@ static Value *read_eye_like(Import *import) {
 }
 
 static Value *read_reverse_sequence(Import *import) {
-  Builder *builder = import->builder;
-  Value *x = input(import, 0);
   int time_axis = axis_attribute(import, "time_axis", 0);
   int batch_axis = axis_attribute(import, "batch_axis", 1);
   require(time_axis >= 0 && batch_axis >= 0 && time_axis + batch_axis == 1, "its two axes must be the first two");
-  Value *lengths = along_axis(builder, input(import, 1), batch_axis, 2);
-  Value *times = along_axis(builder, positions_along(builder, x, time_axis), time_axis, 2);
-  Value *mirrored = binary(builder, OP_SUB, with_number(builder, OP_SUB, lengths, 1), times);
-  Value *sources = where(builder, binary(builder, OP_LESS, times, lengths), mirrored, times);
-  return binary(builder, OP_GATHER_ND, x, coordinates_around(builder, sources, time_axis, 2));
+  return reverse_sequence(import->builder, input(import, 0), input(import, 1), time_axis, batch_axis);
 }
 
 // One padding does both: halving towards zero leaves the odd element at the end, whether it is added or cut.

@@ -2,70 +2,18 @@
 #include <math.h>
 
 #include "formats/onnx/axes.h"
+#include "recipes/fourier.h"
 
 static Value *as_size(Builder *builder, Value *number) {
   return reshape(builder, cast(builder, number, DTYPE_INT64), INTEGERS_OF(builder, 1));
 }
 
-static Value *one_sided_length(Builder *builder, Value *length) {
-  return with_number(builder, OP_ADD, with_number(builder, OP_DIV, length, 2), 1);
-}
-
-// Cuts signals [count, length, parts] or fills them up with zeros, to [count, `length`, `parts`].
-static Value *fitted(Builder *builder, Value *x, Value *length, int parts) {
-  Value *shape = concat(builder, VALUES(size_of(builder, x, 0), length, INTEGERS_OF(builder, parts)), 0);
-  return pad_or_cut(builder, x, INTEGERS_OF(builder, 0, 0, 0), binary(builder, OP_SUB, shape, shape_of(builder, x)));
-}
-
-static Value *forward(Builder *builder, Value *x, Value *length, bool is_one_sided) {
-  Value *spectrum = unary(builder, OP_DFT, fitted(builder, x, length, 2));
-  return is_one_sided ? fitted(builder, spectrum, one_sided_length(builder, length), 2) : spectrum;
-}
-
-// The inverse is the forward transform between two conjugations. A real signal's missing bins mirror the others, so
-// each bin that is not its own mirror counts twice.
-static Value *inverse(Builder *builder, Value *x, Value *length, bool is_one_sided) {
-  DType dtype = x->type.dtype;
-  Value *signs = cast(builder, INTEGERS_OF(builder, 1, -1), dtype);
-  x = binary(builder, OP_MUL, fitted(builder, x, is_one_sided ? one_sided_length(builder, length) : length, 2), signs);
-  if (is_one_sided) {
-    Value *phases =
-        binary(builder, OP_FLOOR_MOD, with_number(builder, OP_MUL, positions_along(builder, x, 1), 2), length);
-    Value *weights = with_number(builder, OP_ADD, with_number(builder, OP_MIN, phases, 1), 1);
-    x = binary(builder, OP_MUL, x, unsqueeze(builder, cast(builder, weights, dtype), AXES(1)));
-  }
-  x = binary(builder, OP_DIV, forward(builder, x, length, false), cast(builder, length, dtype));
-  return is_one_sided ? slice(builder, x, 2, 0, 1) : binary(builder, OP_MUL, x, signs);
-}
-
-// Along the axis before the last, of a tensor of any rank.
-static Value *transform(Import *import, Value *x, Value *length, bool is_one_sided) {
-  Builder *builder = import->builder;
-  int axis = rank_of(x) - 2;
-  Dim parts = x->type.dims[axis + 1];
-  require(!dim_is_known(parts) || parts.constant == 1 || parts.constant == 2, "its last axis must have size 1 or 2");
-  bool is_inverse = int_attribute(import, "inverse", 0);
-  if (!length) {
-    length = size_of(builder, x, axis);
-    if (is_inverse && is_one_sided) length = with_number(builder, OP_MUL, with_number(builder, OP_SUB, length, 1), 2);
-  }
-  Value *shape = concat(
-      builder, VALUES(product_of_sizes(builder, x, 0, axis), sizes_of(builder, x, axes_range(axis, axis + 2))), 0);
-  Value *lines = (is_inverse ? inverse : forward)(builder, reshape(builder, x, shape), length, is_one_sided);
-  return reshape(
-      builder, lines,
-      concat(builder, VALUES(sizes_of(builder, x, axes_range(0, axis)), sizes_of(builder, lines, AXES(1, 2))), 0));
-}
-
-static Value *transform_along(Import *import, Value *x, int64_t listed_axis) {
-  Builder *builder = import->builder;
-  int rank = rank_of(x);
-  int axis = checked_axis(listed_axis, rank);
-  require(axis < rank - 1, "its axis is that of the real and imaginary parts");
-  Axes order = permutation_moving(rank, axis, rank - 2);
-  Value *length = optional_input(import, 1) ? as_size(builder, input(import, 1)) : NULL;
-  Value *result = transform(import, transpose(builder, x, order), length, int_attribute(import, "onesided", 0));
-  return transpose(builder, result, permutation_inverse(order));
+static Value *transform_along(Import *import, Value *x, int64_t axis) {
+  Fourier transform = {.axis = checked_axis(axis, rank_of(x)),
+                       .length = optional_input(import, 1) ? as_size(import->builder, input(import, 1)) : NULL};
+  transform.is_inverse = int_attribute(import, "inverse", 0);
+  transform.is_one_sided = int_attribute(import, "onesided", 0);
+  return fourier_transform(import->builder, x, transform);
 }
 
 static Value *read_dft(Import *import) {
@@ -103,7 +51,7 @@ static Value *read_stft(Import *import) {
   Value *frames =
       gather(builder, x, binary(builder, OP_ADD, unsqueeze(builder, starts, AXES(1)), count_up_to(builder, length)), 1);
   if (window) frames = binary(builder, OP_MUL, frames, along_axis(builder, window, 0, 2));
-  return transform(import, frames, length, int_attribute(import, "onesided", 1));
+  return fourier_transform(builder, frames, (Fourier){2, length, .is_one_sided = int_attribute(import, "onesided", 1)});
 }
 
 static DType output_dtype(Import *import) {

@@ -1,0 +1,24 @@
+#include "recipes/diagonals.h"
+
+static Value *is_on_diagonal(Builder *builder, Value *rows, Value *columns) {
+  return binary(builder, OP_EQUAL, unsqueeze(builder, rows, AXES(1)), columns);
+}
+
+Value *matrix_diag(Builder *builder, Value *diagonals) {
+  Value *positions = positions_along(builder, diagonals, rank_of(diagonals) - 1);
+  return where(builder, is_on_diagonal(builder, positions, positions), unsqueeze(builder, diagonals, AXES(-1)),
+               scalar_like(builder, diagonals, 0));
+}
+
+// A row below the diagonal's end repeats its last element, which is never chosen there.
+Value *matrix_set_diag(Builder *builder, Value *matrices, Value *diagonals) {
+  int last = checked_axis(-2, rank_of(matrices));
+  require_rank(builder->arena, &diagonals->type, last + 1, "the tensor of diagonals");
+  Value *rows = positions_along(builder, matrices, last);
+  if (!dim_equal(diagonals->type.dims[last], matrices->type.dims[last])) {
+    Value *end = with_number(builder, OP_SUB, size_of(builder, diagonals, last), 1);
+    diagonals = gather(builder, diagonals, binary(builder, OP_MIN, rows, end), last);
+  }
+  return where(builder, is_on_diagonal(builder, rows, positions_along(builder, matrices, -1)),
+               unsqueeze(builder, diagonals, AXES(-1)), matrices);
+}

@@ -1,0 +1,9 @@
+// The main diagonals of a batch of matrices.
+#pragma once
+
+#include "ops/compose.h"
+
+// Square matrices with the last axis on their diagonals, and zeros elsewhere.
+Value *matrix_diag(Builder *builder, Value *diagonals);
+// The matrices need not be square.
+Value *matrix_set_diag(Builder *builder, Value *matrices, Value *diagonals);
