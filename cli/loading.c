@@ -65,7 +65,8 @@ Words seed_inputs(nf_data *data, const nf_model *model) {
   const nf_model_info *facts = nf_model_describe(model);
   Words seeded = {0};
   for (int i = 0; i < facts->input_count; i++) {
-    if (!has_tensor(data, facts->inputs[i].name)) words_append(&seeded, facts->inputs[i].name);
+    if (!facts->inputs[i].is_optional && !has_tensor(data, facts->inputs[i].name))
+      words_append(&seeded, facts->inputs[i].name);
   }
   nf_error *error = NULL;
   nf_data_fill(data, &error);

@@ -98,11 +98,28 @@ NF_API double nf_tensor_element(const nf_tensor *tensor, int64_t index);
 
 typedef struct nf_model nf_model;
 
+// Several for one input are shapes to choose from, the default first. Core ML records those, and ranges.
 typedef struct nf_shape {
   const char *name; // of an input; may be NULL if there is only one
   int rank;
   int64_t sizes[NF_MAX_RANK]; // -1 leaves a size as it is
+  int64_t up_to[NF_MAX_RANK]; // unless 0, the size stays free, from `sizes` to this; -1 sets no limit
 } nf_shape;
+
+typedef enum nf_picture { NF_NO_PICTURE, NF_PICTURE_GRAY, NF_PICTURE_RGB, NF_PICTURE_BGR } nf_picture;
+
+// A float input gets (pixel - mean) / deviation for pixels in 0..255; so does a quantised one if either is set.
+typedef struct nf_picture_options {
+  float mean[3];
+  float deviation[3]; // 0 means 255
+} nf_picture_options;
+
+// Makes an input take pixels from 0 to 255 as float32[1,C,H,W], and moves their scaling into the model.
+typedef struct nf_picture_input {
+  const char *name;           // may be NULL if there is only one input
+  nf_picture kind;            // by default grey or RGB, by the number of channels
+  nf_picture_options scaling; // in the model's order of channels
+} nf_picture_input;
 
 typedef struct nf_open_options {
   const char *signature;     // the entry point; by default "serving_default", else the first
@@ -112,6 +129,8 @@ typedef struct nf_open_options {
   int output_count;
   const nf_shape *shapes; // inputs whose shapes to fix
   int shape_count;
+  const nf_picture_input *pictures;
+  int picture_count;
 } nf_open_options;
 
 // An input, an output, or a state that is kept between calls.
@@ -126,6 +145,8 @@ typedef struct nf_port {
   nf_container container;
   const struct nf_port *element; // of a container; of a map, its values
   nf_dtype key;                  // of a map
+  nf_picture picture;            // if it takes or gives pixels from 0 to 255
+  bool is_optional;              // an input that has a default value
 } nf_port;
 
 typedef struct nf_operator_count {
@@ -194,18 +215,12 @@ typedef struct nf_data nf_data;
 NF_API nf_data *nf_data_new(const nf_model *model, nf_error **error);
 NF_API void nf_data_free(nf_data *data);
 
-// A float input gets (pixel - mean) / deviation for pixels in 0..255; so does a quantised one if either is set.
-typedef struct nf_picture_options {
-  float mean[3];
-  float deviation[3]; // 0 means 255
-} nf_picture_options;
-
 // Adds the arrays of an .npz by their names, or an .npy, PNG or JPEG file as the input called `name`, which may be
 // NULL if the model has only one. The kind of file comes from its content. A picture is resized to the input.
 NF_API bool nf_data_load(nf_data *data, const char *name, const char *path, const nf_picture_options *options,
                          nf_error **error);
 
-// Gives each input that has no tensor yet seeded values that the model accepts.
+// Gives each input that has no tensor yet its default value, or else seeded values that the model accepts.
 NF_API bool nf_data_fill(nf_data *data, nf_error **error);
 
 // The tensors so far, valid until the next call that adds any.
@@ -230,6 +245,9 @@ typedef struct nf_convert_options {
   nf_layout io_layout; // of the inputs and outputs that are images
   nf_progress progress;
   void *progress_context;
+  const char *author, *license, *description; // NULL keeps the model's own
+  const char *const *labels;                  // of a classifier's scores
+  int label_count;
 } nf_convert_options;
 
 typedef struct nf_rename {

@@ -24,7 +24,7 @@ class Tensor(ctypes.Structure):
 
 
 class Shape(ctypes.Structure):
-    _fields_ = (("name", c_char_p), ("rank", c_int), ("sizes", Sizes))
+    _fields_ = (("name", c_char_p), ("rank", c_int), ("sizes", Sizes), ("up_to", Sizes))
 
 
 class OpenOptions(ctypes.Structure):
@@ -36,6 +36,8 @@ class OpenOptions(ctypes.Structure):
         ("output_count", c_int),
         ("shapes", POINTER(Shape)),
         ("shape_count", c_int),
+        ("pictures", c_void_p),
+        ("picture_count", c_int),
     )
 
 
@@ -55,6 +57,8 @@ class Port(ctypes.Structure):
         ("container", c_int),
         ("element", c_void_p),
         ("key", c_int),
+        ("picture", c_int),
+        ("is_optional", c_bool),
     )
 
 
@@ -96,6 +100,11 @@ class ConvertOptions(ctypes.Structure):
         ("io_layout", c_int),
         ("progress", Progress),
         ("progress_context", c_void_p),
+        ("author", c_char_p),
+        ("license", c_char_p),
+        ("description", c_char_p),
+        ("labels", Texts),
+        ("label_count", c_int),
     )
 
 

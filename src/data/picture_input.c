@@ -37,15 +37,18 @@ static int64_t fix_size(Type *type, int axis, int64_t size_if_free) {
   return type->dims[axis].constant;
 }
 
-static Arrangement arrange(Arena *arena, const Picture *picture, const Value *input, int channel_axis) {
+int picture_channel_axis(Arena *arena, const Value *input, int known_axis) {
+  const Type *type = &input->type;
+  if (type->rank != 3 && type->rank != 4) refuse(arena, input, "that needs rank 3 or 4");
+  if (type->rank == 3 && known_axis == 1) refuse(arena, input, "it is a sequence");
+  if (known_axis >= 0) return known_axis;
+  return is_grey_batch(type) ? 0 : channel_axis_from_sizes(arena, input);
+}
+
+static Arrangement arrange(Arena *arena, const Picture *picture, const Value *input, int known_axis) {
   Type type = input->type;
-  if (type.rank != 3 && type.rank != 4) refuse(arena, input, "that needs rank 3 or 4");
-  if (type.rank == 3 && channel_axis == 1) refuse(arena, input, "it is a sequence");
-  if (channel_axis < 0 && is_grey_batch(&type)) {
-    channel_axis = 0;
-    fix_size(&type, channel_axis, 1);
-  }
-  if (channel_axis < 0) channel_axis = channel_axis_from_sizes(arena, input);
+  int channel_axis = picture_channel_axis(arena, input, known_axis);
+  if (known_axis < 0 && is_grey_batch(&type)) fix_size(&type, channel_axis, 1);
 
   fix_size(&type, channel_axis, picture->is_grey ? 1 : 3);
   if (!is_channel_count(type.dims[channel_axis])) refuse(arena, input, "that needs 1, 3 or 4 channels");
@@ -59,10 +62,16 @@ static Arrangement arrange(Arena *arena, const Picture *picture, const Value *in
   return (Arrangement){type, channel_axis, height_axis, width_axis};
 }
 
-// element = pixel * factor + offset
-typedef struct {
-  double factor, offset;
-} Mapping;
+PixelScaling pixel_scaling(const float mean[3], const float deviation[3]) {
+  PixelScaling scaling = {0};
+  for (int channel = RED; channel <= BLUE; channel++) {
+    if (!isfinite(mean[channel]) || !isfinite(deviation[channel]))
+      fail_as(FAILURE_USAGE, "a picture's mean and deviation must be finite");
+    scaling.mean[channel] = mean[channel];
+    scaling.deviation[channel] = deviation[channel];
+  }
+  return scaling;
+}
 
 static bool is_given(const PixelScaling *scaling) {
   for (int channel = 0; channel < PIXEL_SIZE; channel++) {
@@ -71,21 +80,21 @@ static bool is_given(const PixelScaling *scaling) {
   return false;
 }
 
-static Mapping map_channel(Arena *arena, const Value *input, const PixelScaling *scaling, int channel) {
+PixelMapping map_channel(Arena *arena, const Value *input, const PixelScaling *scaling, int channel) {
   DType dtype = input->type.dtype;
   const Quantization *quantization = input->type.quantization;
   double deviation = scaling->deviation[channel] != 0 ? scaling->deviation[channel] : UINT8_MAX;
-  Mapping real = {1 / deviation, -scaling->mean[channel] / deviation};
+  PixelMapping real = {1 / deviation, -scaling->mean[channel] / deviation};
   if (dtype_in(dtype, FLOATS)) return real;
   if (!dtype_in(dtype, INTEGERS)) refuse(arena, input, "that needs numbers");
 
   bool takes_pixels = !quantization || dtype_size(dtype) == 1;
-  if (takes_pixels && !is_given(scaling)) return (Mapping){1, dtype == DTYPE_INT8 ? INT8_MIN : 0};
+  if (takes_pixels && !is_given(scaling)) return (PixelMapping){1, dtype == DTYPE_INT8 ? INT8_MIN : 0};
   if (!quantization || is_per_axis(quantization) || quantization->scales[0] == 0) {
     refuse(arena, input, "a mean and a deviation need a float input, or a quantised one with one scale");
   }
   double scale = quantization->scales[0];
-  return (Mapping){real.factor / scale, real.offset / scale + quantization->zero_points[0]};
+  return (PixelMapping){real.factor / scale, real.offset / scale + quantization->zero_points[0]};
 }
 
 // The weights are those of ITU-R BT.601.
@@ -102,11 +111,13 @@ Tensor picture_as_input(Arena *arena, const Picture *picture, const Value *input
 
   double *row = NEW_ARRAY(arena, double, width);
   for (int channel = 0; channel < channels; channel++) {
-    Mapping mapping = map_channel(arena, input, scaling, channel);
+    PixelMapping mapping = map_channel(arena, input, scaling, channel);
     for (int64_t y = 0; y < height; y++) {
       for (int64_t x = 0; x < width; x++) {
         const float *pixel = pixels + (y * width + x) * PIXEL_SIZE;
-        double element = (channels == 1 ? luma(pixel) : pixel[channel]) * mapping.factor + mapping.offset;
+        double element =
+            (channels == 1 ? luma(pixel) : pixel[scaling->is_bgr ? BLUE - channel : channel]) * mapping.factor +
+            mapping.offset;
         row[x] = dtype_in(tensor.dtype, FLOATS) ? element : nearbyint(element);
       }
       int64_t start = channel * tensor_stride(&tensor, arrangement.channel_axis) +

@@ -7,6 +7,7 @@
 #include "jobs/ports.h"
 #include "jobs/verify.h"
 #include "ops/builder.h"
+#include "passes/interface.h"
 #include "passes/io_layout.h"
 #include "passes/legalize.h"
 
@@ -64,7 +65,9 @@ static void settle_route(Conversion *conversion) {
   const Model *model = &conversion->model;
   const nf_convert_options *options = conversion->options;
   bool takes_back = is_same_family(conversion) && conversion->format->copy;
-  bool is_changed = model->is_altered || model->is_narrowed || options->opset || options->io_layout != NF_LAYOUT_KEEP;
+  bool gives_metadata = options->author || options->license || options->description || options->label_count;
+  bool is_changed = model->is_altered || model->is_narrowed || options->opset || options->io_layout != NF_LAYOUT_KEEP ||
+                    gives_metadata;
   conversion->is_copy = takes_back && !is_changed && conversion->format != conversion->source_format;
   for (int i = 0; i < model->entries.count; i++) {
     const Graph *graph = model->entries.at[i].graph;
@@ -117,6 +120,31 @@ static void settle_metadata(Conversion *conversion) {
   model->attachments = (Slice){0};
 }
 
+static void set_property(Arena *arena, Model *model, const char *key, const char *value) {
+  if (!value) return;
+  Model old = *model;
+  memset(&model->properties, 0, sizeof model->properties);
+  for (int i = 0; i < old.properties.count; i++) {
+    if (!text_equals(old.properties.at[i].key, key)) APPEND(arena, model->properties, old.properties.at[i]);
+  }
+  APPEND(arena, model->properties, (Property){key, slice_of_text(value)});
+}
+
+static void take_given_metadata(Conversion *conversion) {
+  Arena *arena = conversion->scratch;
+  const nf_convert_options *options = conversion->options;
+  Model *model = &conversion->model;
+  set_property(arena, model, AUTHOR_KEY, options->author);
+  set_property(arena, model, LICENSE_KEY, options->license);
+  if (options->description) model->description = options->description;
+  Buffer labels = {.arena = arena};
+  for (int i = 0; i < options->label_count; i++) {
+    if (strpbrk(options->labels[i], "\r\n")) fail_as(FAILURE_USAGE, "label %d has a line break", i + 1);
+    buffer_print(&labels, "%s\n", options->labels[i]);
+  }
+  if (options->label_count) model->labels = labels.data;
+}
+
 static void append_attachments(Arena *arena, Slice attachments, OutputFile *file) {
   const Archive *archive = archive_open(arena, attachments);
   int count = archive_count(archive);
@@ -134,8 +162,10 @@ static void write_file(Conversion *conversion, OutputFile *file) {
     return;
   }
   Model legal = conversion->model;
+  if (!is_same_family(conversion)) legal.native = NULL;
   legal.entries.at = arena_copy(arena, legal.entries.at, (size_t)legal.entries.count * sizeof(Entry));
   for (Entry *entry = legal.entries.at; entry < legal.entries.at + legal.entries.count; entry++) {
+    if (!is_same_family(conversion)) entry->graph = without_native_origins(arena, entry->graph);
     settle_port_types(arena, conversion->format, entry, &conversion->changes);
     Target target = conversion->format->target(arena, entry, &options);
     entry->graph = legalize(arena, entry->graph, entry->graph->inputs,
@@ -256,6 +286,7 @@ static void *convert(Arena *arena, const void *context) {
                            .report = {.format = format->name}};
   nf_report *report = &conversion.report;
   advance(&conversion, "converting", 0);
+  take_given_metadata(&conversion);
   settle_entries(&conversion);
   settle_metadata(&conversion);
   const Tensor *given = given_inputs(&conversion, chosen_entry(request->source));

@@ -122,15 +122,14 @@ static void load_npz(const Loading *loading) {
   }
 }
 
-static PixelScaling pixel_scaling(const nf_picture_options *options) {
-  PixelScaling scaling = {0};
-  for (int channel = 0; options && channel < COUNT_OF(options->mean); channel++) {
-    scaling.mean[channel] = options->mean[channel];
-    scaling.deviation[channel] = options->deviation[channel];
-    if (!isfinite(scaling.mean[channel]) || !isfinite(scaling.deviation[channel])) {
-      fail_as(FAILURE_USAGE, "a picture's mean and deviation must be finite");
-    }
+// A model that declares a picture scales the pixels itself.
+static PixelScaling choose_scaling(const nf_picture_options *options, const PortNote *note) {
+  PixelScaling scaling = options ? pixel_scaling(options->mean, options->deviation) : (PixelScaling){0};
+  if (!note || !note->picture) return scaling;
+  for (int channel = 0; channel < PIXEL_SIZE; channel++) {
+    if (scaling.deviation[channel] == 0) scaling.deviation[channel] = 1;
   }
+  scaling.is_bgr = note->picture == PICTURE_BGR;
   return scaling;
 }
 
@@ -138,8 +137,9 @@ static void load_picture(const Loading *loading) {
   const nf_data *data = loading->data;
   int position = find_input(data->entry, loading->name);
   const Value *input = input_at(data, position);
-  int channel_axis = find_channel_axes(data->scratch, data->entry->graph)[input->index];
-  PixelScaling scaling = pixel_scaling(loading->options);
+  const PortNote *note = entry_note(data->entry, input->name);
+  int channel_axis = note && note->picture ? 1 : find_channel_axes(data->scratch, data->entry->graph)[input->index];
+  PixelScaling scaling = choose_scaling(loading->options, note);
   Picture picture = picture_decode(data->scratch, loading->file);
   take(loading, position, picture_as_input(data->scratch, &picture, input, channel_axis, &scaling));
 }
@@ -178,7 +178,11 @@ bool nf_data_load(nf_data *data, const char *name, const char *path, const nf_pi
 static void fill(void *argument) {
   nf_data *data = argument;
   if (data->listed_count == entry_input_count(data->entry)) return;
-  const Tensor *shapes = choose_shapes(data->scratch, data->entry, data->tensors, NULL);
+  Tensor *known = default_inputs(data->scratch, data->entry);
+  for (int i = 0; i < entry_input_count(data->entry); i++) {
+    if (is_given(&data->tensors[i])) known[i] = data->tensors[i];
+  }
+  const Tensor *shapes = choose_shapes(data->scratch, data->entry, known, NULL);
   adopt(data, draw_samples(data->scratch, data->entry, shapes, SAMPLES_SIGNED, FILL_SEED));
 }
 

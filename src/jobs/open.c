@@ -1,6 +1,7 @@
 // Opening a model, and describing it.
 #include "data/archive.h"
 #include "formats/format.h"
+#include "jobs/declarations.h"
 #include "jobs/handles.h"
 #include "passes/interface.h"
 #include "passes/legalize.h"
@@ -21,20 +22,13 @@ static void apply_options(Arena *arena, Entry *entry, const nf_open_options *opt
     cut_entry(arena, entry, copy_names(arena, options->inputs, options->input_count),
               copy_names(arena, options->outputs, options->output_count));
   }
-  if (!options->shape_count) return;
-  Tensor *shapes = NEW_ARRAY(arena, Tensor, entry_input_count(entry));
-  for (const nf_shape *shape = options->shapes; shape < options->shapes + options->shape_count; shape++) {
-    int position = find_input(entry, shape->name);
-    shapes[position] = (Tensor){entry->graph->inputs.at[position]->type.dtype, checked_rank(shape->rank)};
-    memcpy(shapes[position].dims, shape->sizes, sizeof shape->sizes);
-  }
-  fix_input_shapes(arena, entry, shapes);
+  if (options->shape_count) declare_shapes(arena, entry, options->shapes, options->shape_count);
 }
 
 static Model *open_with_options(Arena *arena, const Source *source, const nf_open_options *options, Texts *problems) {
   Model *model = read_model(arena, source);
   apply_options(arena, &model->entries.at[0], options);
-  model->is_altered = options->input_count || options->output_count;
+  model->is_altered = options->input_count || options->output_count || options->picture_count;
   model->is_narrowed = options->shape_count > 0;
   if (options->signature || model->is_altered) model->entries.count = 1;
   *problems = (Texts){0};
@@ -61,6 +55,14 @@ static nf_port describe_port(Arena *arena, const char *name, const Type *type) {
   return port;
 }
 
+static nf_port describe_noted_port(Arena *arena, const Entry *entry, const char *name, const Type *type) {
+  nf_port port = describe_port(arena, name, type);
+  const PortNote *note = entry_note(entry, name);
+  port.picture = note ? (nf_picture)note->picture : NF_NO_PICTURE;
+  port.is_optional = note && note->fallback;
+  return port;
+}
+
 static Texts split_lines(Arena *arena, const char *text) {
   Texts lines = {0};
   while (text && *text) {
@@ -79,9 +81,9 @@ static nf_model_info describe_model(Arena *arena, const Model *model, Texts prob
   nf_operator_count *operator_counts = NEW_ARRAY(arena, nf_operator_count, model->operators.count);
   const char **signatures = NEW_ARRAY(arena, const char *, model->entries.count);
   for (int i = 0; i < graph->inputs.count; i++)
-    inputs[i] = describe_port(arena, graph->inputs.at[i]->name, &graph->inputs.at[i]->type);
+    inputs[i] = describe_noted_port(arena, entry, graph->inputs.at[i]->name, &graph->inputs.at[i]->type);
   for (int i = 0; i < entry_output_count(entry); i++)
-    outputs[i] = describe_port(arena, entry->output_names.at[i], &graph->outputs.at[i]->type);
+    outputs[i] = describe_noted_port(arena, entry, entry->output_names.at[i], &graph->outputs.at[i]->type);
   for (int i = 0; i < model->operators.count; i++)
     operator_counts[i] = (nf_operator_count){model->operators.at[i].name, model->operators.at[i].count};
   for (int i = 0; i < model->entries.count; i++) signatures[i] = model->entries.at[i].name;
@@ -116,6 +118,8 @@ static void *open_model(Arena *arena, const void *context) {
       map_put(&source.input_types, slice_of_text(inputs.at[i]->name), &inputs.at[i]->type);
     model = open_with_options(arena, &source, &request->options, &problems);
   }
+  for (int i = 0; i < request->options.picture_count; i++)
+    declare_picture(arena, model->entries.at, &request->options.pictures[i]);
   if (!model->labels && model->attachments.size) model->labels = archive_labels(arena, model->attachments);
   nf_model *handle = NEW(arena, nf_model);
   *handle = (nf_model){arena, model, describe_model(arena, model, problems)};

@@ -55,7 +55,7 @@ void settle_port_names(Arena *arena, const Format *format, Entry *entry, Renames
   Pass pass = {.arena = arena};
   Values inputs = build_inputs_like(builder_new(&pass), entry->graph->inputs);
   Entry renamed = *entry;
-  renamed.notes.at = arena_copy(arena, entry->notes.at, (size_t)entry->notes.count * sizeof(PortNote));
+
   renamed.output_names = (Texts){0};
   bool changes_input = false;
   for (int port = 0; port < port_count(entry); port++) {
@@ -63,8 +63,7 @@ void settle_port_names(Arena *arena, const Format *format, Entry *entry, Renames
     if (!is_input(entry, port)) APPEND(arena, renamed.output_names, names[port]);
     if (names[port] == old) continue;
     APPEND(arena, *renames, (nf_rename){old, names[port]});
-    PortNote *note = entry_note(&renamed, old);
-    if (note) note->name = names[port];
+    if (entry_note(&renamed, old)) edit_note(arena, &renamed, old)->name = names[port];
     if (!is_input(entry, port)) continue;
     inputs.at[port]->name = names[port];
     changes_input = true;

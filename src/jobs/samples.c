@@ -34,12 +34,22 @@ static int64_t bind_size(Search *search, Dim dim, int64_t offer) {
   return bound ? *bound : offer;
 }
 
-static int64_t size_for(Search *search, Dim dim, int axis, int rank) {
+// The shape that an input declares, or the next of those that it lists; NULL if it says nothing.
+static const ShapeRange *declared_range(const Search *search, const Value *input) {
+  const PortNote *note = entry_note(search->entry, input->name);
+  if (!note || !note->shapes.count || note->shapes.at[0].rank != input->type.rank) return NULL;
+  return &note->shapes.at[search->rung % note->shapes.count];
+}
+
+static int64_t size_for(Search *search, const Value *input, int axis) {
+  int rank = input->type.rank;
   // Sizes go by axis, so that inputs which must agree without saying so do.
   int64_t size = axis < rank - 1 && (axis == 0 || search->only_last_is_large)
                      ? search->batch
                      : ladder[search->rung].size + ladder[search->rung].step * ((rank - 1 - axis) % 3);
-  return bind_size(search, dim, size);
+  const ShapeRange *range = declared_range(search, input);
+  if (range) size = clamp64(size, range->low[axis], range->high[axis] < 0 ? INT64_MAX : range->high[axis]);
+  return bind_size(search, input->type.dims[axis], size);
 }
 
 // Inference leaves indices to the run, but a constant one says how large its axis must be.
@@ -75,7 +85,7 @@ static void try_shapes(void *context) {
     bool was_static = type_is_static(type);
     for (int axis = 0; !search->given[i].dtype && axis < type->rank; axis++) {
       bool is_optional = type_is_optional(type);
-      shape->dims[axis] = is_optional ? 1 : size_for(search, type->dims[axis], axis, type->rank);
+      shape->dims[axis] = is_optional ? 1 : size_for(search, models.at[i], axis);
     }
     type->rank = shape->rank;
     for (int axis = 0; axis < shape->rank; axis++) type->dims[axis] = dim_of(shape->dims[axis]);
@@ -107,6 +117,15 @@ static int free_size_count(const Search *search) {
     if (!search->given[i].dtype) count += type_free_sizes(&search->entry->graph->inputs.at[i]->type);
   }
   return count;
+}
+
+Tensor *default_inputs(Arena *arena, const Entry *entry) {
+  Tensor *defaults = NEW_ARRAY(arena, Tensor, entry_input_count(entry));
+  for (int i = 0; i < entry_input_count(entry); i++) {
+    const PortNote *note = entry_note(entry, entry->graph->inputs.at[i]->name);
+    if (note && note->fallback) defaults[i] = constant_tensor(arena, note->fallback);
+  }
+  return defaults;
 }
 
 Tensor *choose_shapes(Arena *arena, const Entry *entry, const Tensor *given, const Tensor *unlike) {
@@ -339,6 +358,8 @@ Tensor *draw_samples(Arena *arena, const Entry *entry, const Tensor *shapes, Sam
     bool is_switch = samples[i].dtype == DTYPE_BOOL && tensor_count(&samples[i]) == 1;
     // Attention multiplies its mask by 10,000 or more, so other numbers would round its scores away.
     if (hint.is_mask && dtype_in(samples[i].dtype, INDEX_TYPES)) bound(&hint, 0, 1);
+    const PortNote *note = entry_note(entry, models.at[i]->name);
+    if (note && note->picture) bound(&hint, 0, UINT8_MAX);
     if (is_switch) hint = (Hint){.is_bounded = true, .has_favourite = true, .favourite = 1};
     samples[i] =
         draw_tensor(arena, &models.at[i]->type, (Draw){hint, style, hash_number(seed, (uint64_t)i), seed % 2, &words});

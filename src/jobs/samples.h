@@ -12,3 +12,6 @@ Tensor *choose_shapes(Arena *arena, const Entry *entry, const Tensor *given, con
 
 // A copy of `shapes` in which the tensors without data have some.
 Tensor *draw_samples(Arena *arena, const Entry *entry, const Tensor *shapes, SampleStyle style, uint64_t seed);
+
+// One for each input; of DTYPE_UNKNOWN for those that are required.
+Tensor *default_inputs(Arena *arena, const Entry *entry);

@@ -1,5 +1,6 @@
 #include "jobs/handles.h"
 #include "jobs/runner.h"
+#include "jobs/samples.h"
 #include "passes/legalize.h"
 
 struct nf_session {
@@ -9,6 +10,7 @@ struct nf_session {
   nf_tensor *outputs;
   Arena *containers; // of the latest call
   Arena *profiles;
+  const Tensor *defaults; // of the inputs
 };
 
 typedef struct {
@@ -30,7 +32,8 @@ static void *new_session(Arena *arena, const void *context) {
                           runner_new(arena, engine, entry),
                           NEW_ARRAY(arena, nf_tensor, entry_output_count(entry)),
                           arena_new(arena),
-                          arena_new(arena)};
+                          arena_new(arena),
+                          default_inputs(arena, entry)};
   return session;
 }
 
@@ -59,6 +62,7 @@ static void run(void *context) {
   arena_clear(containers);
   arrange_inputs(containers, entry, call->inputs, call->count, runner->inputs);
   for (int i = 0; i < entry_input_count(entry); i++) {
+    if (runner->inputs[i].dtype == DTYPE_UNKNOWN) runner->inputs[i] = call->session->defaults[i];
     require(runner->inputs[i].dtype != DTYPE_UNKNOWN, "the input '%s' is missing", entry->graph->inputs.at[i]->name);
   }
   const Tensor *outputs = runner_call(runner);

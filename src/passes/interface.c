@@ -137,10 +137,19 @@ void fix_input_shapes(Arena *arena, Entry *entry, const Tensor *shapes) {
   Pass pass = {.arena = arena};
   Values models = build_inputs_like(builder_new(&pass), entry->graph->inputs);
   for (int i = 0; i < entry_input_count(entry); i++) {
-    if (shapes[i].dtype) narrow_type(arena, models.at[i], &shapes[i]);
+    if (!shapes[i].dtype) continue;
+    narrow_type(arena, models.at[i], &shapes[i]);
+    if (entry_note(entry, models.at[i]->name)) edit_note(arena, entry, models.at[i]->name)->shapes.count = 0;
   }
   share_fixed_sizes(arena, entry->graph->inputs, models);
   entry->graph = rebuild_graph(&pass, entry->graph, models);
+}
+
+PortNote *edit_note(Arena *arena, Entry *entry, const char *name) {
+  entry->notes.at = arena_copy(arena, entry->notes.at, (size_t)entry->notes.count * sizeof(PortNote));
+  entry->notes.capacity = entry->notes.count;
+  if (!entry_note(entry, name)) APPEND(arena, entry->notes, (PortNote){name});
+  return entry_note(entry, name);
 }
 
 static Value *as_port_type(Builder *builder, Value *x, const Type *type) {
@@ -163,9 +172,35 @@ void change_port_types(Arena *arena, Entry *entry, const Type *types) {
   for (int i = 0; i < input_count; i++) {
     inputs.at[i]->type = types[i];
     arguments.at[i] = as_port_type(builder, inputs.at[i], &entry->graph->inputs.at[i]->type);
+    const PortNote *note = entry_note(entry, inputs.at[i]->name);
+    if (note && note->fallback)
+      edit_note(arena, entry, note->name)->fallback = as_port_type(builder, note->fallback, &types[i]);
   }
   Values outputs = values_copy(arena, build_graph(builder, entry->graph, arguments));
   for (int i = 0; i < entry_output_count(entry); i++)
     outputs.at[i] = as_port_type(builder, outputs.at[i], &types[input_count + i]);
   entry->graph = graph_finish(arena, inputs, outputs);
+}
+
+// The nodes of one origin keep sharing one.
+static Value *copy_without_native(Builder *builder, const Node *node, Values inputs) {
+  Map *plain_origins = (Map *)builder->pass->context;
+  const Origin *origin = node->origin;
+  if (origin && origin->native) {
+    builder->origin = map_get(plain_origins, SLICE_OF(origin));
+    if (!builder->origin) {
+      Origin plain = *origin;
+      plain.native = NULL;
+      builder->origin = arena_copy(builder->arena, &plain, sizeof plain);
+      map_put(plain_origins, SLICE_OF(origin), builder->origin);
+    }
+  }
+  Node copy = *node;
+  if (node->op == OP_COMPOSITE) copy.graphs[0] = rebuild_graph(builder->pass, node->graphs[0], node->graphs[0]->inputs);
+  return build_like(builder, &copy, inputs);
+}
+
+const Graph *without_native_origins(Arena *arena, const Graph *graph) {
+  Pass pass = {.arena = arena, .copy = copy_without_native, .context = &(Map){.arena = arena}};
+  return rebuild_graph(&pass, graph, graph->inputs);
 }

@@ -3,6 +3,7 @@
 #include "ops/compose.h"
 #include "ops/target.h"
 #include "ops/windows.h"
+#include "passes/interface.h"
 #include "passes/layout.h"
 
 static void suggest(int *axes, const Value *value, int axis) {
@@ -45,8 +46,11 @@ Axes layout_permutation(const int *channel_axes, const Value *value, bool channe
   return moves ? permutation_moving(4, other, 4 - other) : (Axes){0};
 }
 
-static void note_change(Arena *arena, Texts *changes, const char *side, const char *name, const Type *old,
+// What a note says about pictures and shapes held for the old layout only.
+static void note_change(Arena *arena, Entry *entry, Texts *changes, const char *side, const char *name, const Type *old,
                         const Type *new) {
+  const PortNote *note = entry_note(entry, name);
+  if (note) *edit_note(arena, entry, name) = (PortNote){name, note->description};
   APPEND(arena, *changes,
          format_text(arena, "%s '%s' is now %s, not %s", side, name, type_text(arena, new), type_text(arena, old)));
 }
@@ -65,14 +69,15 @@ void change_io_layout(Arena *arena, Entry *entry, bool channels_last, Texts *cha
     for (int axis = 0; axis < permutation.count; axis++)
       inputs.at[i]->type.dims[axis] = old->type.dims[permutation.at[axis]];
     arguments.at[i] = transpose(builder, inputs.at[i], permutation_inverse(permutation));
-    note_change(arena, changes, "input", old->name, &old->type, &inputs.at[i]->type);
+    note_change(arena, entry, changes, "input", old->name, &old->type, &inputs.at[i]->type);
   }
   Values outputs = build_graph(builder, graph, arguments);
   for (int i = 0; i < entry_output_count(entry); i++) {
     Axes permutation = layout_permutation(channel_axes, graph->outputs.at[i], channels_last);
     if (!permutation.count) continue;
     outputs.at[i] = transpose(builder, outputs.at[i], permutation);
-    note_change(arena, changes, "output", entry->output_names.at[i], &graph->outputs.at[i]->type, &outputs.at[i]->type);
+    note_change(arena, entry, changes, "output", entry->output_names.at[i], &graph->outputs.at[i]->type,
+                &outputs.at[i]->type);
   }
   entry->graph = graph_finish(arena, inputs, outputs);
 }

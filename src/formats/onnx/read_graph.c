@@ -1,4 +1,5 @@
 // Models, graphs, names and scopes.
+#include "formats/onnx/port_notes.h"
 #include <stdlib.h>
 
 #include "formats/onnx/reader.h"
@@ -201,8 +202,9 @@ static bool is_asked_for(const Source *source, const char *name) {
   return false;
 }
 
-// An input with an initialiser is a weight, since old exporters list them all, unless it is state or is asked for.
-static Values read_inputs(Scope *scope, const Message *graph, int state_count, Entry *entry) {
+// An input with an initialiser is a weight, since old exporters list them all, unless it is marked or is asked for.
+static Values read_inputs(Scope *scope, const Message *file, int state_count, Entry *entry) {
+  const Message *graph = get_message(file, ONNX_MODEL__GRAPH);
   Arena *arena = scope->reader->arena;
   Map initializers = {.arena = arena};
   for (int i = 0; i < initializer_count(graph); i++)
@@ -216,10 +218,12 @@ static Values read_inputs(Scope *scope, const Message *graph, int state_count, E
     const char *name = get_text(arena, declaration.info, ONNX_VALUE_INFO__NAME);
     const Message *initializer = map_get(&initializers, slice_of_text(name));
     bool is_state = i >= count - state_count;
-    if (initializer && !is_state && !is_asked_for(scope->reader->source, name)) continue;
+    bool is_optional = initializer && !is_state && is_marked_optional(file, i);
+    if (initializer && !is_state && !is_optional && !is_asked_for(scope->reader->source, name)) continue;
     const char *problem = attempt_in(arena, read_declaration, &declaration);
     require(!problem, "input '%s': %s", name, problem);
     require(!map_get(&scope->values, slice_of_text(name)), "two inputs are called '%s'", name);
+    if (is_optional) APPEND(arena, entry->notes, (PortNote){name, .fallback = read_tensor(scope->reader, initializer)});
     if (is_state) {
       APPEND(arena, entry->states, (State){name, read_tensor(scope->reader, initializer)});
       declaration.type = entry->states.at[entry->states.count - 1].initial->type;
@@ -266,7 +270,7 @@ void onnx_read(Arena *arena, const Source *source, Model *model) {
   Entry entry = {.name = "serving_default"};
   Pass pass = {.arena = arena, .file_nodes = &entry.file_nodes};
   Scope scope = {.reader = &reader, .builder = builder_new(&pass), .values = empty, .declarations = empty};
-  Values inputs = read_inputs(&scope, graph, read_metadata(&reader, file), &entry);
+  Values inputs = read_inputs(&scope, file, read_metadata(&reader, file), &entry);
   Values outputs = read_graph_body(&scope, graph);
   for (int i = 0; i < outputs.count - entry.states.count; i++) {
     const Message *info = get_message_at(graph, ONNX_GRAPH__OUTPUT, i);
@@ -274,5 +278,6 @@ void onnx_read(Arena *arena, const Source *source, Model *model) {
     outputs.at[i] = apply_declaration(scope.builder, outputs.at[i], info);
   }
   entry.graph = graph_finish(arena, inputs, outputs);
+  read_port_notes(&reader, file, &entry);
   APPEND(arena, model->entries, entry);
 }

@@ -1,4 +1,5 @@
 // Models, graphs and names.
+#include "formats/onnx/port_notes.h"
 #include "formats/onnx/write_operators.h"
 #include "nnferry.h"
 
@@ -6,8 +7,8 @@ const char *fresh_name(Writer *writer, const char *wish) {
   return map_claim_name(&writer->value_names, wish && *wish ? wish : "value");
 }
 
-static void put_initializer(Writer *writer, const char *name, const Value *constant) {
-  Message *tensor = put_new_message(writer->main_graph, ONNX_GRAPH__INITIALIZER);
+void put_initializer(Message *graph, const char *name, const Value *constant) {
+  Message *tensor = put_new_message(graph, ONNX_GRAPH__INITIALIZER);
   put_text(tensor, ONNX_TENSOR__NAME, name);
   put_tensor_shape(tensor, constant);
   put_tensor_data(tensor, constant);
@@ -18,7 +19,7 @@ const char *constant_name(Writer *writer, const Value *constant) {
   if (name) return name;
   name = fresh_name(writer, constant->name ? constant->name : "constant");
   map_put(&writer->constants, SLICE_OF(constant->fingerprint), name);
-  put_initializer(writer, name, constant);
+  put_initializer(writer->main_graph, name, constant);
   return name;
 }
 
@@ -236,7 +237,7 @@ static void write_entry(Writer *writer, const Entry *entry, Texts *changes) {
     const char *next = fresh_name(writer, format_text(arena, "%s_next", name));
     APPEND(arena, inputs, name);
     APPEND(arena, outputs, next);
-    put_initializer(writer, name, entry->states.at[i].initial);
+    put_initializer(writer->main_graph, name, entry->states.at[i].initial);
     APPEND(arena, *changes,
            format_text(arena, "a state is now the optional input '%s', to be fed from the output '%s'", name, next));
   }
@@ -268,5 +269,6 @@ void onnx_write(Arena *arena, const Model *model, const WriteOptions *options, O
   put_text(writer.main_graph, ONNX_GRAPH__NAME, entry->name);
   write_entry(&writer, entry, options->changes);
   write_metadata(&writer, file, model, options->changes);
+  write_port_notes(file, entry, options->changes);
   onnx_save(file, model->native, options, output);
 }

@@ -35,6 +35,7 @@ const char *fresh_name(Writer *writer, const char *wish);
 // by nodes of that message and are distinct, and are `wanted` unless that is NULL.
 Texts write_nodes(Writer *writer, Message *message, const Graph *graph, const char *const *inputs,
                   const char *const *wanted);
+void put_initializer(Message *graph, const char *name, const Value *constant);
 void put_value_info(Message *graph, int field, const char *name, const Type *type);
 // A node with one output, not yet in a graph.
 Message *new_onnx_node(Writer *writer, const char *op_type, int input_count, const char *const *inputs,
