@@ -17,6 +17,12 @@ typedef struct {
 
 #define VALUES(...) ((Values){(Value *[]){__VA_ARGS__}, (int)(sizeof((Value *[]){__VA_ARGS__}) / sizeof(Value *))})
 
+// Makes the elements of a constant that its file stores in another form. It may fail.
+typedef struct {
+  void (*decode)(const void *source, const Tensor *elements);
+  const void *source;
+} Decoder;
+
 struct Value {
   Type type;
   const char *name; // of the source's tensor that it equals, up to layout; may be NULL
@@ -28,6 +34,7 @@ struct Value {
   bool is_constant;
   int recipe_size;      // how many nodes evaluating it takes
   const void *data;     // NULL if lazy; possibly misaligned
+  const Decoder *decoder; // of a lazy constant that has no recipe
   uint64_t fingerprint; // equal in constants that are known to be equal
 
   const Dim *contents; // of a small integer tensor that is not constant, if anything is known

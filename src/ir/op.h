@@ -15,8 +15,8 @@
   X(DET) X(DENSE_RANK) X(DFT) X(RANDOM) X(SUPPRESS) \
   /* activations.c */ \
   X(LEAKY_RELU) X(PRELU) X(ELU) X(SOFTPLUS) X(HARD_SIGMOID) X(HARD_SWISH) X(SILU) X(GELU) X(GELU_TANH) \
-  /* conversions.c, reinterpret.c */ \
-  X(CAST) X(BIT_CAST) X(QUANTIZE) X(DEQUANTIZE) X(RETYPE) X(REINTERPRET) \
+  /* blocks.c, conversions.c, reinterpret.c */ \
+  X(CAST) X(BIT_CAST) X(QUANTIZE) X(DEQUANTIZE) X(RETYPE) X(DEQUANTIZE_BLOCKS) X(REINTERPRET) \
   /* shapes.c */ \
   X(SHAPE) X(RESHAPE) X(SQUEEZE) X(UNSQUEEZE) X(RANGE) \
   /* movement.c */ \

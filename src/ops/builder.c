@@ -37,7 +37,7 @@ Values tuple_members(Builder *builder, Value *value) {
 static bool is_worth_folding(const Node *node, int64_t operand_bytes) {
   int64_t bytes = 0;
   for (int i = 0; i < node->outputs.count; i++) bytes += type_bytes(&node->outputs.at[i]->type);
-  if (node->op == OP_DEQUANTIZE) return false;
+  if (node->op == OP_DEQUANTIZE || node->op == OP_DEQUANTIZE_BLOCKS) return false;
   bool may_give_sizes = output_type(node)->rank == 1 && dtype_in(output_type(node)->dtype, INDEX_TYPES);
   return bytes <= operand_bytes || bytes <= (may_give_sizes ? FREE_INDEX_BYTES : FREE_GROWTH_BYTES);
 }

@@ -28,6 +28,46 @@ Value *constant_view(Arena *arena, const Type *type, const void *data) {
   return new_constant(arena, type, data, SLICE_OF(data));
 }
 
+static const void *decoded_bytes(Arena *arena, const Type *type, const Decoder *decoder) {
+  Tensor elements = tensor_new(arena, type);
+  decoder->decode(decoder->source, &elements);
+  return elements.data;
+}
+
+Value *constant_decoded(Arena *arena, const Type *type, Decoder decoder) {
+  bool is_small = type_bytes(type) <= SMALL_CONSTANT_BYTES;
+  Value *constant = is_small ? constant_copy(arena, type, decoded_bytes(arena, type, &decoder))
+                             : new_constant(arena, type, NULL, SLICE_OF(decoder));
+  constant->decoder = arena_copy(arena, &decoder, sizeof decoder);
+  return constant;
+}
+
+size_t packed_size(const Type *type) { return (size_t)(type_count(type) * dtype_bits(type->dtype) + 7) / 8; }
+
+static void unpack(const void *source, const Tensor *elements) {
+  const uint8_t *packed = source;
+  uint8_t *unpacked = elements->data;
+  size_t bits = (size_t)dtype_bits(elements->dtype);
+  for (size_t i = 0, count = tensor_bytes(elements); i < count; i++)
+    unpacked[i] = packed[i * bits / 8] >> (i * bits % 8) & ((1U << bits) - 1);
+}
+
+Value *constant_unpacked(Arena *arena, const Type *type, const void *packed) {
+  if (dtype_bits(type->dtype) >= 8) return constant_view(arena, type, packed);
+  return constant_decoded(arena, type, (Decoder){unpack, packed});
+}
+
+const void *constant_packed_bytes(Arena *scratch, const Value *constant) {
+  size_t bits = (size_t)dtype_bits(constant->type.dtype);
+  if (bits >= 8) return constant_bytes(scratch, constant);
+  if (constant->decoder && constant->decoder->decode == unpack) return constant->decoder->source;
+  const uint8_t *unpacked = constant_bytes(scratch, constant);
+  uint8_t *packed = NEW_ARRAY(scratch, uint8_t, packed_size(&constant->type));
+  for (size_t i = 0, count = (size_t)type_count(&constant->type); i < count; i++)
+    packed[i * bits / 8] |= (uint8_t)((unpacked[i] & ((1U << bits) - 1)) << (i * bits % 8));
+  return packed;
+}
+
 // Evaluates all the outputs of a recipe into `arena`.
 static Tensor *evaluate_recipe(Arena *arena, const Node *recipe) {
   Arena *scratch = arena_new(arena);
@@ -81,6 +121,7 @@ void constant_fold(Arena *arena, Node *node) {
 
 const void *constant_bytes(Arena *scratch, const Value *constant) {
   if (constant->data) return constant->data;
+  if (constant->decoder) return decoded_bytes(scratch, &constant->type, constant->decoder);
   const Node *recipe = constant->producer;
   if (op_has(recipe->op, VIEW)) return constant_bytes(scratch, recipe->inputs.at[0]);
   return evaluate_recipe(scratch, recipe)->data;
@@ -123,6 +164,9 @@ const int64_t *constant_integers(Arena *arena, const Value *value) {
 
 bool value_is_weight(const Value *value) {
   const Node *producer = value->producer;
-  return value->is_constant || (producer && (producer->op == OP_CAST || producer->op == OP_DEQUANTIZE) &&
-                                producer->inputs.at[0]->is_constant);
+  if (value->is_constant || !producer) return value->is_constant;
+  bool is_weight = producer->op == OP_CAST || producer->op == OP_DEQUANTIZE || producer->op == OP_DEQUANTIZE_BLOCKS;
+  for (int i = 0; is_weight && i < producer->inputs.count; i++)
+    is_weight = !producer->inputs.at[i] || producer->inputs.at[i]->is_constant;
+  return is_weight;
 }

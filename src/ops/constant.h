@@ -7,6 +7,13 @@
 Value *constant_view(Arena *arena, const Type *type, const void *data);
 // Copies the data.
 Value *constant_copy(Arena *arena, const Type *type, const void *data);
+// A lazy constant. The decoder's source must outlive it, and no other constant may have that source and decoder.
+Value *constant_decoded(Arena *arena, const Type *type, Decoder decoder);
+
+// Files pack elements of fewer than 8 bits, and fill each byte from its low end. These take wider ones as they are.
+size_t packed_size(const Type *type);
+Value *constant_unpacked(Arena *arena, const Type *type, const void *packed);
+const void *constant_packed_bytes(Arena *scratch, const Value *constant);
 
 // Turns the outputs of a node whose inputs are constants into constants.
 void constant_fold(Arena *arena, Node *node);
@@ -25,7 +32,7 @@ bool constant_is_all(Arena *arena, const Value *value, double expected);
 // The elements of an integer constant, or NULL if the value is not one.
 const int64_t *constant_integers(Arena *arena, const Value *value);
 
-// A constant, or a constant stored in fewer bits.
+// A constant, or a constant stored in fewer bits, with or without blocks.
 bool value_is_weight(const Value *value);
 
 // The length of a vector of integers; -1 if that is not known. Fails if it is no such vector.

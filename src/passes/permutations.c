@@ -78,7 +78,7 @@ static Value *absorb_into_weight(Builder *builder, const Node *node) {
   if (!dim_equal(type_product(builder->arena, &planes, 1, planes.rank), weight->type.dims[is_transposed])) return NULL;
   Value *flat = reshape_to(builder, earlier->inputs.at[0], output_type(flatten), false);
   const Value *stored = weight->is_constant ? weight : weight->producer->inputs.at[0];
-  if (!flat || is_per_axis(stored->type.quantization)) return NULL;
+  if (!flat || is_per_axis(stored->type.quantization) || producer_of(weight, OP_DEQUANTIZE_BLOCKS)) return NULL;
 
   if (!is_transposed) weight = transpose(builder, weight, AXES(1, 0));
   Type rows = weight->type;

@@ -1,5 +1,6 @@
 #include <math.h>
 
+#include "ops/blocks.h"
 #include "ops/compose.h"
 #include "ops/containers.h"
 #include "ops/reinterpret.h"
@@ -14,6 +15,8 @@ static Value *move_before_conversion(Builder *builder, const Node *node) {
   Value *x = node->inputs.at[0];
   const Node *conversion = live_producer(x);
   if (!conversion || !(value_is_weight(x) || (conversion->op == OP_RETYPE && !x->type.quantization))) return NULL;
+  if (conversion->op == OP_DEQUANTIZE_BLOCKS)
+    return node->op == OP_TRANSPOSE ? transpose_blocks(builder, conversion, node->attributes.axes) : NULL;
   Value *stored = conversion->inputs.at[0];
   if (node->op == OP_RESHAPE && is_per_axis(stored->type.quantization)) return NULL;
   return build_like(builder, conversion, VALUES(build_with_input(builder, node, 0, stored)));

@@ -74,6 +74,7 @@ const Counterpart onnx_counterparts[OP_COUNT] = {
     [OP_CAST] = {"Cast", 9, ALL_TYPES},
     [OP_BIT_CAST] = {"BitCast", 26, ALL_TYPES},
     [OP_QUANTIZE] = {"QuantizeLinear", 10, DTYPE_BIT(DTYPE_FLOAT32)},
+    [OP_DEQUANTIZE_BLOCKS] = {"DequantizeLinear", 21, BYTE_INTEGERS | SMALL_INTEGERS | SMALL_FLOATS},
     [OP_DEQUANTIZE] = {"DequantizeLinear", 10, INTEGERS | SMALL_INTEGERS},
     [OP_RETYPE] = {"Identity", 1, INTEGERS | SMALL_INTEGERS},
     [OP_SHAPE] = {"Shape", 1, ALL_TYPES},

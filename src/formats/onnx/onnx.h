@@ -23,8 +23,6 @@ int dtype_to_onnx(DType dtype);
 // The first opset that has the type.
 int opset_for_type(const Type *type);
 
-// The bytes of a constant of numbers, as ONNX stores them.
-Payload onnx_payload(const Value *constant);
 // Together they fill a TensorProto, but for its name.
 void put_tensor_shape(Message *tensor, const Value *constant);
 void put_tensor_data(Message *tensor, const Value *constant);

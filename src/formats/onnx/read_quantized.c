@@ -4,6 +4,7 @@
 
 #include "base/numbers.h"
 #include "formats/onnx/quantized.h"
+#include "ops/blocks.h"
 
 // ---- Codings
 
@@ -87,7 +88,20 @@ static bool encodes_by_type(Arena *arena, DType dtype, Coding coding) {
   return dtype_in(dtype, INTEGERS) && coding_is_typed(arena, coding);
 }
 
+// Whether the codes fall into whole blocks, each with a scale of its own.
+static bool has_whole_blocks(const Value *codes, Coding coding) {
+  if (!coding.block || !type_is_static(&codes->type) || type_count(&codes->type) == 0) return false;
+  Type blocks = codes->type;
+  Dim *size = &blocks.dims[checked_axis(coding.axis, blocks.rank)];
+  if (size->constant % coding.block) return false;
+  size->constant /= coding.block;
+  return dtype_in(codes->type.dtype, INTEGERS | SMALL_INTEGERS | SMALL_FLOATS) &&
+         same_shape(&coding.scale->type, &blocks) && (!coding.zero_point || same_shape(&coding.zero_point->type, &blocks));
+}
+
 static Value *decode_to(Builder *builder, Value *codes, Coding coding, DType dtype) {
+  if (has_whole_blocks(codes, coding))
+    return dequantize_blocks(builder, ATTRIBUTES(.dtype = dtype), VALUES(codes, coding.scale, coding.zero_point));
   if (decodes_by_type(builder->arena, codes, coding))
     return build(builder, OP_DEQUANTIZE, ATTRIBUTES(.dtype = dtype), VALUES(typed_codes(builder, codes, coding)));
   Value *scale = spread(builder, coding.scale, coding, codes);
@@ -268,8 +282,9 @@ static Value *decode_input(Import *import) {
 }
 
 static Value *read_dequantize(Import *import) {
-  bool is_typed = decodes_by_type(import->arena, input(import, 0), read_coding(import));
-  return is_typed ? decode_input(import) : read_untyped(import, decode_input);
+  Coding coding = read_coding(import);
+  bool has_operator = decodes_by_type(import->arena, input(import, 0), coding) || has_whole_blocks(input(import, 0), coding);
+  return has_operator ? decode_input(import) : read_untyped(import, decode_input);
 }
 
 static Value *read_dynamic_quantize(Import *import) {

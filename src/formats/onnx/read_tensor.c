@@ -66,21 +66,13 @@ static Slice listed_bytes(Arena *arena, const Message *tensor, DType dtype) {
   return (Slice){narrowed, list->count * size};
 }
 
-// Elements of fewer than 8 bits fill each byte from its low end.
-static const void *unpack(Arena *arena, const uint8_t *packed, int64_t count, int bits) {
-  uint8_t *elements = arena_buffer(arena, (size_t)count);
-  for (int64_t i = 0; i < count; i++) elements[i] = packed[i * bits / 8] >> (i * bits % 8) & ((1 << bits) - 1);
-  return elements;
-}
-
 Value *read_tensor(Reader *reader, const Message *tensor) {
   Arena *arena = reader->arena;
   require(tensor, "a tensor is missing");
   Type type = {.dtype = dtype_from_onnx(get_int(tensor, ONNX_TENSOR__DATA_TYPE))};
   for (int i = 0; i < field_count(tensor, ONNX_TENSOR__DIMS); i++)
     type_append(&type, dim_of(get_int_at(tensor, ONNX_TENSOR__DIMS, i)));
-  int bits = dtype_bits(type.dtype);
-  size_t size = (size_t)(type_count(&type) * bits + 7) / 8;
+  size_t size = packed_size(&type);
 
   Slice bytes = get_bytes(tensor, ONNX_TENSOR__RAW_DATA);
   if (type.dtype != DTYPE_STRING &&
@@ -91,8 +83,7 @@ Value *read_tensor(Reader *reader, const Message *tensor) {
   }
   require(bytes.size == size, "it is %s, which takes %zu bytes, but has %zu", type_text(arena, &type), size,
           bytes.size);
-  return constant_view(arena, &type,
-                       bits < 8 ? unpack(arena, (const uint8_t *)bytes.data, type_count(&type), bits) : bytes.data);
+  return constant_unpacked(arena, &type, bytes.data);
 }
 
 // Exporters write these for sizes that have nothing to do with each other.

@@ -1,6 +1,7 @@
 // What can be written as ONNX, such that onnxruntime runs it.
 #include "base/numbers.h"
 #include "formats/onnx/onnx.h"
+#include "ops/blocks.h"
 #include "ops/windows.h"
 
 // Before opset 22, ONNX's shape inference counts a window that starts beyond the input, though runtimes leave it out.
@@ -160,6 +161,18 @@ static Verdict judge_matmul(const Node *node) {
              : OBJECT(DECOMPOSE, "only a product of two matrices can transpose or add a bias");
 }
 
+static Verdict judge_blocks(const Target *target, const Node *node) {
+  DType codes = input_type(node, BLOCK_CODES)->dtype;
+  const Value *zero_points = node_input(node, BLOCK_ZERO_POINTS);
+  bool fits = dtype_in(codes, onnx_counterparts[node->op].types) && codes != DTYPE_FLOAT8_E8M0 &&
+              (!zero_points || (zero_points->type.dtype == codes && !dtype_in(codes, SMALL_FLOATS))) &&
+              !node_input(node, BLOCK_OFFSETS) && block_axis(node) >= 0;
+  DType result = output_type(node)->dtype;
+  fits &= result == DTYPE_FLOAT32 || (dtype_in(result, HALF_FLOATS) && result == input_type(node, BLOCK_SCALES)->dtype);
+  fits &= !target->version || onnx_opset_needed(node) <= target->version;
+  return fits ? ACCEPT : OBJECT(DECOMPOSE, "ONNX has no such blocks");
+}
+
 static Verdict judge_details(const Node *node) {
   const Attributes *attributes = &node->attributes;
   switch (node->op) {
@@ -191,6 +204,7 @@ static Verdict judge(const Target *target, const Node *node) {
     return OBJECT(SWITCH_LAYOUT, "its channels are last");
   if (is_integer_layer(node)) return node->op == OP_CONV ? judge_window(node) : ACCEPT;
   if (node_computes_on_codes(node)) return OBJECT(DEQUANTIZE, "it is quantised");
+  if (node->op == OP_DEQUANTIZE_BLOCKS) return judge_blocks(target, node);
   if (!counterpart->name) return OBJECT(DECOMPOSE, "ONNX has no such operator");
   if (output_type(node)->container && !node->graphs[0]) return OBJECT(NO_REMEDY, "it is on a sequence");
   Verdict verdict = judge_data_type(node, counterpart->types);

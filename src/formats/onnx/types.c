@@ -51,24 +51,6 @@ int opset_for_type(const Type *type) {
   return since[type->dtype];
 }
 
-// Elements of fewer than 8 bits fill each byte from its low end.
-static const void *produce_packed(Arena *scratch, const void *source) {
-  const Value *constant = source;
-  const uint8_t *elements = constant_bytes(scratch, constant);
-  int64_t count = type_count(&constant->type);
-  int bits = dtype_bits(constant->type.dtype);
-  uint8_t *packed = NEW_ARRAY(scratch, uint8_t, count * bits / 8 + 1);
-  for (int64_t i = 0; i < count; i++)
-    packed[i * bits / 8] |= (uint8_t)((elements[i] & ((1 << bits) - 1)) << (i * bits % 8));
-  return packed;
-}
-
-Payload onnx_payload(const Value *constant) {
-  int bits = dtype_bits(constant->type.dtype);
-  if (bits >= 8) return constant_payload(constant);
-  return (Payload){(size_t)(type_count(&constant->type) * bits + 7) / 8, produce_packed, constant};
-}
-
 void put_tensor_shape(Message *tensor, const Value *constant) {
   for (int axis = 0; axis < constant->type.rank; axis++)
     put_int(tensor, ONNX_TENSOR__DIMS, constant->type.dims[axis].constant);
@@ -77,7 +59,7 @@ void put_tensor_shape(Message *tensor, const Value *constant) {
 
 void put_tensor_data(Message *tensor, const Value *constant) {
   if (constant->type.dtype != DTYPE_STRING) {
-    put_payload(tensor, ONNX_TENSOR__RAW_DATA, onnx_payload(constant));
+    put_payload(tensor, ONNX_TENSOR__RAW_DATA, constant_payload(constant));
     return;
   }
   const Slice *strings = constant_bytes(tensor->arena, constant);

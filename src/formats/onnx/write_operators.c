@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "formats/onnx/words.h"
+#include "ops/blocks.h"
 #include "ops/random.h"
 #include "ops/recurrent.h"
 #include "ops/windows.h"
@@ -126,6 +127,16 @@ static void write_quantization(Export *export) {
   const Type *reals = quantizes ? input_type(export->node, 0) : output_type(export->node);
   set_quantization(export, 1, codes, reals->dtype);
   if (is_per_axis(codes->quantization)) set_int(export->message, "axis", codes->quantization->axis);
+}
+
+// The scales give the result its type.
+static void write_blocks_of_codes(Export *export) {
+  const Node *node = export->node;
+  DType dtype = output_type(node)->dtype;
+  if (input_type(node, BLOCK_SCALES)->dtype != dtype)
+    set_int(precede(export, BLOCK_SCALES, "Cast", NULL), "to", dtype_to_onnx(dtype));
+  set_int(export->message, "axis", block_axis(node));
+  set_int(export->message, "block_size", block_size(node, block_axis(node)));
 }
 
 // ---- Shapes and movement
@@ -367,6 +378,7 @@ void adjust_export(Export *export) {
       [OP_BIT_CAST] = write_cast,
       [OP_QUANTIZE] = write_quantization,
       [OP_DEQUANTIZE] = write_quantization,
+      [OP_DEQUANTIZE_BLOCKS] = write_blocks_of_codes,
       [OP_SHAPE] = write_shape,
       [OP_RESHAPE] = write_reshape,
       [OP_SQUEEZE] = write_axes,
