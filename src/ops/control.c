@@ -179,13 +179,13 @@ static void infer_while(Arena *arena, Node *node) {
 OPERATOR(WHILE, .required = 1, .optional = VARIADIC, .outputs = VARIADIC, .parameters = ~0U, .traits = ANY_RANK,
          .infer = infer_while, .decompose = decompose_stacks);
 
-// No rule applies inside: the graph only defines the node, until it is inlined.
+// No rule applies inside, where the graph only defines the node until it is inlined.
 static Value *specialize_composite(Builder *builder, Node *request) {
   Pass plain = {.arena = builder->arena, .node_count = builder->pass->node_count};
   Builder outer = *builder;
-  outer.pass = &plain;
+  if (!request->attributes.is_literal) outer.pass = &plain;
   const Graph *graph = request->graphs[0] = specialize_graph(&outer, request->graphs[0], request->inputs);
-  builder->pass->node_count = plain.node_count;
+  builder->pass->node_count = outer.pass->node_count;
   request->outputs.count = graph->outputs.count;
   for (int i = 0; i < graph->outputs.count; i++) {
     if (!graph->outputs.at[i]->is_constant) return NULL;
@@ -205,7 +205,7 @@ static Value *inline_composite(Builder *builder, const Node *node) {
 }
 
 // A source operator that the IR has no name for, defined by graphs[0]. Its own format can write it back from its
-// origin; for every other target it is inlined.
+// origin; for every other target it is inlined. With `is_literal` the graph is written too, so passes treat it like a branch.
 OPERATOR(COMPOSITE, .optional = VARIADIC, .outputs = VARIADIC, .parameters = ~0U, .traits = ANY_RANK,
          .infer = infer_composite, .decompose = inline_composite);
 

@@ -119,6 +119,7 @@ static Values read_operation(Scope *scope, const Message *node, Values inputs, i
   import.output_count = named_output_count(node);
   import.consumed = NEW_ARRAY(arena, bool, field_count(node, ONNX_NODE__ATTRIBUTE));
   origin.native = source;
+  origin.family = onnx_schema;
   if (!import.row) origin.problem = "the operator is not supported";
 
   Value *untyped = untyped_capture(scope, node);

@@ -5,7 +5,7 @@
 
 const SourceNode *source_node(const Node *node) {
   if ((node->op != OP_COMPOSITE && node->op != OP_OPAQUE) || !node->origin) return NULL;
-  const SourceNode *source = node->origin->native;
+  const SourceNode *source = node->origin->family == onnx_schema ? node->origin->native : NULL;
   return source && source->opsets.first <= source->opsets.last ? source : NULL;
 }
 

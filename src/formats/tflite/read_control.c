@@ -1,117 +1,203 @@
-// Branches, loops and variables.
+// Branches, loops and calls. The IR's graphs are closed, so the variables go in and out of them as values.
 #include "formats/tflite/reader.h"
 
-static Value *read_if(Import *import) {
-  Node request = {OP_IF, .inputs = all_operands(import)};
-  require(request.inputs.count > 0, "it has no condition");
-  static const char *const branches[] = {"then_subgraph_index", "else_subgraph_index"};
-  for (int i = 0; i < 2; i++) {
-    Values inputs = build_inputs_like(import->builder, values_from(request.inputs, 1));
-    request.graphs[i] = read_inner_subgraph(import, option(import, branches[i]), inputs);
+static Subgraph open_inner_subgraph(const Import *import, Builder *builder, int64_t index) {
+  enum { MAX_NESTING = 24, MAX_READS = 1 << 16 };
+  Reader *reader = import->subgraph->reader;
+  require(builder->depth < MAX_NESTING && ++reader->inner_reads < MAX_READS,
+          "its sub-graphs call each other without end");
+  Subgraph inner = open_subgraph(reader, index, builder_nested(builder));
+  inner.is_inner = true;
+  return inner;
+}
+
+const Graph *read_inner_subgraph(Import *import, int64_t index, Values inputs) {
+  Subgraph inner = open_inner_subgraph(import, import->builder, index);
+  return finish_inner_graph(import->arena, inputs, read_subgraph(&inner, inputs));
+}
+
+// What an operator hands to its sub-graphs. A handle is no value of the IR, and leaves a gap among the operands.
+typedef struct {
+  Import *import;
+  int first; // the operand that is the sub-graphs' first input
+  Values operands;
+  Variables variables;
+  Values arguments; // the operands without gaps, and then the variables
+  Values results;   // of the last sub-graph that was read, with gaps
+} Handover;
+
+static Values without_gaps(Arena *arena, Values values) {
+  ValueList present = {0};
+  for (int i = 0; i < values.count; i++) {
+    if (values.at[i]) APPEND(arena, present, values.at[i]);
   }
-  return build_node(import->builder, &request);
+  return listed_values(present);
+}
+
+static Values with_gaps(Arena *arena, Values present, Values model) {
+  Values values = values_new(arena, model.count);
+  for (int i = 0, next = 0; i < model.count; i++) values.at[i] = model.at[i] ? present.at[next++] : NULL;
+  return values;
+}
+
+static Values current_values(Arena *arena, Variables variables) {
+  Values values = values_new(arena, variables.count);
+  for (int i = 0; i < values.count; i++) values.at[i] = variables.at[i]->current;
+  return values;
+}
+
+// From the end of the list.
+static void set_current_values(Variables variables, Values values) {
+  for (int i = 0; i < variables.count; i++) variables.at[i]->current = values.at[values.count - variables.count + i];
+}
+
+static Variable *operand_handle(const Import *import, int index) {
+  int tensor = operand_tensor(import, index);
+  return tensor == ABSENT_TENSOR ? NULL : import->subgraph->handles[tensor];
+}
+
+static Handover prepare_handover(Import *import, int first) {
+  Arena *arena = import->arena;
+  require(operand_count(import) >= first, "it has no condition");
+  Handover handover = {import, first, values_new(arena, operand_count(import) - first), reachable_variables(import)};
+  for (int i = 0; i < handover.operands.count; i++)
+    handover.operands.at[i] = operand_handle(import, first + i) ? NULL : operand(import, first + i);
+  handover.arguments =
+      values_join(arena, without_gaps(arena, handover.operands), current_values(arena, handover.variables));
+  return handover;
+}
+
+typedef struct {
+  Handover *handover;
+  int64_t index;
+  Values inputs;
+  bool is_test; // of a loop, which gives only its verdict
+  const Graph *graph;
+} Part;
+
+static void try_reading_part(void *context) {
+  Part *part = context;
+  Handover *handover = part->handover;
+  Import *import = handover->import;
+  Arena *arena = import->arena;
+  Subgraph inner = open_inner_subgraph(import, import->builder, part->index);
+  for (int i = 0; i < handover->operands.count; i++)
+    inner.handles[port_tensor(&inner, TFL_SUB_GRAPH__INPUTS, i)] = operand_handle(import, handover->first + i);
+  set_current_values(handover->variables, part->inputs);
+  handover->results = read_subgraph(&inner, with_gaps(arena, part->inputs, handover->operands));
+  Values outputs = without_gaps(arena, handover->results);
+  Values next = current_values(arena, handover->variables);
+  for (int i = 0; part->is_test && i < next.count; i++)
+    require(next.at[i] == part->inputs.at[part->inputs.count - next.count + i], "its condition assigns a variable");
+  for (int i = 0; !part->is_test && i < handover->results.count; i++) {
+    if (!handover->results.at[i])
+      import->subgraph->handles[output_tensor(import, i)] = inner.handles[port_tensor(&inner, TFL_SUB_GRAPH__OUTPUTS, i)];
+  }
+  part->graph = finish_inner_graph(arena, part->inputs, part->is_test ? outputs : values_join(arena, outputs, next));
+}
+
+// Whatever happens, the variables do not keep values of the inner graph.
+static const Graph *read_part(Part part) {
+  Failure *failure = attempt(try_reading_part, &part);
+  set_current_values(part.handover->variables, part.handover->arguments);
+  if (failure) raise_failure(failure);
+  return part.graph;
+}
+
+static const Graph *read_branch(Handover *handover, int64_t index) {
+  return read_part((Part){handover, index, build_inputs_like(handover->import->builder, handover->arguments)});
+}
+
+static Value *take_results(const Handover *handover, Values outputs) {
+  Builder *builder = handover->import->builder;
+  require(outputs.count == without_gaps(builder->arena, handover->results).count + handover->variables.count,
+          "its sub-graphs have different numbers of outputs");
+  set_current_values(handover->variables, outputs);
+  return build_tuple(builder, values_join(builder->arena, with_gaps(builder->arena, outputs, handover->results), VALUES(NULL)));
+}
+
+static Values build_if(Builder *builder, Value *condition, Values arguments, const Graph *first, const Graph *second) {
+  if (!first->outputs.count && !second->outputs.count) return (Values){0};
+  Node request = {OP_IF, .inputs = values_join(builder->arena, VALUES(condition), arguments), .graphs = {first, second}};
+  return tuple_members(builder, build_node(builder, &request));
+}
+
+static Value *read_if(Import *import) {
+  Handover handover = prepare_handover(import, 1);
+  const Graph *first = read_branch(&handover, option(import, "then_subgraph_index"));
+  const Graph *second = read_branch(&handover, option(import, "else_subgraph_index"));
+  return take_results(&handover, build_if(import->builder, operand(import, 0), handover.arguments, first, second));
+}
+
+// The branches from `number` on, as a chain of IFs. `inputs` are the chosen number and then the arguments.
+static Values build_cases(Builder *builder, Values inputs, const Graph *const *branches, int number, int count) {
+  Arena *arena = builder->arena;
+  if (number == count - 1) return build_graph(builder, branches[number], values_from(inputs, 1));
+  const Graph *sides[2];
+  for (int side = 0; side < 2; side++) {
+    Builder *inner = builder_nested(builder);
+    Values own = build_inputs_like(inner, inputs);
+    sides[side] = graph_finish(arena, own, build_cases(inner, own, branches, number + side, side ? count : number + 1));
+  }
+  return build_if(builder, with_number(builder, OP_EQUAL, inputs.at[0], number), inputs, sides[0], sides[1]);
+}
+
+// A number that no branch has chooses the last.
+static Value *read_case(Import *import) {
+  enum { MAX_BRANCHES = 64 };
+  Handover handover = prepare_handover(import, 1);
+  int count = field_count(import->options, TFL_STABLEHLO_CASE_OPTIONS__BRANCH_SUBGRAPH_INDICES);
+  require(count > 0 && count <= MAX_BRANCHES, "it has %d branches; 1 to %d are supported", count, MAX_BRANCHES);
+  const Graph *branches[MAX_BRANCHES];
+  for (int i = 0; i < count; i++)
+    branches[i] = read_branch(&handover, get_int_at(import->options, TFL_STABLEHLO_CASE_OPTIONS__BRANCH_SUBGRAPH_INDICES, i));
+  Values inputs = values_join(import->arena, VALUES(operand(import, 0)), handover.arguments);
+  return take_results(&handover, build_cases(import->builder, inputs, branches, 0, count));
 }
 
 static Value *read_while(Import *import) {
-  Node request = {OP_WHILE, .inputs = all_operands(import)};
   static const char *const parts[] = {"cond_subgraph_index", "body_subgraph_index"};
-  for (int i = 0; i < 2; i++) {
-    Values inputs = values_new(import->arena, request.inputs.count);
-    for (int j = 0; j < inputs.count; j++) inputs.at[j] = loop_variable(import->arena, request.inputs.at[j], NULL);
-    request.graphs[i] = read_inner_subgraph(import, option(import, parts[i]), inputs);
+  Handover handover = prepare_handover(import, 0);
+  Node request = {OP_WHILE, .inputs = handover.arguments};
+  for (int i = 0; i < COUNT_OF(parts); i++) {
+    Values inputs = build_inputs_like(import->builder, request.inputs);
+    for (int j = 0; j < inputs.count - handover.variables.count; j++)
+      inputs.at[j] = loop_variable(import->arena, request.inputs.at[j], NULL);
+    request.graphs[i] = read_part((Part){&handover, option(import, parts[i]), inputs, .is_test = i == 0});
   }
-  return build_node(import->builder, &request);
+  require(request.graphs[1]->outputs.count == request.inputs.count, "its body does not give what it takes");
+  return take_results(&handover, tuple_members(import->builder, build_node(import->builder, &request)));
 }
 
-// ---- Variables
-
-Variable *find_variable(Reader *reader, const char *name) {
-  Variable *variable = map_get(&reader->variable_index, slice_of_text(name));
-  if (variable) return variable;
-  variable = NEW(reader->arena, Variable);
-  variable->name = name;
-  map_put(&reader->variable_index, slice_of_text(name), variable);
-  APPEND(reader->arena, reader->variables, variable);
-  return variable;
+static Value *read_call(Import *import) {
+  Handover handover = prepare_handover(import, 0);
+  const Graph *graph = read_branch(&handover, option(import, "subgraph"));
+  return take_results(&handover, build_graph(import->builder, graph, handover.arguments));
 }
 
-// Evaluates what is computed from constants alone, however large; NULL for anything else.
-static Value *as_constant(Builder *builder, Value *value) {
-  Pass pass = {.arena = builder->arena, .folds_everything = true};
-  const Node *producer = live_producer(value);
-  if (producer && !producer->graphs[0]) value = build_like(builder_new(&pass), producer, producer->inputs);
-  return value->is_constant ? value : NULL;
+static Value *read_decomposition(Import *import) {
+  Subgraph inner = open_inner_subgraph(import, import->builder, option(import, "decomposition_subgraph_index"));
+  inner.builder = import->builder;
+  return build_tuple(import->builder, read_subgraph(&inner, all_operands(import)));
 }
 
-Value *variable_value(Import *import, Variable *variable, const Type *type) {
-  require(!import->subgraph->is_inner, "variables inside a branch or a loop are not supported");
-  if (variable->input) return variable->current;
-  if (!variable->initial) {
-    require(type_is_static(type), "the variable '%s' has no fixed shape", variable->name);
-    int64_t sizes[MAX_RANK];
-    for (int axis = 0; axis < type->rank; axis++) sizes[axis] = type->dims[axis].constant;
-    Value *zero = scalar_like(import->builder, &(Value){.type = *type}, 0);
-    variable->initial =
-        as_constant(import->builder, expand(import->builder, zero, integer_vector(import->builder, type->rank, sizes)));
-  }
-  if (!variable->initial->type.quantization && type->quantization)
-    variable->initial = retype(import->builder, variable->initial, type->quantization);
-  variable->input = variable->current = value_new(import->arena, &variable->initial->type, variable->name);
-  return variable->current;
+// Delegates know such an operator by its name, so it stays whole, with its decomposition legalised for them.
+static Value *read_composite(Import *import) {
+  Handover handover = prepare_handover(import, 0);
+  if (!handover.variables.count && handover.arguments.count == handover.operands.count)
+    return build_whole(import, handover.operands, read_decomposition, (Attributes){.is_literal = true});
+  const Graph *graph = read_branch(&handover, option(import, "decomposition_subgraph_index"));
+  return take_results(&handover, build_graph(import->builder, graph, handover.arguments));
 }
 
-static Value *no_results(Import *import) { return build_tuple(import->builder, values_new(import->arena, 0)); }
-
-static Value *read_var_handle(Import *import) {
-  const char *container = get_text(import->arena, import->options, TFL_VAR_HANDLE_OPTIONS__CONTAINER);
-  const char *name = get_text(import->arena, import->options, TFL_VAR_HANDLE_OPTIONS__SHARED_NAME);
-  int tensor = (int)get_int_at(import->message, TFL_OPERATOR__OUTPUTS, 0);
-  import->subgraph->handles[tensor] =
-      find_variable(import->subgraph->reader, *container ? format_text(import->arena, "%s/%s", container, name) : name);
-  return build_tuple(import->builder, values_new(import->arena, 2));
-}
-
-static Variable *handled_variable(const Import *import) {
-  int tensor = operand_tensor(import, 0);
-  require(tensor != ABSENT_TENSOR && import->subgraph->handles[tensor], "its variable has no handle in this sub-graph");
-  return import->subgraph->handles[tensor];
-}
-
-static Value *read_read_variable(Import *import) {
-  Type type = declared_result(import);
-  return variable_value(import, handled_variable(import), &type);
-}
-
-static Value *read_assign_variable(Import *import) {
-  Variable *variable = handled_variable(import);
-  Value *value = operand(import, 1);
-  if (import->subgraph->reader->is_initializing) {
-    variable->initial = as_constant(import->builder, value);
-    require(variable->initial, "an initial value is not a constant");
-    return no_results(import);
-  }
-  const Type *type = &variable_value(import, variable, &value->type)->type;
-  require(type->dtype == value->type.dtype && shapes_compatible(type, &value->type),
-          "it changes the variable from %s to %s", type_text(import->arena, type),
-          type_text(import->arena, &value->type));
-  variable->current = retype(import->builder, value, type->quantization);
-  return no_results(import);
-}
-
-static Value *read_call_once(Import *import) {
-  Reader *reader = import->subgraph->reader;
-  reader->is_initializing = true;
-  read_inner_subgraph(import, option(import, "init_subgraph_index"), (Values){0});
-  reader->is_initializing = false;
-  return no_results(import);
-}
+#define CONTROL_ROW(name, function, table) {BUILTIN(name), function, .options = (table), .is_never_composite = true}
 
 const BuiltinReader tflite_control_readers[] = {
-    {BUILTIN(IF), read_if, .options = TFL_IF_OPTIONS},
-    {BUILTIN(WHILE), read_while, .options = TFL_WHILE_OPTIONS},
-    {BUILTIN(CALL_ONCE), read_call_once, .options = TFL_CALL_ONCE_OPTIONS},
-    {BUILTIN(VAR_HANDLE), read_var_handle, .options = TFL_VAR_HANDLE_OPTIONS},
-    {BUILTIN(READ_VARIABLE), read_read_variable},
-    {BUILTIN(ASSIGN_VARIABLE), read_assign_variable},
+    CONTROL_ROW(IF, read_if, TFL_IF_OPTIONS),
+    CONTROL_ROW(WHILE, read_while, TFL_WHILE_OPTIONS),
+    CONTROL_ROW(CALL, read_call, TFL_CALL_OPTIONS),
+    CONTROL_ROW(STABLEHLO_CASE, read_case, TFL_STABLEHLO_CASE_OPTIONS),
+    CONTROL_ROW(STABLEHLO_WHILE, read_while, TFL_STABLEHLO_WHILE_OPTIONS),
+    CONTROL_ROW(STABLEHLO_COMPOSITE, read_composite, TFL_STABLE_HLO_COMPOSITE_OPTIONS),
     {0},
 };

@@ -54,10 +54,6 @@ Type declared_type(const Subgraph *subgraph, int tensor) {
   return type;
 }
 
-Type declared_result(const Import *import) {
-  return declared_type(import->subgraph, (int)get_int_at(import->message, TFL_OPERATOR__OUTPUTS, 0));
-}
-
 // A buffer's bytes are in its table or, in a file above 2 GB, after the FlatBuffer.
 static Slice buffer_bytes(const Reader *reader, int64_t index) {
   if (index == 0) return (Slice){"", 0};
@@ -89,98 +85,13 @@ static Value *read_constant(const Subgraph *subgraph, int tensor) {
   return constant;
 }
 
-static Value *tensor_value(const Subgraph *subgraph, int tensor) {
+Value *tensor_value(const Subgraph *subgraph, int tensor) {
   tensor_message(subgraph, tensor);
   if (!subgraph->values[tensor]) subgraph->values[tensor] = read_constant(subgraph, tensor);
   return subgraph->values[tensor];
 }
 
-int operand_tensor(const Import *import, int index) {
-  bool is_listed = index < field_count(import->message, TFL_OPERATOR__INPUTS);
-  return is_listed ? (int)get_int_at(import->message, TFL_OPERATOR__INPUTS, index) : ABSENT_TENSOR;
-}
-
-Value *optional_operand(Import *import, int index) {
-  int tensor = operand_tensor(import, index);
-  return tensor == ABSENT_TENSOR ? NULL : tensor_value(import->subgraph, tensor);
-}
-
-Value *operand(Import *import, int index) {
-  Value *value = optional_operand(import, index);
-  require(value, "input %d is missing", index);
-  return value;
-}
-
-Values all_operands(Import *import) {
-  Values values = values_new(import->arena, field_count(import->message, TFL_OPERATOR__INPUTS));
-  for (int i = 0; i < values.count; i++) values.at[i] = operand(import, i);
-  return values;
-}
-
 // ---- Operators
-
-Value *build_result(Import *import, Op op, Attributes attributes, Values inputs) {
-  Type result = declared_result(import);
-  if (result.quantization && !op_has(op, GIVES_BOOL | CONVERTS)) {
-    attributes.dtype = result.dtype;
-    attributes.quantization = result.quantization;
-  }
-  return build(import->builder, op, &attributes, inputs);
-}
-
-static Value *read_plain(Import *import) {
-  Op op = import->row->op;
-  Values inputs = all_operands(import);
-  return op_has(op, MOVES_DATA) ? build(import->builder, op, NULL, inputs)
-                                : build_result(import, op, (Attributes){0}, inputs);
-}
-
-static bool find_reader(int builtin, BuiltinReader *found) {
-  static const BuiltinReader *const tables[] = {tflite_layer_readers, tflite_tensor_readers, tflite_control_readers};
-  for (int i = 0; i < COUNT_OF(tables); i++) {
-    for (const BuiltinReader *row = tables[i]; row->read; row++) {
-      *found = *row;
-      if (row->builtin == builtin) return true;
-    }
-  }
-  for (Op op = 0; op < OP_COUNT; op++) {
-    const TfliteCounterpart *counterpart = &tflite_counterparts[op];
-    *found = (BuiltinReader){builtin, read_plain, op, counterpart->options};
-    if (counterpart->is_plain && counterpart->builtin == builtin) return true;
-  }
-  return false;
-}
-
-static Value *apply_fused_activation(Import *import, Value *x) {
-  int field = import->row->op == OP_LSTM ? 0 : options_field(import->row->options, "fused_activation_function");
-  int64_t activation = field ? get_int(import->options, field) : ACTIVATION(NONE);
-  if (activation == ACTIVATION(NONE)) return x;
-  for (const NamedClip *named = named_clips; named < named_clips + NAMED_CLIP_COUNT; named++) {
-    if (named->activation != activation) continue;
-    if (x->type.quantization || dtype_in(x->type.dtype, FLOATS))
-      return clip(import->builder, x, named->low, named->high);
-    return with_number(import->builder, OP_MIN, with_number(import->builder, OP_MAX, x, named->low), named->high);
-  }
-  fail("its fused activation is not supported");
-}
-
-// Operators that only move codes give them whatever scale the file declares.
-static Value *read_builtin(void *context) {
-  Import *import = context;
-  Values results = values_copy(
-      import->arena, tuple_members(import->builder, apply_fused_activation(import, import->row->read(import))));
-  for (int i = 0; i < results.count && i < field_count(import->message, TFL_OPERATOR__OUTPUTS); i++) {
-    if (!results.at[i]) continue; // a resource handle
-    Type declared = declared_type(import->subgraph, (int)get_int_at(import->message, TFL_OPERATOR__OUTPUTS, i));
-    require(results.at[i]->type.dtype == declared.dtype, "it computes %s, but its output is declared as %s",
-            dtype_name(results.at[i]->type.dtype), dtype_name(declared.dtype));
-    bool drops_scale =
-        import->row->builtin == BUILTIN(RESHAPE) && results.at[i]->type.quantization; // as RETYPE is written
-    if (declared.quantization || drops_scale)
-      results.at[i] = retype(import->builder, results.at[i], declared.quantization);
-  }
-  return build_tuple(import->builder, results);
-}
 
 static const Message *code_of(const Reader *reader, const Message *op) {
   return get_message_at(reader->file, TFL_MODEL__OPERATOR_CODES,
@@ -204,17 +115,18 @@ static void read_operator(Subgraph *subgraph, const Message *message) {
   int output_count = field_count(message, TFL_OPERATOR__OUTPUTS);
   Origin origin = {output_count ? tensor_name(subgraph, (int)get_int_at(message, TFL_OPERATOR__OUTPUTS, 0)) : "",
                    builtin_name(arena, code)};
+  SourceOperator *source = NEW(arena, SourceOperator);
+  *source = (SourceOperator){message, builtin_of(code), origin.op_name, get_message(message, TFL_OPERATOR__BUILTIN_OPTIONS),
+                             get_bytes(message, TFL_OPERATOR__CUSTOM_OPTIONS)};
+  if (!source->options) source->options = get_message(message, TFL_OPERATOR__BUILTIN_OPTIONS2);
+  origin.native = source;
+  origin.family = tflite_schema;
   BuiltinReader row;
-  if (!find_reader(builtin_of(code), &row)) {
+  if (!find_reader(source->builtin, source->name, &row)) {
     origin.problem =
         builtin_of(code) == BUILTIN(CUSTOM) ? "the custom operator is not supported" : "the operator is not supported";
   }
-  Import import = {subgraph,
-                   subgraph->builder,
-                   arena,
-                   message,
-                   flatbuffers_union(message, TFL_OPERATOR__BUILTIN_OPTIONS, row.options),
-                   &row};
+  Import import = {subgraph, subgraph->builder, arena, message, source, &row};
 
   Values computed = values_new(arena, field_count(message, TFL_OPERATOR__INPUTS));
   for (int i = 0; i < computed.count; i++) {
@@ -235,7 +147,7 @@ static void read_operator(Subgraph *subgraph, const Message *message) {
 
 // ---- Sub-graphs
 
-static Subgraph open_subgraph(Reader *reader, int64_t index, Builder *builder) {
+Subgraph open_subgraph(Reader *reader, int64_t index, Builder *builder) {
   const Message *message = get_message_at(reader->file, TFL_MODEL__SUBGRAPHS, (int)clamp64(index, -1, INT32_MAX));
   int count = field_count(message, TFL_SUB_GRAPH__TENSORS);
   return (Subgraph){reader,
@@ -247,13 +159,13 @@ static Subgraph open_subgraph(Reader *reader, int64_t index, Builder *builder) {
                     NEW_ARRAY(reader->arena, Variable *, count)};
 }
 
-static int port_tensor(const Subgraph *subgraph, int side, int index) {
+int port_tensor(const Subgraph *subgraph, int side, int index) {
   int tensor = (int)get_int_at(subgraph->message, side, index);
   tensor_message(subgraph, tensor);
   return tensor;
 }
 
-static Values read_subgraph(Subgraph *subgraph, Values inputs) {
+Values read_subgraph(Subgraph *subgraph, Values inputs) {
   const Message *message = subgraph->message;
   require(inputs.count == field_count(message, TFL_SUB_GRAPH__INPUTS), "sub-graph %d does not take %d inputs",
           subgraph->index, inputs.count);
@@ -262,19 +174,11 @@ static Values read_subgraph(Subgraph *subgraph, Values inputs) {
   for (int i = 0; i < field_count(message, TFL_SUB_GRAPH__OPERATORS); i++)
     read_operator(subgraph, get_message_at(message, TFL_SUB_GRAPH__OPERATORS, i));
   Values outputs = values_new(subgraph->reader->arena, field_count(message, TFL_SUB_GRAPH__OUTPUTS));
-  for (int i = 0; i < outputs.count; i++)
-    outputs.at[i] = tensor_value(subgraph, port_tensor(subgraph, TFL_SUB_GRAPH__OUTPUTS, i));
+  for (int i = 0; i < outputs.count; i++) {
+    int tensor = port_tensor(subgraph, TFL_SUB_GRAPH__OUTPUTS, i);
+    outputs.at[i] = subgraph->is_inner && subgraph->handles[tensor] ? NULL : tensor_value(subgraph, tensor);
+  }
   return outputs;
-}
-
-const Graph *read_inner_subgraph(Import *import, int64_t index, Values inputs) {
-  enum { MAX_NESTING = 24, MAX_READS = 1 << 16 };
-  Reader *reader = import->subgraph->reader;
-  require(import->builder->depth < MAX_NESTING && ++reader->inner_reads < MAX_READS,
-          "its sub-graphs call each other without end");
-  Subgraph inner = open_subgraph(reader, index, builder_nested(import->builder));
-  inner.is_inner = true;
-  return finish_inner_graph(import->arena, inputs, read_subgraph(&inner, inputs));
 }
 
 // ---- Entry points

@@ -6,8 +6,6 @@
 #include "ops/recurrent.h"
 #include "ops/windows.h"
 
-static Value *as_reals(Builder *builder, Value *x) { return x && x->type.quantization ? dequantize(builder, x) : x; }
-
 // A layer on floats may keep its weights in fewer bits.
 static Value *build_layer(Import *import, Op op, Attributes attributes, Value *x, Value *weight, Value *bias) {
   if (!x->type.quantization) weight = cast(import->builder, as_reals(import->builder, weight), x->type.dtype);
@@ -137,26 +135,19 @@ static Value *read_gelu(Import *import) {
                       all_operands(import));
 }
 
-static Value *quantize_as_declared(Import *import, Value *x) {
-  Type result = declared_result(import);
-  return result.quantization ? build(import->builder, OP_QUANTIZE,
-                                     ATTRIBUTES(.dtype = result.dtype, .quantization = result.quantization), VALUES(x))
-                             : x;
-}
-
 static Value *read_softmax(Import *import) {
   Value *x = operand(import, 0);
   double beta = import->row->op == OP_SOFTMAX ? get_real(import->options, TFL_SOFTMAX_OPTIONS__BETA) : 1;
   if (beta == 1) return build_result(import, import->row->op, (Attributes){.axis = -1}, VALUES(x));
   x = with_number(import->builder, OP_MUL, as_reals(import->builder, x), beta);
-  return quantize_as_declared(import, build(import->builder, OP_SOFTMAX, ATTRIBUTES(.axis = -1), VALUES(x)));
+  return stored_as_declared(import, build(import->builder, OP_SOFTMAX, ATTRIBUTES(.axis = -1), VALUES(x)));
 }
 
 static Value *read_l2_normalization(Import *import) {
   Builder *builder = import->builder;
   Value *x = as_reals(builder, operand(import, 0));
   Value *norm = unary(builder, OP_SQRT, reduce(builder, OP_REDUCE_SUM, binary(builder, OP_MUL, x, x), AXES(-1), true));
-  return quantize_as_declared(import, binary(builder, OP_DIV, x, with_number(builder, OP_MAX, norm, 1e-6)));
+  return stored_as_declared(import, binary(builder, OP_DIV, x, with_number(builder, OP_MAX, norm, 1e-6)));
 }
 
 static Value *read_lrn(Import *import) {
@@ -169,7 +160,7 @@ static Value *read_lrn(Import *import) {
 }
 
 static Value *read_quantize(Import *import) {
-  return quantize_as_declared(import, as_reals(import->builder, operand(import, 0)));
+  return stored_as_declared(import, as_reals(import->builder, operand(import, 0)));
 }
 
 static Value *read_dequantize(Import *import) {
@@ -179,10 +170,6 @@ static Value *read_dequantize(Import *import) {
 }
 
 // ---- LSTM
-
-static Value *float_operand(Import *import, int index) {
-  return cast(import->builder, as_reals(import->builder, operand(import, index)), DTYPE_FLOAT32);
-}
 
 // The gates' operands, joined in the IR's order. An input gate that is absent is 1 - forget, or sigmoid(-sum).
 static Value *join_gates(Import *import, int first, int count) {
@@ -195,27 +182,6 @@ static Value *join_gates(Import *import, int first, int count) {
                                 : float_operand(import, first + i);
   }
   return unsqueeze(import->builder, concat(import->builder, gates, 0), AXES(0));
-}
-
-static Variable *lstm_state(Import *import, int index, Dim units) {
-  int tensor = operand_tensor(import, index);
-  const Message *message = tensor_message(import->subgraph, tensor);
-  require(get_int(message, TFL_TENSOR__IS_VARIABLE), "its state is not a variable tensor");
-  Reader *reader = import->subgraph->reader;
-  Variable **variable = &import->subgraph->handles[tensor];
-  if (!*variable) {
-    const char *name = get_text(import->arena, message, TFL_TENSOR__NAME);
-    bool is_usable = *name && !map_get(&reader->variable_index, slice_of_text(name));
-    *variable = find_variable(
-        reader, is_usable ? name : format_text(import->arena, "state_%d_%d", import->subgraph->index, tensor));
-  }
-  Dim count = dim_of(1);
-  for (int i = 0; i < field_count(message, TFL_TENSOR__SHAPE); i++)
-    count = dim_multiply(import->arena, count, dim_of(get_int_at(message, TFL_TENSOR__SHAPE, i)));
-  variable_value(
-      import, *variable,
-      &(Type){DTYPE_FLOAT32, .rank = 3, .dims = {dim_of(1), dim_divide(import->arena, count, units), units}});
-  return *variable;
 }
 
 static Value *read_lstm(Import *import) {
@@ -238,15 +204,13 @@ static Value *read_lstm(Import *import) {
   inputs.at[RECURRENT_BIAS] = concat(builder, VALUES(bias, with_number(builder, OP_MUL, bias, 0)), 1);
   if (operand_tensor(import, LSTM_PEEPHOLES + 1) != ABSENT_TENSOR)
     inputs.at[RECURRENT_PEEPHOLES] = join_gates(import, LSTM_PEEPHOLES, LSTM_GATES - 1);
-  Variable *hidden = lstm_state(import, LSTM_HIDDEN_STATE, inputs.at[RECURRENT_R]->type.dims[2]);
-  Variable *cell = lstm_state(import, LSTM_CELL_STATE, inputs.at[RECURRENT_R]->type.dims[2]);
-  inputs.at[RECURRENT_HIDDEN] = hidden->current;
-  inputs.at[RECURRENT_CELL] = cell->current;
+  inputs.at[RECURRENT_HIDDEN] = operand(import, LSTM_HIDDEN_STATE);
+  inputs.at[RECURRENT_CELL] = operand(import, LSTM_CELL_STATE);
 
   float cell_clip = (float)get_real(import->options, TFL_UNIDIRECTIONAL_SEQUENCE_LSTM_OPTIONS__CELL_CLIP);
   Values outputs = build(builder, OP_LSTM, ATTRIBUTES(.cell_clip = cell_clip), inputs)->members;
-  hidden->current = outputs.at[1];
-  cell->current = outputs.at[2];
+  import->next_states.at[LSTM_HIDDEN_STATE] = outputs.at[1];
+  import->next_states.at[LSTM_CELL_STATE] = outputs.at[2];
   return transpose(builder, squeeze(builder, outputs.at[0], AXES(1)), to_time_major);
 }
 
@@ -274,7 +238,7 @@ const BuiltinReader tflite_layer_readers[] = {
     {BUILTIN(L2_NORMALIZATION), read_l2_normalization, .options = TFL_L2_NORM_OPTIONS},
     {BUILTIN(LOCAL_RESPONSE_NORMALIZATION), read_lrn, .options = TFL_LOCAL_RESPONSE_NORMALIZATION_OPTIONS},
     {BUILTIN(QUANTIZE), read_quantize},
-    {BUILTIN(DEQUANTIZE), read_dequantize},
-    {BUILTIN(UNIDIRECTIONAL_SEQUENCE_LSTM), read_lstm, OP_LSTM, TFL_UNIDIRECTIONAL_SEQUENCE_LSTM_OPTIONS},
+    {BUILTIN(DEQUANTIZE), read_dequantize, .is_never_composite = true},
+    {BUILTIN(UNIDIRECTIONAL_SEQUENCE_LSTM), read_lstm, OP_LSTM, TFL_UNIDIRECTIONAL_SEQUENCE_LSTM_OPTIONS, .is_recurrent = true},
     {0},
 };

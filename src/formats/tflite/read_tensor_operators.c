@@ -133,8 +133,6 @@ static Value *read_pack(Import *import) {
                checked_axis(option(import, "axis"), rank_of(operand(import, 0)) + 1));
 }
 
-static int output_count(const Import *import) { return field_count(import->message, TFL_OPERATOR__OUTPUTS); }
-
 static Value *read_unpack(Import *import) {
   int axis = checked_axis(option(import, "axis"), rank_of(operand(import, 0)));
   Values parts =

@@ -25,7 +25,7 @@ static bool layer_takes_codes(const Node *node) {
   return fits_type && weight->rank < 5;
 }
 
-static bool takes_codes(const Node *node) {
+bool tflite_takes_codes(const Node *node) {
   const Type *input = input_type(node, 0);
   const Type *result = output_type(node);
   bool is_layer = node->op == OP_CONV || node->op == OP_CONV_TRANSPOSE || node->op == OP_MATMUL;
@@ -137,37 +137,52 @@ static Verdict judge_resize(const Node *node) {
   return usable ? OBJECT(RESIZE_TO_SIZES, reason, .attributes = &usable->attributes) : OBJECT(DECOMPOSE, reason);
 }
 
-static bool is_lstm_state(const Entry *entry, Arena *arena, const Node *lstm, int operand, int output) {
-  const Graph *graph = entry->graph;
-  const Value *input = node_input(lstm, operand);
+// Whether the node alone takes a state, which starts as zeros, and gives its next value.
+static bool keeps_state(const Entry *entry, Arena *arena, const Node *node, int operand, int output) {
+  const Value *input = node_input(node, operand);
   if (!input || input->is_constant || input->producer || input->uses != 1 || input->index < entry_input_count(entry))
     return false;
   int state = input->index - entry_input_count(entry);
-  const Value *next = lstm->outputs.at[output];
-  return graph->outputs.at[entry_output_count(entry) + state] == next && next->uses == 1 &&
-         constant_is_all(arena, entry->states.at[state].initial, 0);
+  const Value *next = node->outputs.at[output];
+  return entry->graph->outputs.at[entry_output_count(entry) + state] == next && next->uses == 1 &&
+         (source_operator(node) || constant_is_all(arena, entry->states.at[state].initial, 0));
 }
 
-// The states that a fused LSTM can keep in its own variable tensors, by name.
-static const Map *find_lstm_states(Arena *arena, const Entry *entry) {
+static int state_count(const Node *node) {
+  return node->op == OP_LSTM ? 2 : source_operator(node) ? source_operator(node)->states.count : 0;
+}
+
+static int state_operand(const Node *node, int state) {
+  const SourceOperator *source = source_operator(node);
+  return source ? source->places[source->states.at[state].operand] : RECURRENT_HIDDEN + state;
+}
+
+// The states that recurrent operators can keep in their own variable tensors, by name.
+static const Map *find_kept_states(Arena *arena, const Entry *entry) {
   Map *states = NEW(arena, Map);
   states->arena = arena;
   for (int i = 0; i < entry->graph->nodes.count; i++) {
     const Node *node = entry->graph->nodes.at[i];
-    if (node->op != OP_LSTM || !is_lstm_state(entry, arena, node, RECURRENT_HIDDEN, 1) ||
-        !is_lstm_state(entry, arena, node, RECURRENT_CELL, 2))
-      continue;
-    map_put(states, slice_of_text(node->inputs.at[RECURRENT_HIDDEN]->name), node);
-    map_put(states, slice_of_text(node->inputs.at[RECURRENT_CELL]->name), node);
+    int count = state_count(node);
+    for (int state = 0; state < count; state++) {
+      if (keeps_state(entry, arena, node, state_operand(node, state), node->outputs.count - count + state))
+        map_put(states, slice_of_text(node->inputs.at[state_operand(node, state)]->name), node);
+    }
   }
   return states;
 }
 
+static bool keeps_all_states(const Map *states, const Node *node) {
+  for (int state = 0; state < state_count(node); state++) {
+    const Value *input = node_input(node, state_operand(node, state));
+    if (!input || input->producer || !input->name || !map_get(states, slice_of_text(input->name))) return false;
+  }
+  return true;
+}
+
 // The fused operator keeps its state between calls, so it serves only where the source does too.
 static Verdict judge_lstm(const Map *states, const Node *node) {
-  const Value *hidden = node_input(node, RECURRENT_HIDDEN);
-  bool fits = hidden && !hidden->producer && hidden->name && map_get(states, slice_of_text(hidden->name)) &&
-              node->attributes.direction == FORWARD && !node_input(node, RECURRENT_LENGTHS) &&
+  bool fits = keeps_all_states(states, node) && node->attributes.direction == FORWARD && !node_input(node, RECURRENT_LENGTHS) &&
               node_input(node, RECURRENT_BIAS);
   static const int weights[] = {RECURRENT_W, RECURRENT_R, RECURRENT_BIAS, RECURRENT_PEEPHOLES};
   for (int i = 0; i < COUNT_OF(weights); i++)
@@ -285,6 +300,7 @@ static Verdict judge_form(const Node *node) {
 
 static Verdict judge(const Target *target, const Node *node) {
   const TfliteCounterpart *counterpart = &tflite_counterparts[node->op];
+  if (source_operator(node) && keeps_all_states(target->context, node)) return ACCEPT;
   if (node->op == OP_COMPOSITE || loop_has_stacks(node)) return OBJECT(DECOMPOSE, "TFLite has no such operator");
   if (!node_has_only(node, PLAIN_TYPES | (node->op == OP_DEQUANTIZE ? SMALL_INTEGERS : 0)))
     return OBJECT(NO_REMEDY, "TFLite has no kernel for its element type");
@@ -293,7 +309,7 @@ static Verdict judge(const Target *target, const Node *node) {
   if (!counterpart->types) return OBJECT(DECOMPOSE, "TFLite has no such operator");
   Verdict verdict = judge_form(node);
   if (verdict.remedy != ACCEPTED) return verdict;
-  if (node_computes_on_codes(node) && !takes_codes(node))
+  if (node_computes_on_codes(node) && !tflite_takes_codes(node))
     return OBJECT(DEQUANTIZE, "TFLite has no kernel for this quantisation");
   if (node_data(node) && !node_data(node)->type.quantization) verdict = judge_data_type(node, counterpart->types);
   if (verdict.remedy == ACCEPTED) verdict = judge_details(target, node);
@@ -310,5 +326,5 @@ static Verdict judge(const Target *target, const Node *node) {
 Target tflite_target(Arena *arena, const Entry *entry, const WriteOptions *options) {
   if (options->version) fail_as(FAILURE_USAGE, "an opset can be chosen only for ONNX");
   return (Target){"TFLite", judge, .channels_last = true, .computes_on_codes = true,
-                  .context = find_lstm_states(arena, entry)};
+                  .context = find_kept_states(arena, entry)};
 }

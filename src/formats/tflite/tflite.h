@@ -87,8 +87,39 @@ extern const int segment_builtins[COMBINER_COUNT];
 bool has_fixed_scale(const Type *type, float scale, int32_t int8_zero_point);
 bool is_dense_layer(const Node *node);
 
-// The lowest version of a builtin that can run this node.
-int builtin_version(int builtin, const Node *node, const Message *options, int input_count);
+// Whether the writer has an integer kernel for a node that computes on codes.
+bool tflite_takes_codes(const Node *node);
+
+// The lowest version of a builtin that can run the operator, which has its tensors.
+int builtin_version(int builtin, const Message *subgraph, const Message *operator, const Message *options);
+
+// An operand that is a variable tensor.
+typedef struct {
+  int operand;
+  Type declared;
+} KeptState;
+
+// Origin.native: an operator as the file has it.
+typedef struct {
+  const Message *message;
+  int builtin;
+  const char *name;
+  const Message *options; // may be NULL
+  Slice custom_options;
+
+  // Of one that became a composite. Its results are its own, and then the next value of each state.
+  int operand_count;
+  const int *places; // of each operand among the composite's inputs, or ABSENT_TENSOR
+  LIST(KeptState) states;
+  LIST(Type) intermediates;
+  bool is_inexpressible; // the runtime has no kernel for this form, so it is not written back
+} SourceOperator;
+
+// The operands of a composite that searches a hash table.
+enum { TABLE_KEYS, TABLE_VALUES, TABLE_QUERIES, TABLE_FALLBACK };
+
+// NULL unless the node is a composite that can be written back.
+const SourceOperator *source_operator(const Node *node);
 
 void tflite_read(Arena *arena, const Source *source, Model *model);
 Target tflite_target(Arena *arena, const Entry *entry, const WriteOptions *options);

@@ -4,8 +4,7 @@
 
 enum { SCHEMA_VERSION = 3 };
 
-// The index that the map has for the key, which gets `next` if it has none.
-static int index_for(Map *indices, Slice key, int next) {
+int index_for(Map *indices, Slice key, int next) {
   const int *index = map_get(indices, key);
   if (!index) map_put(indices, key, arena_copy(indices->arena, &next, sizeof next));
   return index ? *index : next;
@@ -41,6 +40,12 @@ static int add_named_tensor(SubgraphWriter *subgraph, const Type *type, const ch
 
 int add_tensor(SubgraphWriter *subgraph, const Type *type, const char *name) {
   return add_named_tensor(subgraph, type, map_claim_name(&subgraph->tensor_names, name && *name ? name : "value"));
+}
+
+int add_resource_tensor(SubgraphWriter *subgraph, const Type *type, const char *name) {
+  int tensor = add_tensor(subgraph, type, name);
+  put_int(get_message_at(subgraph->message, TFL_SUB_GRAPH__TENSORS, tensor), TFL_TENSOR__TYPE, TFL_TENSOR_TYPE__RESOURCE);
+  return tensor;
 }
 
 // Equal for the same codes under different scales, so that they are stored once.
@@ -90,15 +95,16 @@ Message *new_options(const Writer *writer, int type) {
   return type ? message_new(writer->arena, tflite_schema, type) : NULL;
 }
 
-static int code_index(Writer *writer, int builtin, int version) {
-  int key[] = {builtin, version};
+static int code_index(Writer *writer, int builtin, int version, const char *custom_name) {
+  const char *key = format_text(writer->arena, "%d %d %s", builtin, version, custom_name);
   int count = field_count(writer->file, TFL_MODEL__OPERATOR_CODES);
-  int index = index_for(&writer->codes, SLICE_OF(key), count);
+  int index = index_for(&writer->codes, slice_of_text(key), count);
   if (index < count) return index;
   Message *code = put_new_message(writer->file, TFL_MODEL__OPERATOR_CODES);
   put_int(code, TFL_OPERATOR_CODE__DEPRECATED_BUILTIN_CODE, min64(builtin, BUILTIN(PLACEHOLDER_FOR_GREATER_OP_CODES)));
   put_int(code, TFL_OPERATOR_CODE__BUILTIN_CODE, builtin);
   put_int(code, TFL_OPERATOR_CODE__VERSION, version);
+  if (builtin == BUILTIN(CUSTOM)) put_text(code, TFL_OPERATOR_CODE__CUSTOM_CODE, custom_name);
   return index;
 }
 
@@ -107,17 +113,38 @@ static void put_tensors(Message *message, int field, Tensors tensors) {
   for (int i = 0; i < tensors.count; i++) put_int(message, field, tensors.at[i]);
 }
 
-void add_operator(SubgraphWriter *subgraph, int builtin, int version, const Message *options, Tensors inputs,
-                  Tensors outputs) {
+static Message *new_operator(SubgraphWriter *subgraph, Tensors inputs, Tensors outputs) {
   Message *message = put_new_message(subgraph->message, TFL_SUB_GRAPH__OPERATORS);
-  put_int(message, TFL_OPERATOR__OPCODE_INDEX, code_index(subgraph->writer, builtin, version));
   put_tensors(message, TFL_OPERATOR__INPUTS, inputs);
   put_tensors(message, TFL_OPERATOR__OUTPUTS, outputs);
-  if (options) flatbuffers_put_union(message, TFL_OPERATOR__BUILTIN_OPTIONS, options);
+  return message;
+}
+
+// The first union ran out of tags.
+static int options_union(const Message *options) {
+  for (int i = 1; i <= tflite_schema[TFL_BUILTIN_OPTIONS2].number; i++) {
+    if (tflite_schema[TFL_BUILTIN_OPTIONS2 + i].target == options->type) return TFL_OPERATOR__BUILTIN_OPTIONS2;
+  }
+  return TFL_OPERATOR__BUILTIN_OPTIONS;
+}
+
+Message *add_operator(SubgraphWriter *subgraph, int builtin, const Message *options, Tensors inputs, Tensors outputs) {
+  Message *message = new_operator(subgraph, inputs, outputs);
+  int version = builtin_version(builtin, subgraph->message, message, options);
+  put_int(message, TFL_OPERATOR__OPCODE_INDEX, code_index(subgraph->writer, builtin, version, ""));
+  if (options) flatbuffers_put_union(message, options_union(options), options);
+  return message;
+}
+
+Message *add_custom_operator(SubgraphWriter *subgraph, const char *name, Slice options, Tensors inputs, Tensors outputs) {
+  Message *message = new_operator(subgraph, inputs, outputs);
+  put_int(message, TFL_OPERATOR__OPCODE_INDEX, code_index(subgraph->writer, BUILTIN(CUSTOM), 1, name));
+  put_bytes(message, TFL_OPERATOR__CUSTOM_OPTIONS, options);
+  return message;
 }
 
 void add_simple_operator(SubgraphWriter *subgraph, int builtin, int count, const int *inputs, int output) {
-  add_operator(subgraph, builtin, 1, NULL, (Tensors){(int *)inputs, count},
+  add_operator(subgraph, builtin, NULL, (Tensors){(int *)inputs, count},
                (Tensors){&output, output != ABSENT_TENSOR});
 }
 
@@ -129,7 +156,7 @@ static int add_shape(SubgraphWriter *subgraph, int input, int rank) {
   Message *options = new_options(subgraph->writer, TFL_SHAPE_OPTIONS);
   put_int(options, TFL_SHAPE_OPTIONS__OUT_TYPE, TFL_TENSOR_TYPE__INT32);
   int shape = add_shape_tensor(subgraph, rank);
-  add_operator(subgraph, BUILTIN(SHAPE), 1, options, (Tensors){&input, 1}, (Tensors){&shape, 1});
+  add_operator(subgraph, BUILTIN(SHAPE), options, (Tensors){&input, 1}, (Tensors){&shape, 1});
   return shape;
 }
 
@@ -187,7 +214,7 @@ static void add_empty(SubgraphWriter *subgraph, int output, const Type *type) {
   Value *empty = constant_copy(builder->arena, type, NULL);
   int inputs[2] = {tensor_of(subgraph, scalar_like(builder, empty, 0))};
   inputs[1] = int32_constant(subgraph, shape_of(builder, empty));
-  add_operator(subgraph, BUILTIN(BROADCAST_TO), 2, NULL, (Tensors){inputs, COUNT_OF(inputs)}, (Tensors){&output, 1});
+  add_operator(subgraph, BUILTIN(BROADCAST_TO), NULL, (Tensors){inputs, COUNT_OF(inputs)}, (Tensors){&output, 1});
 }
 
 // Gives each output a tensor that no other output and no input has, by a copy where need be.
@@ -249,23 +276,20 @@ int write_inner_subgraph(Writer *writer, const Graph *graph, const char *name) {
   return index;
 }
 
-// ---- State: resource variables, unless a fused LSTM keeps it
+// ---- State: resource variables, unless a recurrent operator keeps it
 
 static int add_handle(SubgraphWriter *subgraph, const State *state) {
   Message *options = new_options(subgraph->writer, TFL_VAR_HANDLE_OPTIONS);
   put_text(options, TFL_VAR_HANDLE_OPTIONS__CONTAINER, "");
   put_text(options, TFL_VAR_HANDLE_OPTIONS__SHARED_NAME, state->name);
-  int handle = add_tensor(subgraph, &(Type){.dtype = DTYPE_INT32},
+  int handle = add_resource_tensor(subgraph, &(Type){.dtype = DTYPE_INT32},
                           format_text(subgraph->writer->arena, "%s_handle", state->name));
-  put_int(get_message_at(subgraph->message, TFL_SUB_GRAPH__TENSORS, handle), TFL_TENSOR__TYPE,
-          TFL_TENSOR_TYPE__RESOURCE);
-  add_operator(subgraph, BUILTIN(VAR_HANDLE), 1, options, (Tensors){0}, (Tensors){&handle, 1});
+  add_operator(subgraph, BUILTIN(VAR_HANDLE), options, (Tensors){0}, (Tensors){&handle, 1});
   return handle;
 }
 
 static bool is_resource(const Entry *entry, int state) {
-  const Value *next = entry->graph->outputs.at[entry_output_count(entry) + state];
-  return !producer_of(next, OP_LSTM);
+  return !is_kept_state(entry->graph->outputs.at[entry_output_count(entry) + state]);
 }
 
 // One sub-graph gives all the model's variables their initial values. Returns its index, or -1 if there are none.
@@ -290,7 +314,7 @@ static int *read_variables(SubgraphWriter *subgraph, const Entry *entry, int ini
   if (initializer >= 0) {
     Message *options = new_options(subgraph->writer, TFL_CALL_ONCE_OPTIONS);
     put_int(options, TFL_CALL_ONCE_OPTIONS__INIT_SUBGRAPH_INDEX, initializer);
-    add_operator(subgraph, BUILTIN(CALL_ONCE), 1, options, (Tensors){0}, (Tensors){0});
+    add_operator(subgraph, BUILTIN(CALL_ONCE), options, (Tensors){0}, (Tensors){0});
   }
   int *handles = NEW_ARRAY(subgraph->writer->arena, int, entry->states.count);
   for (int i = 0; i < entry->states.count; i++) {
@@ -357,7 +381,7 @@ static void put_all_metadata(Writer *writer, const Model *model) {
 void tflite_write(Arena *arena, const Model *model, const WriteOptions *options, OutputFile *output) {
   Pass pass = {.arena = arena, .folds_everything = true};
   Writer writer = {
-      arena, builder_new(&pass), message_new(arena, tflite_schema, TFL_MODEL), {.arena = arena}, {.arena = arena}};
+      arena, builder_new(&pass), message_new(arena, tflite_schema, TFL_MODEL), {.arena = arena}, {.arena = arena}, {.arena = arena}};
   put_int(writer.file, TFL_MODEL__VERSION, SCHEMA_VERSION);
   flatbuffers_put_vector(writer.file, TFL_MODEL__OPERATOR_CODES);
   put_new_message(writer.file, TFL_MODEL__BUFFERS); // the one that tensors without data point to

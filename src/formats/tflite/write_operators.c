@@ -68,8 +68,7 @@ static void write_softmax(Export *export) {
   type.dtype = DTYPE_INT16;
   type.quantization = quantization_new(export->builder->arena, PER_TENSOR, 1, &fine_scale, &fine_zero_point);
   int shares = add_tensor(subgraph, &type, "shares");
-  int version = builtin_version(export->builtin, export->node, export->options, 1);
-  add_operator(subgraph, export->builtin, version, export->options, export->inputs, (Tensors){&shares, 1});
+  add_operator(subgraph, export->builtin, export->options, export->inputs, (Tensors){&shares, 1});
   add_simple_operator(subgraph, BUILTIN(QUANTIZE), 1, &shares, tensor_of(subgraph, export->node->outputs.at[0]));
   export->builtin = NO_BUILTIN;
 }
@@ -270,7 +269,7 @@ static void write_random(Export *export) {
     return;
   }
   int draws = add_tensor(export->subgraph, output_type(node), draws_name(export->builder->arena, node));
-  add_operator(export->subgraph, export->builtin, 1, export->options, export->inputs, (Tensors){&draws, 1});
+  add_operator(export->subgraph, export->builtin, export->options, export->inputs, (Tensors){&draws, 1});
   add_reshape(export->subgraph, draws, tensor_of(export->subgraph, node->outputs.at[0]), output_type(node));
   export->builtin = NO_BUILTIN;
 }
@@ -319,8 +318,7 @@ static int filter_for_3d(Export *export) {
   int inputs[] = {tensor_of(export->subgraph, filter),
                   int32_constant(export->subgraph, axes_vector(export->builder, permutation))};
   int result = add_tensor(export->subgraph, &moved->type, filter->name);
-  int version = builtin_version(BUILTIN(TRANSPOSE), moved->producer, NULL, COUNT_OF(inputs));
-  add_operator(export->subgraph, BUILTIN(TRANSPOSE), version, NULL, (Tensors){inputs, COUNT_OF(inputs)},
+  add_operator(export->subgraph, BUILTIN(TRANSPOSE), NULL, (Tensors){inputs, COUNT_OF(inputs)},
                (Tensors){&result, 1});
   return result;
 }
@@ -365,11 +363,8 @@ static void add_gates(Export *export, Value *joined, int count) {
 }
 
 static void add_lstm_state(Export *export, const Value *state) {
-  int tensor =
-      add_tensor(export->subgraph,
-                 &(Type){DTYPE_FLOAT32, .rank = 2, .dims = {state->type.dims[1], state->type.dims[2]}}, state->name);
-  put_int(get_message_at(export->subgraph->message, TFL_SUB_GRAPH__TENSORS, tensor), TFL_TENSOR__IS_VARIABLE, true);
-  add_input(export, tensor);
+  Type type = {DTYPE_FLOAT32, .rank = 2, .dims = {state->type.dims[1], state->type.dims[2]}};
+  add_input(export, add_variable_tensor(export->subgraph, &type, state->name));
 }
 
 static void write_lstm(Export *export) {
@@ -393,7 +388,7 @@ static void write_lstm(Export *export) {
   const Value *history = node->outputs.at[0];
   Type type = {DTYPE_FLOAT32, .rank = 3, .dims = {history->type.dims[0], history->type.dims[2], history->type.dims[3]}};
   int result = add_tensor(export->subgraph, &type, history->name);
-  add_operator(export->subgraph, export->builtin, 1, export->options, export->inputs, (Tensors){&result, 1});
+  add_operator(export->subgraph, export->builtin, export->options, export->inputs, (Tensors){&result, 1});
   export->inputs.count = 0;
   become(export, BUILTIN(EXPAND_DIMS), 0);
   add_input(export, result);
@@ -413,6 +408,11 @@ static void write_control(Export *export) {
     set_option(export, format_text(export->builder->arena, "%s_subgraph_index", part), index);
   }
   add_all_operands(export);
+}
+
+static void write_composite(Export *export) {
+  write_source_operator(export->subgraph, export->node);
+  export->builtin = NO_BUILTIN;
 }
 
 static void write_retype(Export *export) {
@@ -476,6 +476,7 @@ void write_operator(SubgraphWriter *subgraph, const Node *node) {
       [OP_LSTM] = write_lstm,
       [OP_IF] = write_control,
       [OP_WHILE] = write_control,
+      [OP_COMPOSITE] = write_composite,
   };
   Export export = {subgraph, subgraph->writer->builder, node, &node->attributes};
   become(&export, tflite_counterparts[node->op].builtin, tflite_counterparts[node->op].options);
@@ -485,6 +486,5 @@ void write_operator(SubgraphWriter *subgraph, const Node *node) {
   bool has_outputs = export.outputs.count;
   for (int i = 0; !has_outputs && i < node->outputs.count; i++)
     APPEND(subgraph->writer->arena, export.outputs, tensor_of(subgraph, node->outputs.at[i]));
-  int version = builtin_version(export.builtin, node, export.options, export.inputs.count);
-  add_operator(subgraph, export.builtin, version, export.options, export.inputs, export.outputs);
+  add_operator(subgraph, export.builtin, export.options, export.inputs, export.outputs);
 }

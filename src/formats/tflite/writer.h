@@ -9,6 +9,7 @@ typedef struct {
   Message *file;
   Map buffers; // from a fingerprint to an index
   Map codes;   // from a builtin and a version to an index
+  Map tables;  // from the fingerprints of keys and values to an id
 } Writer;
 
 typedef struct {
@@ -41,18 +42,30 @@ typedef struct {
 
 // ---- write_graph.c
 
+// The index that the map has for the key, which gets `next` if it has none.
+int index_for(Map *indices, Slice key, int next);
 // ABSENT_TENSOR for NULL.
 int tensor_of(SubgraphWriter *subgraph, const Value *value);
 int add_tensor(SubgraphWriter *subgraph, const Type *type, const char *name);
 int int32_constant(SubgraphWriter *subgraph, Value *constant);
-void add_operator(SubgraphWriter *subgraph, int builtin, int version, const Message *options, Tensors inputs,
-                  Tensors outputs);
-// An operator of version 1 without options, with one result.
+// A handle of this shape.
+int add_resource_tensor(SubgraphWriter *subgraph, const Type *type, const char *name);
+// At its lowest correct version. The options may be NULL.
+Message *add_operator(SubgraphWriter *subgraph, int builtin, const Message *options, Tensors inputs, Tensors outputs);
+Message *add_custom_operator(SubgraphWriter *subgraph, const char *name, Slice options, Tensors inputs, Tensors outputs);
+// An operator without options, with one result.
 void add_simple_operator(SubgraphWriter *subgraph, int builtin, int count, const int *inputs, int output);
 // Gives `output` the elements of `input`, under the shape of `type`, or under input's own if it has several free sizes.
 void add_reshape(SubgraphWriter *subgraph, int input, int output, const Type *type);
 Message *new_options(const Writer *writer, int type);
 int write_inner_subgraph(Writer *writer, const Graph *graph, const char *name);
+
+// ---- write_back.c
+
+void write_source_operator(SubgraphWriter *subgraph, const Node *node);
+// Whether the operator that gives a state's next value keeps the state itself, in a variable tensor.
+bool is_kept_state(const Value *next);
+int add_variable_tensor(SubgraphWriter *subgraph, const Type *type, const char *name);
 
 // ---- write_operators.c
 
