@@ -19,7 +19,7 @@ typedef struct {
   Slice bytes; // for every other wire type
 } Record;
 
-static bool take_varint(Slice *rest, uint64_t *value) {
+bool take_varint(Slice *rest, uint64_t *value) {
   *value = 0;
   for (size_t i = 0; i < rest->size && i < MAX_VARINT_SIZE; i++) {
     uint8_t byte = (uint8_t)rest->data[i];
@@ -32,7 +32,7 @@ static bool take_varint(Slice *rest, uint64_t *value) {
   return false;
 }
 
-static bool take_bytes(Slice *rest, uint64_t size, Slice *bytes) {
+bool take_slice(Slice *rest, uint64_t size, Slice *bytes) {
   if (size > rest->size) return false;
   *bytes = (Slice){rest->data, size};
   *rest = (Slice){rest->data + size, rest->size - size};
@@ -46,9 +46,9 @@ static bool take_record(Slice *rest, Record *record) {
   if (!has_tag || record->number == 0) return false;
   switch (record->wire_type) {
   case WIRE_VARINT: return take_varint(rest, &record->varint);
-  case WIRE_FIXED64: return take_bytes(rest, sizeof(double), &record->bytes);
-  case WIRE_FIXED32: return take_bytes(rest, sizeof(float), &record->bytes);
-  case WIRE_DELIMITED: return take_varint(rest, &record->varint) && take_bytes(rest, record->varint, &record->bytes);
+  case WIRE_FIXED64: return take_slice(rest, sizeof(double), &record->bytes);
+  case WIRE_FIXED32: return take_slice(rest, sizeof(float), &record->bytes);
+  case WIRE_DELIMITED: return take_varint(rest, &record->varint) && take_slice(rest, record->varint, &record->bytes);
   default: return false;
   }
 }
@@ -134,15 +134,17 @@ int protobuf_probe(const SchemaRow *schema, int type, Slice bytes) {
   return known;
 }
 
-// ---- Writing: one walk serves twice, first without a file to measure each message.
+// ---- Writing: one walk serves twice, first without a destination to measure each message.
 
 typedef struct {
   OutputFile *file;
-  Arena *scratch;
+  Buffer *buffer;
+  Arena *scratch; // NULL while measuring
 } Writer;
 
 static size_t write_bytes(const Writer *writer, const void *data, size_t size) {
   if (writer->file) output_write(writer->file, data, size);
+  if (writer->buffer) buffer_append(writer->buffer, data, size);
   return size;
 }
 
@@ -174,14 +176,15 @@ static size_t write_item(const Writer *writer, const Message *message, int field
 
   if (kind == KIND_MESSAGE) {
     Message *child = get_message_at(message, field, index);
-    if (!writer->file) child->encoded_size = write_message(writer, child);
+    if (!writer->scratch) child->encoded_size = write_message(writer, child);
     size_t prefix = write_varint(writer, child->encoded_size);
-    if (writer->file) write_message(writer, child);
+    if (writer->scratch) write_message(writer, child);
     return prefix + child->encoded_size;
   }
   size_t size = field_bytes_size(items, (size_t)index);
   size_t prefix = write_varint(writer, size);
   if (writer->file) field_bytes_write(items, (size_t)index, writer->scratch, writer->file);
+  if (writer->buffer) write_bytes(writer, field_bytes(items, (size_t)index, writer->scratch).data, size);
   return prefix + size;
 }
 
@@ -218,7 +221,16 @@ size_t protobuf_size(Message *message) { return write_message(&(Writer){0}, mess
 void protobuf_write(Message *message, OutputFile *file) {
   size_t size = protobuf_size(message);
   require(size <= MAX_PROTOBUF_SIZE, "the file would have %zu bytes, and protobuf allows 2 GB", size);
-  Writer writer = {file, arena_new(message->arena)};
+  Writer writer = {file, .scratch = arena_new(message->arena)};
   write_message(&writer, message);
   arena_free(writer.scratch);
 }
+
+Slice protobuf_encode(Arena *arena, Message *message) {
+  Buffer buffer = {.arena = arena};
+  protobuf_size(message);
+  write_message(&(Writer){.buffer = &buffer, .scratch = arena}, message);
+  return (Slice){buffer_text(&buffer), buffer.size};
+}
+
+void append_varint(Buffer *buffer, uint64_t value) { write_varint(&(Writer){.buffer = buffer}, value); }
