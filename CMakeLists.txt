@@ -3,7 +3,9 @@ cmake_minimum_required(VERSION 3.18)
 # The kernels ask for -O3 themselves; elsewhere it only makes the code larger.
 set(CMAKE_C_FLAGS_RELEASE "-O2" CACHE STRING "Flags of a release build")
 set(CMAKE_BUILD_TYPE Release CACHE STRING "Release, RelWithDebInfo or Debug")
-project(nnferry LANGUAGES C)
+file(STRINGS include/nnferry.h version REGEX "define NF_VERSION")
+string(REGEX MATCH "[0-9.]+" version "${version}")
+project(nnferry VERSION ${version} LANGUAGES C DESCRIPTION "Run and convert neural networks")
 
 option(NNFERRY_TESTS "Build the C tests, which need cmocka" OFF)
 option(NNFERRY_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
@@ -32,8 +34,8 @@ endif()
 include(GNUInstallDirs)
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(DATA_FILES REQUIRED IMPORTED_TARGET libzip libpng libjpeg)
-pkg_check_modules(JSON REQUIRED IMPORTED_TARGET json-c)
+set(dependencies json-c libzip libpng libjpeg)
+pkg_check_modules(DEPENDENCIES REQUIRED IMPORTED_TARGET ${dependencies})
 
 # ---- The library
 
@@ -51,37 +53,35 @@ endif()
 
 add_library(objects OBJECT ${library_sources})
 target_include_directories(objects PUBLIC src include schemas)
-target_link_libraries(objects PUBLIC PkgConfig::DATA_FILES PkgConfig::JSON Threads::Threads m)
+target_link_libraries(objects PUBLIC PkgConfig::DEPENDENCIES Threads::Threads m)
 
-add_library(nnferry_static STATIC)
 add_library(nnferry_shared SHARED)
-foreach(library nnferry_static nnferry_shared)
-  set_target_properties(${library} PROPERTIES OUTPUT_NAME nnferry)
-  target_include_directories(${library} PUBLIC include)
-  target_link_libraries(${library} PRIVATE objects)
-endforeach()
+target_link_libraries(nnferry_shared PRIVATE objects)
 
-if(SKBUILD) # a Python wheel holds the shared library alone
-  install(TARGETS nnferry_shared LIBRARY DESTINATION nnferry)
-  return()
-endif()
+# The static library is one object, in which all but the nf_ symbols are local, so that none can clash with a program's.
+add_custom_command(OUTPUT nnferry.o DEPENDS objects $<TARGET_OBJECTS:objects> COMMAND_EXPAND_LISTS
+  COMMAND ${CMAKE_LINKER} -r -o nnferry.o $<TARGET_OBJECTS:objects>
+  COMMAND ${CMAKE_OBJCOPY} --localize-hidden nnferry.o)
+add_library(nnferry_static STATIC nnferry.o)
+set_target_properties(nnferry_static PROPERTIES LINKER_LANGUAGE C)
+target_link_libraries(nnferry_static INTERFACE ${DEPENDENCIES_LINK_LIBRARIES} m pthread)
+
+foreach(kind static shared)
+  set_target_properties(nnferry_${kind} PROPERTIES OUTPUT_NAME nnferry EXPORT_NAME ${kind})
+  target_include_directories(nnferry_${kind} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+endforeach()
 
 # ---- The command
 
 file(GLOB command_sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(nnferry ${command_sources})
-target_link_libraries(nnferry PRIVATE nnferry_static PkgConfig::JSON m)
+target_include_directories(nnferry PRIVATE ${DEPENDENCIES_INCLUDE_DIRS})
+target_link_libraries(nnferry PRIVATE nnferry_static)
 
-install(TARGETS nnferry nnferry_static nnferry_shared)
-install(FILES include/nnferry.h TYPE INCLUDE)
-
-# ---- The Python package, importable from python/ in the build folder
-
-set(package ${PROJECT_BINARY_DIR}/python/nnferry)
-add_custom_target(python_package ALL
-  COMMAND ${CMAKE_COMMAND} -E copy_directory ${PROJECT_SOURCE_DIR}/python/nnferry ${package}
-  COMMAND ${CMAKE_COMMAND} -E create_symlink ../../$<TARGET_FILE_NAME:nnferry_shared> ${package}/libnnferry.so
-  DEPENDS nnferry_shared)
+include(cmake/python.cmake)
+if(NOT SKBUILD)
+  include(cmake/install.cmake)
+endif()
 
 # ---- The C tests
 

@@ -5,12 +5,12 @@ CMAKE_FLAGS ?=
 MAKEFLAGS += --no-print-directory
 
 BUILD_PACKAGES = gcc libc6-dev cmake pkg-config libjson-c-dev libzip-dev libpng-dev libjpeg-dev
-TEST_PACKAGES = $(BUILD_PACKAGES) libcmocka-dev python3 python3-venv
+TEST_PACKAGES = $(BUILD_PACKAGES) libcmocka-dev python3-dev python3-venv iproute2
 LINT_PACKAGES = $(TEST_PACKAGES) clang-format clang-tidy
-C_FILES = $(shell find include src cli tests bench -name '*.[ch]')
+C_FILES = $(shell find include src cli python examples tests bench -name '*.[ch]')
 CONFIGURE = cmake -S . -B $(BUILD) --log-level=WARNING $(CMAKE_FLAGS)
 
-.PHONY: all demo test test-c test-models lint clean
+.PHONY: all demo dist test test-c test-installs test-models lint clean
 
 all:
 	@$(CONFIGURE)
@@ -23,7 +23,17 @@ demo:
 	$(BUILD)/nnferry run $(BUILD)/digits.tflite --input examples/digit.png --labels examples/labels.txt
 
 test: test-c $(VENV)/installed
-	NNFERRY_BUILD=$(abspath $(BUILD)) $(VENV)/bin/pytest
+	NNFERRY_BUILD=$(abspath $(BUILD)) $(VENV)/bin/pytest --numprocesses $(JOBS)
+
+# An sdist, and from that a wheel with the libraries that it needs inside.
+dist: $(VENV)/installed
+	rm -rf dist
+	$(VENV)/bin/python -m build
+	PATH=$(abspath $(VENV))/bin:$$PATH auditwheel repair --wheel-dir dist dist/*-linux_*.whl
+	rm dist/*-linux_*.whl
+
+test-installs: dist
+	$(VENV)/bin/pytest tests/installs/packages.py
 
 # Downloads about 180 MB from Hugging Face.
 test-models: $(VENV)/installed

@@ -154,6 +154,13 @@ typedef struct nf_operator_count {
   int count;
 } nf_operator_count;
 
+// A model's main file, or one that it refers to by this relative name.
+typedef struct nf_file {
+  const char *name;
+  const void *data;
+  size_t size;
+} nf_file;
+
 typedef struct nf_model_info {
   const char *format;
   const nf_port *inputs, *outputs, *states;
@@ -166,11 +173,16 @@ typedef struct nf_model_info {
   int unsupported_count;
   const char *const *labels; // of a classifier, where the file has them
   int label_count;
+  const nf_file *files; // all that it was read from, as nf_model_open_memory() takes them
+  int file_count;
 } nf_model_info;
 
 // The format comes from the content. The file must not be changed in place while the model is open.
 // An open model never changes, so threads may share it.
 NF_API nf_model *nf_model_open(const char *path, const nf_open_options *options, nf_error **error);
+// The main file comes first, and needs no name. The bytes are not copied: they must outlive the model.
+NF_API nf_model *nf_model_open_memory(const nf_file *files, int count, const nf_open_options *options,
+                                      nf_error **error);
 NF_API const nf_model_info *nf_model_describe(const nf_model *model);
 NF_API void nf_model_close(nf_model *model);
 
@@ -179,9 +191,14 @@ NF_API void nf_model_close(nf_model *model);
 // For one thread at a time. Free it before closing its model.
 typedef struct nf_session nf_session;
 
+// Asked now and then while a loop of the model runs. Returning true cancels the call.
+typedef bool (*nf_should_stop)(void *context);
+
 typedef struct nf_session_options {
   int threads;     // by default, as many as the process may use
   const char *isa; // "portable", "avx2", "avx512", "neon" and so on; by default the best that the processor has
+  nf_should_stop should_stop;
+  void *stop_context;
 } nf_session_options;
 
 NF_API nf_session *nf_session_new(const nf_model *model, const nf_session_options *options, nf_error **error);
@@ -191,6 +208,18 @@ NF_API const char *nf_session_isa(const nf_session *session);
 // Inputs go by name, or by position where they have none, and must have exactly the model's types.
 // Returns the model's outputs in order. They are valid until the session's next call, and while the inputs are.
 NF_API const nf_tensor *nf_session_run(nf_session *session, const nf_tensor *inputs, int input_count, nf_error **error);
+
+// Memory of the caller's for one output, aligned for its type.
+typedef struct nf_buffer {
+  void *data;
+  size_t size; // in bytes
+} nf_buffer;
+
+// The same, with a buffer for each of the model's outputs, which the returned tensors point to. An output whose buffer
+// is NULL stays in the session, as strings and containers must. A buffer must not overlap an input. One that is too
+// small is an error, which comes after the states have moved on.
+NF_API const nf_tensor *nf_session_run_into(nf_session *session, const nf_tensor *inputs, int input_count,
+                                            const nf_buffer *buffers, nf_error **error);
 
 // One step of a call: a node, and those that were merged into it.
 typedef struct nf_step {

@@ -2,7 +2,10 @@
 
 import gc
 import os
+import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import nnferry
 import numpy as np
@@ -218,3 +221,53 @@ def test_progress_may_cancel_at_any_point(tmp_path, path):
         with pytest.raises(StopIteration):
             nnferry.convert(path, tmp_path / "cancelled.tflite", progress=lambda *_, permits=permits: next(permits))
         assert sorted(os.listdir(tmp_path)) == ["source.onnx", "whole.tflite"]
+
+
+def test_ctrl_c_cancels_a_conversion(tmp_path, path):
+    def interrupt(_stage, fraction):
+        if fraction == 0:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            assert handled.wait(60)
+
+    def handle(*_):
+        handled.set()
+        raise KeyboardInterrupt
+
+    handled, usual = threading.Event(), signal.signal(signal.SIGINT, handle)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            nnferry.convert(path, tmp_path / "out.tflite", progress=interrupt)
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    assert {file.name for file in tmp_path.iterdir()} <= {"source.onnx", "out.tflite"}
+
+
+# ---- Long use
+
+
+def resident_bytes():
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE")
+
+
+def growth_over(action, count):
+    """After a tenth as many to settle the allocators."""
+    for number in range(count // 10):
+        action(number)
+    before = resident_bytes()
+    for number in range(count):
+        action(number)
+    return resident_bytes() - before
+
+
+def test_memory_is_flat_over_many_runs(path):
+    model = nnferry.load(path)
+    batches = [{"a": rows, "b": rows} for rows in (np.ones((1 + size, 4), "float32") for size in range(20))]
+    assert growth_over(lambda number: model.run(batches[number // 50 % len(batches)]), 100_000) < 200_000
+
+
+def test_memory_is_flat_over_many_models(path):
+    def use(_number):
+        with nnferry.load(path, threads=2) as model:
+            model.run(INPUTS)
+
+    assert growth_over(use, 1000) < 200_000

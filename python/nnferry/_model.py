@@ -1,50 +1,72 @@
 """Loading and running."""
 
+import ctypes
+import functools
 import threading
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import AbstractContextManager, ExitStack
-from typing import Any
+from typing import Any, Unpack
 
-from . import _native
+from . import _calls, _header, _native
 from ._errors import UsageError
-from ._native import library
-from ._opening import Shapes, open_model
-from ._ports import read_ports
-from ._tensors import InputTensors, copy_value
+from ._header import library
+from ._opening import OpenOptions, Source, opened
+from ._ports import Port, read_ports
+from ._tensors import copy_value, pack_value
+
+
+def pack_input(ports: Mapping[str, Port], name: str, value: Any) -> Any:
+    return pack_value(name, value, ports.get(name))
+
+
+def unpack_output(ports: list[Port], index: int, address: int) -> Any:
+    return copy_value(_header.Tensor.from_address(address), ports[index])
 
 
 class Model(AbstractContextManager["Model"]):
-    """A model that is ready to run, from load(). Threads may share it: their calls take turns."""
+    """A model that is ready to run, from load(). Threads may share it: their calls take turns.
 
-    def __init__(self, handle: int, session: int, resources: ExitStack) -> None:
-        self._session = session
-        self._lock = threading.Lock()
-        self._release = weakref.finalize(self, resources.close)
+    It can be pickled, with its weights. The copy starts from the initial states.
+    """
+
+    def __init__(self, source: Source, threads: int, isa: str | None, options: OpenOptions) -> None:
+        self._settings = threads, isa, options
+        stop = _header.ShouldStop(_calls.SHOULD_STOP)
+        session_options = _header.SessionOptions(_native.checked_int("threads", threads), _native.encode(isa), stop)
+        with ExitStack() as resources:
+            self._handle = resources.enter_context(opened(source, options))
+            self._session: int = _native.call(library.nf_session_new, self._handle, session_options)
+            resources.callback(library.nf_session_free, self._session)
+            self._release = weakref.finalize(self, resources.pop_all().close)
         self._release.atexit = False  # a daemon thread may still be in run()
-        info = library.nf_model_describe(handle).contents
+        self._lock = threading.Lock()
+
+        info = library.nf_model_describe(self._handle).contents
         self.format = _native.decode(info.format)
         self.inputs = read_ports(info.inputs, info.input_count)
         self.outputs = read_ports(info.outputs, info.output_count)
         self.states = read_ports(info.states, info.state_count)
         self.labels = _native.decode_all(info.labels, info.label_count)
-        self.isa = _native.decode(library.nf_session_isa(session))
-        self._containers = {port.name: port for port in self.inputs if port.container}
+        self.isa = _native.decode(library.nf_session_isa(self._session))
+        self._names = tuple(port.name for port in self.outputs)
+        self._pack = functools.partial(pack_input, {port.name: port for port in self.inputs})
+        self._unpack = functools.partial(unpack_output, list(self.outputs))
 
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """Takes arrays of exactly the inputs' types. Returns new arrays, in the model's order.
 
         A sequence is a list, an optional is its value or None, and a map is a dict.
         """
-        tensors = InputTensors(inputs, self._containers)
         with self._lock:
-            results = _native.call(library.nf_session_run, self._open_session(), tensors.structs, tensors.count)
-            return {port.name: copy_value(results[index], port) for index, port in enumerate(self.outputs)}
+            self._require_open()
+            return _calls.run(self._session, inputs, self._names, self._pack, self._unpack, _native.raise_error)
 
     def reset(self) -> None:
         """Gives every state its initial value again."""
         with self._lock:
-            library.nf_session_reset(self._open_session())
+            self._require_open()
+            library.nf_session_reset(self._session)
 
     def close(self) -> None:
         """Frees the model now, not when it is collected."""
@@ -54,30 +76,21 @@ class Model(AbstractContextManager["Model"]):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _open_session(self) -> int:
+    def __reduce__(self) -> tuple[Any, ...]:
+        with self._lock:
+            self._require_open()
+            info = library.nf_model_describe(self._handle).contents
+            files = {
+                _native.decode(file.name): bytes((ctypes.c_char * file.size).from_address(file.data or 0))
+                for file in info.files[: info.file_count]
+            }
+        return Model, (files, *self._settings)
+
+    def _require_open(self) -> None:
         if not self._release.alive:
             raise UsageError("the model is closed")
-        return self._session
 
 
-def load(
-    path: _native.FilePath,
-    threads: int = 1,
-    *,
-    isa: str | None = None,
-    signature: str | None = None,
-    inputs: Sequence[str] = (),
-    outputs: Sequence[str] = (),
-    shapes: Shapes | None = None,
-) -> Model:
-    """Opens a model to run it. `threads=0` uses every processor.
-
-    `signature` picks an entry point, `inputs` and `outputs` cut the graph, and `shapes` fixes inputs' shapes.
-    """
-    options = _native.SessionOptions(_native.checked_int("threads", threads), _native.encode(isa))
-    with ExitStack() as resources:
-        handle = open_model(path, signature, inputs, outputs, shapes)
-        resources.callback(library.nf_model_close, handle)
-        session = _native.call(library.nf_session_new, handle, options)
-        resources.callback(library.nf_session_free, session)
-        return Model(handle, session, resources.pop_all())
+def load(source: Source, threads: int = 1, *, isa: str | None = None, **options: Unpack[OpenOptions]) -> Model:
+    """Opens a model, from a path or from bytes, to run it. `threads=0` uses every processor."""
+    return Model(source, threads, isa, options)

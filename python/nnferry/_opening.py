@@ -1,39 +1,94 @@
-"""The options that apply wherever a model is opened."""
+"""What a model is opened from, and the options that apply wherever one is."""
 
-from collections.abc import Mapping, Sequence
-from ctypes import c_char_p
+import ctypes
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Literal, TypedDict
 
-from . import _native
+from . import _header, _native
 from ._errors import UsageError
+from ._header import library
 
-Shapes = Mapping[str, Sequence[int]]
+PICTURE_KINDS = (None, "gray", "rgb", "bgr")
 
-
-def name_array(names: Sequence[str]) -> object:
-    if isinstance(names, str):
-        raise UsageError(f"give a list of tensor names, as in ['{names}']")
-    return (c_char_p * len(names))(*map(_native.encode, names))
-
-
-def shape_struct(name: str, sizes: Sequence[int]) -> _native.Shape:
-    if len(sizes) > _native.MAX_RANK:
-        raise UsageError(f"the shape of '{name}' has more than {_native.MAX_RANK} sizes")
-    return _native.Shape(_native.encode(name), len(sizes), tuple(sizes))
+# A path; a file's bytes; or the names and bytes of a model's files, the main one first.
+Source = _native.FilePath | bytes | Mapping[str, bytes]
+# A size is a number, or the lowest and the highest that it may be (None for no limit).
+Shape = Sequence[int | tuple[int, int | None]]
 
 
-def open_model(
-    path: _native.FilePath, signature: str | None, inputs: Sequence[str], outputs: Sequence[str], shapes: Shapes | None
-) -> int:
-    """Returns a handle for nf_model_close()."""
-    fixed = [shape_struct(name, sizes) for name, sizes in (shapes or {}).items()]
-    options = _native.OpenOptions(
-        signature=_native.encode(signature),
-        inputs=name_array(inputs),
+@dataclass(frozen=True)
+class Picture:
+    """Makes an input take pixels from 0 to 255, from which the model computes (pixel - mean) / std."""
+
+    kind: Literal["gray", "rgb", "bgr"] | None = None
+    mean: tuple[float, float, float] = (0, 0, 0)
+    std: tuple[float, float, float] = (0, 0, 0)  # 0 means 255
+
+
+class OpenOptions(TypedDict, total=False):
+    signature: str | None  # the entry point
+    inputs: Sequence[str]  # tensors at which to cut the graph
+    outputs: Sequence[str]
+    shapes: Mapping[str, Shape]
+    pictures: Mapping[str, Picture]
+
+
+def shape_struct(name: str, shape: Shape) -> Any:
+    if len(shape) > _header.NF_MAX_RANK:
+        raise UsageError(f"the shape of '{name}' has more than {_header.NF_MAX_RANK} sizes")
+    lowest = tuple(size[0] if isinstance(size, tuple) else size for size in shape)
+    highest = tuple(size[1] or -1 if isinstance(size, tuple) else 0 for size in shape)
+    return _header.Shape(_native.encode(name), len(shape), lowest, highest)
+
+
+def picture_struct(name: str, picture: Picture) -> Any:
+    kind = _native.choice("a picture's kind", picture.kind, PICTURE_KINDS)
+    return _header.PictureInput(_native.encode(name), kind, (tuple(picture.mean), tuple(picture.std)))
+
+
+def options_struct(options: OpenOptions) -> Any:
+    if unknown := set(options) - set(OpenOptions.__annotations__):
+        raise TypeError(f"there is no option called '{unknown.pop()}'")
+    inputs, outputs = options.get("inputs", ()), options.get("outputs", ())
+    shapes = [shape_struct(*item) for item in options.get("shapes", {}).items()]
+    pictures = [picture_struct(*item) for item in options.get("pictures", {}).items()]
+    return _header.OpenOptions(
+        signature=_native.encode(options.get("signature")),
+        inputs=_native.encode_all("inputs", inputs),
         input_count=len(inputs),
-        outputs=name_array(outputs),
+        outputs=_native.encode_all("outputs", outputs),
         output_count=len(outputs),
-        shapes=(_native.Shape * len(fixed))(*fixed),
-        shape_count=len(fixed),
+        shapes=(_header.Shape * len(shapes))(*shapes),
+        shape_count=len(shapes),
+        pictures=(_header.PictureInput * len(pictures))(*pictures),
+        picture_count=len(pictures),
     )
-    handle: int = _native.call(_native.library.nf_model_open, _native.encode_path(path), options)
+
+
+def open_files(files: Mapping[str, bytes], options: Any) -> int:
+    structs = [
+        _header.File(_native.encode(name), ctypes.cast(ctypes.c_char_p(data), ctypes.c_void_p), len(data))
+        for name, data in files.items()
+    ]
+    handle: int = _native.call(
+        library.nf_model_open_memory, (_header.File * len(structs))(*structs), len(structs), options
+    )
     return handle
+
+
+@contextmanager
+def opened(source: Source, options: OpenOptions) -> Iterator[int]:
+    """The handle of an nf_model."""
+    if isinstance(source, str | os.PathLike):
+        handle = _native.call(library.nf_model_open, _native.encode_path(source), options_struct(options))
+    else:
+        named = source if isinstance(source, Mapping) else {"model": source}
+        files = {name: bytes(data) for name, data in named.items()}  # the model points into these
+        handle = open_files(files, options_struct(options))
+    try:
+        yield handle
+    finally:
+        library.nf_model_close(handle)

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from . import _native
+from . import _header, _native
+from ._opening import PICTURE_KINDS
 
 TYPE_NAMES = [
-    name.decode() for name in itertools.takewhile(bool, map(_native.library.nf_dtype_name, itertools.count()))
+    name.decode() for name in itertools.takewhile(bool, map(_header.library.nf_dtype_name, itertools.count()))
 ]
 STRING, TENSOR = TYPE_NAMES.index("string"), TYPE_NAMES.index("tensor")
 Size = int | str | None
@@ -23,7 +24,7 @@ def numpy_dtype(code: int) -> np.dtype[Any] | None:
         return np.dtype(object)
     if name in np.sctypeDict:
         return np.dtype(name)
-    return np.dtype(f"V{_native.library.nf_dtype_size(code)}") if code else None
+    return np.dtype(f"V{_header.library.nf_dtype_size(code)}") if code else None
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Port:
     A free size is its name, or None. The type or the whole shape is None where it is not known.
     Unless `scale` is None, real = scale * (code - zero_point).
     A container is a "sequence", an "optional" or a "map" from `key`, and holds what `element` describes.
+    A picture is "gray", "rgb" or "bgr", with pixels from 0 to 255.
     """
 
     name: str
@@ -43,22 +45,32 @@ class Port:
     container: str | None = None
     element: "Port | None" = None
     key: np.dtype[Any] | None = None
+    picture: str | None = None
+    is_optional: bool = False
 
 
-def read_size(port: _native.Port, axis: int) -> Size:
+def read_size(port: Any, axis: int) -> Size:
     size: int = port.shape[axis]
     if size >= 0:
         return size
     return _native.decode(port.dim_names[axis]) if port.dim_names[axis] else None
 
 
-def read_port(port: _native.Port) -> Port:
+def read_port(port: Any) -> Port:
     if port.container:
-        element = read_port(_native.Port.from_address(port.element))
+        element = read_port(port.element.contents)
         kind = CONTAINERS[port.container]
         return Port(element.name, None, None, container=kind, element=element, key=numpy_dtype(port.key))
     shape = tuple(read_size(port, axis) for axis in range(port.rank)) if port.rank >= 0 else None
-    return Port(_native.decode(port.name), numpy_dtype(port.dtype), shape, port.scale or None, port.zero_point)
+    return Port(
+        _native.decode(port.name),
+        numpy_dtype(port.dtype),
+        shape,
+        port.scale or None,
+        port.zero_point,
+        picture=PICTURE_KINDS[port.picture],
+        is_optional=port.is_optional,
+    )
 
 
 def read_ports(ports: Any, count: int) -> list[Port]:

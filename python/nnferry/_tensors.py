@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import _native
+from . import _header, _native
 from ._errors import ModelError
 from ._ports import STRING, TENSOR, TYPE_NAMES, Port, numpy_dtype
 
@@ -29,8 +29,8 @@ def type_code(name: str, dtype: np.dtype[Any]) -> int:
 def readable_array(name: str, value: ArrayLike) -> Array:
     """The value in a memory layout that the library reads. Most arrays need no copy."""
     array = np.asarray(value)
-    if array.ndim > _native.MAX_RANK:
-        raise ModelError(f"input '{name}' has rank {array.ndim}, which is past the limit of {_native.MAX_RANK}")
+    if array.ndim > _header.NF_MAX_RANK:
+        raise ModelError(f"input '{name}' has rank {array.ndim}, which is past the limit of {_header.NF_MAX_RANK}")
     if array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative:
         return array
     return array.astype(array.dtype.newbyteorder("="), order="C")
@@ -49,7 +49,7 @@ class InputTensors:
 
     def __init__(self, inputs: Mapping[str, Any], containers: Mapping[str, Port] | None = None) -> None:
         self.count = len(inputs)
-        self.structs = (_native.Tensor * self.count)()
+        self.structs = (_header.Tensor * self.count)()
         self._alive: list[object] = []
         for index, (name, value) in enumerate(inputs.items()):
             self.structs[index] = self._tensor(name, value, containers.get(name) if containers else None)
@@ -60,24 +60,32 @@ class InputTensors:
 
     def _strings(self, array: Array) -> int:
         texts = [text if isinstance(text, bytes) else _native.encode(str(text)) or b"" for text in array.flat]
-        strings = [_native.String(self._address(ctypes.create_string_buffer(text)), len(text)) for text in texts]
-        return self._address((_native.String * len(strings))(*strings))
+        strings = [_header.String(self._address(ctypes.create_string_buffer(text)), len(text)) for text in texts]
+        return self._address((_header.String * len(strings))(*strings))
 
-    def _tensor(self, name: str, value: Any, port: Port | None) -> _native.Tensor:
+    def _tensor(self, name: str, value: Any, port: Port | None) -> Any:
         if port and port.element:
             items = [self._tensor(name, item, port.element) for item in list_items(value, port, port.element)]
             pointers = (ctypes.c_void_p * len(items))(*map(self._address, items))
-            return _native.Tensor(_native.encode(name), TENSOR, 1, (len(items),), self._address(pointers))
+            return _header.Tensor(_native.encode(name), TENSOR, 1, (len(items),), self._address(pointers))
         array = readable_array(name, value)
         self._alive.append(array)
         code = CODES.get(array.dtype) or type_code(name, array.dtype)
         data = self._strings(array) if code == STRING else array.ctypes.data
-        return _native.Tensor(_native.encode(name), code, array.ndim, array.shape, data)
+        return _header.Tensor(_native.encode(name), code, array.ndim, array.shape, data)
 
 
-def copy_container(tensor: _native.Tensor, port: Port, element: Port) -> Any:
+def pack_value(name: str, value: Any, port: Port | None) -> Any:
+    """An nf_tensor that keeps its memory alive."""
+    tensors = InputTensors({name: value}, {name: port} if port else None)
+    tensor = tensors.structs[0]
+    tensor.owner = tensors
+    return tensor
+
+
+def copy_container(tensor: Any, port: Port, element: Port) -> Any:
     pointers = (ctypes.c_void_p * tensor.shape[0]).from_address(tensor.data)
-    items = [copy_value(_native.Tensor.from_address(pointer), element) for pointer in pointers]
+    items = [copy_value(_header.Tensor.from_address(pointer), element) for pointer in pointers]
     if port.container == "map":
         return dict(zip(items[0].tolist(), items[1].tolist(), strict=True))
     if port.container == "optional":
@@ -85,12 +93,12 @@ def copy_container(tensor: _native.Tensor, port: Port, element: Port) -> Any:
     return items
 
 
-def copy_value(tensor: _native.Tensor, port: Port) -> Any:
+def copy_value(tensor: Any, port: Port) -> Any:
     if port.element:
         return copy_container(tensor, port, port.element)
     array = np.empty(tensor.shape[: tensor.rank], DTYPES.get(tensor.dtype) or numpy_dtype(tensor.dtype))
     if tensor.dtype == STRING:
-        strings = (_native.String * array.size).from_address(tensor.data)
+        strings = (_header.String * array.size).from_address(tensor.data)
         array.flat[:] = [_native.decode(ctypes.string_at(text.data, text.size)) for text in strings]
     else:
         ctypes.memmove(array.ctypes.data, tensor.data, array.nbytes)

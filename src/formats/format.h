@@ -7,12 +7,24 @@
 #include "ops/target.h"
 
 typedef struct {
+  const char *name; // relative to the model
+  Slice bytes;
+} SideFile;
+
+// The files beside a model that have been read, or that are not on disk.
+typedef struct {
+  Map by_name;
+  LIST(SideFile) list;
+  bool are_all; // the model is in memory, so no other is looked for
+} SideFiles;
+
+typedef struct {
   const char *path; // side files are looked for beside it. Of a folder, this and `bytes` are its main file's
   Slice bytes;
-  const char *signature;     // the entry point to put first; may be NULL
-  Map input_types;           // by name: what to take in place of the declared type
-  Texts input_names;         // that the user asks for, so they are inputs even if the file has values for them
-  Map side_files;            // from a name to a Slice: those that are not yet in their place
+  const char *signature; // the entry point to put first; may be NULL
+  Map input_types;       // by name: what to take in place of the declared type
+  Texts input_names;     // that the user asks for, so they are inputs even if the file has values for them
+  SideFiles *side_files;
   const char *operator_list; // the path of further operator definitions, for a format that takes them; may be NULL
 } Source;
 
@@ -67,4 +79,11 @@ const Format *format_of_path(const char *path);
 
 // The file at the path, or the main file of the folder there.
 Source source_at(Arena *arena, const char *path);
+Source source_of_bytes(Arena *arena, const char *path, Slice bytes);
+// One that can read more side files without changing the original, which threads may share.
+Source source_copy(Arena *arena, const Source *source);
+void add_side_file(const Source *source, SideFile file);
+// How a reader gets every file but the main one. Fails if the name leads out of the model's folder.
+Slice side_file(const Source *source, const char *name);
+
 Model *read_model(Arena *arena, const Source *source);

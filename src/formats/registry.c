@@ -91,21 +91,6 @@ const Format *format_of_path(const char *path) {
   fail_as(FAILURE_USAGE, "the extension of '%s' names no format; the formats are %s", path, format_list);
 }
 
-static const char *main_file_of(Arena *arena, const char *folder) {
-  for (int i = 0; i < COUNT_OF(formats); i++) {
-    if (!formats[i]->folder_entries) continue;
-    const char *path = format_text(arena, "%s/%s", folder, formats[i]->folder_entries[0]);
-    if (path_exists(path)) return path;
-  }
-  fail("'%s' is a folder, but neither a SavedModel nor a Core ML package", folder);
-}
-
-Source source_at(Arena *arena, const char *path) {
-  path = without_final_slashes(arena, path);
-  if (is_folder(path)) path = main_file_of(arena, path);
-  return (Source){path, file_map(arena, path), .input_types = {.arena = arena}, .side_files = {.arena = arena}};
-}
-
 typedef struct {
   Arena *arena;
   const Format *format;

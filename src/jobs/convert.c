@@ -207,6 +207,7 @@ static const Entry *matching_entry(const Model *written, const Entry *entry) {
 
 typedef struct {
   Arena *arena;
+  const Format *format;
   OutputFile *file;
   bool has_unread_nodes;
   const Model *model;
@@ -216,11 +217,9 @@ static void read_back(void *context) {
   Reading *reading = context;
   Arena *arena = reading->arena;
   Source source = source_at(arena, output_finish(reading->file));
-  for (OutputFile *companion = reading->file; (companion = output_companion(companion));) {
-    Slice bytes = file_map(arena, output_finish(companion));
-    map_put(&source.side_files, slice_of_text(file_name(output_path(companion))),
-            arena_copy(arena, &bytes, sizeof bytes));
-  }
+  OutputFile *companion = reading->format->folder_entries ? NULL : output_companion(reading->file);
+  if (companion)
+    add_side_file(&source, (SideFile){file_name(output_path(companion)), file_map(arena, output_finish(companion))});
   reading->model = read_model(arena, &source);
   for (int i = 0; i < reading->model->entries.count && !reading->has_unread_nodes; i++)
     require_readable(arena, reading->model->entries.at[i].graph);
@@ -231,7 +230,7 @@ static void verify_file(Conversion *conversion, OutputFile *file, const Tensor *
   nf_report *report = &conversion->report;
   Texts unread = conversion->unread;
   output_finish(file); // a file that cannot be written is no mismatch
-  Reading reading = {arena, file, unread.count > 0};
+  Reading reading = {arena, conversion->format, file, unread.count > 0};
   const char *problem = attempt_in(arena, read_back, &reading);
   if (problem) fail_as(FAILURE_MISMATCH, "the written file cannot be read back: %s", problem);
   if (unread.count) {

@@ -7,7 +7,9 @@
 #include "passes/legalize.h"
 
 typedef struct {
-  const char *path;
+  const char *path; // NULL for a model in memory
+  const nf_file *files;
+  int file_count;
   nf_open_options options;
 } Request;
 
@@ -105,9 +107,35 @@ static nf_model_info describe_model(Arena *arena, const Model *model, Texts prob
                          .label_count = labels.count};
 }
 
+static Slice bytes_of(const nf_file *file) { return (Slice){file->data, file->size}; }
+
+static Source source_in_memory(Arena *arena, const nf_file *files, int count) {
+  if (count < 1) fail_as(FAILURE_USAGE, "a model needs at least one file");
+  Source source =
+      source_of_bytes(arena, format_text(arena, "%s", files->name ? files->name : "model"), bytes_of(files));
+  source.side_files->are_all = true;
+  for (int i = 1; i < count; i++) {
+    if (!files[i].name) fail_as(FAILURE_USAGE, "a side file needs a name");
+    add_side_file(&source, (SideFile){files[i].name, bytes_of(&files[i])});
+  }
+  return source;
+}
+
+static void list_files(Arena *arena, const Source *source, nf_model_info *info) {
+  info->file_count = 1 + source->side_files->list.count;
+  nf_file *files = NEW_ARRAY(arena, nf_file, info->file_count);
+  files[0] = (nf_file){file_name(source->path), source->bytes.data, source->bytes.size};
+  for (int i = 1; i < info->file_count; i++) {
+    const SideFile *side = &source->side_files->list.at[i - 1];
+    files[i] = (nf_file){side->name, side->bytes.data, side->bytes.size};
+  }
+  info->files = files;
+}
+
 static void *open_model(Arena *arena, const void *context) {
   const Request *request = context;
-  Source source = source_at(arena, request->path);
+  Source source =
+      request->path ? source_at(arena, request->path) : source_in_memory(arena, request->files, request->file_count);
   source.signature = request->options.signature;
   source.input_names = copy_names(arena, request->options.inputs, request->options.input_count);
   Texts problems = {0};
@@ -123,11 +151,16 @@ static void *open_model(Arena *arena, const void *context) {
   if (!model->labels && model->attachments.size) model->labels = archive_labels(arena, model->attachments);
   nf_model *handle = NEW(arena, nf_model);
   *handle = (nf_model){arena, model, describe_model(arena, model, problems)};
+  list_files(arena, &source, &handle->info);
   return handle;
 }
 
 nf_model *nf_model_open(const char *path, const nf_open_options *options, nf_error **error) {
-  return guarded_new(open_model, &(Request){path, options ? *options : (nf_open_options){0}}, error);
+  return guarded_new(open_model, &(Request){path, .options = options ? *options : (nf_open_options){0}}, error);
+}
+
+nf_model *nf_model_open_memory(const nf_file *files, int count, const nf_open_options *options, nf_error **error) {
+  return guarded_new(open_model, &(Request){NULL, files, count, options ? *options : (nf_open_options){0}}, error);
 }
 
 const nf_model_info *nf_model_describe(const nf_model *model) { return &model->info; }

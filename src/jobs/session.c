@@ -52,7 +52,27 @@ typedef struct {
   nf_session *session;
   const nf_tensor *inputs;
   int count;
+  const nf_buffer *buffers; // may be NULL
 } Invocation;
+
+static void require_room(const nf_buffer *buffer, const Tensor *output, const char *name) {
+  if (dtype_in(output->dtype, REFERENCES))
+    fail_as(FAILURE_USAGE, "the output '%s' points to more memory, so it cannot go into a buffer", name);
+  if (buffer->size < tensor_bytes(output))
+    fail_as(FAILURE_USAGE, "the output '%s' takes %zu bytes, but its buffer has %zu", name, tensor_bytes(output),
+            buffer->size);
+}
+
+static void hand_over(const Invocation *call, const Tensor *outputs) {
+  int count = entry_output_count(call->session->runner->entry);
+  for (int i = 0; i < count; i++) {
+    if (call->buffers[i].data) require_room(&call->buffers[i], &outputs[i], call->session->outputs[i].name);
+  }
+  for (int i = 0; i < count; i++) {
+    if (call->buffers[i].data)
+      call->session->outputs[i].data = memmove(call->buffers[i].data, outputs[i].data, tensor_bytes(&outputs[i]));
+  }
+}
 
 static void run(void *context) {
   const Invocation *call = context;
@@ -68,10 +88,16 @@ static void run(void *context) {
   const Tensor *outputs = runner_call(runner);
   for (int i = 0; i < entry_output_count(entry); i++)
     call->session->outputs[i] = tensor_to_public(containers, &outputs[i], entry->output_names.at[i]);
+  if (call->buffers) hand_over(call, outputs);
+}
+
+const nf_tensor *nf_session_run_into(nf_session *session, const nf_tensor *inputs, int input_count,
+                                     const nf_buffer *buffers, nf_error **error) {
+  return guarded(run, &(Invocation){session, inputs, input_count, buffers}, error) ? session->outputs : NULL;
 }
 
 const nf_tensor *nf_session_run(nf_session *session, const nf_tensor *inputs, int input_count, nf_error **error) {
-  return guarded(run, &(Invocation){session, inputs, input_count}, error) ? session->outputs : NULL;
+  return nf_session_run_into(session, inputs, input_count, NULL, error);
 }
 
 // ---- Profiles

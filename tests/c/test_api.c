@@ -250,6 +250,32 @@ static void conversion_cancels_at_any_point(void **state) {
   nf_report_free(report);
 }
 
+static void a_model_opens_from_memory(void **state) {
+  const nf_model_info *info = nf_model_describe(((const Fixture *)*state)->model);
+  nf_model *copy = nf_model_open_memory(info->files, info->file_count, NULL, NULL);
+  assert_non_null(copy);
+  assert_int_equal(classify_picture(copy), PICTURED_DIGIT);
+  nf_model_close(copy);
+  nf_error *error = NULL;
+  assert_null(nf_model_open_memory(&(nf_file){0}, 1, NULL, &error));
+  assert_error(&error, NF_ERROR_MODEL, "empty");
+}
+
+static void outputs_go_into_the_callers_buffers(void **state) {
+  const Fixture *fixture = *state;
+  assert_true(nf_data_load(fixture->data, NULL, PICTURE, NULL, NULL));
+  int count = 0;
+  const nf_tensor *inputs = nf_data_tensors(fixture->data, &count);
+  float scores[CLASSES];
+  nf_error *error = NULL;
+  assert_null(nf_session_run_into(fixture->session, inputs, count, &(nf_buffer){scores, sizeof scores - 1}, &error));
+  assert_error(&error, NF_ERROR_USAGE, "'probabilities' takes 40 bytes");
+  const nf_tensor *outputs =
+      nf_session_run_into(fixture->session, inputs, count, &(nf_buffer){scores, sizeof scores}, NULL);
+  assert_ptr_equal(outputs[0].data, scores);
+  assert_int_equal(best_class(outputs), PICTURED_DIGIT);
+}
+
 #define WITH_MODEL(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void) {
@@ -258,6 +284,8 @@ int main(void) {
       cmocka_unit_test(freeing_nothing_is_allowed),
       cmocka_unit_test(opening_fails_with_a_cause),
       WITH_MODEL(model_describes_itself),
+      WITH_MODEL(a_model_opens_from_memory),
+      WITH_MODEL(outputs_go_into_the_callers_buffers),
       WITH_MODEL(threads_share_a_model),
       WITH_MODEL(session_survives_bad_inputs),
       WITH_MODEL(saved_tensors_load_again),

@@ -237,7 +237,7 @@ static void check_function(const Checker *outer, const Message *function) {
   Checker checker = *outer;
   Namespace names = {NULL, {.arena = checker.arena}, {.arena = checker.arena}};
   checker.opsets = (Map){.arena = checker.arena};
-  checker.reader.side_files = (Map){.arena = checker.arena};
+
   add_opsets(&checker.opsets, function, ONNX_FUNCTION__OPSET_IMPORT);
   for (int i = 0; i < field_count(function, ONNX_FUNCTION__INPUT); i++)
     map_put(&names.defined, get_bytes_at(function, ONNX_FUNCTION__INPUT, i), function);
@@ -261,11 +261,8 @@ static void check_header(Checker *checker, const Message *file) {
 void onnx_check(const Source *source, const Message *file, const Model *model, Findings *findings) {
   Arena *arena = findings->arena;
   Map empty = {.arena = arena};
-  Checker checker = {arena,
-                     findings,
-                     {arena, source, .side_files = empty, .functions = empty},
-                     empty,
-                     get_int(file, ONNX_MODEL__IR_VERSION)};
+  Checker checker = {
+      arena, findings, {arena, source, .functions = empty}, empty, get_int(file, ONNX_MODEL__IR_VERSION)};
   const Message *graph = get_message(file, ONNX_MODEL__GRAPH);
   check_header(&checker, file);
   add_opsets(&checker.opsets, file, ONNX_MODEL__OPSET_IMPORT);

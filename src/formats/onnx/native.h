@@ -19,7 +19,7 @@ typedef struct {
 // Model.native
 typedef struct {
   const Message *message; // a ModelProto
-  const char *path;
+  Source source;
 } SourceFile;
 
 // How the message tree is encoded.

@@ -252,7 +252,7 @@ void onnx_read(Arena *arena, const Source *source, Model *model) {
   require(graph, "the file has no graph: it is truncated, or is not an ONNX model");
   require(field_present(file, ONNX_MODEL__OPSET_IMPORT) || get_int(file, ONNX_MODEL__IR_VERSION) < 3,
           "the file names no opset: it is truncated or damaged");
-  model->native = arena_copy(arena, &(SourceFile){file, source->path}, sizeof(SourceFile));
+  model->native = arena_copy(arena, &(SourceFile){file, *source}, sizeof(SourceFile));
   Map empty = {.arena = arena};
   Reader reader = {arena,
                    source,
@@ -260,7 +260,7 @@ void onnx_read(Arena *arena, const Source *source, Model *model) {
                    .opsets = empty,
                    .operator_index = empty,
                    .operators = empty,
-                   .side_files = source->side_files.count ? source->side_files : empty,
+
                    .functions = empty};
   index_opsets(&reader.opsets, file, ONNX_MODEL__OPSET_IMPORT);
   index_operators(&reader);

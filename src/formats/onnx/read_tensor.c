@@ -26,17 +26,12 @@ static Slice external_bytes(Reader *reader, const Message *tensor, size_t expect
   Arena *arena = reader->arena;
   const char *location = external_entry(arena, tensor, "location");
   require(location, "external data has no location");
-  const Slice *file = map_get(&reader->side_files, slice_of_text(location));
-  if (!file) {
-    Slice mapped = file_map(arena, file_beside(arena, reader->source->path, location));
-    file = arena_copy(arena, &mapped, sizeof mapped);
-    map_put(&reader->side_files, slice_of_text(location), file);
-  }
+  Slice file = side_file(reader->source, location);
   size_t offset = external_number(arena, tensor, "offset", 0);
   size_t size = external_number(arena, tensor, "length", expected_size);
-  require(offset <= file->size && size <= file->size - offset, "'%s' is truncated: it ends before the data does",
+  require(offset <= file.size && size <= file.size - offset, "'%s' is truncated: it ends before the data does",
           location);
-  return size ? (Slice){file->data + offset, size} : (Slice){"", 0};
+  return size ? (Slice){file.data + offset, size} : (Slice){"", 0};
 }
 
 // The list that holds a tensor's elements where raw_data does not.

@@ -9,8 +9,7 @@ typedef struct {
   Model *model;
   Map opsets; // from a domain to its OperatorSetIdProto
   Map operator_index;
-  Map operators;  // from a name to its OperatorReader
-  Map side_files; // from a location to its Slice
+  Map operators; // from a name to its OperatorReader
   Map functions;
   int expanded_nodes;
   int unknown_count, invalid_count; // of the nodes so far that could not be read

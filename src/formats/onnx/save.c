@@ -22,11 +22,11 @@ typedef struct {
   const char *location;
   OutputFile *file;
   Arena *scratch;
-} SideFile;
+} WeightFile;
 
 static void move_out(Message *tensor, void *context) {
   static const char zeros[PAGE_SIZE];
-  const SideFile *side = context;
+  const WeightFile *side = context;
   const Field *data = message_field(tensor, ONNX_TENSOR__RAW_DATA);
   size_t size = data->count ? field_bytes_size(data, 0) : 0;
   if (size < SMALLEST_EXTERNAL_TENSOR) return;
@@ -59,11 +59,11 @@ static void protect_source_data(Message *entry, void *context) {
 static void write_side_file(Message *file, const SourceFile *source, const WriteOptions *options, OutputFile *output) {
   Arena *arena = file->arena;
   const char *path = format_text(arena, "%s.data", output_path(output));
-  if (source && !is_same_file(source->path, output_path(output))) {
+  if (source && !is_same_file(source->source.path, output_path(output))) {
     message_visit(message_copy(arena, source->message), ONNX_STRING_STRING_ENTRY, protect_source_data,
-                  &(Neighbours){source->path, path});
+                  &(Neighbours){source->source.path, path});
   }
-  SideFile side = {file_name(path), output_open_companion(arena, output, path), arena_new(arena)};
+  WeightFile side = {file_name(path), output_open_companion(arena, output, path), arena_new(arena)};
   message_visit(file, ONNX_TENSOR, move_out, &side);
   APPEND(
       arena, *options->changes,
@@ -75,7 +75,8 @@ void onnx_save(Message *file, const SourceFile *source, const WriteOptions *opti
       [FORM_BINARY] = protobuf_write, [FORM_TEXT] = protobuf_text_write, [FORM_JSON] = protobuf_json_write};
   Arena *arena = file->arena;
   if (source) {
-    Reader reader = {.arena = arena, .source = &(Source){source->path}, .side_files = {.arena = arena}};
+    Source own = source_copy(arena, &source->source);
+    Reader reader = {.arena = arena, .source = &own};
     message_visit(file, ONNX_TENSOR, bring_in, &reader);
   }
   if (protobuf_size(file) > MAX_PROTOBUF_SIZE) write_side_file(file, source, options, output);

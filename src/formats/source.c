@@ -1,0 +1,50 @@
+// Where a model's bytes come from: files, or memory.
+#include "formats/format.h"
+
+static const char *main_file_of(Arena *arena, const char *folder) {
+  for (int i = 0; format_at(i); i++) {
+    if (!format_at(i)->folder_entries) continue;
+    const char *path = format_text(arena, "%s/%s", folder, format_at(i)->folder_entries[0]);
+    if (path_exists(path)) return path;
+  }
+  fail("'%s' is a folder, but neither a SavedModel nor a Core ML package", folder);
+}
+
+static SideFiles *no_side_files(Arena *arena) {
+  return arena_copy(arena, &(SideFiles){.by_name = {.arena = arena}}, sizeof(SideFiles));
+}
+
+Source source_of_bytes(Arena *arena, const char *path, Slice bytes) {
+  return (Source){path, bytes, .input_types = {.arena = arena}, .side_files = no_side_files(arena)};
+}
+
+Source source_at(Arena *arena, const char *path) {
+  path = without_final_slashes(arena, path);
+  if (is_folder(path)) path = main_file_of(arena, path);
+  return source_of_bytes(arena, path, file_map(arena, path));
+}
+
+Source source_copy(Arena *arena, const Source *source) {
+  Source copy = *source;
+  copy.side_files = no_side_files(arena);
+  copy.side_files->are_all = source->side_files->are_all;
+  for (int i = 0; i < source->side_files->list.count; i++) add_side_file(&copy, source->side_files->list.at[i]);
+  return copy;
+}
+
+void add_side_file(const Source *source, SideFile file) {
+  Arena *arena = source->side_files->by_name.arena;
+  file.name = format_text(arena, "%s", file.name);
+  APPEND(arena, source->side_files->list, file);
+  map_put(&source->side_files->by_name, slice_of_text(file.name), arena_copy(arena, &file.bytes, sizeof file.bytes));
+}
+
+Slice side_file(const Source *source, const char *name) {
+  Arena *arena = source->side_files->by_name.arena;
+  const Slice *known = map_get(&source->side_files->by_name, slice_of_text(name));
+  if (known) return *known;
+  require(!source->side_files->are_all, "the model needs the file '%s', which was not given with it", name);
+  Slice bytes = file_map(arena, file_beside(arena, source->path, name));
+  add_side_file(source, (SideFile){name, bytes});
+  return bytes;
+}
