@@ -58,14 +58,6 @@ bool tflite_takes_codes(const Node *node) {
 
 // ---- Layers
 
-static Verdict judge_padding(const Node *node) {
-  bool is_same = window_is_padded_as(node, PADDING_SAME_UPPER) &&
-                 !(node->op == OP_AVERAGE_POOL && node->attributes.counts_padding);
-  return is_same || window_is_padded_as(node, PADDING_EXPLICIT)
-             ? ACCEPT
-             : OBJECT(EXPLICIT_PADDING, "its padding is neither SAME nor VALID");
-}
-
 static Verdict judge_window(const Node *node) {
   const Attributes *attributes = &node->attributes;
   int rank = spatial_rank(node);
@@ -77,7 +69,7 @@ static Verdict judge_window(const Node *node) {
   // The file does not state the groups: they follow from the number of channels.
   if (attributes->groups > 1 && !dim_is_known(input_type(node, 0)->dims[rank + 1]) && !conv_is_depthwise(node))
     return OBJECT(SPLIT_GROUPS, "it has groups of a free number of channels");
-  Verdict verdict = judge_padding(node);
+  Verdict verdict = judge_same_or_valid(node);
   if (verdict.remedy != ACCEPTED || !node_input(node, 1)) return verdict;
 
   bool swaps = node->op == OP_CONV_TRANSPOSE || (rank == 2 && conv_is_depthwise(node));
@@ -97,44 +89,6 @@ static Verdict judge_matmul(const Node *node) {
   return node->attributes.transpose_b && !node->attributes.transpose_a
              ? ACCEPT
              : OBJECT(DENSE_FORM, "its weight is in another order");
-}
-
-// The runtime multiplies by a float32 ratio, which can fall just short of a whole position.
-static bool runtime_picks_alike(const Node *node, const ResizeRule *rule) {
-  for (int axis = 1; rule->attributes.sampling == SAMPLE_NEAREST && axis <= 2; axis++) {
-    Dim input = input_type(node, 0)->dims[axis];
-    Dim output = output_type(node)->dims[axis];
-    if (!dim_is_known(input) || !dim_is_known(output) || output.constant > INT16_MAX) continue;
-    int corner = rule->align_corners && output.constant > 1;
-    float ratio = (float)(input.constant - corner) / (float)(output.constant - corner);
-    for (int64_t i = 0; i < output.constant; i++) {
-      float position = ((float)i + (rule->half_pixel_centers ? 0.5F : 0)) * ratio;
-      float picked = fminf(rule->align_corners ? roundf(position) : floorf(position), (float)(input.constant - 1));
-      if (picked != (float)resize_sample(&rule->attributes, input.constant, output.constant, 0, i).low) return false;
-    }
-  }
-  return true;
-}
-
-static Verdict judge_resize(const Node *node) {
-  const Attributes *attributes = &node->attributes;
-  const char *reason = "TFLite has no such rule for resizing; fix the model's input shapes with --shape";
-  int rank = input_type(node, 0)->rank;
-  if (attributes->axes.count != rank - 2 || rank < 3 || rank > 4) return OBJECT(DECOMPOSE, reason);
-  if (!axes_equal(attributes->axes, axes_range(1, rank - 1))) return OBJECT(SWITCH_LAYOUT, "its channels are not last");
-  if (rank == 3) return OBJECT(ADD_SPATIAL_AXIS, "it has one spatial axis");
-  const ResizeRule *usable = NULL;
-  for (const ResizeRule *rule = resize_rules + RESIZE_RULE_COUNT - 1; rule >= resize_rules; rule--) {
-    const Attributes *other = &rule->attributes;
-    if (other->sampling != attributes->sampling || !resize_is_same_with(node, other) ||
-        !runtime_picks_alike(node, rule))
-      continue;
-    if (resize_scale(node, 0) == 0 && other->coordinates == attributes->coordinates &&
-        other->rounding == attributes->rounding)
-      return ACCEPT;
-    usable = rule;
-  }
-  return usable ? OBJECT(RESIZE_TO_SIZES, reason, .attributes = &usable->attributes) : OBJECT(DECOMPOSE, reason);
 }
 
 // Whether the node alone takes a state, which starts as zeros, and gives its next value.
@@ -182,8 +136,8 @@ static bool keeps_all_states(const Map *states, const Node *node) {
 
 // The fused operator keeps its state between calls, so it serves only where the source does too.
 static Verdict judge_lstm(const Map *states, const Node *node) {
-  bool fits = keeps_all_states(states, node) && node->attributes.direction == FORWARD && !node_input(node, RECURRENT_LENGTHS) &&
-              node_input(node, RECURRENT_BIAS);
+  bool fits = keeps_all_states(states, node) && node->attributes.direction == FORWARD &&
+              !node_input(node, RECURRENT_LENGTHS) && node_input(node, RECURRENT_BIAS);
   static const int weights[] = {RECURRENT_W, RECURRENT_R, RECURRENT_BIAS, RECURRENT_PEEPHOLES};
   for (int i = 0; i < COUNT_OF(weights); i++)
     fits &= !node_input(node, weights[i]) || node->inputs.at[weights[i]]->is_constant;
@@ -191,28 +145,6 @@ static Verdict judge_lstm(const Map *states, const Node *node) {
 }
 
 // ---- Other operators
-
-// NULL if nothing is known of it.
-static const Dim *padding_amount(const Value *amounts, int index, Dim *storage) {
-  if (!amounts->is_constant) return amounts->contents ? &amounts->contents[index] : NULL;
-  Tensor tensor = tensor_view(&amounts->type, amounts->data);
-  *storage = dim_of(tensor_integer(&tensor, index));
-  return storage;
-}
-
-static Verdict judge_pad(const Node *node) {
-  Fill fill = node->attributes.fill;
-  if (fill == FILL_EDGE || fill == FILL_WRAP) return OBJECT(DECOMPOSE, "TFLite has no such padding");
-  for (int i = 0; i < 2 * input_type(node, 0)->rank; i++) {
-    const Dim *amount = padding_amount(node->inputs.at[1], i, &(Dim){0});
-    if (pad_may_cut(node, amount)) return OBJECT(DECOMPOSE, "its padding may be negative");
-    Dim size = input_type(node, 0)->dims[i / 2];
-    bool is_measured = fill != FILL_CONSTANT && amount && dim_is_known(*amount) && dim_is_known(size);
-    if (is_measured && amount->constant > 0 && amount->constant > size.constant - (fill == FILL_REFLECT))
-      return OBJECT(DECOMPOSE, "it mirrors more than once");
-  }
-  return ACCEPT;
-}
 
 static Verdict judge_conversion(const Node *node) {
   const Type *codes = node->op == OP_QUANTIZE ? output_type(node) : input_type(node, 0);
@@ -243,9 +175,9 @@ static Verdict judge_details(const Target *target, const Node *node) {
   case OP_MAX_POOL:
   case OP_AVERAGE_POOL: return judge_window(node);
   case OP_MATMUL: return judge_matmul(node);
-  case OP_RESIZE: return judge_resize(node);
+  case OP_RESIZE: return judge_image_resize(node);
   case OP_LSTM: return judge_lstm(target->context, node);
-  case OP_PAD: return judge_pad(node);
+  case OP_PAD: return judge_mirror_or_constant_pad(node);
   case OP_TRANSPOSE: return judge_transpose(node);
   case OP_QUANTIZE:
   case OP_DEQUANTIZE: return judge_conversion(node);

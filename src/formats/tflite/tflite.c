@@ -169,15 +169,6 @@ const NamedClip *find_named_clip(const Attributes *attributes) {
   return NULL;
 }
 
-const ResizeRule resize_rules[RESIZE_RULE_COUNT] = {
-    {{.sampling = SAMPLE_LINEAR, .coordinates = ASYMMETRIC}},
-    {{.sampling = SAMPLE_LINEAR, .coordinates = HALF_PIXEL}, .half_pixel_centers = true},
-    {{.sampling = SAMPLE_LINEAR, .coordinates = ALIGN_CORNERS}, .align_corners = true},
-    {{.sampling = SAMPLE_NEAREST, .coordinates = ASYMMETRIC, .rounding = ROUND_DOWN}},
-    {{.sampling = SAMPLE_NEAREST, .coordinates = TF_HALF_PIXEL, .rounding = ROUND_DOWN}, .half_pixel_centers = true},
-    {{.sampling = SAMPLE_NEAREST, .coordinates = ALIGN_CORNERS, .rounding = ROUND_HALF_UP}, .align_corners = true},
-};
-
 const int segment_builtins[COMBINER_COUNT] = {BUILTIN(UNSORTED_SEGMENT_SUM), BUILTIN(UNSORTED_SEGMENT_PROD),
                                               BUILTIN(UNSORTED_SEGMENT_MIN), BUILTIN(UNSORTED_SEGMENT_MAX)};
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "formats/shared.h"
+#include "ops/verdicts.h"
 #include "wire/flatbuffers.h"
 
 #define SCHEMA_FILE "tflite.def"
@@ -57,15 +58,6 @@ enum { NAMED_CLIP_COUNT = 4 };
 extern const NamedClip named_clips[NAMED_CLIP_COUNT];
 const NamedClip *find_named_clip(const Attributes *attributes);
 
-// The rules of coordinates that a resize can have.
-typedef struct {
-  Attributes attributes;
-  bool align_corners, half_pixel_centers;
-} ResizeRule;
-
-enum { RESIZE_RULE_COUNT = 6 };
-extern const ResizeRule resize_rules[RESIZE_RULE_COUNT];
-
 // The operands of a fused LSTM. Weights and biases come in the order of lstm_gate_order.
 enum {
   LSTM_INPUT_WEIGHTS = 1,
@@ -91,7 +83,7 @@ bool is_dense_layer(const Node *node);
 bool tflite_takes_codes(const Node *node);
 
 // The lowest version of a builtin that can run the operator, which has its tensors.
-int builtin_version(int builtin, const Message *subgraph, const Message *operator, const Message *options);
+int builtin_version(int builtin, const Message *subgraph, const Message *operator, const Message * options);
 
 // An operand that is a variable tensor.
 typedef struct {
