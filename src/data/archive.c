@@ -128,26 +128,3 @@ void archive_write(Arena *arena, OutputFile *output, const ArchiveMember *member
 }
 
 // ---- Labels
-
-typedef struct {
-  Arena *scratch;
-  Slice archive, labels;
-} LabelSearch;
-
-static void find_labels(void *argument) {
-  LabelSearch *search = argument;
-  const Archive *archive = archive_open(search->scratch, search->archive);
-  for (int i = 0; i < archive_count(archive) && !search->labels.size; i++) {
-    const char *name = archive_name(archive, i);
-    bool is_label_list = strcasestr(name, "label") && text_equals(file_extension(name), "txt");
-    if (is_label_list) search->labels = archive_read(search->scratch, archive, i);
-  }
-}
-
-const char *archive_labels(Arena *arena, Slice archive) {
-  LabelSearch search = {.scratch = arena_new(arena), .archive = archive};
-  attempt_in(search.scratch, find_labels, &search); // a model is as good without its labels
-  const char *labels = search.labels.size ? slice_to_text(arena, search.labels) : NULL;
-  arena_free(search.scratch);
-  return labels;
-}

@@ -21,6 +21,3 @@ typedef struct {
 
 // Stores at least one member, in order and uncompressed. The bytes depend on nothing else.
 void archive_write(Arena *arena, OutputFile *output, const ArchiveMember *members, int count);
-
-// The first list of labels among the files of an archive, one label a line; or NULL.
-const char *archive_labels(Arena *arena, Slice archive);

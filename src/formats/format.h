@@ -26,6 +26,7 @@ typedef struct {
   Texts input_names;     // that the user asks for, so they are inputs even if the file has values for them
   SideFiles *side_files;
   const char *operator_list; // the path of further operator definitions, for a format that takes them; may be NULL
+  bool is_called;            // an operator of another model runs it
 } Source;
 
 typedef struct {
@@ -59,8 +60,10 @@ typedef struct {
   Target (*target)(Arena *arena, const Entry *entry, const WriteOptions *options);
   void (*write)(Arena *arena, const Model *model, const WriteOptions *options, OutputFile *file);
 
-  // A format that can write its own files back as they are has both of these. They get only models that it has read.
+  // A format that can write its own files back as they are has obstacle() and copy(). They get only models that it has read.
   // obstacle() says why write() cannot take the model, or is NULL. If it can, it writes unknown operators back.
+  // A change of form is a copy, unless can_copy(), which may be NULL, says that the target lacks something.
+  bool (*can_copy)(Arena *arena, const Model *model);
   const char *(*obstacle)(Arena *arena, const Model *model, const WriteOptions *options);
   void (*copy)(Arena *arena, const Model *model, const WriteOptions *options, OutputFile *file);
 
@@ -75,7 +78,8 @@ const Format *format_at(int index);
 // Each fails with a message that says what the file is instead, or what the choices are.
 const Format *format_of_content(const Source *source);
 const Format *format_named(const char *name);
-const Format *format_of_path(const char *path);
+// An extension that several formats have, such as "json", stands for a form of the source's own if there is one.
+const Format *format_of_path(const char *path, const Format *source);
 
 // The file at the path, or the main file of the folder there.
 Source source_at(Arena *arena, const char *path);

@@ -1,13 +1,15 @@
 #include <ctype.h>
 #include <strings.h>
 
+#include "base/numbers.h"
 #include "formats/format.h"
 
 extern const Format onnx_format, onnx_text_format, onnx_json_format, tflite_format, text_format;
+extern const Format tflite_json_format, circle_format, circle_json_format;
 
-static const Format *const formats[] = {&onnx_format, &onnx_text_format, &onnx_json_format, &tflite_format,
+static const Format *const formats[] = {&onnx_format, &onnx_text_format, &onnx_json_format, &tflite_format, &tflite_json_format, &circle_format, &circle_json_format,
                                         &text_format};
-static const char *const format_list = "onnx, onnx-text, onnx-json, tflite and nfir";
+static const char *const format_list = "onnx, onnx-text, onnx-json, tflite, tflite-json, circle, circle-json and nfir";
 
 static const struct {
   const char *start;
@@ -28,7 +30,6 @@ static const struct {
     {"\x93NUMPY", 0, "a NumPy array, not a model"},
     {"\x89PNG", 0, "a PNG picture, not a model"},
     {"\xff\xd8\xff", 0, "a JPEG picture, not a model"},
-    {"CIR0", 4, "a Circle model, which this version does not read"},
 };
 
 static bool is_markup(Slice bytes) {
@@ -84,10 +85,22 @@ static bool has_extension(const Format *format, const char *extension) {
   return strcasecmp(format->extension, extension) == 0;
 }
 
-const Format *format_of_path(const char *path) {
-  for (int i = 0; i < COUNT_OF(formats); i++) {
-    if (has_extension(formats[i], file_extension(path))) return formats[i];
+// An extension may have two parts, as in "model.circle.json".
+static int path_score(const char *path, const Format *format, const Format *source) {
+  const char *last_dot = strrchr(format->extension, '.');
+  if (!has_extension(format, file_extension(path)) && !(last_dot && strcasecmp(last_dot + 1, file_extension(path)) == 0))
+    return 0;
+  const char *ending = path + strlen(path) - min64((int64_t)strlen(path), (int64_t)strlen(format->extension) + 1);
+  if (last_dot && *ending == '.' && strcasecmp(ending + 1, format->extension) == 0) return 3;
+  return format->inspector && format->inspector == source->inspector ? 2 : 1;
+}
+
+const Format *format_of_path(const char *path, const Format *source) {
+  const Format *best = formats[0];
+  for (int i = 1; i < COUNT_OF(formats); i++) {
+    if (path_score(path, formats[i], source) > path_score(path, best, source)) best = formats[i];
   }
+  if (path_score(path, best, source)) return best;
   fail_as(FAILURE_USAGE, "the extension of '%s' names no format; the formats are %s", path, format_list);
 }
 

@@ -88,11 +88,15 @@ static void describe_problem(const Node *node, void *context) {
                node->origin->problem);
 }
 
-const Graph *finish_inner_graph(Arena *arena, Values inputs, Values outputs) {
-  const Graph *graph = graph_finish(arena, inputs, outputs);
+void require_no_opaque_nodes(Arena *arena, const Graph *graph) {
   Buffer problems = {.arena = arena};
   graph_visit(graph, describe_problem, &problems);
   require(!problems.size, "inside it, %s", problems.data);
+}
+
+const Graph *finish_inner_graph(Arena *arena, Values inputs, Values outputs) {
+  const Graph *graph = graph_finish(arena, inputs, outputs);
+  require_no_opaque_nodes(arena, graph);
   return graph;
 }
 

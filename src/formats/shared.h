@@ -21,6 +21,8 @@ FileNode *file_node_begin(Builder *builder, Origin origin, Values inputs);
 void file_node_end(Builder *builder, FileNode *node, Values outputs);
 
 // Fails with the reasons if the graph has nodes that could not be read: the node around it cannot be read either.
+void require_no_opaque_nodes(Arena *arena, const Graph *graph);
+// graph_finish(), and then that.
 const Graph *finish_inner_graph(Arena *arena, Values inputs, Values outputs);
 
 // An input for a loop's draft body: the loop will find which sizes stay as they are.

@@ -1,6 +1,5 @@
 #include <math.h>
 
-#include "data/archive.h"
 #include "formats/format.h"
 #include "ir/loop.h"
 #include "jobs/handles.h"
@@ -55,6 +54,10 @@ static bool is_same_family(const Conversion *conversion) {
   return conversion->source_format->read == conversion->format->read;
 }
 
+static bool gives_metadata(const nf_convert_options *options) {
+  return options->author || options->license || options->description || options->label_count;
+}
+
 static void find_invalid_node(const Node *node, void *found) {
   *(bool *)found |= node->op == OP_OPAQUE && node->origin->problem && !node->origin->is_unknown;
 }
@@ -65,10 +68,10 @@ static void settle_route(Conversion *conversion) {
   const Model *model = &conversion->model;
   const nf_convert_options *options = conversion->options;
   bool takes_back = is_same_family(conversion) && conversion->format->copy;
-  bool gives_metadata = options->author || options->license || options->description || options->label_count;
   bool is_changed = model->is_altered || model->is_narrowed || options->opset || options->io_layout != NF_LAYOUT_KEEP ||
-                    gives_metadata;
-  conversion->is_copy = takes_back && !is_changed && conversion->format != conversion->source_format;
+                    gives_metadata(options);
+  conversion->is_copy = takes_back && !is_changed && conversion->format->form != conversion->source_format->form &&
+ (!conversion->format->can_copy || conversion->format->can_copy(arena, model));
   for (int i = 0; i < model->entries.count; i++) {
     const Graph *graph = model->entries.at[i].graph;
     bool has_invalid_node = false;
@@ -108,7 +111,8 @@ static void settle_entries(Conversion *conversion) {
 static void settle_metadata(Conversion *conversion) {
   Arena *arena = conversion->scratch;
   Model *model = &conversion->model;
-  if (is_same_family(conversion) && !model->is_altered) return;
+  bool is_overruled = model->native_properties.count && gives_metadata(conversion->options);
+  if (is_same_family(conversion) && !model->is_altered && !is_overruled) return;
   for (int i = 0; i < model->native_properties.count; i++) {
     APPEND(arena, conversion->changes,
            format_text(arena, "the metadata '%s' is left out", model->native_properties.at[i].key));
@@ -145,15 +149,6 @@ static void take_given_metadata(Conversion *conversion) {
   if (options->label_count) model->labels = labels.data;
 }
 
-static void append_attachments(Arena *arena, Slice attachments, OutputFile *file) {
-  const Archive *archive = archive_open(arena, attachments);
-  int count = archive_count(archive);
-  ArchiveMember *members = NEW_ARRAY(arena, ArchiveMember, count);
-  for (int i = 0; i < count; i++)
-    members[i] = (ArchiveMember){archive_name(archive, i), .body = archive_read(arena, archive, i)};
-  if (count) archive_write(arena, file, members, count);
-}
-
 static void write_file(Conversion *conversion, OutputFile *file) {
   Arena *arena = conversion->scratch;
   WriteOptions options = write_options(conversion);
@@ -173,7 +168,6 @@ static void write_file(Conversion *conversion, OutputFile *file) {
   }
   advance(conversion, "writing", 0.1);
   conversion->format->write(arena, &legal, &options, file);
-  if (legal.attachments.size) append_attachments(arena, legal.attachments, file);
 }
 
 // ---- Verification
@@ -274,13 +268,14 @@ static void *convert(Arena *arena, const void *context) {
   const Request *request = context;
   const nf_convert_options *options = &request->options;
   const char *path = without_final_slashes(arena, request->path);
-  const Format *format = options->format ? format_named(options->format) : format_of_path(path);
   const Model *model = request->source->model;
+  const Format *source_format = format_named(model->format);
+  const Format *format = options->format ? format_named(options->format) : format_of_path(path, source_format);
   Conversion conversion = {.arena = arena,
                            .scratch = arena_new(arena),
                            .options = options,
                            .format = format,
-                           .source_format = format_named(model->format),
+                           .source_format = source_format,
                            .model = *model,
                            .report = {.format = format->name}};
   nf_report *report = &conversion.report;

@@ -1,5 +1,4 @@
 // Opening a model, and describing it.
-#include "data/archive.h"
 #include "formats/format.h"
 #include "jobs/declarations.h"
 #include "jobs/handles.h"
@@ -148,7 +147,6 @@ static void *open_model(Arena *arena, const void *context) {
   }
   for (int i = 0; i < request->options.picture_count; i++)
     declare_picture(arena, model->entries.at, &request->options.pictures[i]);
-  if (!model->labels && model->attachments.size) model->labels = archive_labels(arena, model->attachments);
   nf_model *handle = NEW(arena, nf_model);
   *handle = (nf_model){arena, model, describe_model(arena, model, problems)};
   list_files(arena, &source, &handle->info);

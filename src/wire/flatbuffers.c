@@ -24,6 +24,52 @@ void flatbuffers_put_union(Message *message, int field, const Message *member) {
 
 void flatbuffers_put_vector(Message *message, int field) { message_field(message, field)->items = ""; }
 
+bool flatbuffers_stores(const Message *message, int field) {
+  const SchemaRow *row = &message->schema[field];
+  if (!message_field(message, field)->items) return false;
+  bool has_default = kind_is_number(row->kind) && !kind_is_real(row->kind) && row->repetition == ONE;
+  return !has_default || get_int(message, field) != row->fallback;
+}
+
+static int slot_count(const SchemaRow *schema, int type) {
+  int64_t count = 0;
+  for (int field = type + 1; field <= type + schema[type].number; field++) count = max64(count, schema[field].number + 1);
+  return (int)count;
+}
+
+// ---- Dialects
+
+// A number that no constant has stays as it is.
+static void translate_constant(Message *copy, const Message *message, int field, const char *dialect) {
+  const SchemaRow *own = message->schema;
+  int constant = schema_find(own, own[field].target, get_int(message, field));
+  if (!constant) return;
+  require(copy->schema[constant].number != ABSENT_ROW, "%s has no %s %s", dialect, own[own[field].target].name,
+          own[constant].name);
+  if (copy->schema[constant].number != own[constant].number) put_int(copy, field, copy->schema[constant].number);
+}
+
+Message *flatbuffers_translate(Arena *arena, const Message *message, const SchemaRow *schema, const char *dialect) {
+  Message *copy = message_alias(arena, message);
+  copy->schema = schema;
+  for (int field = message->type + 1; field <= message->type + schema[message->type].number; field++) {
+    const SchemaRow *row = &schema[field];
+    if (!field_present(message, field) && row->number != ABSENT_ROW) continue;
+    if (row->number == ABSENT_ROW) {
+      require(!flatbuffers_stores(message, field) || !field_present(message, field), "%s has no '%s' in a %s", dialect,
+              message->schema[field].name, schema[message->type].name);
+      *message_field(copy, field) = (Field){0};
+    } else if (row->kind == KIND_MESSAGE || row->kind == KIND_UNION) {
+      *message_field(copy, field) = (Field){0};
+      for (int i = 0; i < field_count(message, field); i++)
+        put_message(copy, field, flatbuffers_translate(arena, get_message_at(message, field, i), schema, dialect));
+    } else if (row->target != NO_TARGET && row->repetition == ONE) {
+      translate_constant(copy, message, field, dialect);
+    }
+  }
+  return copy;
+}
+
 // ---- Reading
 
 typedef struct {
@@ -71,7 +117,11 @@ static void read_object(Reader *reader, Message *message, int field, int64_t pos
   if (row->kind == KIND_UNION) {
     type = reader->schema[schema_find(reader->schema, row->target, get_int(message, field - 1))].target;
   }
-  if (type != NO_TARGET) put_message(message, field, read_table(reader, type, object, depth + 1));
+  if (type != NO_TARGET) {
+    put_message(message, field, read_table(reader, type, object, depth + 1));
+  } else if (get_int(message, field - 1)) {
+    APPEND(reader->arena, message->unknown, (Slice){0});
+  }
 }
 
 static void read_field(Reader *reader, Message *message, int field, int64_t position, int depth) {
@@ -86,6 +136,7 @@ static void read_field(Reader *reader, Message *message, int field, int64_t posi
   } else {
     int64_t vector = follow(reader, position);
     int64_t count = (int64_t)view_vector(reader, vector, OFFSET_SIZE).count;
+    flatbuffers_put_vector(message, field);
     for (int64_t i = 1; i <= count; i++) read_object(reader, message, field, vector + i * OFFSET_SIZE, depth);
   }
 }
@@ -96,10 +147,14 @@ static Message *read_table(Reader *reader, int type, int64_t table, int depth) {
   int64_t vtable = table - (int32_t)unsigned_at(reader, table, OFFSET_SIZE);
   int64_t entry_count = unsigned_at(reader, vtable, sizeof(uint16_t)) / sizeof(uint16_t);
   for (int field = type + 1; field <= type + reader->schema[type].number; field++) {
+    if (reader->schema[field].number == ABSENT_ROW) continue;
     int64_t entry = VTABLE_HEADER_ENTRIES + reader->schema[field].number;
     uint32_t offset = entry < entry_count ? unsigned_at(reader, vtable + 2 * entry, sizeof(uint16_t)) : 0;
     if (offset) read_field(reader, message, field, table + offset, depth);
   }
+  bool is_newer = entry_count > VTABLE_HEADER_ENTRIES + slot_count(reader->schema, type) &&
+                  unsigned_at(reader, vtable + 2 * (entry_count - 1), sizeof(uint16_t));
+  if (is_newer) APPEND(reader->arena, message->unknown, (Slice){0});
   return message;
 }
 
@@ -176,10 +231,8 @@ static void write_field(Writer *writer, const Message *message, int field, size_
 // The bytes that a field takes inside its table; 0 if it is left out.
 static int inline_size(const Message *message, int field) {
   const SchemaRow *row = &message->schema[field];
-  if (!message_field(message, field)->items) return 0;
-  if (!kind_is_number(row->kind) || row->repetition != ONE) return OFFSET_SIZE;
-  bool is_default = !kind_is_real(row->kind) && get_int(message, field) == row->fallback;
-  return is_default ? 0 : kind_size(row->kind);
+  if (!flatbuffers_stores(message, field)) return 0;
+  return kind_is_number(row->kind) && row->repetition == ONE ? kind_size(row->kind) : OFFSET_SIZE;
 }
 
 static size_t place_vtable(Writer *writer, const uint16_t *vtable) {
@@ -196,7 +249,7 @@ static void write_table(Writer *writer, const Message *message, size_t referrer)
   const SchemaRow *schema = message->schema;
   int first = message->type + 1;
   int end = first + schema[message->type].number;
-  int entry_count = VTABLE_HEADER_ENTRIES + (end > first ? schema[end - 1].number + 1 : 0);
+  int entry_count = VTABLE_HEADER_ENTRIES + slot_count(schema, message->type);
   uint16_t *vtable = NEW_ARRAY(writer->head.arena, uint16_t, entry_count);
   uint16_t *offsets = vtable + VTABLE_HEADER_ENTRIES;
 
@@ -217,25 +270,43 @@ static void write_table(Writer *writer, const Message *message, size_t referrer)
   store_u32(writer, referrer, table - referrer);
   store_u32(writer, table, table - vtable_position);
   for (int field = first; field < end; field++) {
-    if (offsets[schema[field].number]) write_field(writer, message, field, table + offsets[schema[field].number]);
+    if (flatbuffers_stores(message, field)) write_field(writer, message, field, table + offsets[schema[field].number]);
   }
+}
+
+// Returns the size of the whole.
+static size_t lay_out(Writer *writer, const Message *message, const char *identifier) {
+  buffer_extend(&writer->head, OFFSET_SIZE);
+  buffer_append(&writer->head, identifier, IDENTIFIER_SIZE);
+  write_table(writer, message, 0);
+  size_t end = writer->head.size;
+  for (int i = 0; i < writer->deferred.count; i++) {
+    DeferredBytes *bytes = &writer->deferred.at[i];
+    bytes->position = (size_t)round_up((int64_t)end + OFFSET_SIZE, BYTES_ALIGNMENT) - OFFSET_SIZE;
+    store_u32(writer, bytes->referrer, bytes->position - bytes->referrer);
+    end = bytes->position + OFFSET_SIZE + field_bytes_size(bytes->field, 0);
+  }
+  return end;
+}
+
+Slice flatbuffers_encode(const Message *message, const char *identifier) {
+  Writer writer = {.head = {.arena = message->arena}, .vtables = {.arena = message->arena}};
+  size_t size = lay_out(&writer, message, identifier);
+  return (Slice){writer.head.data, size};
+}
+
+size_t flatbuffers_size(const Message *message) {
+  Arena *arena = arena_new(message->arena);
+  size_t size = lay_out(&(Writer){.head = {.arena = arena}, .vtables = {.arena = arena}}, message, "none");
+  arena_free(arena);
+  return size;
 }
 
 void flatbuffers_write(const Message *message, const char *identifier, OutputFile *file) {
   Arena *arena = arena_new(message->arena);
   Writer writer = {.head = {.arena = arena}, .vtables = {.arena = arena}};
-  buffer_extend(&writer.head, OFFSET_SIZE);
-  buffer_append(&writer.head, identifier, IDENTIFIER_SIZE);
-  write_table(&writer, message, 0);
-
-  size_t end = writer.head.size;
-  for (int i = 0; i < writer.deferred.count; i++) {
-    DeferredBytes *bytes = &writer.deferred.at[i];
-    bytes->position = (size_t)round_up((int64_t)end + OFFSET_SIZE, BYTES_ALIGNMENT) - OFFSET_SIZE;
-    store_u32(&writer, bytes->referrer, bytes->position - bytes->referrer);
-    end = bytes->position + OFFSET_SIZE + field_bytes_size(bytes->field, 0);
-  }
-  require(end <= INT32_MAX, "the file would have %zu bytes, and a FlatBuffer allows 2 GB", end);
+  size_t end = lay_out(&writer, message, identifier);
+  require(end <= MAX_FLATBUFFER_SIZE, "the file would have %zu bytes, and a FlatBuffer allows 2 GB", end);
 
   static const char padding[BYTES_ALIGNMENT] = {0};
   Arena *scratch = arena_new(arena);

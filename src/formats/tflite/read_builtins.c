@@ -203,6 +203,8 @@ bool find_reader(int builtin, const char *custom_name, BuiltinReader *found) {
       tflite_tensor_readers,
       tflite_control_readers,
       tflite_resource_readers,
+      tflite_encoding_readers,
+      circle_readers,
   };
   for (int i = 0; i < COUNT_OF(tables); i++) {
     for (const BuiltinReader *row = tables[i]; row->read; row++) {

@@ -1,148 +1,86 @@
-// Models, signatures, sub-graphs and tensors.
+// Models, signatures, sub-graphs and operators.
 #include "base/numbers.h"
 #include "formats/tflite/reader.h"
 
-// ---- Tensors
-
-const Message *tensor_message(const Subgraph *subgraph, int tensor) {
-  return get_message_at(subgraph->message, TFL_SUB_GRAPH__TENSORS, tensor);
-}
-
-static const char *tensor_name(const Subgraph *subgraph, int tensor) {
-  const char *name = get_text(subgraph->reader->arena, tensor_message(subgraph, tensor), TFL_TENSOR__NAME);
-  return *name ? name : format_text(subgraph->reader->arena, "tensor_%d", tensor);
-}
-
-static const Quantization *read_quantization(Arena *arena, const Message *parameters, const Type *type) {
-  require(!get_int(parameters, TFL_QUANTIZATION_PARAMETERS__DETAILS_TYPE),
-          "blockwise and custom quantisation are not supported");
-  int count = field_count(parameters, TFL_QUANTIZATION_PARAMETERS__SCALE);
-  if (count == 0 || !dtype_in(type->dtype, INTEGERS)) return NULL;
-  float *scales = NEW_ARRAY(arena, float, count);
-  int32_t *zero_points = NEW_ARRAY(arena, int32_t, count);
-  int zero_point_count = field_count(parameters, TFL_QUANTIZATION_PARAMETERS__ZERO_POINT);
-  for (int i = 0; i < count; i++) {
-    scales[i] = (float)get_real_at(parameters, TFL_QUANTIZATION_PARAMETERS__SCALE, i);
-    if (zero_point_count)
-      zero_points[i] =
-          checked_int32(get_int_at(parameters, TFL_QUANTIZATION_PARAMETERS__ZERO_POINT, zero_point_count == 1 ? 0 : i));
-    require(zero_points[i] >= dtype_lowest(type->dtype) && zero_points[i] <= dtype_highest(type->dtype),
-            "the zero point %d is not a value of %s", zero_points[i], dtype_name(type->dtype));
-  }
-  if (count == 1) return scales[0] == 0 ? NULL : quantization_new(arena, PER_TENSOR, 1, scales, zero_points);
-  // Some converters leave the filter's axis in its bias.
-  int axis = type->rank == 1
-                 ? 0
-                 : checked_axis(get_int(parameters, TFL_QUANTIZATION_PARAMETERS__QUANTIZED_DIMENSION), type->rank);
-  require(dim_is(type->dims[axis], count), "a tensor of %s has %d scales on axis %d", type_text(arena, type), count,
-          axis);
-  return quantization_new(arena, axis, count, scales, zero_points);
-}
-
-Type declared_type(const Subgraph *subgraph, int tensor) {
-  Arena *arena = subgraph->reader->arena;
-  const Message *message = tensor_message(subgraph, tensor);
-  Type type = {.dtype = dtype_from_tflite(get_int(message, TFL_TENSOR__TYPE))};
-  int rank = field_count(message, TFL_TENSOR__SHAPE);
-  bool has_signature = field_count(message, TFL_TENSOR__SHAPE_SIGNATURE) == rank;
-  for (int axis = 0; axis < rank; axis++) {
-    int64_t size = get_int_at(message, TFL_TENSOR__SHAPE, axis);
-    bool is_free = size < 0 || (has_signature && get_int_at(message, TFL_TENSOR__SHAPE_SIGNATURE, axis) < 0);
-    type_append(&type, is_free ? dim_unknown(arena) : dim_of(size));
-  }
-  type.quantization = read_quantization(arena, get_message(message, TFL_TENSOR__QUANTIZATION), &type);
-  return type;
-}
-
-// A buffer's bytes are in its table or, in a file above 2 GB, after the FlatBuffer.
-static Slice buffer_bytes(const Reader *reader, int64_t index) {
-  if (index == 0) return (Slice){"", 0};
-  const Message *buffer = get_message_at(reader->file, TFL_MODEL__BUFFERS, (int)min64(index, INT32_MAX));
-  uint64_t offset = (uint64_t)get_int(buffer, TFL_BUFFER__OFFSET);
-  uint64_t size = (uint64_t)get_int(buffer, TFL_BUFFER__SIZE);
-  if (offset <= 1) return get_bytes(buffer, TFL_BUFFER__DATA);
-  Slice file = reader->source->bytes;
-  require(offset <= file.size && size <= file.size - offset, "the file is truncated: a buffer lies past its end");
-  return (Slice){file.data + offset, size};
-}
-
-static Value *read_constant(const Subgraph *subgraph, int tensor) {
-  Arena *arena = subgraph->reader->arena;
-  const Message *message = tensor_message(subgraph, tensor);
-  const char *name = tensor_name(subgraph, tensor);
-  require(!field_present(message, TFL_TENSOR__SPARSITY), "the tensor '%s' is sparse, which is not supported", name);
-  require(!get_int(message, TFL_TENSOR__EXTERNAL_BUFFER), "the tensor '%s' is in another file, which is not supported",
-          name);
-  Type type = declared_type(subgraph, tensor);
-  for (int axis = 0; axis < type.rank; axis++) type.dims[axis] = dim_of(get_int_at(message, TFL_TENSOR__SHAPE, axis));
-  Slice bytes = buffer_bytes(subgraph->reader, get_int(message, TFL_TENSOR__BUFFER));
-  size_t size = (size_t)type_bytes(&type);
-  require(bytes.size || !size, "the tensor '%s' has no data, and nothing before this computes it", name);
-  require(bytes.size >= size, "the tensor '%s' is %s, which takes %zu bytes, but has %zu", name,
-          type_text(arena, &type), size, bytes.size);
-  Value *constant = constant_view(arena, &type, bytes.data);
-  constant->name = name;
-  return constant;
-}
-
-Value *tensor_value(const Subgraph *subgraph, int tensor) {
-  tensor_message(subgraph, tensor);
-  if (!subgraph->values[tensor]) subgraph->values[tensor] = read_constant(subgraph, tensor);
-  return subgraph->values[tensor];
-}
-
 // ---- Operators
 
-static const Message *code_of(const Reader *reader, const Message *op) {
-  return get_message_at(reader->file, TFL_MODEL__OPERATOR_CODES,
-                        (int)min64(get_int(op, TFL_OPERATOR__OPCODE_INDEX), INT32_MAX));
-}
-
-static int builtin_of(const Message *code) {
-  return (int)max64(get_int(code, TFL_OPERATOR_CODE__DEPRECATED_BUILTIN_CODE),
-                    get_int(code, TFL_OPERATOR_CODE__BUILTIN_CODE));
-}
-
-static const char *builtin_name(Arena *arena, const Message *code) {
-  if (builtin_of(code) == BUILTIN(CUSTOM)) return get_text(arena, code, TFL_OPERATOR_CODE__CUSTOM_CODE);
-  const char *name = schema_constant_name(tflite_schema, TFL_BUILTIN_OPERATOR, builtin_of(code));
-  return name ? name : format_text(arena, "builtin %d", builtin_of(code));
-}
-
-static void read_operator(Subgraph *subgraph, const Message *message) {
-  Arena *arena = subgraph->reader->arena;
-  const Message *code = code_of(subgraph->reader, message);
-  int output_count = field_count(message, TFL_OPERATOR__OUTPUTS);
-  Origin origin = {output_count ? tensor_name(subgraph, (int)get_int_at(message, TFL_OPERATOR__OUTPUTS, 0)) : "",
-                   builtin_name(arena, code)};
-  SourceOperator *source = NEW(arena, SourceOperator);
-  *source = (SourceOperator){message, builtin_of(code), origin.op_name, get_message(message, TFL_OPERATOR__BUILTIN_OPTIONS),
-                             get_bytes(message, TFL_OPERATOR__CUSTOM_OPTIONS)};
-  if (!source->options) source->options = get_message(message, TFL_OPERATOR__BUILTIN_OPTIONS2);
-  origin.native = source;
-  origin.family = tflite_schema;
-  BuiltinReader row;
-  if (!find_reader(source->builtin, source->name, &row)) {
-    origin.problem =
-        builtin_of(code) == BUILTIN(CUSTOM) ? "the custom operator is not supported" : "the operator is not supported";
+// Why the operator's tensors cannot be computed with, though they may be valid; NULL if they can.
+static const char *undefined_tensors(const Subgraph *subgraph, const Message *message) {
+  for (int side = TFL_OPERATOR__INPUTS; side <= TFL_OPERATOR__OUTPUTS; side++) {
+    for (int i = 0; i < field_count(message, side); i++) {
+      int tensor = (int)get_int_at(message, side, i);
+      const char *reason = tensor == ABSENT_TENSOR ? NULL : undefined_encoding(tensor_message(subgraph, tensor));
+      if (reason) return reason;
+    }
   }
-  Import import = {subgraph, subgraph->builder, arena, message, source, &row};
+  return NULL;
+}
 
-  Values computed = values_new(arena, field_count(message, TFL_OPERATOR__INPUTS));
-  for (int i = 0; i < computed.count; i++) {
-    int tensor = operand_tensor(&import, i);
-    if (tensor != ABSENT_TENSOR && tensor_message(subgraph, tensor)) computed.at[i] = subgraph->values[tensor];
-  }
-  Values results = read_or_give_up(subgraph->builder, origin, computed, output_count, read_builtin, &import);
-  // An operator without outputs acts on variables, so nothing would show that it is missing.
-  const Node *opaque = results.count && results.at[0] ? producer_of(results.at[0], OP_OPAQUE) : NULL;
-  if (opaque && !output_count) APPEND(arena, subgraph->reader->lost_effects, results.at[0]);
-  for (int i = 0; i < output_count; i++) {
+static const char *unknown_operator(const SourceOperator *source) {
+  if (source->builtin == BUILTIN(BCQ_FULLY_CONNECTED) || source->builtin == BUILTIN(BCQ_GATHER)) return BCQ_GAP;
+  if (source->builtin != BUILTIN(CUSTOM)) return "the operator is not supported";
+  return slice_starts_with(slice_of_text(source->name), "Flex")
+             ? "it is a Flex operator, which only a runtime with TensorFlow inside has"
+             : "the custom operator is not supported";
+}
+
+static SourceOperator *new_source_operator(const Subgraph *subgraph, const Message *message) {
+  const Reader *reader = subgraph->reader;
+  const Message *code = operator_code(reader->file, message);
+  const Message *options = get_message(message, TFL_OPERATOR__BUILTIN_OPTIONS);
+  SourceOperator source = {message,
+                           builtin_of(code),
+                           builtin_name(reader->arena, code),
+                           options ? options : get_message(message, TFL_OPERATOR__BUILTIN_OPTIONS2),
+                           get_bytes(message, TFL_OPERATOR__CUSTOM_OPTIONS),
+                           subgraph->message,
+                           code,
+                           dialect_of(reader->source->bytes) == DIALECT_CIRCLE};
+  return arena_copy(reader->arena, &source, sizeof source);
+}
+
+static void store_results(Subgraph *subgraph, const Message *message, Values results) {
+  for (int i = 0; i < field_count(message, TFL_OPERATOR__OUTPUTS); i++) {
     int tensor = (int)get_int_at(message, TFL_OPERATOR__OUTPUTS, i);
+    if (tensor == ABSENT_TENSOR) continue;
     const char *name = tensor_name(subgraph, tensor);
     subgraph->values[tensor] = results.at[i];
     if (results.at[i] && !results.at[i]->name) results.at[i]->name = name;
   }
+}
+
+static void read_operator(Subgraph *subgraph, const Message *message) {
+  Reader *reader = subgraph->reader;
+  Arena *arena = reader->arena;
+  SourceOperator *source = new_source_operator(subgraph, message);
+  int count = field_count(message, TFL_OPERATOR__OUTPUTS);
+  int first = count ? (int)get_int_at(message, TFL_OPERATOR__OUTPUTS, 0) : ABSENT_TENSOR;
+  Origin origin = {first == ABSENT_TENSOR ? "" : tensor_name(subgraph, first), source->name, .native = source,
+                   .family = tflite_schema};
+  BuiltinReader row;
+  origin.problem = undefined_tensors(subgraph, message);
+  if (!find_reader(source->builtin, source->name, &row)) origin.problem = unknown_operator(source);
+  int earlier_unknowns = reader->unknown_count;
+  reader->unknown_count += origin.problem != NULL;
+
+  Import import = {subgraph, subgraph->builder, arena, message, source, &row};
+  Values computed = values_new(arena, operand_count(&import));
+  for (int i = 0; i < computed.count; i++) {
+    int tensor = operand_tensor(&import, i);
+    if (tensor != ABSENT_TENSOR && tensor_message(subgraph, tensor)) computed.at[i] = subgraph->values[tensor];
+  }
+  Values results = read_or_give_up(subgraph->builder, origin, computed, count, read_builtin, &import);
+  const Node *opaque = results.count && results.at[0] ? producer_of(results.at[0], OP_OPAQUE) : NULL;
+  // A branch or a loop with an unknown operator inside is unknown too, and not invalid.
+  if (opaque && reader->unknown_count > earlier_unknowns) ((Origin *)opaque->origin)->is_unknown = true;
+  // An operator without outputs acts on variables, so nothing would show that it is missing.
+  if (opaque && !count) APPEND(arena, reader->lost_effects, results.at[0]);
+  source->operands = computed;
+  for (int i = 0; i < computed.count; i++) { // the weights have been read by now
+    if (!computed.at[i] && operand_tensor(&import, i) != ABSENT_TENSOR)
+      computed.at[i] = subgraph->values[operand_tensor(&import, i)];
+  }
+  store_results(subgraph, message, results);
 }
 
 // ---- Sub-graphs
@@ -150,6 +88,8 @@ static void read_operator(Subgraph *subgraph, const Message *message) {
 Subgraph open_subgraph(Reader *reader, int64_t index, Builder *builder) {
   const Message *message = get_message_at(reader->file, TFL_MODEL__SUBGRAPHS, (int)clamp64(index, -1, INT32_MAX));
   int count = field_count(message, TFL_SUB_GRAPH__TENSORS);
+  require(get_int(message, TFL_SUB_GRAPH__DATA_FORMAT) == TFL_DATA_FORMAT__CHANNELS_LAST,
+          "sub-graph %lld has its channels first, a form that Circle has dropped", (long long)index);
   return (Subgraph){reader,
                     message,
                     (int)index,
@@ -225,16 +165,53 @@ static void attach_lost_effects(const Subgraph *subgraph, Values outputs) {
   for (int i = 0; i < outputs.count; i++) outputs.at[i] = attached.at[i];
 }
 
+typedef struct {
+  const Subgraph *subgraph;
+  int tensor;
+  Value *output;
+} UnreadOutput;
+
+static void declare_output(void *context) {
+  const UnreadOutput *unread = context;
+  unread->output->type = declared_type(unread->subgraph, unread->tensor);
+}
+
+// What could not be computed is shown as the file declares it. Nothing takes these values any more.
+static void declare_unread_outputs(const Subgraph *subgraph, Values outputs) {
+  for (int i = 0; i < outputs.count; i++) {
+    if (outputs.at[i]->type.dtype != DTYPE_UNKNOWN) continue;
+    UnreadOutput unread = {subgraph, port_tensor(subgraph, TFL_SUB_GRAPH__OUTPUTS, i), outputs.at[i]};
+    attempt_in(subgraph->reader->arena, declare_output, &unread);
+  }
+}
+
+// An operator that writes into an input gives the caller a result, which becomes one more output.
+static Values add_updated_inputs(const Subgraph *subgraph, Values inputs, Values outputs, Entry *entry) {
+  Arena *arena = subgraph->reader->arena;
+  for (int i = 0; i < inputs.count; i++) {
+    Value *last = subgraph->values[port_tensor(subgraph, TFL_SUB_GRAPH__INPUTS, i)];
+    bool is_updated = last && last->producer;
+    for (int j = 0; is_updated && j < outputs.count; j++) is_updated = outputs.at[j] != last;
+    if (!is_updated) continue;
+    outputs = values_join(arena, outputs, VALUES(last));
+    APPEND(arena, entry->output_names, format_text(arena, "%s_updated", inputs.at[i]->name));
+  }
+  return outputs;
+}
+
 static Entry read_entry(Arena *arena, const Source *source, const Message *file, const Message *signature) {
-  Reader reader = {arena, source, file, .pass = {.arena = arena}, .variable_index = {.arena = arena}};
+  Entry entry = {.name = signature ? get_text(arena, signature, TFL_SIGNATURE_DEF__SIGNATURE_KEY) : "serving_default"};
+  Reader reader = {arena, source, file, .pass = {.arena = arena, .file_nodes = &entry.file_nodes},
+                   .variable_index = {.arena = arena}, .called_models = {.arena = arena}};
   Subgraph subgraph =
       open_subgraph(&reader, get_int(signature, TFL_SIGNATURE_DEF__SUBGRAPH_INDEX), builder_new(&reader.pass));
-  Entry entry = {.name = signature ? get_text(arena, signature, TFL_SIGNATURE_DEF__SIGNATURE_KEY) : "serving_default"};
   Values inputs = read_inputs(&subgraph, signature);
   Values outputs = read_subgraph(&subgraph, inputs);
+  declare_unread_outputs(&subgraph, outputs);
   attach_lost_effects(&subgraph, outputs);
   const char **names = port_names(&subgraph, signature, TFL_SUB_GRAPH__OUTPUTS);
   for (int i = 0; i < outputs.count; i++) APPEND(arena, entry.output_names, names[i]);
+  outputs = add_updated_inputs(&subgraph, inputs, outputs, &entry);
   for (int i = 0; i < reader.variables.count; i++) {
     const Variable *variable = reader.variables.at[i];
     if (!variable->input) continue;
@@ -264,67 +241,30 @@ static int choose_signature(Arena *arena, const Source *source, const Message *f
 
 // ---- The model
 
-static void count_operators(const Reader *reader, Model *model) {
-  Map index = {.arena = reader->arena};
-  for (int i = 0; i < field_count(reader->file, TFL_MODEL__SUBGRAPHS); i++) {
-    const Message *subgraph = get_message_at(reader->file, TFL_MODEL__SUBGRAPHS, i);
+static void count_operators(Arena *arena, const Message *file, Model *model) {
+  Map index = {.arena = arena};
+  for (int i = 0; i < field_count(file, TFL_MODEL__SUBGRAPHS); i++) {
+    const Message *subgraph = get_message_at(file, TFL_MODEL__SUBGRAPHS, i);
     for (int j = 0; j < field_count(subgraph, TFL_SUB_GRAPH__OPERATORS); j++) {
-      count_operator(
-          model, &index,
-          builtin_name(reader->arena, code_of(reader, get_message_at(subgraph, TFL_SUB_GRAPH__OPERATORS, j))));
+      const Message *code = operator_code(file, get_message_at(subgraph, TFL_SUB_GRAPH__OPERATORS, j));
+      count_operator(model, &index, builtin_name(arena, code));
     }
   }
-}
-
-// These describe the file as its converter left it, and would be false of any other.
-static bool is_about_the_file(const char *name) {
-  static const char *const names[] = {"min_runtime_version", "CONVERSION_METADATA",     "OfflineMemoryAllocation",
-                                      "buffer_location",     "keep_stablehlo_constant", "model_control_dependencies"};
-  for (int i = 0; i < COUNT_OF(names); i++) {
-    if (text_equals(name, names[i])) return true;
-  }
-  return false;
-}
-
-static void read_metadata(const Reader *reader, Model *model) {
-  Arena *arena = reader->arena;
-  model->description = get_text(arena, reader->file, TFL_MODEL__DESCRIPTION);
-  for (int i = 0; i < field_count(reader->file, TFL_MODEL__METADATA); i++) {
-    const Message *entry = get_message_at(reader->file, TFL_MODEL__METADATA, i);
-    Property property = {get_text(arena, entry, TFL_METADATA__NAME),
-                         buffer_bytes(reader, get_int(entry, TFL_METADATA__BUFFER))};
-    if (text_equals(property.key, LABELS_NAME)) {
-      model->labels = slice_to_text(arena, property.value);
-    } else if (slice_starts_with(slice_of_text(property.key), PROPERTY_PREFIX)) {
-      property.key += strlen(PROPERTY_PREFIX);
-      APPEND(arena, model->properties, property);
-    } else if (!is_about_the_file(property.key)) {
-      APPEND(arena, model->native_properties, property);
-    }
-  }
-}
-
-// Files that the metadata refers to are a zip archive after the model, so the whole file reads as one.
-static Slice appended_archive(Slice bytes) {
-  enum { END_RECORD_SIZE = 22 };
-  bool has_archive =
-      bytes.size > END_RECORD_SIZE && memcmp(bytes.data + bytes.size - END_RECORD_SIZE, "PK\5\6", 4) == 0;
-  return has_archive ? bytes : (Slice){0};
 }
 
 void tflite_read(Arena *arena, const Source *source, Model *model) {
-  const Message *file = flatbuffers_read(arena, tflite_schema, TFL_MODEL, source->bytes);
+  const Message *file = tflite_load(arena, source);
   require(field_present(file, TFL_MODEL__SUBGRAPHS), "the model has no graph");
-  const Reader reader = {arena, source, file};
-  count_operators(&reader, model);
-  read_metadata(&reader, model);
-  model->attachments = appended_archive(source->bytes);
+  model->native = arena_copy(arena, &(SourceFile){file, *source}, sizeof(SourceFile));
+  count_operators(arena, file, model);
+  read_metadata(arena, source, file, model);
 
   int count = field_count(file, TFL_MODEL__SIGNATURE_DEFS);
   int chosen = choose_signature(arena, source, file);
   Entry entry = read_entry(arena, source, file, count ? get_message_at(file, TFL_MODEL__SIGNATURE_DEFS, chosen) : NULL);
   APPEND(arena, model->entries, entry);
-  const Source unshaped = {source->path, source->bytes};
+  Source unshaped = *source;
+  unshaped.input_types = (Map){.arena = arena};
   for (int i = 0; i < count; i++) {
     if (i != chosen)
       APPEND(arena, model->entries,

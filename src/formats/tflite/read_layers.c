@@ -81,9 +81,8 @@ static Value *read_pool(Import *import) {
 }
 
 static Value *read_fully_connected(Import *import) {
-  require(option(import, "weights_format") == 0, "shuffled weights are not supported");
   Value *x = operand(import, 0);
-  Value *weight = operand(import, 1);
+  Value *weight = unshuffled_weight(import, operand(import, 1));
   Value *bias = optional_operand(import, 2);
   require_rank(import->arena, &weight->type, 2, "the weight");
   int rank = rank_of(x);
@@ -165,6 +164,8 @@ static Value *read_quantize(Import *import) {
 
 static Value *read_dequantize(Import *import) {
   Value *x = operand(import, 0);
+  const Node *blocks = producer_of(x, OP_DEQUANTIZE_BLOCKS); // the layers after this multiply by floats
+  if (blocks) return build_changed(import->builder, blocks, ATTRIBUTES(.dtype = DTYPE_FLOAT32), blocks->inputs);
   require(x->type.quantization || dtype_in(x->type.dtype, FLOATS), "its input has no scale");
   return cast(import->builder, as_reals(import->builder, x), DTYPE_FLOAT32);
 }

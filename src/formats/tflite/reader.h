@@ -1,7 +1,7 @@
 // The TFLite reader's own parts.
 #pragma once
 
-#include "formats/tflite/tflite.h"
+#include "formats/tflite/file.h"
 
 // A variable tensor or a resource variable, which are states of the entry point, or else a hash table.
 typedef struct {
@@ -24,6 +24,8 @@ typedef struct {
   Map variable_index;         // by name
   LIST(Value *) lost_effects; // opaque nodes for operators that have no outputs
   int inner_reads;
+  int unknown_count; // of operators that may be valid, but that have no reader
+  Map called_models; // the graphs that RUN_MODEL has read, by file and signature
   bool is_initializing; // the sub-graph being read gives variables their initial values
 } Reader;
 
@@ -66,13 +68,23 @@ struct BuiltinReader {
 
 // Each ends with a row that has no function.
 extern const BuiltinReader tflite_tensor_readers[], tflite_layer_readers[], tflite_control_readers[],
-    tflite_resource_readers[];
+    tflite_encoding_readers[], circle_readers[], tflite_resource_readers[];
 
-// ---- read_graph.c
+// ---- read_tensors.c
 
 const Message *tensor_message(const Subgraph *subgraph, int tensor);
 Type declared_type(const Subgraph *subgraph, int tensor);
 Value *tensor_value(const Subgraph *subgraph, int tensor);
+// Why nothing can be computed with a tensor, though it may be valid; NULL if something can.
+const char *undefined_encoding(const Message *tensor);
+// The weight of a FULLY_CONNECTED, row by row, whatever its `weights_format`.
+Value *unshuffled_weight(Import *import, Value *weight);
+
+static inline const char *tensor_name(const Subgraph *subgraph, int tensor) {
+  return name_of_tensor(subgraph->reader->arena, subgraph->message, tensor);
+}
+
+// ---- read_graph.c
 
 Subgraph open_subgraph(Reader *reader, int64_t index, Builder *builder);
 // `side` is the field of the inputs or of the outputs.

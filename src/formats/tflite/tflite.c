@@ -9,29 +9,7 @@ const SchemaRow tflite_schema[] = {
 #include "tflite.def"
 };
 
-static const int dtype_codes[DTYPE_COUNT] = {
-    [DTYPE_BOOL] = TFL_TENSOR_TYPE__BOOL,         [DTYPE_INT8] = TFL_TENSOR_TYPE__INT8,
-    [DTYPE_UINT8] = TFL_TENSOR_TYPE__UINT8,       [DTYPE_INT16] = TFL_TENSOR_TYPE__INT16,
-    [DTYPE_UINT16] = TFL_TENSOR_TYPE__UINT16,     [DTYPE_INT32] = TFL_TENSOR_TYPE__INT32,
-    [DTYPE_UINT32] = TFL_TENSOR_TYPE__UINT32,     [DTYPE_INT64] = TFL_TENSOR_TYPE__INT64,
-    [DTYPE_UINT64] = TFL_TENSOR_TYPE__UINT64,     [DTYPE_FLOAT16] = TFL_TENSOR_TYPE__FLOAT16,
-    [DTYPE_BFLOAT16] = TFL_TENSOR_TYPE__BFLOAT16, [DTYPE_FLOAT32] = TFL_TENSOR_TYPE__FLOAT32,
-    [DTYPE_FLOAT64] = TFL_TENSOR_TYPE__FLOAT64,
-};
-
-int dtype_to_tflite(DType dtype) {
-  require(dtype_in(dtype, PLAIN_TYPES), "the element type %s cannot be written as TFLite", dtype_name(dtype));
-  return dtype_codes[dtype];
-}
-
-DType dtype_from_tflite(int64_t code) {
-  for (DType dtype = DTYPE_BOOL; dtype_in(dtype, PLAIN_TYPES); dtype++) {
-    if (dtype_codes[dtype] == code) return dtype;
-  }
-  const char *name = schema_constant_name(tflite_schema, TFL_TENSOR_TYPE, code);
-  require(name, "there is no element type %lld", (long long)code);
-  fail("the element type %s is not supported", name);
-}
+const size_t tflite_schema_size = sizeof tflite_schema;
 
 enum {
   REAL = DTYPE_BIT(DTYPE_FLOAT32),
@@ -173,13 +151,3 @@ const int segment_builtins[COMBINER_COUNT] = {BUILTIN(UNSORTED_SEGMENT_SUM), BUI
                                               BUILTIN(UNSORTED_SEGMENT_MIN), BUILTIN(UNSORTED_SEGMENT_MAX)};
 
 const int lstm_gate_order[4] = {LSTM_INPUT, LSTM_FORGET, LSTM_CELL, LSTM_OUTPUT};
-
-static int probe(Slice bytes) { return flatbuffers_has_identifier(bytes, TFLITE_IDENTIFIER) ? SURE : 0; }
-
-const Format tflite_format = {.name = "tflite",
-                              .extension = "tflite",
-                              .has_entry_points = true,
-                              .probe = probe,
-                              .read = tflite_read,
-                              .target = tflite_target,
-                              .write = tflite_write};

@@ -11,17 +11,13 @@
 
 #define BUILTIN(name) TFL_BUILTIN_OPERATOR__##name
 #define ACTIVATION(name) TFL_ACTIVATION_FUNCTION_TYPE__##name
-#define TFLITE_IDENTIFIER "TFL3"
 
 extern const SchemaRow tflite_schema[];
-
-// The name of a metadata buffer that holds text of the model's is this, and then the key.
-#define PROPERTY_PREFIX "nnferry.property."
-#define LABELS_NAME "nnferry.labels"
+extern const size_t tflite_schema_size;
 
 enum { ABSENT_TENSOR = -1 };
 
-// Fails on a type that the IR does not have.
+// In types.c. Each fails on a type that the other side does not have.
 DType dtype_from_tflite(int64_t code);
 int dtype_to_tflite(DType dtype);
 
@@ -98,6 +94,9 @@ typedef struct {
   const char *name;
   const Message *options; // may be NULL
   Slice custom_options;
+  const Message *subgraph, *code;
+  bool is_circle;
+  Values operands; // as far as they could be read
 
   // Of one that became a composite. Its results are its own, and then the next value of each state.
   int operand_count;

@@ -1,92 +1,11 @@
-// Models, signatures, sub-graphs, tensors and variables.
+// Models, signatures, sub-graphs and variables.
 #include "base/numbers.h"
 #include "formats/tflite/writer.h"
-
-enum { SCHEMA_VERSION = 3 };
 
 int index_for(Map *indices, Slice key, int next) {
   const int *index = map_get(indices, key);
   if (!index) map_put(indices, key, arena_copy(indices->arena, &next, sizeof next));
   return index ? *index : next;
-}
-
-// ---- Tensors
-
-static void put_quantization(Message *tensor, const Quantization *quantization) {
-  Message *parameters = put_new_message(tensor, TFL_TENSOR__QUANTIZATION);
-  for (int i = 0; i < quantization->count; i++) {
-    put_real(parameters, TFL_QUANTIZATION_PARAMETERS__SCALE, quantization->scales[i]);
-    put_int(parameters, TFL_QUANTIZATION_PARAMETERS__ZERO_POINT, quantization->zero_points[i]);
-  }
-  if (is_per_axis(quantization))
-    put_int(parameters, TFL_QUANTIZATION_PARAMETERS__QUANTIZED_DIMENSION, quantization->axis);
-}
-
-static int add_named_tensor(SubgraphWriter *subgraph, const Type *type, const char *name) {
-  require(type->rank != UNRANKED, "the rank of '%s' is not known; fix the model's input shapes with --shape", name);
-  Message *tensor = put_new_message(subgraph->message, TFL_SUB_GRAPH__TENSORS);
-  put_text(tensor, TFL_TENSOR__NAME, name);
-  put_int(tensor, TFL_TENSOR__TYPE, dtype_to_tflite(type->dtype));
-  put_int(tensor, TFL_TENSOR__HAS_RANK, true);
-  flatbuffers_put_vector(tensor, TFL_TENSOR__SHAPE);
-  for (int axis = 0; axis < type->rank; axis++) {
-    int size = dim_is_known(type->dims[axis]) ? checked_int32(type->dims[axis].constant) : -1;
-    put_int(tensor, TFL_TENSOR__SHAPE, size < 0 ? 1 : size);
-    if (!type_is_static(type)) put_int(tensor, TFL_TENSOR__SHAPE_SIGNATURE, size);
-  }
-  if (type->quantization) put_quantization(tensor, type->quantization);
-  return field_count(subgraph->message, TFL_SUB_GRAPH__TENSORS) - 1;
-}
-
-int add_tensor(SubgraphWriter *subgraph, const Type *type, const char *name) {
-  return add_named_tensor(subgraph, type, map_claim_name(&subgraph->tensor_names, name && *name ? name : "value"));
-}
-
-int add_resource_tensor(SubgraphWriter *subgraph, const Type *type, const char *name) {
-  int tensor = add_tensor(subgraph, type, name);
-  put_int(get_message_at(subgraph->message, TFL_SUB_GRAPH__TENSORS, tensor), TFL_TENSOR__TYPE, TFL_TENSOR_TYPE__RESOURCE);
-  return tensor;
-}
-
-// Equal for the same codes under different scales, so that they are stored once.
-static uint64_t storage_key(const Value *constant) {
-  const Node *recipe = constant->type.quantization ? constant->producer : NULL;
-  if (recipe && recipe->op == OP_RETYPE) return storage_key(recipe->inputs.at[0]);
-  if (!recipe || recipe->op != OP_TRANSPOSE) return constant->fingerprint;
-  return hash_number(storage_key(recipe->inputs.at[0]), attributes_hash(&recipe->attributes));
-}
-
-static int add_buffer(Writer *writer, const Value *constant) {
-  uint64_t key = storage_key(constant);
-  int count = field_count(writer->file, TFL_MODEL__BUFFERS);
-  int index = index_for(&writer->buffers, SLICE_OF(key), count);
-  if (index == count)
-    put_payload(put_new_message(writer->file, TFL_MODEL__BUFFERS), TFL_BUFFER__DATA, constant_payload(constant));
-  return index;
-}
-
-static int constant_tensor_of(SubgraphWriter *subgraph, const Value *constant) {
-  int count = field_count(subgraph->message, TFL_SUB_GRAPH__TENSORS);
-  int tensor = index_for(&subgraph->constants, SLICE_OF(constant->fingerprint), count);
-  if (tensor < count) return tensor;
-  add_tensor(subgraph, &constant->type, constant->name ? constant->name : "constant");
-  put_int(get_message_at(subgraph->message, TFL_SUB_GRAPH__TENSORS, tensor), TFL_TENSOR__BUFFER,
-          add_buffer(subgraph->writer, constant));
-  return tensor;
-}
-
-int tensor_of(SubgraphWriter *subgraph, const Value *value) {
-  if (!value) return ABSENT_TENSOR;
-  if (value->is_constant) return constant_tensor_of(subgraph, value);
-  int *tensor = &subgraph->tensors[value->index];
-  const char *name = subgraph->names[value->index];
-  if (*tensor == ABSENT_TENSOR)
-    *tensor = name ? add_named_tensor(subgraph, &value->type, name) : add_tensor(subgraph, &value->type, value->name);
-  return *tensor;
-}
-
-int int32_constant(SubgraphWriter *subgraph, Value *constant) {
-  return tensor_of(subgraph, cast(subgraph->writer->builder, constant, DTYPE_INT32));
 }
 
 // ---- Operators
@@ -202,9 +121,12 @@ static SubgraphWriter open_subgraph(Writer *writer, const Graph *graph, const ch
 }
 
 static void write_operators(SubgraphWriter *subgraph) {
+  bool is_circle = subgraph->writer->dialect == DIALECT_CIRCLE;
+  if (is_circle) absorb_rotations(subgraph);
   for (int i = 0; i < subgraph->graph->nodes.count; i++) {
     const Node *node = subgraph->graph->nodes.at[i];
-    if (!subgraph->is_absorbed[node->index]) write_operator(subgraph, node);
+    if (subgraph->is_absorbed[node->index] || write_with_blocks(subgraph, node)) continue;
+    if (!is_circle || !write_circle_operator(subgraph, node)) write_operator(subgraph, node);
   }
 }
 
@@ -360,28 +282,12 @@ static void write_entry(SubgraphWriter *subgraph, const Entry *entry, int initia
   }
 }
 
-static void put_metadata(Writer *writer, const char *name, Slice value) {
-  Message *entry = put_new_message(writer->file, TFL_MODEL__METADATA);
-  put_text(entry, TFL_METADATA__NAME, name);
-  put_int(entry, TFL_METADATA__BUFFER, field_count(writer->file, TFL_MODEL__BUFFERS));
-  put_bytes(put_new_message(writer->file, TFL_MODEL__BUFFERS), TFL_BUFFER__DATA, value);
-}
-
-static void put_all_metadata(Writer *writer, const Model *model) {
-  if (model->description) put_text(writer->file, TFL_MODEL__DESCRIPTION, model->description);
-  if (model->labels) put_metadata(writer, LABELS_NAME, slice_of_text(model->labels));
-  for (int i = 0; i < model->properties.count; i++) {
-    put_metadata(writer, format_text(writer->arena, PROPERTY_PREFIX "%s", model->properties.at[i].key),
-                 model->properties.at[i].value);
-  }
-  for (int i = 0; i < model->native_properties.count; i++)
-    put_metadata(writer, model->native_properties.at[i].key, model->native_properties.at[i].value);
-}
-
-void tflite_write(Arena *arena, const Model *model, const WriteOptions *options, OutputFile *output) {
+static void write_model(Arena *arena, const Model *legal, Dialect dialect, const WriteOptions *options,
+                        OutputFile *output) {
   Pass pass = {.arena = arena, .folds_everything = true};
-  Writer writer = {
-      arena, builder_new(&pass), message_new(arena, tflite_schema, TFL_MODEL), {.arena = arena}, {.arena = arena}, {.arena = arena}};
+  Writer writer = {arena,           builder_new(&pass), message_new(arena, tflite_schema, TFL_MODEL), dialect,
+                   {.arena = arena}, {.arena = arena},   {.arena = arena}};
+  const Model *model = with_writable_blocks(arena, legal, dialect, options->changes);
   put_int(writer.file, TFL_MODEL__VERSION, SCHEMA_VERSION);
   flatbuffers_put_vector(writer.file, TFL_MODEL__OPERATOR_CODES);
   put_new_message(writer.file, TFL_MODEL__BUFFERS); // the one that tensors without data point to
@@ -395,6 +301,15 @@ void tflite_write(Arena *arena, const Model *model, const WriteOptions *options,
     write_entry(&subgraphs[i], &model->entries.at[i], initializer);
     put_signature(&subgraphs[i], &model->entries.at[i], i);
   }
-  put_all_metadata(&writer, model);
-  flatbuffers_write(writer.file, TFLITE_IDENTIFIER, output);
+  put_metadata(writer.file, model);
+  tflite_save(writer.file, dialect, options, output);
+  write_attachments(arena, model, options, output);
+}
+
+void tflite_write(Arena *arena, const Model *model, const WriteOptions *options, OutputFile *output) {
+  write_model(arena, model, DIALECT_TFLITE, options, output);
+}
+
+void circle_write(Arena *arena, const Model *model, const WriteOptions *options, OutputFile *output) {
+  write_model(arena, model, DIALECT_CIRCLE, options, output);
 }

@@ -1,12 +1,13 @@
 // The TFLite writer's own parts.
 #pragma once
 
-#include "formats/tflite/tflite.h"
+#include "formats/tflite/file.h"
 
 typedef struct {
   Arena *arena;
   Builder *builder; // for constants
   Message *file;
+  Dialect dialect;
   Map buffers; // from a fingerprint to an index
   Map codes;   // from a builtin and a version to an index
   Map tables;  // from the fingerprints of keys and values to an id
@@ -40,16 +41,40 @@ typedef struct {
   Tensors inputs, outputs;
 } Export;
 
-// ---- write_graph.c
+// ---- write_tensors.c
 
-// The index that the map has for the key, which gets `next` if it has none.
-int index_for(Map *indices, Slice key, int next);
 // ABSENT_TENSOR for NULL.
 int tensor_of(SubgraphWriter *subgraph, const Value *value);
 int add_tensor(SubgraphWriter *subgraph, const Type *type, const char *name);
 int int32_constant(SubgraphWriter *subgraph, Value *constant);
+// Under exactly this name.
+int add_named_tensor(SubgraphWriter *subgraph, const Type *type, const char *name);
 // A handle of this shape.
 int add_resource_tensor(SubgraphWriter *subgraph, const Type *type, const char *name);
+Message *written_tensor(const SubgraphWriter *subgraph, int tensor);
+// Tensors with equal keys share one buffer.
+void give_buffer(SubgraphWriter *subgraph, int tensor, uint64_t key, Payload payload);
+
+// ---- write_blocks.c
+
+// Whether a DEQUANTIZE_BLOCKS may become one tensor of the dialect. Those that do not are spelled out by the next.
+bool may_stay_in_blocks(const Node *blocks, Dialect dialect);
+// Leaves weights in blocks only where a dense layer or a look-up can take them as they are.
+const Model *with_writable_blocks(Arena *arena, const Model *model, Dialect dialect, Texts *changes);
+// Writes such a weight or such a look-up. Returns false for any other node.
+bool write_with_blocks(SubgraphWriter *subgraph, const Node *node);
+
+// ---- write_circle.c
+
+// Marks the nodes that a ROPE stands for, but the last.
+void absorb_rotations(SubgraphWriter *subgraph);
+// Returns false for a node that none of Circle's own operators stands for.
+bool write_circle_operator(SubgraphWriter *subgraph, const Node *node);
+
+// ---- write_graph.c
+
+// The index that the map has for the key, which gets `next` if it has none.
+int index_for(Map *indices, Slice key, int next);
 // At its lowest correct version. The options may be NULL.
 Message *add_operator(SubgraphWriter *subgraph, int builtin, const Message *options, Tensors inputs, Tensors outputs);
 Message *add_custom_operator(SubgraphWriter *subgraph, const char *name, Slice options, Tensors inputs, Tensors outputs);

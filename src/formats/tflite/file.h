@@ -1,0 +1,72 @@
+// TFLite and Circle as files. The reader and the writer see one schema, with the rows of both dialects; a tree is
+// translated as it is loaded and saved.
+#pragma once
+
+#include "formats/inspector.h"
+#include "formats/tflite/tflite.h"
+
+typedef enum { DIALECT_TFLITE, DIALECT_CIRCLE } Dialect;
+typedef enum { FORM_BINARY, FORM_JSON } Form;
+
+enum { SCHEMA_VERSION = 3 };
+
+#define BCQ_GAP "Samsung has published neither a kernel for it nor the order of its bits"
+
+// Model.native
+typedef struct {
+  const Message *message; // a Model, as tflite_load() gives it
+  Source source;
+} SourceFile;
+
+// ---- file.c
+
+const SchemaRow *dialect_schema(Arena *arena, Dialect dialect);
+// The JSON form does not say its dialect. It counts as TFLite, and may have the names of either.
+Dialect dialect_of(Slice bytes);
+bool is_json_model(Slice bytes);
+
+// The tree as the file has it.
+const Message *tflite_parse(Arena *arena, const Source *source);
+// The tree under tflite_schema, with the bytes that lie after the FlatBuffer in their tables.
+Message *tflite_load(Arena *arena, const Source *source);
+// Takes such a tree.
+void tflite_save(const Message *file, Dialect dialect, const WriteOptions *options, OutputFile *output);
+
+Slice buffer_bytes(const Message *file, int64_t index);
+// Returns the new buffer's index.
+int add_buffer(Message *file, Slice bytes);
+// What the tensor has stored, in its buffer or in a file beside the model.
+Slice stored_bytes(Arena *arena, const Source *source, const Message *file, const Message *tensor);
+
+// One is made up for a tensor that has none.
+const char *name_of_tensor(Arena *arena, const Message *subgraph, int tensor);
+const Message *operator_code(const Message *file, const Message *op);
+int builtin_of(const Message *code);
+const char *builtin_name(Arena *arena, const Message *code);
+
+// ---- copy.c: see Format
+
+bool tflite_can_copy(Arena *arena, const Model *model);
+bool circle_can_copy(Arena *arena, const Model *model);
+const char *tflite_obstacle(Arena *arena, const Model *model, const WriteOptions *options);
+const char *circle_obstacle(Arena *arena, const Model *model, const WriteOptions *options);
+void tflite_copy(Arena *arena, const Model *model, const WriteOptions *options, OutputFile *output);
+void circle_copy(Arena *arena, const Model *model, const WriteOptions *options, OutputFile *output);
+
+// ---- metadata.c
+
+void read_metadata(Arena *arena, const Source *source, const Message *file, Model *model);
+// NULL if the file has no such metadata.
+const Message *find_metadata(const Message *file, const char *name);
+void put_metadata(Message *file, const Model *model);
+// Appends the files that belong to the metadata.
+void write_attachments(Arena *arena, const Model *model, const WriteOptions *options, OutputFile *output);
+
+// ---- target_dialects.c, write_graph.c, check.c, inspect.c
+
+// tflite_target(), and what the dialect has beyond the builtins that it covers.
+Target tflite_dialect_target(Arena *arena, const Entry *entry, const WriteOptions *options);
+Target circle_target(Arena *arena, const Entry *entry, const WriteOptions *options);
+void circle_write(Arena *arena, const Model *model, const WriteOptions *options, OutputFile *output);
+void tflite_check(const Source *source, const Message *file, const Model *model, Findings *findings);
+extern const Inspector tflite_inspector, circle_inspector;

@@ -1,0 +1,128 @@
+// A sparse tensor is a tree with a level for each axis, and one more for each axis that is cut into blocks. A dense
+// level has every position; a compressed one lists the positions under each node of the level above.
+#include "base/numbers.h"
+#include "formats/tflite/encodings.h"
+
+enum { MAX_LEVELS = 2 * MAX_RANK };
+
+typedef struct {
+  int64_t size, stride;       // of its positions, in the dense tensor
+  const int64_t *starts;      // for each node above, its first item in `positions`; NULL in a dense level
+  const int64_t *positions;
+} SparseLevel;
+
+typedef struct {
+  StoredTensor stored;
+  int level_count;
+  SparseLevel levels[MAX_LEVELS];
+} Sparse;
+
+typedef struct {
+  int64_t *at;
+  int64_t count;
+} Indices;
+
+static Indices read_indices(Arena *arena, const Message *level, int field) {
+  const Message *vector = get_message(level, field);
+  require(vector, "a compressed level has no indices");
+  int values = vector->type + 1;
+  Slice bytes = vector->type == TFL_UINT8_VECTOR ? get_bytes(vector, values) : (Slice){0};
+  Indices indices = {.count = bytes.data ? (int64_t)bytes.size : field_count(vector, values)};
+  indices.at = NEW_ARRAY(arena, int64_t, indices.count);
+  for (int64_t i = 0; i < indices.count; i++)
+    indices.at[i] = bytes.data ? (uint8_t)bytes.data[i] : get_int_at(vector, values, (int)i);
+  return indices;
+}
+
+// Takes the number of nodes above the level, and returns the number of its own.
+static int64_t read_level(Arena *arena, const Message *message, SparseLevel *level, int64_t nodes) {
+  if (get_int(message, TFL_DIMENSION_METADATA__FORMAT) == TFL_DIMENSION_TYPE__DENSE) {
+    require_size(dim_of(get_int(message, TFL_DIMENSION_METADATA__DENSE_SIZE)), dim_of(level->size), "a dense level");
+    return checked_multiply(nodes, level->size);
+  }
+  Indices starts = read_indices(arena, message, TFL_DIMENSION_METADATA__ARRAY_SEGMENTS);
+  Indices positions = read_indices(arena, message, TFL_DIMENSION_METADATA__ARRAY_INDICES);
+  require(starts.count > nodes, "a compressed level has %lld segments for %lld rows", (long long)starts.count - 1,
+          (long long)nodes);
+  for (int64_t i = 0; i <= nodes; i++) {
+    require(starts.at[i] >= (i ? starts.at[i - 1] : 0) && starts.at[i] <= positions.count,
+            "the segments of a compressed level are out of order or out of range");
+  }
+  for (int64_t i = 0; i < positions.count; i++) {
+    require(positions.at[i] >= 0 && positions.at[i] < level->size, "a compressed level has the index %lld, of %lld",
+            (long long)positions.at[i], (long long)level->size);
+  }
+  level->starts = starts.at;
+  level->positions = positions.at;
+  return starts.at[nodes];
+}
+
+// The order names the tensor's axes, and after them the axes within a block, as the block map lists those.
+static void measure_levels(const Message *parameters, const Tensor *dense, Sparse *sparse) {
+  int rank = dense->rank;
+  int count = sparse->level_count = field_count(parameters, TFL_SPARSITY_PARAMETERS__TRAVERSAL_ORDER);
+  require(count <= MAX_LEVELS && count == rank + field_count(parameters, TFL_SPARSITY_PARAMETERS__BLOCK_MAP),
+          "its traversal order does not list each axis and each block");
+  int level_of[MAX_LEVELS];
+  uint32_t seen = 0;
+  for (int i = 0; i < count; i++) {
+    int64_t axis = get_int_at(parameters, TFL_SPARSITY_PARAMETERS__TRAVERSAL_ORDER, i);
+    require(axis >= 0 && axis < count && !(seen >> axis & 1), "its traversal order is not a permutation");
+    seen |= 1U << axis;
+    level_of[axis] = i;
+    if (axis < rank) sparse->levels[i] = (SparseLevel){dense->dims[axis], tensor_stride(dense, (int)axis)};
+  }
+  for (int block = rank; block < count; block++) {
+    int axis = checked_axis(get_int_at(parameters, TFL_SPARSITY_PARAMETERS__BLOCK_MAP, block - rank), rank);
+    const Message *level = get_message_at(parameters, TFL_SPARSITY_PARAMETERS__DIM_METADATA, level_of[block]);
+    int64_t size = get_int(level, TFL_DIMENSION_METADATA__DENSE_SIZE);
+    SparseLevel *outer = &sparse->levels[level_of[axis]];
+    require(size > 0 && outer->size % size == 0, "its blocks of %lld do not divide axis %d", (long long)size, axis);
+    sparse->levels[level_of[block]] = (SparseLevel){size, outer->stride};
+    *outer = (SparseLevel){outer->size / size, outer->stride * size};
+  }
+}
+
+static void place_values(const Sparse *sparse, int depth, int64_t node, int64_t offset, const Tensor *dense) {
+  if (depth == sparse->level_count) {
+    size_t size = (size_t)dtype_size(dense->dtype);
+    memcpy(tensor_element(dense, offset), sparse->stored.bytes.data + (size_t)node * size, size);
+    return;
+  }
+  const SparseLevel *level = &sparse->levels[depth];
+  int64_t first = level->starts ? level->starts[node] : node * level->size;
+  int64_t end = level->starts ? level->starts[node + 1] : first + level->size;
+  for (int64_t child = first; child < end; child++) {
+    int64_t position = level->starts ? level->positions[child] : child - first;
+    place_values(sparse, depth + 1, child, offset + position * level->stride, dense);
+  }
+}
+
+// What is not stored is zero bits, whatever the zero point.
+static void densify(const void *sparse, const Tensor *dense) {
+  memset(dense->data, 0, tensor_bytes(dense));
+  if (tensor_count(dense)) place_values(sparse, 0, 0, 0, dense);
+}
+
+Value *sparse_constant(Arena *arena, const Type *type, StoredTensor stored) {
+  require(dtype_in(type->dtype, PLAIN_TYPES), "%s cannot be sparse", dtype_name(type->dtype));
+  const Message *parameters = get_message(stored.tensor, TFL_TENSOR__SPARSITY);
+  Sparse *sparse = NEW(arena, Sparse);
+  sparse->stored = stored;
+  Tensor dense = tensor_view(type, NULL);
+  measure_levels(parameters, &dense, sparse);
+  int64_t nodes = 1;
+  for (int i = 0; i < sparse->level_count; i++) {
+    const Message *level = get_message_at(parameters, TFL_SPARSITY_PARAMETERS__DIM_METADATA, i);
+    nodes = read_level(arena, level, &sparse->levels[i], nodes);
+  }
+  int64_t stored_count = (int64_t)stored.bytes.size / dtype_size(type->dtype);
+  require(nodes <= stored_count, "its indices are for %lld values, but it has %lld", (long long)nodes,
+          (long long)stored_count);
+  return constant_decoded(arena, type, (Decoder){densify, sparse});
+}
+
+const StoredTensor *sparse_source(const Value *constant) {
+  const Decoder *decoder = constant->decoder;
+  return decoder && decoder->decode == densify ? &((const Sparse *)decoder->source)->stored : NULL;
+}
