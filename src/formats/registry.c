@@ -6,10 +6,19 @@
 
 extern const Format onnx_format, onnx_text_format, onnx_json_format, tflite_format, text_format;
 extern const Format tflite_json_format, circle_format, circle_json_format;
+extern const Format graphdef_format, graphdef_text_format, graphdef_json_format, savedmodel_format,
+    savedmodel_text_format;
+extern const Format oplist_format, oplist_text_format, oplist_json_format;
 
-static const Format *const formats[] = {&onnx_format, &onnx_text_format, &onnx_json_format, &tflite_format, &tflite_json_format, &circle_format, &circle_json_format,
-                                        &text_format};
-static const char *const format_list = "onnx, onnx-text, onnx-json, tflite, tflite-json, circle, circle-json and nfir";
+static const Format *const formats[] = {
+    &onnx_format,          &onnx_text_format,     &onnx_json_format,   &tflite_format,
+    &tflite_json_format,   &circle_format,        &circle_json_format, &graphdef_format,
+    &graphdef_text_format, &graphdef_json_format, &savedmodel_format,  &savedmodel_text_format,
+    &text_format,          &oplist_format,        &oplist_text_format, &oplist_json_format};
+static const char *const format_list =
+    "onnx, onnx-text, onnx-json, tflite, tflite-json, circle, circle-json, graphdef, graphdef-text, graphdef-json, savedmodel, savedmodel-text and nfir";
+
+#define KERAS_ADVICE "export a SavedModel with keras.models.load_model(file).export(folder)"
 
 static const struct {
   const char *start;
@@ -18,13 +27,13 @@ static const struct {
 } impostors[] = {
     {"version https://git-lfs", 0, "a Git LFS pointer, not the model itself; fetch that with 'git lfs pull'"},
     {"PK\x03\x04", 0,
-     "a zip archive, such as a PyTorch checkpoint or a .keras file; export the model to ONNX or TFLite first"},
+     "a zip archive; export a PyTorch checkpoint with torch.onnx.export, and for a .keras file " KERAS_ADVICE},
     {"\x80\x02", 0, "a Python pickle, such as a PyTorch checkpoint; export the model with torch.onnx.export"},
     {"\x80\x03", 0, "a Python pickle, such as a PyTorch checkpoint; export the model with torch.onnx.export"},
     {"\x80\x04", 0, "a Python pickle, such as a PyTorch checkpoint; export the model with torch.onnx.export"},
     {"\x80\x05", 0, "a Python pickle, such as a PyTorch checkpoint; export the model with torch.onnx.export"},
     {"{\"", 8, "a safetensors file, which has weights but no graph; export the model to ONNX first"},
-    {"\x89HDF", 0, "an HDF5 file, such as a Keras .h5; export the model to TFLite or ONNX first"},
+    {"\x89HDF", 0, "an HDF5 file, such as a Keras .h5; " KERAS_ADVICE},
     {"GGUF", 0, "a GGUF file, which has weights but no graph"},
     {"\x1f\x8b", 0, "compressed with gzip; unpack it first"},
     {"\x93NUMPY", 0, "a NumPy array, not a model"},
@@ -88,7 +97,8 @@ static bool has_extension(const Format *format, const char *extension) {
 // An extension may have two parts, as in "model.circle.json".
 static int path_score(const char *path, const Format *format, const Format *source) {
   const char *last_dot = strrchr(format->extension, '.');
-  if (!has_extension(format, file_extension(path)) && !(last_dot && strcasecmp(last_dot + 1, file_extension(path)) == 0))
+  if (!has_extension(format, file_extension(path)) &&
+      !(last_dot && strcasecmp(last_dot + 1, file_extension(path)) == 0))
     return 0;
   const char *ending = path + strlen(path) - min64((int64_t)strlen(path), (int64_t)strlen(format->extension) + 1);
   if (last_dot && *ending == '.' && strcasecmp(ending + 1, format->extension) == 0) return 3;

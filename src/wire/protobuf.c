@@ -134,6 +134,15 @@ int protobuf_probe(const SchemaRow *schema, int type, Slice bytes) {
   return known;
 }
 
+Slice protobuf_peek(Slice bytes, int number) {
+  for (bool is_whole = true; is_whole && bytes.size;) {
+    Record record;
+    is_whole = take_record(&bytes, &record);
+    if (record.number == (uint64_t)number && record.wire_type == WIRE_DELIMITED) return is_whole ? record.bytes : bytes;
+  }
+  return (Slice){"", 0};
+}
+
 // ---- Writing: one walk serves twice, first without a destination to measure each message.
 
 typedef struct {

@@ -82,12 +82,35 @@ static void read_item(Message *message, int field, json_object *item, int depth)
   }
 }
 
+// A map is an object, whose names spell the keys.
+static void read_map(Message *message, int field, json_object *object, int depth) {
+  require(json_object_is_type(object, json_type_object), "'%s' should be an object", message->schema[field].name);
+  struct json_object_iterator end = json_object_iter_end(object);
+  for (struct json_object_iterator at = json_object_iter_begin(object); !json_object_iter_equal(&at, &end);
+       json_object_iter_next(&at)) {
+    Message *entry = put_new_message(message, field);
+    int key = entry->type + 1;
+    Slice name = slice_of_text(format_text(message->arena, "%s", json_object_iter_peek_name(&at)));
+    if (kind_is_number(entry->schema[key].kind)) {
+      require(put_spelled_number(entry, key, name), "'%.80s' is not a key of '%s'", name.data,
+              message->schema[field].name);
+    } else {
+      put_bytes(entry, key, name);
+    }
+    read_item(entry, key + 1, json_object_iter_peek_value(&at), depth + 1);
+  }
+}
+
 static void read_member(Message *message, const char *name, json_object *value, int depth) {
   const SchemaRow *schema = message->schema;
   int field = find_field(schema, message->type, slice_of_text(name));
   require(field, "'%.80s' is not a field of %s", name, schema[message->type].name);
   require(!field_present(message, field), "'%s' is given twice", schema[field].name);
   if (!value) return; // null
+  if (schema[field].repetition == KEYED) {
+    read_map(message, field, value, depth);
+    return;
+  }
   if (schema[field].repetition == ONE) {
     read_item(message, field, value, depth);
     return;
@@ -228,23 +251,55 @@ static void write_item(OutputFile *file, Arena *scratch, const Message *message,
   }
 }
 
+// An entry may leave out a key or a value that is zero or empty.
+static void write_entry(OutputFile *file, Arena *scratch, const Message *original, int depth) {
+  Arena *own = arena_new(original->arena);
+  Message *entry = message_alias(own, original);
+  int key = entry->type + 1;
+  for (int field = key; field <= key + 1; field++) {
+    FieldKind kind = entry->schema[field].kind;
+    if (field_present(entry, field)) continue;
+    if (kind == KIND_MESSAGE) put_new_message(entry, field);
+    if (kind_is_number(kind)) put_int(entry, field, 0);
+    if (kind == KIND_STRING || kind == KIND_BYTES) put_text(entry, field, "");
+  }
+  char room[MAX_NUMBER_TEXT];
+  bool has_number = kind_is_number(entry->schema[key].kind);
+  write_string(file, scratch, has_number ? slice_of_text(spell_number(entry, key, 0, room)) : get_bytes(entry, key),
+               "key");
+  output_text(file, ": ");
+  write_item(file, scratch, entry, key + 1, 0, depth);
+  arena_free(own);
+}
+
+static void write_member(OutputFile *file, Arena *scratch, const Message *message, int field, int depth) {
+  static const char *const brackets[][2] = {
+      [ONE] = {"", ""}, [REPEATED] = {"[", "]"}, [PACKED] = {"[", "]"}, [KEYED] = {"{", "}"}};
+  const SchemaRow *row = &message->schema[field];
+  char room[MAX_NAME_SIZE];
+  output_indent(file, depth);
+  output_text(file, "\"");
+  output_text(file, camel_case(row->name, room));
+  output_text(file, "\": ");
+  output_text(file, brackets[row->repetition][0]);
+  for (int i = 0; i < field_count(message, field); i++) {
+    if (i) output_text(file, ", ");
+    if (row->repetition == KEYED) {
+      write_entry(file, scratch, get_message_at(message, field, i), depth);
+    } else {
+      write_item(file, scratch, message, field, i, depth);
+    }
+  }
+  output_text(file, brackets[row->repetition][1]);
+}
+
 static void write_object(OutputFile *file, Arena *scratch, const Message *message, int depth) {
   bool is_empty = true;
   output_text(file, "{");
   for (int field = message->type + 1; field <= message->type + message->schema[message->type].number; field++) {
     if (!field_present(message, field)) continue;
-    char room[MAX_NAME_SIZE];
-    bool is_list = message->schema[field].repetition != ONE;
     output_text(file, is_empty ? "\n" : ",\n");
-    output_indent(file, depth + 1);
-    output_text(file, "\"");
-    output_text(file, camel_case(message->schema[field].name, room));
-    output_text(file, is_list ? "\": [" : "\": ");
-    for (int i = 0; i < field_count(message, field); i++) {
-      if (i) output_text(file, ", ");
-      write_item(file, scratch, message, field, i, depth + 1);
-    }
-    if (is_list) output_text(file, "]");
+    write_member(file, scratch, message, field, depth + 1);
     is_empty = false;
   }
   if (!is_empty) output_text(file, "\n");

@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "base/utf8.h"
+#include "wire/protobuf.h"
 #include "wire/spelling.h"
 
 // ---- Reading
@@ -111,12 +112,36 @@ static Slice take_string(Parser *parser, Arena *arena) {
 
 static void read_fields(Parser *parser, Message *message, int closing, int depth);
 
+static void read_braced(Parser *parser, Message *message, int depth) {
+  bool is_angled = take(parser, '<');
+  if (!is_angled && !take(parser, '{')) fail_at(parser, "stands where '{' belongs", (Slice){0});
+  read_fields(parser, message, is_angled ? '>' : '}', depth + 1);
+}
+
+// An Any may be spelled out, as in "[type.googleapis.com/package.Name] { ... }". A schema that has Any ends with an
+// empty row.
+static void read_any(Parser *parser, Message *any, int depth) {
+  const SchemaRow *schema = any->schema;
+  Slice host = take_word(parser);
+  Slice path = take(parser, '/') ? take_word(parser) : (Slice){"", 0};
+  if (!path.size || !take(parser, ']')) fail_at(parser, "cannot be part of a type's address", (Slice){0});
+  const char *address = format_text(any->arena, "%.*s/%.*s", (int)host.size, host.data, (int)path.size, path.data);
+  const char *name = address + strlen(address);
+  while (name[-1] != '.' && name[-1] != '/') name--;
+  int type = 1;
+  while (schema[type].name && !text_equals(schema[type].name, name)) type += 1 + schema[type].number;
+  if (!schema[type].name) fail_at(parser, "is not a type of this format", path);
+  Message *content = message_new(any->arena, schema, type);
+  take(parser, ':');
+  read_braced(parser, content, depth);
+  put_text(any, any->type + 1, address);
+  put_bytes(any, any->type + 2, protobuf_encode(any->arena, content));
+}
+
 static void read_item(Parser *parser, Message *message, int field, int depth) {
   const SchemaRow *row = &message->schema[field];
   if (row->kind == KIND_MESSAGE) {
-    bool is_angled = take(parser, '<');
-    if (!is_angled && !take(parser, '{')) fail_at(parser, "stands where '{' belongs", (Slice){0});
-    read_fields(parser, put_new_message(message, field), is_angled ? '>' : '}', depth + 1);
+    read_braced(parser, put_new_message(message, field), depth);
   } else if (kind_is_number(row->kind)) {
     Slice word = take_word(parser);
     if (!put_spelled_number(message, field, word))
@@ -128,6 +153,10 @@ static void read_item(Parser *parser, Message *message, int field, int depth) {
 
 static void read_field(Parser *parser, Message *message, int depth) {
   const SchemaRow *schema = message->schema;
+  if (text_equals(schema[message->type].name, "Any") && take(parser, '[')) {
+    read_any(parser, message, depth);
+    return;
+  }
   Slice name = take_word(parser);
   int field = schema_find_name(schema, message->type, name);
   if (!field) fail_at(parser, format_text(message->arena, "is not a field of %s", schema[message->type].name), name);

@@ -14,27 +14,33 @@ enum { WHOLE_AXIS = -1 }; // as the length of a slice
 
 struct Checkpoint {
   Arena *arena;
-  const char *model_path;
+  const Source *source;
   const Checksummer *checksummer;
   int64_t shard_count;
   Map entries; // from a key to an encoded BundleEntryProto
-  Map files;   // from a path to a Slice
   Map values;  // from a key
 };
 
 // ---- Files
 
-static Slice file_of(Checkpoint *checkpoint, const char *name) {
-  Arena *arena = checkpoint->arena;
-  const Slice *mapped = map_get(&checkpoint->files, slice_of_text(name));
-  if (mapped) return *mapped;
-  require(path_exists(path_beside(arena, checkpoint->model_path, name)),
-          "the checkpoint's file '%s' is missing; copy the whole folder of the SavedModel", name);
-  Slice bytes = file_map(arena, file_beside(arena, checkpoint->model_path, name));
-  require(!slice_starts_with(bytes, "version https://git-lfs"),
+typedef struct {
+  const Source *source;
+  const char *name;
+  Slice bytes;
+} Opening;
+
+static void open_file(void *context) {
+  Opening *opening = context;
+  opening->bytes = side_file(opening->source, opening->name);
+}
+
+static Slice file_of(const Checkpoint *checkpoint, const char *name) {
+  Opening opening = {checkpoint->source, name};
+  const char *problem = attempt_in(checkpoint->arena, open_file, &opening);
+  require(!problem, "a file of the checkpoint is missing: %s", problem);
+  require(!slice_starts_with(opening.bytes, "version https://git-lfs"),
           "'%s' is a Git LFS pointer, not the checkpoint itself; fetch that with 'git lfs pull'", name);
-  map_put(&checkpoint->files, slice_of_text(name), arena_copy(arena, &bytes, sizeof bytes));
-  return bytes;
+  return opening.bytes;
 }
 
 static const Message *find_row(const Checkpoint *checkpoint, Slice key, int type) {
@@ -42,9 +48,9 @@ static const Message *find_row(const Checkpoint *checkpoint, Slice key, int type
   return bytes ? protobuf_read(checkpoint->arena, tf_schema, type, *bytes) : NULL;
 }
 
-Checkpoint *checkpoint_open(Arena *arena, const char *model_path) {
+Checkpoint *checkpoint_open(Arena *arena, const Source *source) {
   Checkpoint *checkpoint = NEW(arena, Checkpoint);
-  *checkpoint = (Checkpoint){arena, model_path, checksummer_new(arena), .files = {arena}, .values = {arena}};
+  *checkpoint = (Checkpoint){arena, source, checksummer_new(arena), .values = {arena}};
   checkpoint->entries = table_read(arena, checkpoint->checksummer, file_of(checkpoint, INDEX_PATH));
   const Message *header = find_row(checkpoint, slice_of_text(""), TF_BUNDLE_HEADER);
   require(header, "the checkpoint's index has no header");

@@ -5,8 +5,7 @@
 
 typedef struct Checkpoint Checkpoint;
 
-// That of the SavedModel whose main file is at the path.
-Checkpoint *checkpoint_open(Arena *arena, const char *model_path);
+Checkpoint *checkpoint_open(Arena *arena, const Source *source);
 // A constant whose checksum has been checked. `part` is empty, or names a box as RestoreV2 does: "10 4 0,5:-".
 Value *checkpoint_value(Checkpoint *checkpoint, Slice key, Slice part);
 

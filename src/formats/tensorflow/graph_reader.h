@@ -34,3 +34,6 @@ typedef struct {
 // Gives the model its operator counts, and an entry point for each signature. A variable that any of them assigns is a
 // state, named after its node, in each one that uses it.
 void tf_read_graph(Arena *arena, const GraphRequest *request, Model *model);
+
+// The names of the operators that can be read, as keys.
+Map tf_readable_operators(Arena *arena);

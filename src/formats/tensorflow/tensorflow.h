@@ -58,6 +58,9 @@ const Message *find_attribute_definition(const Message *definition, Slice name);
 // The node's AttrValue, else the definition's default, else NULL. The definition may be NULL.
 const Message *node_attribute(const Message *node, const Message *definition, Slice name);
 
+// Either AttrValue may be NULL, which equals one that is zero or empty.
+bool attribute_values_equal(const Message *a, const Message *b);
+
 // `side` is TF_OP_DEF__INPUT_ARG or TF_OP_DEF__OUTPUT_ARG. These fail if an attribute that they need is missing.
 
 // How many tensors the node has for the argument at this position.

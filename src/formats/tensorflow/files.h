@@ -1,0 +1,65 @@
+// TensorFlow's files, around the graph: what format.c describes.
+#pragma once
+
+#include "formats/tensorflow/graph_reader.h"
+
+typedef enum { FORM_BINARY, FORM_TEXT, FORM_JSON } Form;
+
+#define DEFAULT_SIGNATURE "serving_default"
+#define SERVING_TAG "serve"
+
+// ---- format.c
+
+// A GraphDef, a SavedModel or an OpList, in any form.
+Message *tf_parse(Arena *arena, Slice bytes);
+void tf_save(Message *file, Form form, OutputFile *output);
+// The OpList that the user gave; NULL if there is none.
+const Message *given_operator_list(Arena *arena, const Source *source);
+
+// ---- open.c
+
+// The graph for serving; NULL if the file is a GraphDef.
+const Message *chosen_meta_graph(Arena *arena, const Message *file);
+// The definitions that came with a meta graph, which may be NULL.
+const Message *stripped_operator_list(const Message *meta_graph);
+static inline int64_t graph_version(const Message *graph) {
+  return get_int(get_message(graph, TF_GRAPH_DEF__VERSIONS), TF_VERSION_DEF__PRODUCER);
+}
+// The built-in definitions, under those of the meta graph, which may be NULL, and then the user's.
+Registry *registry_for_reading(Arena *arena, const Source *source, const Message *meta_graph);
+
+void read_graph_def(Arena *arena, const Source *source, Model *model);
+void read_saved_model(Arena *arena, const Source *source, Model *model);
+
+// ---- variables.c
+
+// Lets the request find each variable's value in the checkpoint.
+void bind_variables(Arena *arena, const Message *meta_graph, GraphRequest *request);
+
+// From the name of each NodeDef in the field to its place there, an int.
+Map tf_index_nodes(Arena *arena, const Message *owner, int field);
+// From the name of each FunctionDef in the graph's library to itself.
+Map tf_index_functions(Arena *arena, const Message *graph);
+// The node's name in "name", "^name", "name:0" or "name:output:0".
+Slice node_name_in(Slice reference);
+
+// ---- record.c: one NoOp holds what a GraphDef has no place for.
+
+#define RECORD_NODE "nnferry_record"
+
+// The ports are the nodes of a GraphDef's one entry point. A SavedModel has signatures, and lists none.
+void put_record(Message *graph, const Model *model, Texts inputs, Texts outputs);
+// Gives the model its description, labels and properties. Returns the node, or NULL if the graph has none.
+const Message *read_record(Arena *arena, const Message *graph, Model *model);
+// The states follow the caller's inputs and outputs. Returns how many there are.
+int recorded_signature(Arena *arena, const Message *record, Signature *signature);
+
+// ---- target.c and save.c
+
+Target tf_target(Arena *arena, const Entry *entry, const WriteOptions *options);
+Type tf_port_type(const Type *type);
+const char *tf_legal_name(Arena *arena, const char *name);
+bool tf_writes_operator(const char *name);
+
+void write_graph_def(Arena *arena, const Model *model, const WriteOptions *options, OutputFile *output);
+void write_saved_model(Arena *arena, const Model *model, const WriteOptions *options, OutputFile *output);
