@@ -24,6 +24,8 @@ typedef struct {
   const char *signature; // the entry point to put first; may be NULL
   Map input_types;       // by name: what to take in place of the declared type
   Texts input_names;     // that the user asks for, so they are inputs even if the file has values for them
+  Texts output_names;    // likewise; a reader that can do so leaves the rest of the file unread
+  Map input_shapes;      // by name: a Tensor with the sizes that the user asks for, and -1 for those that stay free
   SideFiles *side_files;
   const char *operator_list; // the path of further operator definitions, for a format that takes them; may be NULL
   bool is_called;            // an operator of another model runs it
@@ -60,8 +62,8 @@ typedef struct {
   Target (*target)(Arena *arena, const Entry *entry, const WriteOptions *options);
   void (*write)(Arena *arena, const Model *model, const WriteOptions *options, OutputFile *file);
 
-  // A format that can write its own files back as they are has obstacle() and copy(). They get only models that it has read.
-  // obstacle() says why write() cannot take the model, or is NULL. If it can, it writes unknown operators back.
+  // A format that can write its own files back as they are has obstacle() and copy(). They get only models that it has
+  // read. obstacle() says why write() cannot take the model, or is NULL. If it can, it writes unknown operators back.
   // A change of form is a copy, unless can_copy(), which may be NULL, says that the target lacks something.
   bool (*can_copy)(Arena *arena, const Model *model);
   const char *(*obstacle)(Arena *arena, const Model *model, const WriteOptions *options);

@@ -18,6 +18,22 @@ static Texts copy_names(Arena *arena, const char *const *names, int count) {
   return copies;
 }
 
+// Of several shapes for one input, the sizes that differ stay free.
+static Map shapes_by_name(Arena *arena, const nf_open_options *options) {
+  Map shapes = {.arena = arena};
+  for (const nf_shape *shape = options->shapes; shape < options->shapes + options->shape_count; shape++) {
+    if (!shape->name) continue;
+    const Tensor *earlier = map_get(&shapes, slice_of_text(shape->name));
+    Tensor *sizes = arena_copy(arena, &(Tensor){.rank = checked_rank(shape->rank)}, sizeof *sizes);
+    for (int axis = 0; axis < sizes->rank; axis++) {
+      bool is_free = shape->up_to[axis] || (earlier && earlier->dims[axis] != shape->sizes[axis]);
+      sizes->dims[axis] = is_free ? -1 : shape->sizes[axis];
+    }
+    map_put(&shapes, slice_of_text(shape->name), sizes);
+  }
+  return shapes;
+}
+
 static void apply_options(Arena *arena, Entry *entry, const nf_open_options *options) {
   if (options->input_count || options->output_count) {
     cut_entry(arena, entry, copy_names(arena, options->inputs, options->input_count),
@@ -137,6 +153,8 @@ static void *open_model(Arena *arena, const void *context) {
       request->path ? source_at(arena, request->path) : source_in_memory(arena, request->files, request->file_count);
   source.signature = request->options.signature;
   source.input_names = copy_names(arena, request->options.inputs, request->options.input_count);
+  source.output_names = copy_names(arena, request->options.outputs, request->options.output_count);
+  source.input_shapes = shapes_by_name(arena, &request->options);
   Texts problems = {0};
   Model *model = open_with_options(arena, &source, &request->options, &problems);
   if (problems.count && request->options.shape_count) { // some nodes can be read only once their shapes are known

@@ -73,7 +73,18 @@ static void list_operators(Arena *arena, const Source *source, OperatorSupports 
   }
 }
 
-const Inspector tf_inspector = {"tensorflow", parse, list_facts, check_tf_model, NULL, list_operators};
+static void describe_node(Arena *arena, const FileNode *node, NodeDetails *details) {
+  const Message *message = node->origin->native;
+  for (int i = 0; i < field_count(message, TF_NODE_DEF__ATTR); i++) {
+    const Message *entry = get_message_at(message, TF_NODE_DEF__ATTR, i);
+    if (slice_starts_with(entry_key(entry), "_") || field_present(entry_value(entry), TF_ATTR_VALUE__TENSOR)) continue;
+    add_fact(&details->attributes, slice_to_text(arena, entry_key(entry)), "%s",
+             attribute_value_text(arena, entry_value(entry)));
+  }
+  add_field_fact(&details->attributes, "device", message, TF_NODE_DEF__DEVICE);
+}
+
+const Inspector tf_inspector = {"tensorflow", parse, list_facts, check_tf_model, describe_node, list_operators};
 
 // ---- OpLists
 

@@ -63,7 +63,7 @@ static bool graph_has_all(Arena *arena, const Message *graph, const Signature *s
   return signature->outputs.count > 0;
 }
 
-static bool names_ports(const Source *source) { return source->input_names.count; }
+static bool names_ports(const Source *source) { return source->input_names.count || source->output_names.count; }
 
 void read_graph_def(Arena *arena, const Source *source, Model *model) {
   GraphRequest request = {tf_parse(arena, source->bytes), registry_for_reading(arena, source, NULL), source};

@@ -1,0 +1,479 @@
+// Calls, branches and loops. A list crosses into an inner graph as its parts, and a variable as its present value.
+#include "formats/tensorflow/carriers.h"
+
+static const Block *named_block(Import *import, const Message *function) {
+  require(function, "it names no function");
+  return tf_function_block(import->scope->invocation->reader, get_bytes(function, TF_NAME_ATTR_LIST__NAME));
+}
+
+// The operation has its own blocks if it stands for nodes of TensorFlow 1.
+static const Block *block_attribute(Import *import, const char *name, int position) {
+  if (import->operation->blocks[position]) return import->operation->blocks[position];
+  return named_block(import, get_message(tf_attribute(import, name), TF_ATTR_VALUE__FUNC));
+}
+
+static Values any_inputs(const Import *import) {
+  Values inputs = values_new(import->arena, import->inputs.count);
+  for (int i = 0; i < inputs.count; i++) inputs.at[i] = tf_any_input(import, i);
+  return inputs;
+}
+
+static Value *read_call(Import *import) {
+  Reader *reader = import->scope->invocation->reader;
+  Slice op_name = slice_of_text(import->operation->op_name);
+  const Block *block =
+      map_get(&reader->functions, op_name) ? tf_function_block(reader, op_name) : block_attribute(import, "f", 0);
+  Values results = tf_read_block(import->scope, import->builder, block, any_inputs(import));
+  return results.count ? build_tuple(import->builder, results) : NULL;
+}
+
+// ---- Inner graphs
+
+typedef struct {
+  Import *import;
+  LIST(Resource *) variables; // among the inputs
+  Values operands;            // the inputs, and then the values of those variables
+} Control;
+
+static Control begin_control(Import *import) {
+  Arena *arena = import->arena;
+  Control control = {import};
+  ValueList contents = {0};
+  Map seen = {.arena = arena};
+  for (int i = 0; i < import->inputs.count; i++) {
+    Resource *resource = tf_resource(import->inputs.at[i]);
+    if (!resource || !resource->is_variable || map_get(&seen, SLICE_OF(resource))) continue;
+    map_put(&seen, SLICE_OF(resource), resource);
+    Value *content = tf_variable_content(import->scope->invocation, resource);
+    if (!content || resource->builder != import->builder) continue;
+    APPEND(arena, control.variables, resource);
+    APPEND(arena, contents, content);
+  }
+  control.operands = values_join(arena, import->inputs, listed_values(contents));
+  return control;
+}
+
+// The variables take their values from the end of the list.
+static void set_variables(const Control *control, const Builder *builder, Values values) {
+  for (int i = 0; i < control->variables.count; i++) {
+    control->variables.at[i]->content = values.at[values.count - control->variables.count + i];
+    control->variables.at[i]->builder = builder;
+  }
+}
+
+// The arguments and the results both end with the values of the variables.
+static Values run_block(const Control *control, Builder *builder, const Block *block, Values arguments) {
+  set_variables(control, builder, arguments);
+  arguments.count -= control->variables.count;
+  Values results = tf_read_block(control->import->scope, builder, block, arguments);
+  Values contents = values_new(builder->arena, control->variables.count);
+  for (int i = 0; i < contents.count; i++) contents.at[i] = control->variables.at[i]->content;
+  return values_join(builder->arena, results, contents);
+}
+
+static Value *end_control(const Control *control, Values results) {
+  set_variables(control, control->import->builder, results);
+  results.count -= control->variables.count;
+  return results.count ? build_tuple(control->import->builder, results) : NULL;
+}
+
+typedef struct {
+  Builder *builder;
+  ValueList outer, inner; // the tensors that the graph takes, as seen from either side
+  Values arguments;       // made of them
+} Draft;
+
+static Draft begin_draft(const Builder *outer, int count) {
+  return (Draft){builder_nested(outer), .arguments = values_new(outer->arena, count)};
+}
+
+// Without `types`, the value is the same inside, so that its constants need not be passed.
+static void pass_in(Draft *draft, int position, Value *value, const Type *types) {
+  Arena *arena = draft->builder->arena;
+  Values parts = tf_parts(arena, value);
+  for (int i = 0; i < parts.count; i++) {
+    Value *outer = parts.at[i];
+    if (outer->is_constant && !types) continue;
+    parts.at[i] = value_new(arena, types ? &types[i] : &outer->type, types ? NULL : outer->name);
+    if (!types) parts.at[i]->contents = outer->contents;
+    APPEND(arena, draft->outer, outer);
+    APPEND(arena, draft->inner, parts.at[i]);
+  }
+  draft->arguments.at[position] = tf_with_parts(draft->builder, value, parts.at);
+}
+
+static void append_parts(Arena *arena, ValueList *list, Value *value) {
+  Values parts = tf_parts(arena, value);
+  for (int i = 0; i < parts.count; i++) APPEND(arena, *list, parts.at[i]);
+}
+
+// Takes the parts of a value like the model from the front of the list.
+static Value *take_parts(Builder *builder, Values *parts, Value *model) {
+  Value *value = tf_with_parts(builder, model, parts->at);
+  *parts = values_from(*parts, tf_parts(builder->arena, model).count);
+  return value;
+}
+
+static bool has_no_type(const Value *value) { return value->type.dtype == DTYPE_UNKNOWN; }
+
+static void require_alike(const Value *a, const Value *b) {
+  if (has_no_type(a) || has_no_type(b)) return;
+  require(tf_resource(a) == tf_resource(b), "which resource a handle stands for depends on the data");
+  require(!tf_list(a) == !tf_list(b), "a value is a list on one path and a tensor on another");
+}
+
+// Any tensor can be a condition: a scalar is true unless it is zero, and any other unless it is empty.
+static Value *truth_of(Builder *builder, Value *x) {
+  require(!tf_carrier(x), "its condition is not a tensor");
+  if (has_no_type(x)) return x;
+  if (x->type.rank > 0 && x->type.dtype != DTYPE_BOOL) x = product_of_sizes(builder, x, 0, rank_of(x));
+  return cast(builder, as_scalar(builder, x), DTYPE_BOOL);
+}
+
+// ---- Branches
+
+typedef struct {
+  Control control;
+  LIST(const Block *) blocks;
+  bool is_numbered; // the first operand is the number of a block, not a condition
+} Branches;
+
+static Values choose(const Branches *branches, Builder *builder, int first, Values operands);
+
+// The operand that both branches hand back as it came; NULL if there is none.
+static Value *untouched_operand(const Draft drafts[2], Values operands, const Value *a, const Value *b) {
+  for (int i = 0; i < operands.count; i++) {
+    if (drafts[0].arguments.at[i] == a && drafts[1].arguments.at[i] == b) return operands.at[i];
+  }
+  return NULL;
+}
+
+// Makes the two values of one form. Returns false if the branches need not give them.
+static bool match_results(const Draft drafts[2], Value **a, Value **b) {
+  require_alike(*a, *b);
+  if (tf_list(*a) && tf_list(*b)) {
+    *a = tf_conformed_list(drafts[0].builder, *a, *b, listed_values(drafts[0].inner));
+    *b = tf_conformed_list(drafts[1].builder, *b, *a, listed_values(drafts[1].inner));
+    *a = tf_conformed_list(drafts[0].builder, *a, *b, (Values){0});
+  }
+  return !tf_resource(*a);
+}
+
+static Values build_branches(const Branches *branches, Builder *builder, int first, Value *condition, Values operands) {
+  Arena *arena = builder->arena;
+  Draft drafts[2];
+  for (int side = 0; side < 2; side++) {
+    drafts[side] = begin_draft(builder, operands.count);
+    for (int i = 0; i < operands.count; i++) pass_in(&drafts[side], i, operands.at[i], NULL);
+  }
+  Values taken =
+      run_block(&branches->control, drafts[0].builder, branches->blocks.at[first], values_from(drafts[0].arguments, 1));
+  Values other = choose(branches, drafts[1].builder, first + 1, drafts[1].arguments);
+  require(taken.count == other.count, "its branches have different numbers of results");
+
+  Values results = values_new(arena, taken.count);
+  ValueList outputs[2] = {0};
+  for (int i = 0; i < results.count; i++) {
+    results.at[i] = untouched_operand(drafts, operands, taken.at[i], other.at[i]);
+    if (!results.at[i] && !match_results(drafts, &taken.at[i], &other.at[i])) results.at[i] = taken.at[i];
+    if (results.at[i]) continue;
+    append_parts(arena, &outputs[0], taken.at[i]);
+    append_parts(arena, &outputs[1], other.at[i]);
+  }
+  if (!outputs[0].count) return results;
+  Node request = {OP_IF, .inputs = values_join(arena, VALUES(condition), listed_values(drafts[0].outer))};
+  for (int side = 0; side < 2; side++)
+    request.graphs[side] = finish_inner_graph(arena, listed_values(drafts[side].inner), listed_values(outputs[side]));
+  Values parts = tuple_members(builder, build_node(builder, &request));
+  for (int i = 0; i < results.count; i++) {
+    if (!results.at[i]) results.at[i] = take_parts(builder, &parts, taken.at[i]);
+  }
+  return results;
+}
+
+// Runs one of the blocks from `first` on. The last takes whatever the others leave.
+static Values choose(const Branches *branches, Builder *builder, int first, Values operands) {
+  for (; first < branches->blocks.count - 1; first++) {
+    Value *selector = operands.at[0];
+    Value *condition =
+        truth_of(builder, branches->is_numbered ? with_number(builder, OP_EQUAL, selector, first) : selector);
+    double is_taken = 0;
+    if (!constant_scalar(condition, &is_taken)) return build_branches(branches, builder, first, condition, operands);
+    if (is_taken != 0) break;
+  }
+  return run_block(&branches->control, builder, branches->blocks.at[first], values_from(operands, 1));
+}
+
+static Value *read_branches(Import *import, Branches *branches) {
+  enum { MAX_BRANCHES = 64 };
+  require(branches->blocks.count > 0 && branches->blocks.count <= MAX_BRANCHES, "it must have 1 to %d branches",
+          MAX_BRANCHES);
+  Value *selector = tf_input(import, 0);
+  branches->control = begin_control(import);
+  branches->control.operands.at[0] = selector;
+  return end_control(&branches->control, choose(branches, import->builder, 0, branches->control.operands));
+}
+
+static Value *read_if(Import *import) {
+  Branches branches = {0};
+  APPEND(import->arena, branches.blocks, block_attribute(import, "then_branch", 0));
+  APPEND(import->arena, branches.blocks, block_attribute(import, "else_branch", 1));
+  return read_branches(import, &branches);
+}
+
+static Value *read_case(Import *import) {
+  const Message *list = get_message(tf_attribute(import, "branches"), TF_ATTR_VALUE__LIST);
+  Branches branches = {.is_numbered = true};
+  for (int i = 0; i < field_count(list, TF_ATTR_VALUE_LIST_VALUE__FUNC); i++)
+    APPEND(import->arena, branches.blocks,
+           named_block(import, get_message_at(list, TF_ATTR_VALUE_LIST_VALUE__FUNC, i)));
+  return read_branches(import, &branches);
+}
+
+// ---- Loops. The body is drafted again and again, until it is clear which operands it leaves alone, which sizes it
+// changes, and what it puts in its lists.
+
+typedef struct {
+  enum { UNDECIDED, INVARIANT, VARYING } motion;
+  Type types[MAX_PARTS]; // that cover every turn
+  Axes varying_axes[MAX_PARTS];
+} Operand;
+
+typedef struct {
+  Control control;
+  const Block *test, *body;
+  Operand *operands;
+} Loop;
+
+static void start_as(Loop *loop, int position, Value *initial) {
+  Operand *operand = &loop->operands[position];
+  Values parts = tf_parts(loop->control.import->arena, initial);
+  loop->control.operands.at[position] = initial;
+  *operand = (Operand){operand->motion};
+  for (int i = 0; i < parts.count; i++) operand->types[i] = parts.at[i]->type;
+}
+
+static Draft draft_turn(const Loop *loop) {
+  Values initial = loop->control.operands;
+  Draft draft = begin_draft(loop->control.import->builder, initial.count);
+  for (int i = 0; i < initial.count; i++)
+    pass_in(&draft, i, initial.at[i], loop->operands[i].motion == INVARIANT ? NULL : loop->operands[i].types);
+  return draft;
+}
+
+// The operands that the body only takes, and does not give, stay as they are.
+static Values run_body(const Loop *loop, const Draft *draft) {
+  Values results = run_block(&loop->control, draft->builder, loop->body, draft->arguments);
+  Values next = values_copy(draft->builder->arena, draft->arguments);
+  int own_count = loop->body->results.count;
+  for (int i = 0; i < results.count; i++) next.at[i < own_count ? i : i + next.count - results.count] = results.at[i];
+  return next;
+}
+
+static bool find_invariants(Loop *loop, Values current, Values next) {
+  bool has_changed = false;
+  for (int i = 0; i < next.count; i++) {
+    Operand *operand = &loop->operands[i];
+    require_alike(current.at[i], next.at[i]);
+    bool stays = next.at[i] == current.at[i] || tf_resource(current.at[i]);
+    if (operand->motion == (stays ? UNDECIDED : INVARIANT)) {
+      operand->motion = stays ? INVARIANT : VARYING;
+      has_changed = true;
+    }
+  }
+  return has_changed;
+}
+
+static bool widen(Arena *arena, Type *type, Axes *varying, const Type *next) {
+  if (type->rank == UNRANKED || next->dtype == DTYPE_UNKNOWN) return false;
+  if (type->rank != next->rank) {
+    type->rank = UNRANKED;
+    return true;
+  }
+  int count = (int)varying->count;
+  for (int axis = 0; axis < type->rank; axis++) {
+    if (axes_contain(*varying, axis) || dim_equal(type->dims[axis], next->dims[axis])) continue;
+    type->dims[axis] = dim_unknown(arena);
+    axes_append(varying, axis);
+  }
+  return varying->count > count;
+}
+
+// Above 0 if both are lists and the second has a later form; below 0 if the first has.
+static int compare_forms(const Value *a, const Value *b) {
+  return tf_list(a) && tf_list(b) ? (int)tf_list_form(tf_list(b)) - (int)tf_list_form(tf_list(a)) : 0;
+}
+
+static bool widen_operands(Loop *loop, const Draft *draft, Values next) {
+  Arena *arena = draft->builder->arena;
+  bool has_changed = false;
+  for (int i = 0; i < next.count; i++) {
+    Operand *operand = &loop->operands[i];
+    Value *current = draft->arguments.at[i];
+    if (compare_forms(current, next.at[i]) < 0)
+      next.at[i] = tf_conformed_list(draft->builder, next.at[i], current, listed_values(draft->inner));
+    if (operand->motion == INVARIANT || compare_forms(current, next.at[i]) || has_no_type(current)) continue;
+    Values parts = tf_parts(arena, next.at[i]);
+    for (int j = 0; j < parts.count; j++)
+      has_changed |= widen(arena, &operand->types[j], &operand->varying_axes[j], &parts.at[j]->type);
+  }
+  return has_changed;
+}
+
+static bool conform_lists(Loop *loop, const Draft *draft, Values next) {
+  Builder *builder = loop->control.import->builder;
+  Values initial = loop->control.operands;
+  bool has_changed = false;
+  for (int i = 0; i < next.count; i++) {
+    if (compare_forms(initial.at[i], next.at[i]) <= 0) continue;
+    start_as(loop, i, tf_conformed_list(builder, initial.at[i], next.at[i], listed_values(draft->outer)));
+    has_changed = true;
+  }
+  return has_changed;
+}
+
+// Only the last draft's nodes stay on the record of the file's nodes.
+static Values settle_body(Loop *loop, Draft *draft) {
+  FileNodes *record = loop->control.import->builder->pass->file_nodes;
+  int recorded = record ? record->list.count : 0;
+  for (;;) {
+    if (record) record->list.count = recorded;
+    *draft = draft_turn(loop);
+    Values next = run_body(loop, draft);
+    if (find_invariants(loop, draft->arguments, next) || widen_operands(loop, draft, next)) continue;
+    if (!conform_lists(loop, draft, next)) return next;
+  }
+}
+
+static const Graph *test_graph(const Loop *loop) {
+  Draft draft = draft_turn(loop);
+  Values results = run_block(&loop->control, draft.builder, loop->test, draft.arguments);
+  require(loop->test->results.count == 1, "its condition has %d results", loop->test->results.count);
+  for (int i = 1; i < results.count; i++) {
+    require(results.at[results.count - i] == draft.arguments.at[draft.arguments.count - i],
+            "its condition assigns a variable");
+  }
+  return finish_inner_graph(draft.builder->arena, listed_values(draft.inner),
+                            VALUES(truth_of(draft.builder, results.at[0])));
+}
+
+static const Graph *body_graph(const Loop *loop, const Draft *draft, Values next) {
+  Arena *arena = draft->builder->arena;
+  ValueList outputs = {0};
+  for (int i = 0; i < next.count; i++) {
+    Values parts = tf_parts(arena, next.at[i]);
+    for (int j = 0; j < parts.count; j++) {
+      if (loop->operands[i].motion != INVARIANT || !parts.at[j]->is_constant) APPEND(arena, outputs, parts.at[j]);
+    }
+  }
+  return finish_inner_graph(arena, listed_values(draft->inner), listed_values(outputs));
+}
+
+static int computed_part_count(Arena *arena, Value *value) {
+  Values parts = tf_parts(arena, value);
+  int count = 0;
+  for (int i = 0; i < parts.count; i++) count += !parts.at[i]->is_constant;
+  return count;
+}
+
+static Value *read_while(Import *import) {
+  Builder *builder = import->builder;
+  Loop loop = {begin_control(import), block_attribute(import, "cond", 0), block_attribute(import, "body", 1)};
+  Values initial = loop.control.operands;
+  require(loop.body->results.count <= import->inputs.count, "its body gives more values than it takes");
+  loop.operands = NEW_ARRAY(import->arena, Operand, initial.count);
+  for (int i = 0; i < initial.count; i++)
+    start_as(&loop, i, i < loop.body->results.count ? tf_any_input(import, i) : initial.at[i]);
+
+  Draft draft;
+  Values next = settle_body(&loop, &draft);
+  Node request = {OP_WHILE, .inputs = listed_values(draft.outer)};
+  request.graphs[1] = body_graph(&loop, &draft, next);
+  request.graphs[0] = test_graph(&loop);
+  Values parts = request.inputs.count ? tuple_members(builder, build_node(builder, &request)) : request.inputs;
+  Values results = values_copy(import->arena, initial);
+  for (int i = 0; i < results.count; i++) {
+    if (loop.operands[i].motion == INVARIANT) {
+      parts = values_from(parts, computed_part_count(import->arena, initial.at[i]));
+    } else {
+      results.at[i] = take_parts(builder, &parts, initial.at[i]);
+    }
+  }
+  return end_control(&loop.control, results);
+}
+
+// ---- Nodes that pass values on
+
+static Value *read_identity(Import *import) { return tf_any_input(import, 0); }
+static Value *read_identities(Import *import) {
+  return import->inputs.count ? build_tuple(import->builder, any_inputs(import)) : NULL;
+}
+
+static Value *read_reference(Import *import) {
+  require(import->inputs.count > 0, "it has too few inputs");
+  return import->inputs.at[0];
+}
+
+// Checks and messages have no effect on the results.
+static Value *read_ignoring_attributes(Import *import) {
+  static const char *const names[] = {"message", "first_n", "summarize", "output_stream", "end", "shape"};
+  for (int i = 0; i < COUNT_OF(names); i++) tf_attribute(import, names[i]);
+  return import->output_count ? read_identity(import) : NULL;
+}
+
+static Value *read_frame_part(Import *import) {
+  require(import->operation->is_enclosed, "it is no part of a whole loop, or of two branches that a Merge joins");
+  tf_attribute(import, "frame_name");
+  tf_attribute(import, "is_constant");
+  Value *value = import->row->form ? read_reference(import) : read_identity(import);
+  return strstr(import->row->name, "Switch") ? build_tuple(import->builder, VALUES(value, value)) : value;
+}
+
+static Value *read_merge(Import *import) {
+  return import->inputs.count == 1 && !import->operation->back_edge.from ? read_identity(import)
+                                                                         : read_frame_part(import);
+}
+
+static Value *read_unfed_input(Import *import) { fail("it is needed, but is not among the inputs"); }
+
+const OperatorReader tf_control_readers[] = {
+    {"PartitionedCall", read_call, .inlines = true},
+    {"StatefulPartitionedCall", read_call, .inlines = true},
+    {"If", read_if, OP_IF},
+    {"StatelessIf", read_if, OP_IF},
+    {"Case", read_case, OP_IF},
+    {"StatelessCase", read_case, OP_IF},
+    {"While", read_while, OP_WHILE},
+    {"StatelessWhile", read_while, OP_WHILE},
+    {"Switch", read_frame_part},
+    {"RefSwitch", read_frame_part, .form = true},
+    {"Enter", read_frame_part},
+    {"RefEnter", read_frame_part, .form = true},
+    {"Exit", read_frame_part},
+    {"NextIteration", read_frame_part},
+    {"LoopCond", read_frame_part},
+    {"Merge", read_merge},
+    {"Identity", read_identity},
+    {"IdentityN", read_identities},
+    {"RefIdentity", read_reference},
+    {"Snapshot", read_identity},
+    {"StopGradient", read_identity},
+    {"GuaranteeConst", read_identity},
+    {"DeepCopy", read_identity},
+    {"PreventGradient", read_ignoring_attributes},
+    {"CheckNumerics", read_ignoring_attributes},
+    {"CheckNumericsV2", read_ignoring_attributes},
+    {"Print", read_ignoring_attributes},
+    {"PrintV2", read_ignoring_attributes},
+    {"Assert", read_ignoring_attributes},
+    {"NoOp", read_ignoring_attributes},
+    {"ControlTrigger", read_ignoring_attributes},
+    {"PlaceholderWithDefault", read_ignoring_attributes},
+    {"Placeholder", read_unfed_input},
+    {"PlaceholderV2", read_unfed_input},
+    {"IteratorGetNext", read_unfed_input},
+    {"QueueDequeueV2", read_unfed_input},
+    {"QueueDequeueManyV2", read_unfed_input},
+    {"QueueDequeueUpToV2", read_unfed_input},
+    {0},
+};

@@ -1,0 +1,126 @@
+// Complex numbers, Fourier transforms, and the front end of speech models.
+#include "formats/tensorflow/reader.h"
+#include "recipes/fourier.h"
+#include "recipes/slices.h"
+
+// ---- Complex numbers
+
+typedef struct {
+  Value *real, *imaginary;
+} Complex;
+
+static Complex taken_apart(Builder *builder, Value *x) {
+  Value *parts = complex_parts(builder, x);
+  return (Complex){take(builder, parts, -1, 0), take(builder, parts, -1, 1)};
+}
+
+static Value *put_together(Builder *builder, Value *real, Value *imaginary) {
+  return complex_of_parts(builder, stack(builder, VALUES(real, imaginary), -1));
+}
+
+// a * b `op` c * d
+static Value *two_products(Builder *builder, Op op, Value *a, Value *b, Value *c, Value *d) {
+  return binary(builder, op, binary(builder, OP_MUL, a, b), binary(builder, OP_MUL, c, d));
+}
+
+static Value *exponential(Builder *builder, Complex x) {
+  Value *size = unary(builder, OP_EXP, x.real);
+  return put_together(builder, binary(builder, OP_MUL, size, unary(builder, OP_COS, x.imaginary)),
+                      binary(builder, OP_MUL, size, unary(builder, OP_SIN, x.imaginary)));
+}
+
+static Value *product(Builder *builder, Complex a, Complex b) {
+  return put_together(builder, two_products(builder, OP_SUB, a.real, b.real, a.imaginary, b.imaginary),
+                      two_products(builder, OP_ADD, a.real, b.imaginary, a.imaginary, b.real));
+}
+
+static Complex reciprocal(Builder *builder, Complex x) {
+  Value *norm = two_products(builder, OP_ADD, x.real, x.real, x.imaginary, x.imaginary);
+  return (Complex){binary(builder, OP_DIV, x.real, norm),
+                   binary(builder, OP_DIV, unary(builder, OP_NEG, x.imaginary), norm)};
+}
+
+Value *tf_complex_pointwise(Builder *builder, Op op, Value *a, Value *b) {
+  if (op == OP_EXP) return exponential(builder, taken_apart(builder, a));
+  if (op == OP_NEG) return complex_of_parts(builder, unary(builder, op, complex_parts(builder, a)));
+  require(b && (op == OP_ADD || op == OP_SUB || op == OP_MUL || op == OP_DIV), "complex inputs are not supported");
+  if (op == OP_ADD || op == OP_SUB)
+    return complex_of_parts(builder, binary(builder, op, complex_parts(builder, a), complex_parts(builder, b)));
+  Complex factor = taken_apart(builder, b);
+  return product(builder, taken_apart(builder, a), op == OP_DIV ? reciprocal(builder, factor) : factor);
+}
+
+Value *tf_complex_cast(Builder *builder, Value *x, DType dtype) {
+  if (!tf_is_complex(dtype)) return cast(builder, taken_apart(builder, x).real, dtype);
+  return complex_of_parts(
+      builder, cast(builder, complex_parts(builder, x), dtype == DTYPE_COMPLEX64 ? DTYPE_FLOAT32 : DTYPE_FLOAT64));
+}
+
+static Value *read_complex(Import *import) {
+  Builder *builder = import->builder;
+  Value *real = tf_input(import, 0);
+  Value *imaginary = tf_input(import, 1);
+  if (same_shape(&real->type, &imaginary->type)) return put_together(builder, real, imaginary);
+  return put_together(builder, expand(builder, real, shape_of(builder, imaginary)),
+                      expand(builder, imaginary, shape_of(builder, real)));
+}
+
+static Value *read_part(Import *import) {
+  return take(import->builder, complex_parts(import->builder, tf_input(import, 0)), -1, import->row->form);
+}
+static Value *read_magnitude(Import *import) { return complex_magnitude(import->builder, tf_input(import, 0)); }
+
+static Value *read_angle(Import *import) {
+  Complex x = taken_apart(import->builder, tf_input(import, 0));
+  return binary(import->builder, OP_ATAN2, x.imaginary, x.real);
+}
+
+static Value *read_conjugate(Import *import) {
+  Complex x = taken_apart(import->builder, tf_input(import, 0));
+  return put_together(import->builder, x.real, unary(import->builder, OP_NEG, x.imaginary));
+}
+
+// ---- Transforms. The form has the number of axes, and these.
+
+enum { AXIS_COUNT = 3, INVERSE = 4, ONE_SIDED = 8 };
+
+// Only the last axis is one-sided. It comes first on the way there, and last on the way back.
+static Value *read_transform(Import *import) {
+  Builder *builder = import->builder;
+  int count = import->row->form & AXIS_COUNT;
+  bool is_inverse = import->row->form & INVERSE;
+  bool is_real = import->row->form & ONE_SIDED;
+  Value *x = tf_input(import, 0);
+  int first = checked_axis(-count, rank_of(x));
+  Value *parts = is_real && !is_inverse ? unsqueeze(builder, x, AXES(-1)) : complex_parts(builder, x);
+  for (int step = 0; step < count; step++) {
+    int index = is_inverse ? step : count - 1 - step;
+    Value *length =
+        is_real ? pick(builder, as_integer_vector(builder, tf_input(import, 1)), AXES((int8_t)index)) : NULL;
+    parts =
+        fourier_transform(builder, parts, (Fourier){first + index, length, is_inverse, is_real && index == count - 1});
+  }
+  return is_real && is_inverse ? squeeze(builder, parts, AXES(-1)) : complex_of_parts(builder, parts);
+}
+
+const OperatorReader tf_signal_readers[] = {
+    {"Complex", read_complex},
+    {"Real", read_part},
+    {"Imag", read_part, .form = 1},
+    {"ComplexAbs", read_magnitude},
+    {"Angle", read_angle},
+    {"Conj", read_conjugate},
+    {"FFT", read_transform, .form = 1},
+    {"FFT2D", read_transform, .form = 2},
+    {"FFT3D", read_transform, .form = 3},
+    {"IFFT", read_transform, .form = 1 | INVERSE},
+    {"IFFT2D", read_transform, .form = 2 | INVERSE},
+    {"IFFT3D", read_transform, .form = 3 | INVERSE},
+    {"RFFT", read_transform, .form = 1 | ONE_SIDED},
+    {"RFFT2D", read_transform, .form = 2 | ONE_SIDED},
+    {"RFFT3D", read_transform, .form = 3 | ONE_SIDED},
+    {"IRFFT", read_transform, .form = 1 | ONE_SIDED | INVERSE},
+    {"IRFFT2D", read_transform, .form = 2 | ONE_SIDED | INVERSE},
+    {"IRFFT3D", read_transform, .form = 3 | ONE_SIDED | INVERSE},
+    {0},
+};
