@@ -22,3 +22,17 @@ Value *matrix_set_diag(Builder *builder, Value *matrices, Value *diagonals) {
   return where(builder, is_on_diagonal(builder, rows, positions_along(builder, matrices, -1)),
                unsqueeze(builder, diagonals, AXES(-1)), matrices);
 }
+
+static Value *is_within(Builder *builder, Value *distances, Value *count) {
+  count = cast(builder, as_scalar(builder, count), DTYPE_INT64);
+  Value *reach = where(builder, with_number(builder, OP_LESS, count, 0), scalar_like(builder, count, INT32_MAX), count);
+  return binary(builder, OP_LESS_EQUAL, distances, reach);
+}
+
+Value *matrix_band(Builder *builder, Value *matrices, Value *below, Value *above) {
+  Value *rows = unsqueeze(builder, positions_along(builder, matrices, -2), AXES(1));
+  Value *depths = binary(builder, OP_SUB, rows, positions_along(builder, matrices, -1));
+  Value *is_kept = binary(builder, OP_AND, is_within(builder, depths, below),
+                          is_within(builder, unary(builder, OP_NEG, depths), above));
+  return where(builder, is_kept, matrices, scalar_like(builder, matrices, 0));
+}

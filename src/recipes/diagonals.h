@@ -7,3 +7,5 @@
 Value *matrix_diag(Builder *builder, Value *diagonals);
 // The matrices need not be square.
 Value *matrix_set_diag(Builder *builder, Value *matrices, Value *diagonals);
+// Keeps this many diagonals below and above the main one, or all for a negative count. Each count has one element.
+Value *matrix_band(Builder *builder, Value *matrices, Value *below, Value *above);

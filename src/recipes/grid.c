@@ -12,7 +12,8 @@ Value *as_images(Builder *builder, Value *samples, Value *sizes, const Value *mo
   return cast(builder, reshape(builder, planes, shape), model->type.dtype);
 }
 
-Value *grid_extent(Builder *builder, Value *size, bool aligns_corners) {
+// How many pixels lie between -1 and 1: those are the centres of the end pixels, or else their outer edges.
+static Value *grid_extent(Builder *builder, Value *size, bool aligns_corners) {
   return with_number(builder, OP_SUB, size, aligns_corners);
 }
 
@@ -56,4 +57,21 @@ Value *sampled_at(Builder *builder, Value *images, Values positions, const Filte
   }
   Value *terms = weighted_pixels(builder, as_pixels(builder, images), positions_along(builder, images, 0), taps);
   return reduce(builder, OP_REDUCE_SUM, terms, AXES(2), false);
+}
+
+Value *affine_grid(Builder *builder, Value *matrices, Value *sizes, bool aligns_corners) {
+  int rank = vector_length(builder->arena, sizes, "the list of sizes");
+  Values columns = values_new(builder->arena, rank + 1);
+  for (int i = 0; i < rank; i++) {
+    Value *size = cast(builder, pick(builder, sizes, AXES((int8_t)i)), matrices->type.dtype);
+    Value *extent = with_number(builder, OP_MAX, grid_extent(builder, size, aligns_corners), 1);
+    Value *pixels = cast(builder, cell_coordinates(builder, sizes, i), matrices->type.dtype);
+    Value *doubled = with_number(builder, OP_ADD, with_number(builder, OP_MUL, pixels, 2), !aligns_corners);
+    columns.at[rank - 1 - i] = binary(builder, OP_DIV, binary(builder, OP_SUB, doubled, extent), extent);
+  }
+  columns.at[rank] = expand(builder, scalar_like(builder, matrices, 1), shape_of(builder, columns.at[0]));
+  Value *points =
+      build(builder, OP_MATMUL, ATTRIBUTES(.transpose_b = true), VALUES(stack(builder, columns, 1), matrices));
+  Value *shape = concat(builder, VALUES(size_of(builder, matrices, 0), sizes, INTEGERS_OF(builder, rank)), 0);
+  return reshape(builder, points, shape);
 }

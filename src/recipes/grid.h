@@ -11,8 +11,6 @@ Value *as_pixels(Builder *builder, Value *images);
 // From [lists, samples, C] to [lists, C, sizes...], in the type of `model`.
 Value *as_images(Builder *builder, Value *samples, Value *sizes, const Value *model);
 
-// How many pixels lie between -1 and 1: those are the centres of the end pixels, or else their outer edges.
-Value *grid_extent(Builder *builder, Value *size, bool aligns_corners);
 // The positions in pixels of coordinates that run from -1 to 1 across an axis of this size.
 Value *grid_positions(Builder *builder, Value *coordinates, Value *size, bool aligns_corners);
 
@@ -21,3 +19,6 @@ Value *grid_positions(Builder *builder, Value *coordinates, Value *size, bool al
 Values grid_columns(Builder *builder, Value *images, Value *grid);
 // [N, samples, C], from positions in pixels that are laid out as such columns.
 Value *sampled_at(Builder *builder, Value *images, Values positions, const Filter *filter, Outside outside);
+
+// The grid that matrices [N, rank, rank + 1] make of the cells of images with these int64 spatial sizes.
+Value *affine_grid(Builder *builder, Value *matrices, Value *sizes, bool aligns_corners);

@@ -34,19 +34,7 @@ static Value *read_affine_grid(Import *import) {
   int rank = vector_length(import->arena, input(import, 1), "the size") - 2;
   require(rank == 2 || rank == 3, "the size does not have 4 or 5 elements");
   Value *sizes = slice(builder, input(import, 1), 0, 2, rank + 2);
-  Values columns = values_new(import->arena, rank + 1);
-  for (int i = 0; i < rank; i++) {
-    Value *size = cast(builder, pick(builder, sizes, AXES((int8_t)i)), matrices->type.dtype);
-    Value *extent = with_number(builder, OP_MAX, grid_extent(builder, size, aligns_corners), 1);
-    Value *pixels = cast(builder, cell_coordinates(builder, sizes, i), matrices->type.dtype);
-    Value *doubled = with_number(builder, OP_ADD, with_number(builder, OP_MUL, pixels, 2), !aligns_corners);
-    columns.at[rank - 1 - i] = binary(builder, OP_DIV, binary(builder, OP_SUB, doubled, extent), extent);
-  }
-  columns.at[rank] = expand(builder, scalar_like(builder, matrices, 1), shape_of(builder, columns.at[0]));
-  Value *points =
-      build(builder, OP_MATMUL, ATTRIBUTES(.transpose_b = true), VALUES(stack(builder, columns, 1), matrices));
-  Value *shape = concat(builder, VALUES(size_of(builder, matrices, 0), sizes, INTEGERS_OF(builder, rank)), 0);
-  return cast(builder, reshape(builder, points, shape), input(import, 0)->type.dtype);
+  return cast(builder, affine_grid(builder, matrices, sizes, aligns_corners), input(import, 0)->type.dtype);
 }
 
 // ---- Regions. Each is cut into bins, and each step takes one more sample from every bin of every region, so that

@@ -3,6 +3,7 @@
 
 #include "base/numbers.h"
 #include "formats/onnx/axes.h"
+#include "recipes/draws.h"
 
 // Before opset 7, the second operand could be lined up with any axis of the first.
 static Value *read_binary(Import *import) {
@@ -203,9 +204,7 @@ static Value *read_reduce_log_sum(Import *import) {
 static Value *read_reduce_log_sum_exp(Import *import) {
   Builder *builder = import->builder;
   Value *x = as_reals(builder, input(import, 0));
-  // The shift is finite, so that an infinite maximum gives infinity and not NaN.
-  double limit = x->type.dtype == DTYPE_FLOAT16 ? 65504 : 0x1p127;
-  Value *shift = clip(builder, reduce_along_inputs(import, OP_REDUCE_MAX, x, true), -limit, limit);
+  Value *shift = exponent_shift(builder, reduce_along_inputs(import, OP_REDUCE_MAX, x, true));
   Value *sum = reduce_as_told(import, OP_REDUCE_SUM, unary(builder, OP_EXP, binary(builder, OP_SUB, x, shift)));
   Value *result = binary(builder, OP_ADD, unary(builder, OP_LOG, sum), reshape(builder, shift, shape_of(builder, sum)));
   return cast(builder, result, input(import, 0)->type.dtype);

@@ -3,6 +3,7 @@
 
 #include "formats/onnx/read_functions.h"
 #include "ops/random.h"
+#include "recipes/draws.h"
 
 static Value *draw(Import *import, Value *shape, bool is_normal) {
   float seed = float_attribute(import, "seed", 0);
@@ -46,19 +47,14 @@ Value *read_bernoulli(Import *import) {
   return cast(builder, hits, result_dtype(import, chances->type.dtype));
 }
 
-// A sample's class is the number of running totals that its draw has reached.
 Value *read_multinomial(Import *import) {
   Builder *builder = import->builder;
   require_rank(import->arena, &input(import, 0)->type, 2, "the input");
   Value *chances =
       build(builder, OP_SOFTMAX, ATTRIBUTES(.axis = 1), VALUES(cast(builder, input(import, 0), DTYPE_FLOAT32)));
-  Value *totals = unsqueeze(builder, build(builder, OP_CUMSUM, ATTRIBUTES(.axis = 1), VALUES(chances)), AXES(1));
-  Value *shape =
-      concat(builder,
-             VALUES(size_of(builder, chances, 0), INTEGERS_OF(builder, int_attribute(import, "sample_size", 1), 1)), 0);
-  Value *draws = binary(builder, OP_MUL, draw(import, shape, false), slice(builder, totals, 2, -1, INT64_MAX));
-  Value *reached = cast(builder, binary(builder, OP_LESS_EQUAL, slice(builder, totals, 2, 0, -1), draws), DTYPE_INT32);
-  return cast(builder, reduce(builder, OP_REDUCE_SUM, reached, AXES(2), false), result_dtype(import, DTYPE_INT32));
+  Value *count = INTEGERS_OF(builder, int_attribute(import, "sample_size", 1));
+  Value *draws = draw(import, concat(builder, VALUES(size_of(builder, chances, 0), count), 0), false);
+  return cast(builder, drawn_classes(builder, chances, draws), result_dtype(import, DTYPE_INT32));
 }
 
 static Value *drop_while_training(Import *import) {
