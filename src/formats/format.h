@@ -23,6 +23,7 @@ typedef struct {
   Slice bytes;
   const char *signature; // the entry point to put first; may be NULL
   Map input_types;       // by name: what to take in place of the declared type
+  Map wanted_shapes;     // by name: a Tensor with the sizes that the user gives, negative where free
   Texts input_names;     // that the user asks for, so they are inputs even if the file has values for them
   Texts output_names;    // likewise; a reader that can do so leaves the rest of the file unread
   Map input_shapes;      // by name: a Tensor with the sizes that the user asks for, and -1 for those that stay free
@@ -51,6 +52,8 @@ typedef struct {
   // For a format that cannot say every interface; either may be NULL. What they change is reported to the user.
   // legal_name() returns `name` itself if that is legal. "_2" after a legal name must be legal too.
   const char *(*legal_name)(Arena *arena, const char *name);
+  bool needs_default_shapes; // for inputs whose sizes are free
+  bool has_classifiers;      // so labels that the user gives become outputs: see add_classification()
   // The type of an input or output that holds the same numbers, in as many elements.
   Type (*port_type)(const Type *type);
 

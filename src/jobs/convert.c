@@ -9,6 +9,7 @@
 #include "passes/interface.h"
 #include "passes/io_layout.h"
 #include "passes/legalize.h"
+#include "recipes/classification.h"
 
 typedef struct {
   nf_report report;
@@ -71,7 +72,7 @@ static void settle_route(Conversion *conversion) {
   bool is_changed = model->is_altered || model->is_narrowed || options->opset || options->io_layout != NF_LAYOUT_KEEP ||
                     gives_metadata(options);
   conversion->is_copy = takes_back && !is_changed && conversion->format->form != conversion->source_format->form &&
- (!conversion->format->can_copy || conversion->format->can_copy(arena, model));
+                        (!conversion->format->can_copy || conversion->format->can_copy(arena, model));
   for (int i = 0; i < model->entries.count; i++) {
     const Graph *graph = model->entries.at[i].graph;
     bool has_invalid_node = false;
@@ -98,6 +99,10 @@ static void settle_entries(Conversion *conversion) {
                        model->entries.at[model->entries.count - 1].name));
   }
   settle_route(conversion);
+  if (conversion->format->has_classifiers && conversion->options->label_count) {
+    add_classification(arena, model->entries.at, conversion->options->labels, conversion->options->label_count,
+                       &conversion->changes);
+  }
   for (int i = 0; i < model->entries.count && conversion->format->needs_distinct_names && !conversion->is_copy; i++)
     settle_port_names(arena, conversion->format, &model->entries.at[i], &conversion->renamed);
   int change_count = conversion->changes.count;
@@ -162,6 +167,7 @@ static void write_file(Conversion *conversion, OutputFile *file) {
   for (Entry *entry = legal.entries.at; entry < legal.entries.at + legal.entries.count; entry++) {
     if (!is_same_family(conversion)) entry->graph = without_native_origins(arena, entry->graph);
     settle_port_types(arena, conversion->format, entry, &conversion->changes);
+    if (conversion->format->needs_default_shapes) settle_default_shapes(arena, entry);
     Target target = conversion->format->target(arena, entry, &options);
     entry->graph = legalize(arena, entry->graph, entry->graph->inputs,
                             &(Legalization){&target, .approximations = &conversion->approximations});

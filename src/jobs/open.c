@@ -147,6 +147,17 @@ static void list_files(Arena *arena, const Source *source, nf_model_info *info) 
   info->files = files;
 }
 
+// A shape without a name is for the only input.
+static Map wanted_shapes(Arena *arena, const nf_open_options *options) {
+  Map shapes = {.arena = arena};
+  for (const nf_shape *shape = options->shapes; shape < options->shapes + options->shape_count; shape++) {
+    Tensor wanted = {.rank = checked_rank(shape->rank)};
+    memcpy(wanted.dims, shape->sizes, sizeof wanted.dims);
+    map_put(&shapes, slice_of_text(shape->name ? shape->name : ""), arena_copy(arena, &wanted, sizeof wanted));
+  }
+  return shapes;
+}
+
 static void *open_model(Arena *arena, const void *context) {
   const Request *request = context;
   Source source =
@@ -155,6 +166,7 @@ static void *open_model(Arena *arena, const void *context) {
   source.input_names = copy_names(arena, request->options.inputs, request->options.input_count);
   source.output_names = copy_names(arena, request->options.outputs, request->options.output_count);
   source.input_shapes = shapes_by_name(arena, &request->options);
+  source.wanted_shapes = wanted_shapes(arena, &request->options);
   Texts problems = {0};
   Model *model = open_with_options(arena, &source, &request->options, &problems);
   if (problems.count && request->options.shape_count) { // some nodes can be read only once their shapes are known

@@ -1,7 +1,8 @@
 #include "jobs/ports.h"
 
-#include "ops/builder.h"
+#include "jobs/samples.h"
 #include "passes/interface.h"
+#include "recipes/classification.h"
 
 // Ports are numbered through the inputs, and on through the outputs.
 static int port_count(const Entry *entry) { return entry_input_count(entry) + entry_output_count(entry); }
@@ -76,13 +77,20 @@ void settle_port_names(Arena *arena, const Format *format, Entry *entry, Renames
 
 static bool holds_alike(const Type *a, const Type *b) { return a->dtype == b->dtype && a->rank == b->rank; }
 
+// A classifier's label and scores are no arrays.
+static Type type_in_format(const Format *format, const Entry *entry, int port) {
+  const Value *value = port_value(entry, port);
+  bool is_class = is_classification(live_producer(value)) && entry_classification(entry);
+  return is_class ? value->type : format->port_type(&value->type);
+}
+
 void settle_port_types(Arena *arena, const Format *format, Entry *entry, Texts *changes) {
   if (!format->port_type) return;
   Type *types = NEW_ARRAY(arena, Type, port_count(entry));
   int change_count = changes->count;
   for (int port = 0; port < port_count(entry); port++) {
     const Type *old = &port_value(entry, port)->type;
-    types[port] = format->port_type(old);
+    types[port] = type_in_format(format, entry, port);
     if (holds_alike(old, &types[port]) && quantization_equal(old->quantization, types[port].quantization)) continue;
     APPEND(arena, *changes,
            format_text(arena, "the %s '%s' is %s, since the format cannot have it as %s",
@@ -100,11 +108,51 @@ void restore_port_types(Arena *arena, const Format *format, const Entry *origina
   bool has_changed = false;
   for (int port = 0; port < port_count(written); port++) {
     const Type *old = &port_value(original, port)->type;
-    Type expected = format->port_type(old);
+    Type expected = type_in_format(format, original, port);
     types[port] = port_value(written, port)->type;
     if (holds_alike(old, &expected) || !holds_alike(&expected, &types[port])) continue;
     types[port] = *old;
     has_changed = true;
   }
   if (has_changed) change_port_types(arena, written, types);
+}
+
+// ---- Default shapes
+
+typedef struct {
+  Arena *arena;
+  const Entry *entry;
+  const Tensor *shapes;
+} ShapeSearch;
+
+static void find_shapes(void *context) {
+  ShapeSearch *search = context;
+  search->shapes = choose_shapes(search->arena, search->entry, NULL, NULL);
+}
+
+static ShapeRange free_range(const Type *type) {
+  ShapeRange range = {type->rank};
+  for (int axis = 0; axis < type->rank; axis++) {
+    range.low[axis] = dim_is_known(type->dims[axis]) ? type->dims[axis].constant : 1;
+    range.high[axis] = dim_is_known(type->dims[axis]) ? type->dims[axis].constant : -1;
+  }
+  return range;
+}
+
+void settle_default_shapes(Arena *arena, Entry *entry) {
+  ShapeSearch search = {arena, entry};
+  if (attempt_in(arena, find_shapes, &search)) return;
+  for (int i = 0; i < entry_input_count(entry); i++) {
+    const Value *input = entry->graph->inputs.at[i];
+    const PortNote *old = entry_note(entry, input->name);
+    int count = old ? old->shapes.count : 0;
+    if (type_is_static(&input->type) || count > 1) continue;
+    ShapeRange usual = {input->type.rank};
+    memcpy(usual.low, search.shapes[i].dims, sizeof usual.low);
+    memcpy(usual.high, search.shapes[i].dims, sizeof usual.high);
+    PortNote listed = {0};
+    APPEND(arena, listed.shapes, usual);
+    APPEND(arena, listed.shapes, count ? old->shapes.at[0] : free_range(&input->type));
+    edit_note(arena, entry, input->name)->shapes = listed.shapes;
+  }
 }

@@ -14,3 +14,6 @@ void settle_port_types(Arena *arena, const Format *format, Entry *entry, Texts *
 
 // Undoes that on an entry read back from the written file, so that it can be compared with the original.
 void restore_port_types(Arena *arena, const Format *format, const Entry *original, Entry *written);
+
+// Puts a shape that the model accepts before the range of each input that has only a range, or only free sizes.
+void settle_default_shapes(Arena *arena, Entry *entry);

@@ -23,6 +23,14 @@ Value *matrix_set_diag(Builder *builder, Value *matrices, Value *diagonals) {
                unsqueeze(builder, diagonals, AXES(-1)), matrices);
 }
 
+Value *matrix_triangle(Builder *builder, Value *matrices, Value *offset, bool is_upper) {
+  Value *diagonal = unsqueeze(builder, positions_along(builder, matrices, -2), AXES(1));
+  if (offset) diagonal = binary(builder, OP_ADD, diagonal, as_scalar(builder, offset));
+  Value *is_kept =
+      binary(builder, is_upper ? OP_GREATER_EQUAL : OP_LESS_EQUAL, positions_along(builder, matrices, -1), diagonal);
+  return where(builder, is_kept, matrices, scalar_like(builder, matrices, 0));
+}
+
 static Value *is_within(Builder *builder, Value *distances, Value *count) {
   count = cast(builder, as_scalar(builder, count), DTYPE_INT64);
   Value *reach = where(builder, with_number(builder, OP_LESS, count, 0), scalar_like(builder, count, INT32_MAX), count);

@@ -2,12 +2,16 @@
 #pragma once
 
 #include "formats/shared.h"
+#include "recipes/classification.h"
 
 #define SCHEMA_FILE "coreml.def"
 #define SCHEMA_UNUSED CML_UNUSED
 #include "wire/schema_ids.h"
 
 extern const SchemaRow coreml_schema[];
+
+// The field of a `oneof` that is set, among these; 0 if none is.
+int chosen_field(const Message *message, int first, int last);
 
 // ---- Reading
 
@@ -31,6 +35,8 @@ typedef struct {
   const Message *signature; // a ModelDescription or a FunctionDescription
   const char *function;     // "main", unless the description lists functions
   Features inputs, outputs, states;
+  Entry *entry; // for its notes
+  Map *scope;   // of the pipeline around it: from each name so far to its Value. NULL if there is none.
 } Stage;
 
 // Reads the bytes of a Model message into one entry point for each function. Model.native becomes the message.
@@ -39,17 +45,18 @@ void coreml_read(Arena *arena, const Source *source, Slice bytes, Model *model);
 // In program/.
 void read_program(Stage *stage, const Message *program);
 
-// A tuple of the best label, a scalar, and the scores, a float64 vector that stands for the dictionary.
-// `labels` is a constant vector of strings or int64; the scores may have any shape with as many elements.
+// A classification() of strings or int64, whose labels become the model's. Its scores stand for the dictionary. A
+// target accepts the entry_classification(), and its writer then writes a classifier.
 Value *classify(Stage *stage, Value *scores, Value *labels);
 
 // ---- Writing
 
-// Whether the node is one that classify() has built. Its inputs are the scores and the labels, and its outputs those
-// two results, which only the entry point's outputs use. A target accepts it, and its writer writes a classifier.
-bool is_classification(const Node *node);
+// The hooks of a Format.
+const char *coreml_legal_name(Arena *arena, const char *name);
+Type coreml_port_type(const Type *own);
 
 // A Model with the description of these legalised entry points, and the lowest version that the description needs.
-// It lists functions unless there is one entry point; then the body calls that function "main".
-Message *new_coreml_model(Arena *arena, const Model *model, Texts *changes);
+// It lists functions unless there is one entry point; then the body calls that function "main". The states are Core
+// ML's own if it is a program and they all can be; else they follow the inputs and the outputs.
+Message *new_coreml_model(Arena *arena, const Model *model, bool is_program, Texts *changes);
 void raise_version(Message *file, int version);

@@ -2,6 +2,7 @@
 #include "base/numbers.h"
 #include "formats/onnx/axes.h"
 #include "ops/indexing.h"
+#include "recipes/diagonals.h"
 
 static Value *read_constant(Import *import) {
   Builder *builder = import->builder;
@@ -216,13 +217,8 @@ static Value *read_non_zero(Import *import) {
 }
 
 static Value *read_trilu(Import *import) {
-  Builder *builder = import->builder;
-  Value *x = input(import, 0);
-  Value *diagonal = unsqueeze(builder, positions_along(builder, x, -2), AXES(1));
-  if (optional_input(import, 1)) diagonal = binary(builder, OP_ADD, diagonal, as_scalar(builder, input(import, 1)));
-  Op keeps = int_attribute(import, "upper", 1) ? OP_GREATER_EQUAL : OP_LESS_EQUAL;
-  return where(builder, binary(builder, keeps, positions_along(builder, x, -1), diagonal), x,
-               scalar_like(builder, x, 0));
+  return matrix_triangle(import->builder, input(import, 0), optional_input(import, 1),
+                         int_attribute(import, "upper", 1));
 }
 
 const OperatorReader onnx_tensor_readers[] = {
