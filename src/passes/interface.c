@@ -53,18 +53,20 @@ const Graph *replace_values(Arena *arena, const Graph *graph, Values old, Values
   return graph_finish(arena, inputs, outputs);
 }
 
-static Value *require_value(const Entry *entry, const char *name) {
+static Value *require_value(Arena *arena, const Entry *entry, const char *name) {
+  Buffer outputs = {.arena = arena};
   for (int i = 0; i < entry_output_count(entry); i++) {
     if (text_equals(entry->output_names.at[i], name)) return entry->graph->outputs.at[i];
+    buffer_print(&outputs, "%s'%s'", i ? ", " : "; its outputs are ", entry->output_names.at[i]);
   }
   Value *value = find_value(entry->graph, name);
-  require(value, "the model computes no tensor called '%s'", name);
+  require(value, "the model computes no tensor called '%s'%s", name, buffer_text(&outputs));
   return value;
 }
 
 static void cut_outputs(Arena *arena, Entry *entry, Texts names) {
   Values outputs = values_new(arena, names.count);
-  for (int i = 0; i < names.count; i++) outputs.at[i] = require_value(entry, names.at[i]);
+  for (int i = 0; i < names.count; i++) outputs.at[i] = require_value(arena, entry, names.at[i]);
   Values states = values_from(entry->graph->outputs, entry_output_count(entry));
   entry->graph = with_outputs(arena, entry->graph, values_join(arena, outputs, states));
   entry->output_names = names;
@@ -74,7 +76,7 @@ void cut_entry(Arena *arena, Entry *entry, Texts input_names, Texts output_names
   Values old = values_new(arena, input_names.count);
   Values chosen = values_new(arena, input_names.count);
   for (int i = 0; i < old.count; i++) {
-    old.at[i] = require_value(entry, input_names.at[i]);
+    old.at[i] = require_value(arena, entry, input_names.at[i]);
     require(!old.at[i]->is_constant && old.at[i]->type.dtype != DTYPE_UNKNOWN, "'%s' cannot be an input",
             input_names.at[i]);
     require(!find_among((Values){chosen.at, i}, input_names.at[i]), "the input '%s' is listed twice",

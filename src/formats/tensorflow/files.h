@@ -33,8 +33,8 @@ void read_saved_model(Arena *arena, const Source *source, Model *model);
 
 // ---- variables.c
 
-// Lets the request find each variable's value in the checkpoint.
-void bind_variables(Arena *arena, const Message *meta_graph, GraphRequest *request);
+// tf_read_graph(), with each variable's value from the checkpoint.
+void read_with_checkpoint(Arena *arena, const Message *meta_graph, GraphRequest request, Model *model);
 
 // From the name of each NodeDef in the field to its place there, an int.
 Map tf_index_nodes(Arena *arena, const Message *owner, int field);

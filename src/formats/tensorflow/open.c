@@ -234,7 +234,6 @@ void read_saved_model(Arena *arena, const Source *source, Model *model) {
   request.init_nodes = init_nodes(arena, meta_graph);
   add_assets(arena, meta_graph, &request);
   add_signatures(arena, meta_graph, &request);
-  bind_variables(arena, meta_graph, &request);
   read_record(arena, graph, model);
-  tf_read_graph(arena, &request, model);
+  read_with_checkpoint(arena, meta_graph, request, model);
 }

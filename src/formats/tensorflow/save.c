@@ -11,7 +11,7 @@ static TfScope *start_graph(Arena *arena, bool spills) {
   Message *versions = put_new_message(writer->graph, TF_GRAPH_DEF__VERSIONS);
   put_int(versions, TF_VERSION_DEF__PRODUCER, PRODUCER_VERSION);
   put_int(versions, TF_VERSION_DEF__MIN_CONSUMER, OLDEST_CONSUMER);
-  return tf_top_level_scope(writer);
+  return tf_writing_scope(writer, writer->graph, NULL);
 }
 
 static void require_port(Arena *arena, const char *name, const Type *type) {

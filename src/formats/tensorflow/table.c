@@ -4,7 +4,7 @@
 
 #include "wire/protobuf.h"
 
-enum { CRC_STRIDE = 16, TRAILER_SIZE = 5, HANDLES_SIZE = 40, MAX_KEY_SIZE = 1 << 12 };
+enum { CRC_STRIDE = 16, SNAPPY = 1, TRAILER_SIZE = 5, HANDLES_SIZE = 40, MAX_KEY_SIZE = 1 << 12 };
 
 static const uint64_t table_magic = 0xDB4775248B80FB57U;
 
@@ -61,6 +61,42 @@ static Slice take_handle(Slice *handles, Slice file) {
   return (Slice){file.data + offset, size};
 }
 
+static uint64_t take_little_endian(Slice *rest, size_t size) {
+  Slice bytes = {0};
+  uint64_t number = 0;
+  require_intact(take_slice(rest, size, &bytes));
+  memcpy(&number, bytes.data, size);
+  return number;
+}
+
+// Snappy: the size, and then runs of literal bytes and repeats of earlier ones, each after a tag.
+static Slice uncompressed(Arena *arena, Slice rest) {
+  enum { LITERAL, NEAR_REPEAT, REPEAT, FAR_REPEAT, LONGEST_TAGGED_LITERAL = 60, MAX_GAIN = 32 };
+  uint64_t size = 0;
+  require_intact(take_varint(&rest, &size) && size / MAX_GAIN <= rest.size);
+  char *bytes = arena_buffer(arena, size);
+  size_t done = 0;
+  while (rest.size) {
+    uint64_t tag = take_little_endian(&rest, 1);
+    uint64_t kind = tag & 3;
+    uint64_t length = kind == NEAR_REPEAT ? (tag >> 2 & 7) + 4 : (tag >> 2) + 1;
+    Slice source = {0};
+    if (kind == LITERAL) {
+      if (length > LONGEST_TAGGED_LITERAL) length = take_little_endian(&rest, length - LONGEST_TAGGED_LITERAL) + 1;
+      require_intact(take_slice(&rest, length, &source));
+    } else {
+      uint64_t distance = take_little_endian(&rest, kind == FAR_REPEAT ? 4 : kind);
+      if (kind == NEAR_REPEAT) distance += tag >> 5 << 8;
+      require_intact(distance > 0 && distance <= done);
+      source.data = bytes + done - distance;
+    }
+    require_intact(length <= size - done);
+    for (uint64_t i = 0; i < length; i++) bytes[done++] = source.data[i]; // a repeat may overlap itself
+  }
+  require_intact(done == size);
+  return (Slice){bytes, size};
+}
+
 // The rows are followed by the offsets of those with whole keys, their count, a byte for compression, and a checksum.
 static Block open_block(Arena *arena, const Checksummer *checksummer, Slice bytes) {
   uint32_t stored = 0;
@@ -68,7 +104,9 @@ static Block open_block(Arena *arena, const Checksummer *checksummer, Slice byte
   memcpy(&stored, bytes.data + bytes.size + 1, sizeof stored);
   require(stored == masked_checksum(checksum_of(checksummer, 0, (Slice){bytes.data, bytes.size + 1})),
           "the checkpoint's index is damaged: its checksum is wrong");
-  require(!bytes.data[bytes.size], "the checkpoint's index is compressed; load and save the model in TensorFlow");
+  char compression = bytes.data[bytes.size];
+  require(!compression || compression == SNAPPY, "the checkpoint's index is compressed in an unknown way");
+  if (compression) bytes = uncompressed(arena, bytes);
   require_intact(bytes.size >= sizeof offsets);
   memcpy(&offsets, bytes.data + bytes.size - sizeof offsets, sizeof offsets);
   require_intact(offsets < bytes.size / sizeof offsets);

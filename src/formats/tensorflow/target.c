@@ -2,7 +2,6 @@
 #include <math.h>
 
 #include "formats/tensorflow/writer.h"
-#include "ops/stacks.h"
 #include "ops/verdicts.h"
 #include "ops/windows.h"
 
@@ -179,12 +178,21 @@ static bool broadcasts_too_much(const Node *node) {
   return runs > MAX_BROADCAST_RANK;
 }
 
+// Tiles have no such limit.
+static Value *expand_by_tiles(Builder *builder, const Node *node) {
+  Value *x = raise_rank(builder, node->inputs.at[0], output_type(node)->rank);
+  Value *sizes = shape_of(builder, x);
+  Value *wanted = cast(builder, node->inputs.at[1], DTYPE_INT64);
+  return binary(builder, OP_TILE, x,
+                where(builder, with_number(builder, OP_EQUAL, sizes, 1), wanted, INTEGERS_OF(builder, 1)));
+}
+
 static Verdict judge_cast(const Node *node) {
   DType from = input_type(node, 0)->dtype;
   DType to = output_type(node)->dtype;
   bool has_source =
       dtype_in(from, PLAIN_TYPES | SMALL_INTEGERS) || (from != DTYPE_STRING && node->inputs.at[0]->is_constant);
-  bool has_result = dtype_in(to, PLAIN_TYPES) || (dtype_in(to, SMALL_INTEGERS) && dtype_in(from, FLOATS));
+  bool has_result = dtype_in(to, PLAIN_TYPES | SMALL_INTEGERS);
   return has_source && has_result ? ACCEPT : OBJECT(NO_REMEDY, "TensorFlow has no such cast");
 }
 
@@ -237,7 +245,9 @@ static Verdict judge_form(const Node *node) {
   if (needs_last_axis && attributes->axis != (rank == UNRANKED ? -1 : rank - 1))
     return OBJECT(AXIS_LAST, "its axis is not the last");
   if (attributes->wraps) return OBJECT(WRAP_INDICES, "its indices may be negative");
-  if ((op_has(node->op, POINTWISE) || node->op == OP_EXPAND) && broadcasts_too_much(node))
+  if (node->op == OP_EXPAND && attributes->is_literal && broadcasts_too_much(node))
+    return OBJECT(REWRITE, "it broadcasts along too many axes", .rewrite = expand_by_tiles);
+  if (op_has(node->op, POINTWISE) && broadcasts_too_much(node))
     return OBJECT(LOWER_RANK, "it broadcasts along too many axes");
   return ACCEPT;
 }
@@ -263,11 +273,18 @@ static bool suits_any_rank(const Node *node) {
   }
 }
 
+static bool has_unranked_stack(const Node *node) {
+  for (int i = node->inputs.count; node->op == OP_WHILE && i < node->outputs.count; i++) {
+    if (node->outputs.at[i]->type.rank == UNRANKED) return true;
+  }
+  return false;
+}
+
 static Verdict judge(const Target *target, const Node *node) {
   const TfCounterpart *counterpart = &tf_counterparts[node->op];
   if (layer_sums_codes(node)) return OBJECT(SUM_CODES, "it is quantised");
   if (node_computes_on_codes(node)) return OBJECT(DEQUANTIZE, "it is quantised");
-  if (!counterpart->name || loop_has_stacks(node)) return OBJECT(DECOMPOSE, "TensorFlow has no such operator");
+  if (!counterpart->name || has_unranked_stack(node)) return OBJECT(DECOMPOSE, "TensorFlow has no such operator");
   if (node->op != OP_CAST && !node_has_only(node, MOVED))
     return OBJECT(NO_REMEDY, "TensorFlow has no kernel for its element type");
   if (node->graphs[0] || node->op == OP_SHAPE) return ACCEPT;

@@ -55,6 +55,7 @@ typedef struct {
   Map bindings; // from the name of a variable's node
   int64_t steps;
   Checkpoint *checkpoint; // opened when first needed
+  const char *problem;    // the first that the checkpoint had
 } Variables;
 
 static bool has_operator(const Message *node, const char *op) { return slice_is(get_bytes(node, TF_NODE_DEF__OP), op); }
@@ -144,19 +145,34 @@ static void follow_restore(Variables *variables, const Message *graph, Slice res
   }
 }
 
-static Value *value_of_variable(void *context, Slice node_name) {
-  Variables *variables = context;
-  const Binding *binding = map_get(&variables->bindings, node_name);
-  if (!binding) return NULL;
+typedef struct {
+  Variables *variables;
+  const Binding *binding;
+  Value *value;
+} Fetch;
+
+static void fetch_value(void *context) {
+  Fetch *fetch = context;
+  Variables *variables = fetch->variables;
   if (!variables->checkpoint) variables->checkpoint = checkpoint_open(variables->arena, variables->source);
-  return checkpoint_value(variables->checkpoint, binding->key, binding->part);
+  fetch->value = checkpoint_value(variables->checkpoint, fetch->binding->key, fetch->binding->part);
 }
 
-void bind_variables(Arena *arena, const Message *meta_graph, GraphRequest *request) {
+static Value *value_of_variable(void *context, Slice node_name) {
+  Variables *variables = context;
+  Fetch fetch = {variables, map_get(&variables->bindings, node_name)};
+  if (fetch.binding && !variables->problem) variables->problem = attempt_in(variables->arena, fetch_value, &fetch);
+  return fetch.value;
+}
+
+// A bad checkpoint is one fault of the file, and not one of each node that needs a variable.
+void read_with_checkpoint(Arena *arena, const Message *meta_graph, GraphRequest request, Model *model) {
   Variables *variables = NEW(arena, Variables);
-  *variables = (Variables){arena, request->source, tf_index_functions(arena, request->graph), {.arena = arena}};
+  *variables = (Variables){arena, request.source, tf_index_functions(arena, request.graph), {.arena = arena}};
   const Message *saver = get_message(meta_graph, TF_META_GRAPH_DEF__SAVER_DEF);
-  if (saver) follow_restore(variables, request->graph, get_bytes(saver, TF_SAVER_DEF__RESTORE_OP_NAME));
-  request->variable = value_of_variable;
-  request->context = variables;
+  if (saver) follow_restore(variables, request.graph, get_bytes(saver, TF_SAVER_DEF__RESTORE_OP_NAME));
+  request.variable = value_of_variable;
+  request.context = variables;
+  tf_read_graph(arena, arena_copy(arena, &request, sizeof request), model);
+  require(!variables->problem, "%s", variables->problem);
 }

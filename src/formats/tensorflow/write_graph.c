@@ -31,7 +31,7 @@ const char *node_name_of(TfScope *scope, Wire wire) {
   return wire.source->name;
 }
 
-static const char *reference_to(TfScope *scope, Wire wire) {
+const char *tf_reference_to(TfScope *scope, Wire wire) {
   const char *name = node_name_of(scope, wire);
   const Written *source = wire.source;
   if (!source->message) return name;
@@ -41,14 +41,12 @@ static const char *reference_to(TfScope *scope, Wire wire) {
                      wire.index);
 }
 
-static TfScope *new_scope(TfWriter *writer, Message *owner, ValueList *captures) {
+TfScope *tf_writing_scope(TfWriter *writer, Message *owner, ValueList *captures) {
   Arena *arena = writer->arena;
   Pass *pass = arena_copy(arena, &(Pass){.arena = arena}, sizeof *pass);
   TfScope scope = {writer, arena, builder_new(pass), owner, captures, {arena}, {arena}, .prefix = ""};
   return arena_copy(arena, &scope, sizeof scope);
 }
-
-TfScope *tf_top_level_scope(TfWriter *writer) { return new_scope(writer, writer->graph, NULL); }
 
 void tf_finish_scope(TfScope *scope) {
   for (int i = 0; i < scope->nodes.count; i++) node_name_of(scope, (Wire){scope->nodes.at[i]});
@@ -103,7 +101,7 @@ Wire tf_emit(TfScope *scope, const char *op, Wires inputs) {
   written->wish = format_text(arena, "%s%s%s", scope->prefix, *scope->prefix ? "/" : "", op);
   put_text(written->message, TF_NODE_DEF__OP, op);
   for (int i = 0; i < inputs.count; i++)
-    put_text(written->message, TF_NODE_DEF__INPUT, reference_to(scope, inputs.at[i]));
+    put_text(written->message, TF_NODE_DEF__INPUT, tf_reference_to(scope, inputs.at[i]));
   describe_inputs(arena, (Wire){written}, inputs);
   APPEND(arena, scope->nodes, written);
   return (Wire){written};
@@ -167,19 +165,17 @@ Wire tf_read_variable(TfScope *scope, Wire handle, DType dtype) {
   return value;
 }
 
-static Wire new_argument(TfScope *scope, const char *name, DType dtype) {
-  Written argument = {.name = map_claim_name(&scope->names, name), .argument_type = dtype_to_tf(tf_carrier_of(dtype))};
+Wire tf_new_argument(TfScope *scope, const char *name, int64_t type) {
+  Written argument = {.name = map_claim_name(&scope->names, name), .argument_type = type};
   return (Wire){arena_copy(scope->arena, &argument, sizeof argument)};
 }
-
-static const char *capture_name(Arena *arena, int position) { return format_text(arena, "captured_%d", position); }
 
 static Wire capture(TfScope *scope, Value *constant) {
   ValueList *captures = scope->captures;
   int position = 0;
   while (position < captures->count && captures->at[position]->fingerprint != constant->fingerprint) position++;
   if (position == captures->count) APPEND(scope->arena, *captures, constant);
-  return new_argument(scope, capture_name(scope->arena, position), constant->type.dtype);
+  return tf_new_argument(scope, format_text(scope->arena, "captured_%d", position), carried_type(constant->type.dtype));
 }
 
 static Wire write_constant(TfScope *scope, Value *constant) {
@@ -206,12 +202,19 @@ void set_wire(TfScope *scope, const Value *value, Wire wire) {
   map_put(&scope->wires, SLICE_OF(identity), arena_copy(scope->arena, &wire, sizeof wire));
 }
 
+void tf_define_value(TfScope *scope, const Value *value, Wire wire) {
+  if (value->name && *value->name && !wire.index) wire.source->wish = value->name;
+  set_wire(scope, value, wire);
+}
+
 static void write_node(TfScope *scope, const Node *node) {
+  if (node->graphs[0]) {
+    tf_write_control_flow(scope, node);
+    return;
+  }
   Wire first = write_tf_operator(scope, node);
-  const char *name = node->outputs.at[0]->name;
-  if (name && *name && !first.index) first.source->wish = name;
   for (int i = 0; i < node->outputs.count; i++)
-    set_wire(scope, node->outputs.at[i], (Wire){first.source, first.index + i});
+    tf_define_value(scope, node->outputs.at[i], (Wire){first.source, first.index + i});
 }
 
 Wire wire_of(TfScope *scope, Value *value) {
@@ -233,100 +236,4 @@ void tf_write_nodes(TfScope *scope, const Graph *graph) {
     write_node(scope, node);
   }
   scope->prefix = "";
-}
-
-// ---- Functions
-
-static void declare(Message *signature, int side, const char *name, int64_t type) {
-  Message *argument = put_new_message(signature, side);
-  put_text(argument, TF_OP_DEF_ARG_DEF__NAME, name);
-  put_int(argument, TF_OP_DEF_ARG_DEF__TYPE, type);
-}
-
-static void add_result(TfScope *scope, Wire wire) {
-  Message *signature = get_message(scope->owner, TF_FUNCTION_DEF__SIGNATURE);
-  const char *name = format_text(scope->arena, "result_%d", field_count(signature, TF_OP_DEF__OUTPUT_ARG));
-  Wire copy = tf_emit(scope, "Identity", WIRES(wire));
-  declare(signature, TF_OP_DEF__OUTPUT_ARG, name, type_of_wire(copy));
-  Message *entry = put_new_message(scope->owner, TF_FUNCTION_DEF__RET);
-  put_text(entry, TF_FUNCTION_DEF_RET_ENTRY__KEY, name);
-  put_text(entry, TF_FUNCTION_DEF_RET_ENTRY__VALUE, reference_to(scope, copy));
-}
-
-// TensorFlow takes any tensor with elements for true, unless it is a scalar.
-static Value *as_condition(TfScope *scope, Value *truth) {
-  return truth->type.rank ? reshape(scope->builder, truth, integer_vector(scope->builder, 0, (const int64_t[]){0}))
-                          : truth;
-}
-
-static TfScope *start_function(TfWriter *writer, const Graph *graph, ValueList *captures, bool is_test) {
-  Arena *arena = writer->arena;
-  TfScope *scope = new_scope(writer, message_new(arena, tf_schema, TF_FUNCTION_DEF), captures);
-  Message *signature = put_new_message(scope->owner, TF_FUNCTION_DEF__SIGNATURE);
-  for (int i = 0; i < graph->inputs.count; i++) {
-    Wire argument = new_argument(scope, format_text(arena, "argument_%d", i), graph->inputs.at[i]->type.dtype);
-    declare(signature, TF_OP_DEF__INPUT_ARG, argument.source->name, type_of_wire(argument));
-    set_wire(scope, graph->inputs.at[i], argument);
-  }
-  tf_write_nodes(scope, graph);
-  for (int i = 0; i < graph->outputs.count; i++)
-    add_result(scope, wire_of(scope, is_test ? as_condition(scope, graph->outputs.at[i]) : graph->outputs.at[i]));
-  return scope;
-}
-
-// Both functions of a node take all that either has captured, and a loop's body passes that on.
-static const char *finish_function(TfScope *scope, const char *role, bool is_stateful) {
-  TfWriter *writer = scope->writer;
-  Message *signature = get_message(scope->owner, TF_FUNCTION_DEF__SIGNATURE);
-  for (int i = 0; i < scope->captures->count; i++) {
-    Wire argument = wire_of(scope, scope->captures->at[i]);
-    declare(signature, TF_OP_DEF__INPUT_ARG, argument.source->name, type_of_wire(argument));
-    if (text_equals(role, "body")) add_result(scope, argument);
-  }
-  tf_finish_scope(scope);
-  const char *name = format_text(scope->arena, "%s_%d", role, writer->function_count++);
-  put_text(signature, TF_OP_DEF__NAME, name);
-  if (is_stateful) put_int(signature, TF_OP_DEF__IS_STATEFUL, true);
-  if (!field_present(writer->graph, TF_GRAPH_DEF__LIBRARY)) put_new_message(writer->graph, TF_GRAPH_DEF__LIBRARY);
-  put_message(get_message(writer->graph, TF_GRAPH_DEF__LIBRARY), TF_FUNCTION_DEF_LIBRARY__FUNCTION, scope->owner);
-  return name;
-}
-
-static void find_draws(const Node *node, void *found) { *(bool *)found |= node->op == OP_RANDOM; }
-
-// Without the results' shapes, TensorFlow takes a loop's variables to keep those that they start with.
-static void describe_results(Wire control, Values results, bool is_loop) {
-  Message *shapes = tf_set_list(control, "output_shapes");
-  Message *types = is_loop ? NULL : tf_set_list(control, "Tout");
-  for (int i = 0; i < results.count; i++) {
-    const Type *type = &results.at[i]->type;
-    put_tf_shape(put_new_message(shapes, TF_ATTR_VALUE_LIST_VALUE__SHAPE), type);
-    if (types) put_int(types, TF_ATTR_VALUE_LIST_VALUE__TYPE, dtype_to_tf(tf_carrier_of(type->dtype)));
-  }
-}
-
-Wire tf_write_control_flow(TfScope *scope, const Node *node) {
-  static const char *const roles[2][2] = {{"then_branch", "else_branch"}, {"cond", "body"}};
-  static const char *const names[2][2] = {{"StatelessIf", "If"}, {"StatelessWhile", "While"}};
-  Arena *arena = scope->arena;
-  bool is_loop = node->op == OP_WHILE;
-  bool is_stateful = false;
-  ValueList captures = {0};
-  TfScope *functions[2];
-  for (int i = 0; i < 2; i++) {
-    graph_visit(node->graphs[i], find_draws, &is_stateful);
-    functions[i] = start_function(scope->writer, node->graphs[i], &captures, is_loop && i == 0);
-  }
-  Values operands = values_join(arena, node->inputs, listed_values(captures));
-  if (!is_loop) operands.at[0] = as_condition(scope, operands.at[0]);
-  Wires inputs = {0};
-  for (int i = 0; i < operands.count; i++) APPEND(arena, inputs, wire_of(scope, operands.at[i]));
-  Wire control = tf_emit(scope, names[is_loop][is_stateful], inputs);
-  for (int i = 0; i < 2; i++) {
-    Message *function = put_new_message(tf_set_attribute(control, roles[is_loop][i]), TF_ATTR_VALUE__FUNC);
-    put_text(function, TF_NAME_ATTR_LIST__NAME, finish_function(functions[i], roles[is_loop][i], is_stateful));
-  }
-  describe_results(control, is_loop ? values_join(arena, node->outputs, listed_values(captures)) : node->outputs,
-                   is_loop);
-  return control;
 }

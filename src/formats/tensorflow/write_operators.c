@@ -48,14 +48,20 @@ static Wire write_leaky_relu(TfScope *scope, const Node *node) {
   return result;
 }
 
+// Its carrier has room for more, so floats must saturate and integers wrap around by themselves.
+static Value *in_range_of(Builder *builder, Value *x, DType small) {
+  double lowest = (double)dtype_lowest(small);
+  double highest = (double)dtype_highest(small);
+  if (dtype_in(x->type.dtype, FLOATS))
+    return with_number(builder, OP_MIN, with_number(builder, OP_MAX, x, lowest), highest);
+  Value *offset = with_number(builder, OP_SUB, cast(builder, x, DTYPE_INT32), lowest);
+  return with_number(builder, OP_ADD, with_number(builder, OP_FLOOR_MOD, offset, highest - lowest + 1), lowest);
+}
+
 static Wire write_cast(TfScope *scope, const Node *node) {
-  Builder *builder = scope->builder;
   Value *x = node->inputs.at[0];
   DType dtype = output_type(node)->dtype;
-  if (dtype_in(dtype, SMALL_INTEGERS)) { // its carrier has room for more
-    x = with_number(builder, OP_MAX, x, (double)dtype_lowest(dtype));
-    x = with_number(builder, OP_MIN, x, (double)dtype_highest(dtype));
-  }
+  if (dtype_in(dtype, SMALL_INTEGERS)) x = in_range_of(scope->builder, x, dtype);
   if (tf_carrier_of(x->type.dtype) == tf_carrier_of(dtype)) return wire_of(scope, x);
   Wire result = emit_on(scope, "Cast", VALUES(x));
   set_dtype(result, "DstT", dtype);
@@ -374,8 +380,6 @@ Wire write_tf_operator(TfScope *scope, const Node *node) {
       [OP_MAX_POOL] = write_pool,
       [OP_AVERAGE_POOL] = write_pool,
       [OP_RESIZE] = write_resize,
-      [OP_IF] = tf_write_control_flow,
-      [OP_WHILE] = tf_write_control_flow,
   };
   return (writers[node->op] ? writers[node->op] : write_plainly)(scope, node);
 }
@@ -383,8 +387,9 @@ Wire write_tf_operator(TfScope *scope, const Node *node) {
 bool tf_writes_operator(const char *name) {
   static const char others[] =
       " All Any AssignVariableOp AvgPool3D BatchMatMulV2 BiasAdd Const Conv3D Conv3DBackpropInputV2"
-      " DepthwiseConv2dNative Fill If MaxPool3D MirrorPad NoOp PadV2 Placeholder PlaceholderWithDefault"
-      " RandomStandardNormal ReadVariableOp Relu6 ResizeNearestNeighbor RestoreV2 SaveV2 TensorScatterMax"
+      " DepthwiseConv2dNative EmptyTensorList Fill If MaxPool3D MirrorPad NoOp PadV2 Placeholder PlaceholderWithDefault"
+      " RandomStandardNormal ReadVariableOp Relu6 ResizeNearestNeighbor RestoreV2 SaveV2 TensorListLength"
+      " TensorListPushBack TensorListStack TensorScatterMax"
       " TensorScatterMin TruncateDiv UnsortedSegmentProd VarHandleOp While ";
   for (const char *at = others; *name && (at = strstr(at, name)); at++) {
     if (at[-1] == ' ' && at[strlen(name)] == ' ') return true;

@@ -16,6 +16,7 @@ extern const TfCounterpart tf_counterparts[OP_COUNT];
 
 // The type that holds the values of a storage type, which TensorFlow's kernels do not take.
 DType tf_carrier_of(DType dtype);
+static inline int carried_type(DType dtype) { return dtype_to_tf(tf_carrier_of(dtype)); }
 bool is_native_depthwise(const Node *node);
 
 // ---- write_graph.c
@@ -64,7 +65,8 @@ typedef struct {
   const char *prefix; // of the names of nodes that have no value of their own
 } TfScope;
 
-TfScope *tf_top_level_scope(TfWriter *writer);
+// `captures` is NULL at the top level.
+TfScope *tf_writing_scope(TfWriter *writer, Message *owner, ValueList *captures);
 // Names the nodes that nothing has referred to.
 void tf_finish_scope(TfScope *scope);
 
@@ -76,7 +78,10 @@ Wire tf_emit_named(TfScope *scope, const char *name, const char *op, Wires input
 void tf_name_output(TfScope *scope, const char *name, Wire wire);
 void tf_add_control_input(TfScope *scope, Wire node, Wire earlier);
 const char *node_name_of(TfScope *scope, Wire wire);
+// As an input of a node in the scope spells it.
+const char *tf_reference_to(TfScope *scope, Wire wire);
 int64_t type_of_wire(Wire wire);
+Wire tf_new_argument(TfScope *scope, const char *name, int64_t type);
 
 // Adds an attribute to the wire's node, and returns its AttrValue.
 Message *tf_set_attribute(Wire node, const char *name);
@@ -94,7 +99,7 @@ static inline void set_string(Wire node, const char *name, const char *text) {
   put_text(tf_set_attribute(node, name), TF_ATTR_VALUE__S, text);
 }
 static inline void set_dtype(Wire node, const char *name, DType dtype) {
-  put_int(tf_set_attribute(node, name), TF_ATTR_VALUE__TYPE, dtype_to_tf(tf_carrier_of(dtype)));
+  put_int(tf_set_attribute(node, name), TF_ATTR_VALUE__TYPE, carried_type(dtype));
 }
 // The attributes `dtype` and `shape`, of a placeholder or a variable.
 void tf_set_declared_type(Wire node, const Type *type);
@@ -105,12 +110,17 @@ Wire tf_add_variable(TfScope *scope, const char *name, const Value *initial);
 Wire tf_read_variable(TfScope *scope, Wire handle, DType dtype);
 
 void set_wire(TfScope *scope, const Value *value, Wire wire);
+// The same, and its node takes the value's name if it still can.
+void tf_define_value(TfScope *scope, const Value *value, Wire wire);
 // Writes whatever the value needs that is not yet written.
 Wire wire_of(TfScope *scope, Value *value);
 // The graph's inputs must have their wires.
 void tf_write_nodes(TfScope *scope, const Graph *graph);
+
+// ---- write_control.c
+
 // An IF or a WHILE, with its graphs as functions.
-Wire tf_write_control_flow(TfScope *scope, const Node *node);
+void tf_write_control_flow(TfScope *scope, const Node *node);
 
 // ---- write_operators.c
 
