@@ -100,6 +100,24 @@ const Graph *finish_inner_graph(Arena *arena, Values inputs, Values outputs) {
   return graph;
 }
 
+Value *build_as_native(Builder *builder, const void *family, const void *native, Values operands, Definition define) {
+  Arena *arena = builder->arena;
+  Builder *draft = builder_new(&(Pass){.arena = arena});
+  Values parameters = build_inputs_like(draft, operands);
+  Values arguments = values_copy(arena, operands);
+  for (int i = 0; i < operands.count; i++) {
+    if (!operands.at[i]->is_constant) arguments.at[i] = parameters.at[i];
+  }
+  const Graph *graph = graph_finish(arena, parameters, VALUES(define(draft, arguments, native)));
+
+  const Origin *outer = builder->origin;
+  Origin origin = {outer ? outer->name : "", outer ? outer->op_name : "", .native = native, .family = family};
+  builder->origin = arena_copy(arena, &origin, sizeof origin);
+  Value *result = build_node(builder, &(Node){OP_COMPOSITE, .inputs = operands, .graphs = {graph}});
+  builder->origin = outer;
+  return result;
+}
+
 Value *loop_variable(Arena *arena, const Value *initial, const char *name) {
   Value *variable = value_new(arena, &initial->type, name);
   for (int axis = 0; axis < variable->type.rank; axis++) variable->type.dims[axis] = dim_unknown(arena);

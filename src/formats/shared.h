@@ -25,6 +25,11 @@ void require_no_opaque_nodes(Arena *arena, const Graph *graph);
 // graph_finish(), and then that.
 const Graph *finish_inner_graph(Arena *arena, Values inputs, Values outputs);
 
+// For a target's rewrite: a composite that looks as if the file had had it, so that the format's writer emits `native`.
+// define() builds its one result, and gets `native` too.
+typedef Value *(*Definition)(Builder *builder, Values operands, const void *native);
+Value *build_as_native(Builder *builder, const void *family, const void *native, Values operands, Definition define);
+
 // An input for a loop's draft body: the loop will find which sizes stay as they are.
 Value *loop_variable(Arena *arena, const Value *initial, const char *name);
 

@@ -158,7 +158,8 @@ static Values run_direction(Builder *builder, const Node *node, const CellVarian
                  .step = advance,
                  .context = &(Cell){node, variant, direction},
                  .output_model = carried.at[HIDDEN],
-                 .backward = direction == 1 || node->attributes.direction == BACKWARD};
+                 .backward = direction == 1 || node->attributes.direction == BACKWARD,
+.is_never_unrolled = variant->is_never_unrolled};
   carried.at[HISTORY] = run_steps(builder, &steps);
   return carried;
 }
@@ -178,6 +179,10 @@ Value *build_recurrent_variant(Builder *builder, const Node *node, const CellVar
 
 static Value *decompose_recurrent(Builder *builder, const Node *node) {
   return build_recurrent_variant(builder, node, &(CellVariant){0});
+}
+
+Value *recurrent_as_loop(Builder *builder, const Node *node) {
+  return build_recurrent_variant(builder, node, &(CellVariant){.is_never_unrolled = true});
 }
 
 #define RECURRENT(id, optional_count, output_count)                                                                    \

@@ -30,7 +30,10 @@ typedef struct CellVariant {
                      Value *x);
   const void *context;
   bool couples_gates; // the forget gate is 1 less the input gate
+  bool is_never_unrolled;
 } CellVariant;
 
 // Spells out a node that has passed inference, with such a cell.
 Value *build_recurrent_variant(Builder *builder, const Node *node, const CellVariant *variant);
+// The operator's decomposition, as a loop however few its steps are.
+Value *recurrent_as_loop(Builder *builder, const Node *node);

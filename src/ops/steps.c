@@ -78,5 +78,5 @@ static Value *loop(Builder *builder, const Steps *steps) {
 Value *run_steps(Builder *builder, const Steps *steps) {
   double count = 0;
   bool is_short = constant_scalar(steps->count, &count) && count > 0 && count <= MAX_UNROLLED_STEPS;
-  return is_short ? unroll(builder, steps, (int)count) : loop(builder, steps);
+  return is_short && !steps->is_never_unrolled ? unroll(builder, steps, (int)count) : loop(builder, steps);
 }

@@ -11,6 +11,7 @@ typedef struct {
   const void *context;
   Value *output_model; // has the type and shape of an output
   bool backward;
+  bool is_never_unrolled;
 } Steps;
 
 // Returns the outputs, stacked in order of time; NULL if there are none.

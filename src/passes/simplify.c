@@ -114,11 +114,24 @@ static Value *merge_slices(Builder *builder, const Node *node) {
   return build(builder, OP_SLICE, &attributes, inputs);
 }
 
+// A slice that stays within the first part of a concatenation needs no other.
+static Value *slice_first_part(Builder *builder, const Node *node) {
+  const Node *joined = producer_of(node->inputs.at[0], OP_CONCAT);
+  int position = joined && node_is_ranked(joined) ? axes_find(node->attributes.axes, joined->attributes.axis) : -1;
+  if (position < 0 || node_computes_on_codes(node)) return NULL;
+  const int64_t *starts = constant_integers(builder->arena, node->inputs.at[1]);
+  const int64_t *ends = constant_integers(builder->arena, node->inputs.at[2]);
+  Dim size = input_type(joined, 0)->dims[joined->attributes.axis];
+  bool is_within = starts && ends && dim_is_known(size) && starts[position] >= 0 && ends[position] >= 0 && ends[position] <= size.constant;
+  return is_within ? build_with_input(builder, node, 0, joined->inputs.at[0]) : NULL;
+}
+
 static Value *simplify_slice(Builder *builder, const Node *node) {
   if (!constant_is_all(builder->arena, node->inputs.at[3], 1)) return merge_slices(builder, node);
   if (output_type(node)->container && node->attributes.axes.count) return slice_sequence(builder, node);
-  Value *whole = drop_if_same_shape(builder, node);
-  return whole ? whole : merge_slices(builder, node);
+  Value *simpler = drop_if_same_shape(builder, node);
+  if (!simpler) simpler = slice_first_part(builder, node);
+  return simpler ? simpler : merge_slices(builder, node);
 }
 
 // Joining a splat to one other part is padding.

@@ -1,5 +1,7 @@
 #include "recipes/fourier.h"
 
+#include "recipes/slices.h"
+
 static bool is_complex(const Value *x) { return x->type.dtype == DTYPE_COMPLEX64 || x->type.dtype == DTYPE_COMPLEX128; }
 
 Value *complex_parts(Builder *builder, Value *x) {
@@ -18,6 +20,14 @@ Value *complex_magnitude(Builder *builder, Value *x) {
   Value *parts = complex_parts(builder, x);
   Value *squares = binary(builder, OP_MUL, parts, parts);
   return unary(builder, OP_SQRT, binary(builder, OP_ADD, take(builder, squares, -1, 0), take(builder, squares, -1, 1)));
+}
+
+Value *complex_product(Builder *builder, Value *a, Value *b) {
+  Values first = split_evenly(builder, complex_parts(builder, a), -1, 2);
+  Values second = split_evenly(builder, complex_parts(builder, b), -1, 2);
+  Value *real = binary(builder, OP_SUB, binary(builder, OP_MUL, first.at[0], second.at[0]), binary(builder, OP_MUL, first.at[1], second.at[1]));
+  Value *imaginary = binary(builder, OP_ADD, binary(builder, OP_MUL, first.at[0], second.at[1]), binary(builder, OP_MUL, first.at[1], second.at[0]));
+  return complex_of_parts(builder, concat(builder, VALUES(real, imaginary), -1));
 }
 
 Value *one_sided_length(Builder *builder, Value *length) {
@@ -67,4 +77,16 @@ Value *fourier_transform(Builder *builder, Value *parts, Fourier transform) {
       (transform.is_inverse ? inverse : forward)(builder, reshape(builder, x, shape), length, transform.is_one_sided);
   shape = concat(builder, VALUES(sizes_of(builder, x, axes_range(0, axis)), sizes_of(builder, lines, AXES(1, 2))), 0);
   return transpose(builder, reshape(builder, lines, shape), permutation_inverse(order));
+}
+
+Value *real_fft_2d(Builder *builder, Value *x, Value *lengths) {
+  lengths = as_integer_vector(builder, lengths);
+  require_size(lengths->type.dims[0], dim_of(2), "the list of lengths");
+  int rows = checked_axis(-2, rank_of(x));
+  Value *parts = unsqueeze(builder, x, AXES(-1));
+  parts = fourier_transform(builder, parts, (Fourier){rows + 1, slice(builder, lengths, 0, 1, 2), .is_one_sided = true});
+  Value *height = slice(builder, lengths, 0, 0, 1);
+  if (!constant_is_near(height, 1) || !dim_is(x->type.dims[rows], 1))
+    parts = fourier_transform(builder, parts, (Fourier){rows, height});
+  return complex_of_parts(builder, parts);
 }

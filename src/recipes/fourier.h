@@ -8,6 +8,7 @@
 Value *complex_parts(Builder *builder, Value *x);
 Value *complex_of_parts(Builder *builder, Value *parts);
 Value *complex_magnitude(Builder *builder, Value *x);
+Value *complex_product(Builder *builder, Value *a, Value *b);
 
 // How many bins a real signal of this length has.
 Value *one_sided_length(Builder *builder, Value *length);
@@ -21,3 +22,6 @@ typedef struct {
 
 // Takes one part or two. Gives two, or one for the inverse of a one-sided spectrum.
 Value *fourier_transform(Builder *builder, Value *parts, Fourier transform);
+// The complex spectrum of reals along their last two axes, which are cut or filled up to the lengths. It is one-sided
+// along the last.
+Value *real_fft_2d(Builder *builder, Value *x, Value *lengths);

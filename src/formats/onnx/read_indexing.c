@@ -1,8 +1,8 @@
 // Operators that place, choose and count elements by index.
-#include <float.h>
 #include <math.h>
 
 #include "formats/onnx/reader.h"
+#include "formats/onnx/suppression.h"
 #include "formats/onnx/words.h"
 #include "ops/computed_axes.h"
 #include "ops/indexing.h"
@@ -79,20 +79,7 @@ static Value *read_non_max_suppression(Import *import) {
   Value *scores = input(import, 1);
   require(rank_of(boxes) == 3 && rank_of(scores) == 3, "its boxes and scores must have rank 3");
   if (int_attribute(import, "center_point_box", 0)) boxes = corners_of(builder, boxes);
-  Value *limit = with_number(builder, OP_MAX, scalar_input(import, 2, DTYPE_INT64, 0), 0);
-  limit = binary(builder, OP_MIN, limit, as_scalar(builder, size_of(builder, scores, 2)));
-  // An overlap must exceed ONNX's threshold, which is to reach the next float32. The step is just over half a unit.
-  Value *overlap = scalar_input(import, 3, DTYPE_FLOAT32, 0);
-  Value *step = with_number(builder, OP_MAX, with_number(builder, OP_MUL, overlap, 0x1.004p-24), FLT_MIN);
-  Values operands = VALUES(boxes, scores, limit, binary(builder, OP_ADD, overlap, step),
-                           scalar_input(import, 4, DTYPE_FLOAT32, -INFINITY));
-  Values found = build(builder, OP_SUPPRESS, NULL, operands)->members;
-
-  Value *is_used = binary(builder, OP_LESS, cast(builder, count_up_to(builder, limit), DTYPE_INT32),
-                          unsqueeze(builder, found.at[1], AXES(2)));
-  Value *places = build(builder, OP_NON_ZERO, ATTRIBUTES(.dtype = DTYPE_INT64), VALUES(is_used));
-  Value *chosen = cast(builder, binary(builder, OP_GATHER_ND, found.at[0], places), DTYPE_INT64);
-  return concat(builder, VALUES(slice(builder, places, 1, 0, 2), unsqueeze(builder, chosen, AXES(1))), 1);
+  return list_kept_boxes(builder, VALUES(boxes, scores, scalar_input(import, 2, DTYPE_INT64, 0), scalar_input(import, 3, DTYPE_FLOAT32, 0), scalar_input(import, 4, DTYPE_FLOAT32, -INFINITY)));
 }
 
 static Value *read_one_hot(Import *import) {

@@ -1,6 +1,8 @@
 // What can be written as ONNX, such that onnxruntime runs it.
 #include "base/numbers.h"
 #include "formats/onnx/onnx.h"
+#include "formats/onnx/suppression.h"
+#include "ops/recurrent.h"
 #include "ops/blocks.h"
 #include "ops/windows.h"
 
@@ -191,7 +193,7 @@ static Verdict judge_details(const Node *node) {
   case OP_PAD: return attributes->fill == FILL_SYMMETRIC ? OBJECT(DECOMPOSE, "ONNX has no symmetric padding") : ACCEPT;
   case OP_LRN:
     return attributes->size % 2 && input_type(node, 0)->rank == 4 ? ACCEPT : OBJECT(DECOMPOSE, "its size is even");
-  case OP_LSTM: return attributes->cell_clip > 0 ? OBJECT(DECOMPOSE, "it clips its cell state") : ACCEPT;
+  case OP_LSTM: return attributes->cell_clip > 0 ? OBJECT(REWRITE, "it clips its cell state", .rewrite = recurrent_as_loop) : ACCEPT;
   case OP_DEQUANTIZE:
     return dtype_size(input_type(node, 0)->dtype) < 8 ? ACCEPT : OBJECT(NO_REMEDY, "ONNX has no 64-bit codes");
   default: return ACCEPT;
@@ -205,6 +207,7 @@ static Verdict judge(const Target *target, const Node *node) {
   if (is_integer_layer(node)) return node->op == OP_CONV ? judge_window(node) : ACCEPT;
   if (node_computes_on_codes(node)) return OBJECT(DEQUANTIZE, "it is quantised");
   if (node->op == OP_DEQUANTIZE_BLOCKS) return judge_blocks(target, node);
+  if (node->op == OP_SUPPRESS) return OBJECT(REWRITE, "ONNX lists the boxes instead", .rewrite = suppress_by_list);
   if (!counterpart->name) return OBJECT(DECOMPOSE, "ONNX has no such operator");
   if (output_type(node)->container && !node->graphs[0]) return OBJECT(NO_REMEDY, "it is on a sequence");
   Verdict verdict = judge_data_type(node, counterpart->types);

@@ -1,5 +1,6 @@
 // What `info`, `view`, `dump` and `ops` show of a TFLite or Circle file.
 #include "formats/tflite/reader.h"
+#include "formats/tflite/support.h"
 #include "wire/flexbuffers.h"
 
 static void list_facts(const Source *source, const Message *file, Facts *facts) {
@@ -82,14 +83,6 @@ static void describe_node(Arena *arena, const FileNode *node, NodeDetails *detai
 
 // ---- Operators
 
-static void list_tflite_operators(Arena *arena, const Source *source, OperatorSupports *supports) {
-  const SchemaRow *builtins = &tflite_schema[TFL_BUILTIN_OPERATOR];
-  for (const SchemaRow *row = builtins + 1; row <= builtins + builtins->number; row++) {
-    bool is_read = find_reader(row->number, "", &(BuiltinReader){0});
-    if (row->number >= 0) APPEND(arena, *supports, (OperatorSupport){row->name, is_read});
-  }
-}
-
 static void list_circle_operators(Arena *arena, const Source *source, OperatorSupports *supports) {
   static const OperatorSupport own[] = {
       {"ATTENTION", true, .is_written = true},
@@ -101,9 +94,9 @@ static void list_circle_operators(Arena *arena, const Source *source, OperatorSu
       {"ROPE", true, .is_written = true, .gap = "not in the mode GPT_J"},
       {"RUN_MODEL", true, .gap = "the model that it runs is taken in, and may have neither state nor a RUN_MODEL"},
   };
-  list_tflite_operators(arena, source, supports);
+  tflite_list_operators(arena, source, supports);
   for (int i = 0; i < COUNT_OF(own); i++) APPEND(arena, *supports, own[i]);
 }
 
-const Inspector tflite_inspector = {"tflite", tflite_parse, list_facts, tflite_check, describe_node, list_tflite_operators};
+const Inspector tflite_inspector = {"tflite", tflite_parse, list_facts, tflite_check, describe_node, tflite_list_operators};
 const Inspector circle_inspector = {"circle", tflite_parse, list_facts, tflite_check, describe_node, list_circle_operators};

@@ -1,5 +1,6 @@
 // One operator: which function reads it, its operands and options, and whether it stays whole.
 #include "formats/tflite/reader.h"
+#include "recipes/fourier.h"
 
 // ---- Operands
 
@@ -42,6 +43,19 @@ Value *as_reals(Builder *builder, Value *x) { return x && x->type.quantization ?
 
 Value *float_operand(Import *import, int index) {
   return cast(import->builder, as_reals(import->builder, operand(import, index)), DTYPE_FLOAT32);
+}
+
+// Old converters labelled signed weights as uint8, with a zero point of 0.
+Value *float_weight(Builder *builder, Value *weight, DType dtype) {
+  const Quantization *quantization = weight->type.quantization;
+  if (quantization && weight->type.dtype == DTYPE_UINT8 && !is_per_axis(quantization) && quantization_is_centered(quantization))
+    weight = retype(builder, cast(builder, retype(builder, weight, NULL), DTYPE_INT8), quantization);
+  return cast(builder, as_reals(builder, weight), dtype);
+}
+
+Value *text_scalar(Builder *builder, const char *text) {
+  Slice element = slice_of_text(text);
+  return constant_copy(builder->arena, &(Type){.dtype = DTYPE_STRING}, &element);
 }
 
 // ---- Results
@@ -185,14 +199,19 @@ static bool loses_its_kernel(const Value *result) {
 
 // ---- Rows
 
+static bool multiplies_complex_numbers(Import *import) {
+  return import->row->builtin == BUILTIN(MUL) && operand(import, 0)->type.dtype == DTYPE_COMPLEX64;
+}
+
 static Value *read_plain(Import *import) {
   Op op = import->row->op;
   Values inputs = all_operands(import);
-  if (op == OP_EQUAL || op == OP_NOT_EQUAL) {
-    Value *first = operand(import, 0);
-    Value *same = first->type.dtype == DTYPE_STRING ? binary(import->builder, OP_EQUAL, first, operand(import, 1)) : NULL;
-    if (same) return op == OP_EQUAL ? same : unary(import->builder, OP_NOT, same);
+  DType dtype = operand(import, 0)->type.dtype;
+  if (dtype == DTYPE_STRING && (op == OP_EQUAL || op == OP_NOT_EQUAL)) {
+    Value *same = build(import->builder, OP_STRING_EQUAL, NULL, inputs);
+    return op == OP_EQUAL ? same : unary(import->builder, OP_NOT, same);
   }
+  if (multiplies_complex_numbers(import)) return complex_product(import->builder, operand(import, 0), operand(import, 1));
   return op_has(op, MOVES_DATA) ? build(import->builder, op, NULL, inputs)
                                 : build_result(import, op, (Attributes){0}, inputs);
 }
@@ -203,6 +222,14 @@ bool find_reader(int builtin, const char *custom_name, BuiltinReader *found) {
       tflite_tensor_readers,
       tflite_control_readers,
       tflite_resource_readers,
+      tflite_recurrent_readers,
+      tflite_indexing_readers,
+      tflite_feature_readers,
+      tflite_random_readers,
+      tflite_detection_readers,
+      tflite_mediapipe_readers,
+      tflite_stablehlo_readers,
+      tflite_region_readers,
       tflite_encoding_readers,
       circle_readers,
   };
@@ -226,7 +253,7 @@ Value *read_builtin(void *context) {
   const Message *options = import->source->options;
   bool has_options = options && options->type == row->options;
   import->options = has_options ? options : message_new(import->arena, tflite_schema, row->options);
-  if (row->is_composite || row->is_recurrent) return read_as_composite(import);
+  if (row->is_composite || row->is_recurrent || multiplies_complex_numbers(import)) return read_as_composite(import);
   if (!row->is_never_composite && has_codes(import)) {
     Value *whole = read_as_composite(import);
     if (loses_its_kernel(tuple_members(import->builder, whole).at[0])) return whole;

@@ -1,6 +1,7 @@
 // Models, signatures, sub-graphs and operators.
 #include "base/numbers.h"
 #include "formats/tflite/reader.h"
+#include "formats/tflite/support.h"
 
 // ---- Operators
 
@@ -18,7 +19,7 @@ static const char *undefined_tensors(const Subgraph *subgraph, const Message *me
 
 static const char *unknown_operator(const SourceOperator *source) {
   if (source->builtin == BUILTIN(BCQ_FULLY_CONNECTED) || source->builtin == BUILTIN(BCQ_GATHER)) return BCQ_GAP;
-  if (source->builtin != BUILTIN(CUSTOM)) return "the operator is not supported";
+  if (source->builtin != BUILTIN(CUSTOM)) return builtin_gap(source->builtin) ? builtin_gap(source->builtin) : "the operator is not supported";
   return slice_starts_with(slice_of_text(source->name), "Flex")
              ? "it is a Flex operator, which only a runtime with TensorFlow inside has"
              : "the custom operator is not supported";

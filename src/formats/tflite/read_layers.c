@@ -1,14 +1,14 @@
-// Convolution, pooling, products, resizing, activations and the fused LSTM.
+// Convolution, pooling, products, resizing, activations and conversions.
 #include <math.h>
 
 #include "base/numbers.h"
 #include "formats/tflite/reader.h"
-#include "ops/recurrent.h"
 #include "ops/windows.h"
+#include "recipes/fake_quant.h"
 
 // A layer on floats may keep its weights in fewer bits.
 static Value *build_layer(Import *import, Op op, Attributes attributes, Value *x, Value *weight, Value *bias) {
-  if (!x->type.quantization) weight = cast(import->builder, as_reals(import->builder, weight), x->type.dtype);
+  if (!x->type.quantization) weight = float_weight(import->builder, weight, x->type.dtype);
   return build_result(import, op, attributes, VALUES(x, weight, bias));
 }
 
@@ -19,7 +19,6 @@ static int32_t positive_option(const Import *import, const char *name) {
 }
 
 static Attributes read_window(const Import *import) {
-
   Attributes attributes = {.channels_last = true,
                            .padding =
                                option(import, "padding") == TFL_PADDING__SAME ? PADDING_SAME_UPPER : PADDING_EXPLICIT};
@@ -80,6 +79,13 @@ static Value *read_pool(Import *import) {
   return build_result(import, import->row->op, read_window(import), VALUES(operand(import, 0)));
 }
 
+static Value *read_l2_pool(Import *import) {
+  Value *x = float_operand(import, 0);
+  require_rank(import->arena, &x->type, 4, "the input");
+  Attributes window = read_window(import);
+  return unary(import->builder, OP_SQRT, build(import->builder, OP_AVERAGE_POOL, &window, VALUES(binary(import->builder, OP_MUL, x, x))));
+}
+
 static Value *read_fully_connected(Import *import) {
   Value *x = operand(import, 0);
   Value *weight = unshuffled_weight(import, operand(import, 1));
@@ -125,7 +131,7 @@ static Value *read_clip(Import *import) {
 }
 
 static Value *read_leaky(Import *import) {
-  float alpha = import->row->op == OP_ELU ? 1 : (float)get_real(import->options, TFL_LEAKY_RELU_OPTIONS__ALPHA);
+  float alpha = import->row->op == OP_ELU ? 1 : real_option(import, "alpha");
   return build_result(import, import->row->op, (Attributes){.alpha = alpha}, all_operands(import));
 }
 
@@ -136,7 +142,7 @@ static Value *read_gelu(Import *import) {
 
 static Value *read_softmax(Import *import) {
   Value *x = operand(import, 0);
-  double beta = import->row->op == OP_SOFTMAX ? get_real(import->options, TFL_SOFTMAX_OPTIONS__BETA) : 1;
+  double beta = import->row->op == OP_SOFTMAX ? real_option(import, "beta") : 1;
   if (beta == 1) return build_result(import, import->row->op, (Attributes){.axis = -1}, VALUES(x));
   x = with_number(import->builder, OP_MUL, as_reals(import->builder, x), beta);
   return stored_as_declared(import, build(import->builder, OP_SOFTMAX, ATTRIBUTES(.axis = -1), VALUES(x)));
@@ -152,9 +158,9 @@ static Value *read_l2_normalization(Import *import) {
 static Value *read_lrn(Import *import) {
   Attributes attributes = {.channels_last = true,
                            .size = checked_int32(2 * option(import, "radius") + 1),
-                           .alpha = (float)get_real(import->options, TFL_LOCAL_RESPONSE_NORMALIZATION_OPTIONS__ALPHA),
-                           .beta = (float)get_real(import->options, TFL_LOCAL_RESPONSE_NORMALIZATION_OPTIONS__BETA),
-                           .epsilon = (float)get_real(import->options, TFL_LOCAL_RESPONSE_NORMALIZATION_OPTIONS__BIAS)};
+                           .alpha = real_option(import, "alpha"),
+                           .beta = real_option(import, "beta"),
+                           .epsilon = real_option(import, "bias")};
   return build_result(import, OP_LRN, attributes, all_operands(import));
 }
 
@@ -170,49 +176,9 @@ static Value *read_dequantize(Import *import) {
   return cast(import->builder, as_reals(import->builder, x), DTYPE_FLOAT32);
 }
 
-// ---- LSTM
-
-// The gates' operands, joined in the IR's order. An input gate that is absent is 1 - forget, or sigmoid(-sum).
-static Value *join_gates(Import *import, int first, int count) {
-  Values gates = values_new(import->arena, count);
-  for (int i = 0; i < count; i++) {
-    int gate =
-        count < LSTM_GATES && lstm_gate_order[i] == LSTM_CELL ? LSTM_OUTPUT : lstm_gate_order[i]; // no peephole there
-    bool is_coupled = gate == LSTM_INPUT && operand_tensor(import, LSTM_INPUT_WEIGHTS) == ABSENT_TENSOR;
-    gates.at[gate] = is_coupled ? unary(import->builder, OP_NEG, float_operand(import, first + 1))
-                                : float_operand(import, first + i);
-  }
-  return unsqueeze(import->builder, concat(import->builder, gates, 0), AXES(0));
-}
-
-static Value *read_lstm(Import *import) {
-  Builder *builder = import->builder;
+static Value *read_fake_quant(Import *import) {
   Value *x = operand(import, 0);
-  require(x->type.dtype == DTYPE_FLOAT32, "an LSTM on integers is not supported");
-  require(option(import, "fused_activation_function") == ACTIVATION(TANH),
-          "an activation other than tanh is not supported");
-  require(operand_tensor(import, LSTM_PROJECTION) == ABSENT_TENSOR &&
-              operand_tensor(import, LSTM_LAYER_NORMS + 1) == ABSENT_TENSOR &&
-              !option(import, "diagonal_recurrent_tensors"),
-          "projection, layer normalisation and diagonal weights are not supported");
-  Axes to_time_major = option(import, "time_major") ? AXES(0, 1, 2) : AXES(1, 0, 2);
-  Values inputs = values_new(import->arena, RECURRENT_PEEPHOLES + 1);
-  inputs.at[RECURRENT_X] = transpose(builder, x, to_time_major);
-  inputs.at[RECURRENT_W] = join_gates(import, LSTM_INPUT_WEIGHTS, LSTM_GATES);
-  inputs.at[RECURRENT_R] = join_gates(import, LSTM_RECURRENT_WEIGHTS, LSTM_GATES);
-  require_rank(import->arena, &inputs.at[RECURRENT_R]->type, 3, "the recurrent weight");
-  Value *bias = join_gates(import, LSTM_BIASES, LSTM_GATES);
-  inputs.at[RECURRENT_BIAS] = concat(builder, VALUES(bias, with_number(builder, OP_MUL, bias, 0)), 1);
-  if (operand_tensor(import, LSTM_PEEPHOLES + 1) != ABSENT_TENSOR)
-    inputs.at[RECURRENT_PEEPHOLES] = join_gates(import, LSTM_PEEPHOLES, LSTM_GATES - 1);
-  inputs.at[RECURRENT_HIDDEN] = operand(import, LSTM_HIDDEN_STATE);
-  inputs.at[RECURRENT_CELL] = operand(import, LSTM_CELL_STATE);
-
-  float cell_clip = (float)get_real(import->options, TFL_UNIDIRECTIONAL_SEQUENCE_LSTM_OPTIONS__CELL_CLIP);
-  Values outputs = build(builder, OP_LSTM, ATTRIBUTES(.cell_clip = cell_clip), inputs)->members;
-  import->next_states.at[LSTM_HIDDEN_STATE] = outputs.at[1];
-  import->next_states.at[LSTM_CELL_STATE] = outputs.at[2];
-  return transpose(builder, squeeze(builder, outputs.at[0], AXES(1)), to_time_major);
+  return fake_quantize(import->builder, x, scalar_like(import->builder, x, real_option(import, "min")), scalar_like(import->builder, x, real_option(import, "max")), option(import, "num_bits"), option(import, "narrow_range"));
 }
 
 const BuiltinReader tflite_layer_readers[] = {
@@ -223,6 +189,7 @@ const BuiltinReader tflite_layer_readers[] = {
     {BUILTIN(CONV_3D_TRANSPOSE), read_transpose_conv, .options = TFL_CONV_3D_OPTIONS},
     {BUILTIN(MAX_POOL_2D), read_pool, OP_MAX_POOL, TFL_POOL_2D_OPTIONS},
     {BUILTIN(AVERAGE_POOL_2D), read_pool, OP_AVERAGE_POOL, TFL_POOL_2D_OPTIONS},
+    {BUILTIN(L2_POOL_2D), read_l2_pool, .options = TFL_POOL_2D_OPTIONS, .is_composite = true},
     {BUILTIN(FULLY_CONNECTED), read_fully_connected, .options = TFL_FULLY_CONNECTED_OPTIONS},
     {BUILTIN(BATCH_MATMUL), read_batch_matmul, .options = TFL_BATCH_MAT_MUL_OPTIONS},
     {BUILTIN(RESIZE_BILINEAR), read_resize, .options = TFL_RESIZE_BILINEAR_OPTIONS},
@@ -236,10 +203,10 @@ const BuiltinReader tflite_layer_readers[] = {
     {BUILTIN(GELU), read_gelu, .options = TFL_GELU_OPTIONS},
     {BUILTIN(SOFTMAX), read_softmax, OP_SOFTMAX, TFL_SOFTMAX_OPTIONS},
     {BUILTIN(LOG_SOFTMAX), read_softmax, OP_LOG_SOFTMAX},
-    {BUILTIN(L2_NORMALIZATION), read_l2_normalization, .options = TFL_L2_NORM_OPTIONS},
+    {BUILTIN(L2_NORMALIZATION), read_l2_normalization, .options = TFL_L2_NORM_OPTIONS, .is_composite = true},
     {BUILTIN(LOCAL_RESPONSE_NORMALIZATION), read_lrn, .options = TFL_LOCAL_RESPONSE_NORMALIZATION_OPTIONS},
     {BUILTIN(QUANTIZE), read_quantize},
     {BUILTIN(DEQUANTIZE), read_dequantize, .is_never_composite = true},
-    {BUILTIN(UNIDIRECTIONAL_SEQUENCE_LSTM), read_lstm, OP_LSTM, TFL_UNIDIRECTIONAL_SEQUENCE_LSTM_OPTIONS, .is_recurrent = true},
+    {BUILTIN(FAKE_QUANT), read_fake_quant, .options = TFL_FAKE_QUANT_OPTIONS, .is_composite = true},
     {0},
 };

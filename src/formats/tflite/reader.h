@@ -68,7 +68,7 @@ struct BuiltinReader {
 
 // Each ends with a row that has no function.
 extern const BuiltinReader tflite_tensor_readers[], tflite_layer_readers[], tflite_control_readers[],
-    tflite_encoding_readers[], circle_readers[], tflite_resource_readers[];
+    tflite_encoding_readers[], circle_readers[], tflite_resource_readers[], tflite_recurrent_readers[], tflite_indexing_readers[], tflite_feature_readers[], tflite_random_readers[], tflite_detection_readers[], tflite_mediapipe_readers[], tflite_stablehlo_readers[], tflite_region_readers[];
 
 // ---- read_tensors.c
 
@@ -115,6 +115,9 @@ Values all_operands(Import *import);
 // Dequantises codes, and passes anything else, and NULL.
 Value *as_reals(Builder *builder, Value *x);
 Value *float_operand(Import *import, int index);
+// The weight of a layer on floats, in the layer's type.
+Value *float_weight(Builder *builder, Value *weight, DType dtype);
+Value *text_scalar(Builder *builder, const char *text);
 
 // Builds the operator with the quantisation that the file gives its result.
 Value *build_result(Import *import, Op op, Attributes attributes, Values inputs);
@@ -125,6 +128,12 @@ Value *activate(Builder *builder, int64_t activation, Value *x);
 
 static inline int64_t option(const Import *import, const char *name) {
   return get_int(import->options, options_field(import->options->type, name));
+}
+
+// 0 if the options have no such field.
+static inline float real_option(const Import *import, const char *name) {
+  int field = options_field(import->options->type, name);
+  return field ? (float)get_real(import->options, field) : 0;
 }
 
 // ---- read_control.c

@@ -149,8 +149,9 @@ static Verdict judge_lstm(const Map *states, const Node *node) {
 static Verdict judge_conversion(const Node *node) {
   const Type *codes = node->op == OP_QUANTIZE ? output_type(node) : input_type(node, 0);
   const Type *reals = node->op == OP_QUANTIZE ? input_type(node, 0) : output_type(node);
-  bool fits = dtype_in(codes->dtype, BYTE_INTEGERS | DTYPE_BIT(DTYPE_INT16)) && reals->dtype == DTYPE_FLOAT32 &&
-              (codes->dtype != DTYPE_INT16 || quantization_is_centered(codes->quantization));
+  unsigned centered_types = DTYPE_BIT(DTYPE_INT16) | (node->op == OP_DEQUANTIZE ? DTYPE_BIT(DTYPE_INT4) : 0);
+  bool fits = reals->dtype == DTYPE_FLOAT32 && (dtype_in(codes->dtype, BYTE_INTEGERS) ||
+              (dtype_in(codes->dtype, centered_types) && quantization_is_centered(codes->quantization)));
   return fits ? ACCEPT : OBJECT(DECOMPOSE, "TFLite cannot convert between these types");
 }
 
@@ -230,16 +231,27 @@ static Verdict judge_form(const Node *node) {
   return ACCEPT;
 }
 
+static Verdict judge_raising(const Node *node) {
+  const char *reason = "TFLite has a builtin for it";
+  if (node->op == OP_WHERE && is_one_hot(node)) return OBJECT(REWRITE, reason, .rewrite = raise_one_hot);
+  if (node->op == OP_DFT && is_real_fft(node)) return OBJECT(REWRITE, reason, .rewrite = raise_real_fft);
+  if (node->op == OP_REINTERPRET && input_type(node, 0)->dtype == DTYPE_COMPLEX64 && output_type(node)->dtype == DTYPE_FLOAT32)
+    return OBJECT(REWRITE, reason, .rewrite = raise_complex_parts);
+  return ACCEPT;
+}
+
 static Verdict judge(const Target *target, const Node *node) {
   const TfliteCounterpart *counterpart = &tflite_counterparts[node->op];
   if (source_operator(node) && keeps_all_states(target->context, node)) return ACCEPT;
   if (node->op == OP_COMPOSITE || loop_has_stacks(node)) return OBJECT(DECOMPOSE, "TFLite has no such operator");
-  if (!node_has_only(node, PLAIN_TYPES | (node->op == OP_DEQUANTIZE ? SMALL_INTEGERS : 0)))
-    return OBJECT(NO_REMEDY, "TFLite has no kernel for its element type");
   if (!node_is_ranked(node))
     return OBJECT(NO_REMEDY, "a rank depends on the input; fix the model's input shapes with --shape");
+  Verdict verdict = judge_raising(node);
+  if (verdict.remedy != ACCEPTED) return verdict;
+  if (!node_has_only(node, PLAIN_TYPES | counterpart->types | (node->op == OP_DEQUANTIZE ? SMALL_INTEGERS : 0)))
+    return OBJECT(NO_REMEDY, "TFLite has no kernel for its element type");
   if (!counterpart->types) return OBJECT(DECOMPOSE, "TFLite has no such operator");
-  Verdict verdict = judge_form(node);
+  verdict = judge_form(node);
   if (verdict.remedy != ACCEPTED) return verdict;
   if (node_computes_on_codes(node) && !tflite_takes_codes(node))
     return OBJECT(DEQUANTIZE, "TFLite has no kernel for this quantisation");

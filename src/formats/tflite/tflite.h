@@ -103,6 +103,8 @@ typedef struct {
   const int *places; // of each operand among the composite's inputs, or ABSENT_TENSOR
   LIST(KeptState) states;
   LIST(Type) intermediates;
+  const Graph *body;       // the sub-graph on scalars that it names, if any
+  const char *body_option; // that does so
   bool is_inexpressible; // the runtime has no kernel for this form, so it is not written back
 } SourceOperator;
 
@@ -111,6 +113,15 @@ enum { TABLE_KEYS, TABLE_VALUES, TABLE_QUERIES, TABLE_FALLBACK };
 
 // NULL unless the node is a composite that can be written back.
 const SourceOperator *source_operator(const Node *node);
+
+// ---- raise.c: each rewrite takes a node that the test before it has passed
+
+bool is_one_hot(const Node *where);
+Value *raise_one_hot(Builder *builder, const Node *node);
+bool is_real_fft(const Node *transform);
+Value *raise_real_fft(Builder *builder, const Node *node);
+// Of a REINTERPRET that takes complex numbers apart.
+Value *raise_complex_parts(Builder *builder, const Node *node);
 
 void tflite_read(Arena *arena, const Source *source, Model *model);
 Target tflite_target(Arena *arena, const Entry *entry, const WriteOptions *options);

@@ -70,6 +70,8 @@ void write_source_operator(SubgraphWriter *subgraph, const Node *node) {
     put_int(options, TFL_STABLE_HLO_COMPOSITE_OPTIONS__DECOMPOSITION_SUBGRAPH_INDEX,
             write_inner_subgraph(subgraph->writer, node->graphs[0], "decomposition"));
   }
+  if (options && source->body)
+    put_int(options, options_field(options->type, source->body_option), write_inner_subgraph(subgraph->writer, source->body, "scalars"));
   Message *written = add_operator(subgraph, source->builtin, options, inputs, outputs);
   for (int i = 0; i < source->intermediates.count; i++)
     put_int(written, TFL_OPERATOR__INTERMEDIATES, add_tensor(subgraph, &source->intermediates.at[i], "intermediate"));

@@ -1,0 +1,15 @@
+// What the readers of the StableHLO operators share.
+#pragma once
+
+#include "formats/tflite/reader.h"
+
+// A list among the options, of at most twice MAX_RANK numbers.
+Value *vector_option(Import *import, const char *name);
+// The same with `count` numbers, which are all `fallback` if the list is absent.
+Value *sized_option(Import *import, const char *name, int count, int64_t fallback);
+// Distinct axes below the rank.
+Axes axes_option(Import *import, const char *name, int rank);
+Axes axes_joined(Axes first, Axes second);
+
+// Spreads the elements `strides` apart, and then pads by margins of [rank, 2], or cuts where they are negative.
+Value *spread_and_pad(Builder *builder, Value *x, Value *strides, Value *margins, Value *filler);
