@@ -1,11 +1,11 @@
 // Names are in lowerCamelCase, 64-bit integers are strings, and bytes are in base64.
 #include <ctype.h>
-#include <json.h>
 #include <limits.h>
 #include <math.h>
 #include <stdlib.h>
 
 #include "base/utf8.h"
+#include "wire/json.h"
 #include "wire/protobuf_text.h"
 #include "wire/spelling.h"
 
@@ -129,31 +129,10 @@ static void read_object(Message *message, json_object *object, int depth) {
   }
 }
 
-static void release_tokener(void *tokener) { json_tokener_free(tokener); }
-static void release_object(void *object) { json_object_put(object); }
-
-static json_object *parse(Arena *arena, Slice text) {
-  require(text.size < INT_MAX, "JSON of more than 2 GB cannot be read");
-  json_tokener *tokener = json_tokener_new_ex(2 * MAX_MESSAGE_DEPTH + 4); // an object and a list for each message
-  if (!tokener) fail_as(FAILURE_MEMORY, "out of memory");
-  arena_defer(arena, release_tokener, tokener);
-  json_object *root = json_tokener_parse_ex(tokener, text.data, (int)text.size);
-  arena_defer(arena, release_object, root);
-  enum json_tokener_error error = json_tokener_get_error(tokener);
-  size_t end = json_tokener_get_parse_end(tokener);
-  long line = 1;
-  for (size_t i = 0; i < end && i < text.size; i++) line += text.data[i] == '\n';
-  require(error != json_tokener_continue, "line %ld: the file is truncated", line);
-  require(error == json_tokener_success, "line %ld: %s", line, json_tokener_error_desc(error));
-  require(end >= text.size && json_object_is_type(root, json_type_object), "line %ld: the file is not one JSON object",
-          line);
-  return root;
-}
-
 Message *protobuf_json_read(Arena *arena, const SchemaRow *schema, int type, Slice text) {
   Message *message = message_new(arena, schema, type);
   Arena *scratch = enter_utf8(arena);
-  read_object(message, parse(scratch, without_byte_order_mark(text)), 0);
+  read_object(message, json_read_object(scratch, text), 0);
   arena_free(scratch);
   return message;
 }
@@ -215,7 +194,7 @@ static bool is_utf8(Arena *scratch, Slice text) {
 static void write_string(OutputFile *file, Arena *scratch, Slice text, const char *name) {
   require(text.size < INT_MAX && is_utf8(scratch, text), "a '%s' is not in UTF-8, which JSON needs", name);
   json_object *string = json_object_new_string_len(text.size ? text.data : "", (int)text.size);
-  arena_defer(scratch, release_object, string);
+  json_free_with(scratch, string);
   const char *quoted = string ? json_object_to_json_string_ext(string, JSON_C_TO_STRING_NOSLASHESCAPE) : NULL;
   if (!quoted) fail_as(FAILURE_MEMORY, "out of memory");
   output_text(file, quoted);
