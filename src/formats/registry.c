@@ -8,16 +8,16 @@ extern const Format onnx_format, onnx_text_format, onnx_json_format, tflite_form
 extern const Format tflite_json_format, circle_format, circle_json_format;
 extern const Format graphdef_format, graphdef_text_format, graphdef_json_format, savedmodel_format,
     savedmodel_text_format;
-extern const Format mlmodel_format;
+extern const Format mlmodel_format, mlpackage_format;
 extern const Format oplist_format, oplist_text_format, oplist_json_format;
 
 static const Format *const formats[] = {
-    &onnx_format,        &onnx_text_format,       &onnx_json_format, &tflite_format,        &tflite_json_format,
-    &circle_format,      &circle_json_format,     &graphdef_format,  &graphdef_text_format, &graphdef_json_format,
-    &savedmodel_format,  &savedmodel_text_format, &text_format,      &mlmodel_format,       &oplist_format,
-    &oplist_text_format, &oplist_json_format};
+    &onnx_format,       &onnx_text_format,       &onnx_json_format,  &tflite_format,        &tflite_json_format,
+    &circle_format,     &circle_json_format,     &graphdef_format,   &graphdef_text_format, &graphdef_json_format,
+    &savedmodel_format, &savedmodel_text_format, &text_format,       &mlmodel_format,       &mlpackage_format,
+    &oplist_format,     &oplist_text_format,     &oplist_json_format};
 static const char *const format_list =
-    "onnx, onnx-text, onnx-json, tflite, tflite-json, circle, circle-json, graphdef, graphdef-text, graphdef-json, savedmodel, savedmodel-text, mlmodel and nfir";
+    "onnx, onnx-text, onnx-json, tflite, tflite-json, circle, circle-json, graphdef, graphdef-text, graphdef-json, savedmodel, savedmodel-text, mlmodel, mlpackage and nfir";
 
 #define KERAS_ADVICE "export a SavedModel with keras.models.load_model(file).export(folder)"
 

@@ -39,10 +39,11 @@ typedef struct {
   Map *scope;   // of the pipeline around it: from each name so far to its Value. NULL if there is none.
 } Stage;
 
-// Reads the bytes of a Model message into one entry point for each function. Model.native becomes the message.
-void coreml_read(Arena *arena, const Source *source, Slice bytes, Model *model);
+// Reads a Model file, or a package, into one entry point for each function. Model.native becomes the message.
+void coreml_read(Arena *arena, const Source *source, Model *model);
 
-// In program/.
+// In program/. The bytes of the Model message are the source's own, unless that is a package's manifest.
+Slice coreml_model_bytes(Arena *arena, const Source *source);
 void read_program(Stage *stage, const Message *program);
 
 // A classification() of strings or int64, whose labels become the model's. Its scores stand for the dictionary. A

@@ -13,6 +13,4 @@ static int probe(Slice bytes) {
   return known > 2 && known > protobuf_probe(coreml_schema, CML_TENSOR, bytes) ? SURE - 1 : 0;
 }
 
-static void read(Arena *arena, const Source *source, Model *model) { coreml_read(arena, source, source->bytes, model); }
-
-const Format mlmodel_format = {.name = "mlmodel", .extension = "mlmodel", .probe = probe, .read = read};
+const Format mlmodel_format = {.name = "mlmodel", .extension = "mlmodel", .probe = probe, .read = coreml_read};

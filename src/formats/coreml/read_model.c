@@ -54,6 +54,7 @@ static const StageReader graph_readers[] = {
     {CML_MODEL__PIPELINE, read_pipeline},
     {CML_MODEL__PIPELINE_CLASSIFIER, read_pipeline},
     {CML_MODEL__PIPELINE_REGRESSOR, read_pipeline},
+    {CML_MODEL__ML_PROGRAM, read_program},
     {CML_MODEL__NEURAL_NETWORK, read_network},
     {CML_MODEL__NEURAL_NETWORK_CLASSIFIER, read_network},
     {CML_MODEL__NEURAL_NETWORK_REGRESSOR, read_network},
@@ -240,8 +241,8 @@ static const char *read_metadata(Arena *arena, const Message *metadata, Model *m
   return states;
 }
 
-void coreml_read(Arena *arena, const Source *source, Slice bytes, Model *model) {
-  const Message *file = protobuf_read(arena, coreml_schema, CML_MODEL, bytes);
+void coreml_read(Arena *arena, const Source *source, Model *model) {
+  const Message *file = protobuf_read(arena, coreml_schema, CML_MODEL, coreml_model_bytes(arena, source));
   const Message *description = get_message(file, CML_MODEL__DESCRIPTION);
   int64_t version = get_int(file, CML_MODEL__SPECIFICATION_VERSION);
   require(version >= 1 && version <= NEWEST_VERSION, "the model has specification version %lld; the newest known is %d",
