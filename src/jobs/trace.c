@@ -1,5 +1,6 @@
 #include "jobs/trace.h"
 
+#include <ctype.h>
 #include <math.h>
 
 #include "ir/loop.h"
@@ -19,16 +20,41 @@ static const Tensor *compute_all(Arena *arena, const Side *side) {
   return program_run(program_new(arena, side->engine, with_outputs(arena, graph, all)), side->inputs);
 }
 
+// What is left of a name in a format that allows few characters: its letters and digits, without a final ":0".
+static Slice bare_name(Arena *arena, const char *name) {
+  Buffer bare = {.arena = arena};
+  for (const char *at = name; *at && !text_equals(at, ":0"); at++) {
+    if (isascii(*at) && isalnum(*at)) buffer_append(&bare, at, 1);
+  }
+  return slice_of_text(buffer_text(&bare));
+}
+
+static Slice whole_name(Arena *arena, const char *name) { return slice_of_text(name); }
+
 // From each name to the last value that has it.
-static Map index_names(Arena *arena, const Graph *graph) {
+static Map index_names(Arena *arena, const Graph *graph, Slice (*key_of)(Arena *, const char *)) {
   Map values = {.arena = arena};
   for (int i = 0; i < graph->nodes.count; i++) {
     Values outputs = graph->nodes.at[i]->outputs;
     for (int j = 0; j < outputs.count; j++) {
-      if (outputs.at[j]->name) map_put(&values, slice_of_text(outputs.at[j]->name), outputs.at[j]);
+      if (outputs.at[j]->name) map_put(&values, key_of(arena, outputs.at[j]->name), outputs.at[j]);
     }
   }
   return values;
+}
+
+typedef struct {
+  Map source, written, source_bare, written_bare;
+} Names;
+
+// The written model's value of the same name; NULL if there is none.
+static Value *find_twin(Arena *arena, const Names *names, const Value *value) {
+  if (!value->name || map_get(&names->source, slice_of_text(value->name)) != value) return NULL;
+  Value *twin = map_get(&names->written, slice_of_text(value->name));
+  if (twin) return twin;
+  Slice bare = bare_name(arena, value->name);
+  twin = map_get(&names->source_bare, bare) == value ? map_get(&names->written_bare, bare) : NULL;
+  return twin && !map_get(&names->source, slice_of_text(twin->name)) ? twin : NULL;
 }
 
 // ---- Layouts. A value's twin may have its axes in another order, and equal sizes do not show it.
@@ -180,16 +206,14 @@ Divergence find_divergence(Arena *arena, Side *source, Side *written, double tol
   Arena *scratch = arena_new(arena);
   const Tensor *expected = compute_all(scratch, source);
   const Tensor *actual = compute_all(scratch, written);
-  Map source_names = index_names(scratch, source->graph);
-  Map written_names = index_names(scratch, written->graph);
+  Names names = {index_names(scratch, source->graph, whole_name), index_names(scratch, written->graph, whole_name),
+                 index_names(scratch, source->graph, bare_name), index_names(scratch, written->graph, bare_name)};
   Divergence divergence = {0};
   for (int i = 0; i < source->graph->nodes.count && !divergence.origin; i++) {
     const Node *node = source->graph->nodes.at[i];
     for (int j = 0; j < node->outputs.count && !divergence.origin; j++) {
       Value *value = node->outputs.at[j];
-      Value *twin = value->name && map_get(&source_names, slice_of_text(value->name)) == value
-                        ? map_get(&written_names, slice_of_text(value->name))
-                        : NULL;
+      Value *twin = find_twin(scratch, &names, value);
       if (!twin || !dtype_in(value->type.dtype, PLAIN_TYPES) ||
           dtype_in(twin->type.dtype, FLOATS) != dtype_in(value->type.dtype, FLOATS))
         continue;

@@ -9,10 +9,12 @@ enum { SMALLEST_SPILLED_BYTES = 1 << 12 };
 
 // "x:0" becomes "x", whose first tensor is called just that.
 const char *tf_legal_name(Arena *arena, const char *name) {
-  size_t size = strlen(name);
-  if (size > 2 && text_equals(name + size - 2, ":0")) size -= 2;
-  bool starts_well = isalnum((unsigned char)name[0]) || name[0] == '.';
-  char *legal = format_text(arena, "%s%.*s", starts_well ? "" : "n", (int)size, name);
+  const char *start = name;
+  while (*start && *start != '.' && !(isascii(*start) && isalnum(*start))) start++;
+  size_t size = strlen(start);
+  if (size > 2 && text_equals(start + size - 2, ":0")) size -= 2;
+  if (!size) return "node";
+  char *legal = format_text(arena, "%.*s", (int)size, start);
   for (char *at = legal; *at; at++) {
     bool is_allowed = (isascii(*at) && isalnum(*at)) || strchr("_.-", *at) || (*at == '/' && at[1]);
     if (!is_allowed) *at = '_';
