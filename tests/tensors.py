@@ -20,6 +20,7 @@ class Tensor:
     scales: tuple = ()  # these three are TFLite's quantisation
     zero_point: int = 0
     axis: int = 0
+    values: object = None  # in place of drawn ones
 
     def quantised(self, scales, zero_point=0, axis=0):
         return dataclasses.replace(self, scales=tuple(np.ravel(scales)), zero_point=zero_point, axis=axis)
@@ -29,6 +30,8 @@ class Tensor:
 
     def draw(self, name, trial=0):
         """Values spread over low..high in random order: all different, as far as the type has enough of them."""
+        if self.values is not None:
+            return self.values
         random = np.random.default_rng([zlib.crc32(name.encode()), trial])
         shape = self.sizes(trial)
         count = math.prod(shape)
@@ -60,12 +63,18 @@ def weights(*shape, dtype="float32", low=-0.8, high=0.8):
     return Tensor("weight", shape, dtype, low, high)
 
 
-def state(*shape):
-    return Tensor("state", shape)
+def state(*shape, dtype="float32"):
+    return Tensor("state", shape, dtype)
 
 
-def result(dtype):
-    return Tensor("result", dtype=dtype)
+def result(dtype, *shape):
+    return Tensor("result", shape, dtype)
+
+
+def given(values, dtype=None):
+    """An input that always has these values."""
+    array = np.asarray(values, dtype)
+    return Tensor("input", array.shape, "string" if array.dtype.kind == "U" else array.dtype.name, values=array)
 
 
 def is_input(tensor):

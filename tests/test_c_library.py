@@ -7,7 +7,7 @@ import subprocess
 import numpy as np
 import pytest
 from support import BUILD, ROOT, run_litert
-from tflite_cases import VARIABLE
+from tflite_recurrent_cases import VARIABLE
 
 EXAMPLES = ROOT / "examples"
 

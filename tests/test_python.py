@@ -15,7 +15,7 @@ from onnx_builder import OnnxModel
 from support import assert_same, interface, run_litert, run_onnxruntime
 from tensors import Tensor, floats, integers, weights
 from tflite_builder import TfliteModel, op
-from tflite_cases import VARIABLE
+from tflite_recurrent_cases import VARIABLE
 
 PAIR = OnnxModel(
     "d = Sub(b, a); z = MatMul(d, w); m = ArgMax<axis = 1>(z)",

@@ -8,7 +8,8 @@ from ai_edge_litert.interpreter import Interpreter
 from support import ROUTES, assert_route, assert_same, cli, convert, run_engine, run_owner, tflite_operators
 from tensors import floats
 from tflite_builder import TfliteModel, op, pack
-from tflite_cases import CASES, QUANTISED, STATEFUL
+from tflite_cases import CASES, QUANTISED
+from tflite_recurrent_cases import INTEGER_STATEFUL, STATEFUL
 
 
 @pytest.mark.parametrize("route", ROUTES)
@@ -22,7 +23,9 @@ def test_agrees_with_litert(name, route, tmp_path):
 @pytest.mark.parametrize("name", STATEFUL)
 def test_state_is_carried_between_calls(name, route, tmp_path):
     model, states = STATEFUL[name]
-    assert_route(model.save(tmp_path), route, model.input_sets(), calls=3, states=states)
+    assert_route(
+        model.save(tmp_path), route, model.input_sets(), calls=3, states=states, steps=int(name in INTEGER_STATEFUL)
+    )
 
 
 # A higher version shuts out older runtimes and delegates; a lower one lets them ignore an option.

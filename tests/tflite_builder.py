@@ -1,6 +1,7 @@
 """Builds small TFLite files through LiteRT's own schema classes."""
 
 import collections
+import inspect
 
 import flatbuffers
 import numpy as np
@@ -9,7 +10,7 @@ from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from support import invoke
 
-Operator = collections.namedtuple("Operator", "name inputs outputs options")
+Operator = collections.namedtuple("Operator", "name inputs outputs options intermediates", defaults=[()])
 
 ABSENT = "_"
 LOWEST_VERSIONS = {"BROADCAST_TO": 2}  # otherwise 1: LiteRT's kernels do not look at the version
@@ -23,14 +24,27 @@ def op(text, options=None, /, **fields):
     return Operator(name, inputs, outputs.split(), table)
 
 
+def custom_op(text, options):
+    """The options are bytes."""
+    return op(text)._replace(options=bytes(options))
+
+
 def pack(model):
     builder = flatbuffers.Builder()
     builder.Finish(model.Pack(builder), b"TFL3")
     return bytes(builder.Output())
 
 
+def string_bytes(array):
+    """A count, the offset of each string and of the end, and the characters."""
+    strings = [text.encode() for text in array.ravel()]
+    offsets = 4 * (len(strings) + 2) + np.cumsum([0, *map(len, strings)])
+    return np.int32([len(strings), *offsets]).tobytes() + b"".join(strings)
+
+
 def add_buffer(model, array):
-    model.buffers.append(schema.BufferT(data=np.frombuffer(array.tobytes(), np.uint8)))
+    data = string_bytes(array) if array.dtype.kind == "U" else array.tobytes()
+    model.buffers.append(schema.BufferT(data=np.frombuffer(data, np.uint8)))
     return len(model.buffers) - 1
 
 
@@ -43,6 +57,7 @@ def make_tensor(model, name, operand):
     else:
         array = tensors.constant_value(name, operand, "int32")
         tensor, dtype = schema.TensorT(list(array.shape), buffer=add_buffer(model, array)), array.dtype.name
+        dtype = "string" if array.dtype.kind == "U" else dtype
     tensor.name, tensor.type, tensor.hasRank = name, getattr(schema.TensorType, dtype.upper()), True
     if is_described and operand.scales:
         tensor.quantization = schema.QuantizationParametersT(
@@ -54,6 +69,10 @@ def make_tensor(model, name, operand):
 
 
 def opcode_index(model, name):
+    if not name.isupper():
+        custom = schema.BuiltinOperator.CUSTOM
+        model.operatorCodes.append(schema.OperatorCodeT(custom, name, builtinCode=custom))
+        return len(model.operatorCodes) - 1
     code = getattr(schema.BuiltinOperator, name)
     known = [entry.builtinCode for entry in model.operatorCodes]
     if code in known:
@@ -65,9 +84,15 @@ def opcode_index(model, name):
 
 def make_operator(model, operator, indices):
     inputs, outputs = ([indices[name] for name in side] for side in (operator.inputs, operator.outputs))
-    made = schema.OperatorT(opcode_index(model, operator.name), inputs, outputs, builtinOptions=operator.options)
-    if operator.options:
-        made.builtinOptionsType = getattr(schema.BuiltinOptions, type(operator.options).__name__.removesuffix("T"))
+    made = schema.OperatorT(opcode_index(model, operator.name), inputs, outputs)
+    made.intermediates = [indices[name] for name in operator.intermediates]
+    table = type(operator.options).__name__.removesuffix("T")
+    if isinstance(operator.options, bytes):
+        made.customOptions = list(operator.options)
+    elif hasattr(schema.BuiltinOptions, table):
+        made.builtinOptions, made.builtinOptionsType = operator.options, getattr(schema.BuiltinOptions, table)
+    elif operator.options:
+        made.builtinOptions2, made.builtinOptions2Type = operator.options, getattr(schema.BuiltinOptions2, table)
     return made
 
 
@@ -96,9 +121,13 @@ class TfliteModel:
             operators=[make_operator(model, operator, indices) for operator in self.operators],
         )
 
-    def tree(self):
+    def declared_tree(self):
         model = schema.ModelT(version=3, operatorCodes=[], buffers=[schema.BufferT()])
         model.subgraphs = [graph.make_subgraph(model) for graph in (self, *self.subgraphs)]
+        return model
+
+    def tree(self):
+        model = self.declared_tree()
         trials = [observed_shapes(model, inputs) for inputs in self.input_sets()]
         for (graph_index, tensor_index), shape in trials[0].items():
             tensor = model.subgraphs[graph_index].tensors[tensor_index]
@@ -112,6 +141,28 @@ class TfliteModel:
         path = folder / "source.tflite"
         path.write_bytes(pack(self.tree()))
         return path
+
+
+class DefinedModel(TfliteModel):
+    """One that LiteRT's own kernels cannot run. `definition` takes its inputs and constants by name, and gives its
+    outputs. Their types and shapes are declared as it gives them."""
+
+    def __init__(self, definition, *operators, **described):
+        super().__init__(*operators, **described)
+        self.definition = definition
+
+    def expected(self, inputs):
+        names = inspect.signature(self.definition).parameters
+        arguments = {
+            n: inputs[n] if n in inputs else tensors.constant_value(n, self.operands[n], "int32") for n in names
+        }
+        outputs = self.definition(**arguments)
+        return dict(zip(self.outputs, map(np.asarray, outputs if len(self.outputs) > 1 else [outputs]), strict=True))
+
+    def tree(self):
+        for name, array in self.expected(self.input_sets()[0]).items():
+            self.operands[name] = tensors.result(array.dtype.name, *array.shape)
+        return self.declared_tree()
 
 
 def observed_shapes(model, inputs):

@@ -3,13 +3,13 @@
 import numpy as np
 from ai_edge_litert.schema_py_generated import ActivationFunctionType as Activation
 from ai_edge_litert.schema_py_generated import MirrorPadMode, Padding, TensorType
-from tensors import booleans, floats, integers, positives, result, state, weights
+from tensors import booleans, floats, given, integers, positives, result, weights
 from tflite_builder import TfliteModel as Model
 from tflite_builder import op
 
 MATRIX, CUBE = floats(5, 7), floats(3, 5, 7)
 IMAGE, FREE_IMAGE = floats(2, 7, 10, 3), floats("N", "H", "W", 3)
-BOOL, INT32 = result("bool"), result("int32")
+BOOL, INT32, INT64 = result("bool"), result("int32"), result("int64")
 FUSED = {name: getattr(Activation, name) for name in ["RELU", "RELU6", "RELU_N1_TO_1"]}
 PADDINGS = {"SAME": Padding.SAME, "VALID": Padding.VALID}
 
@@ -59,6 +59,10 @@ POINTWISE = {
     "CAST to int32": Model(op("y = CAST x"), x=floats(5, 7, low=-50, high=50), y=INT32),
     "CAST to bool": Model(op("t = RELU x"), op("y = CAST t"), x=MATRIX, y=BOOL),
     "CAST from int64": Model(op("y = CAST x"), x=integers(5, 7, dtype="int64")),
+    "ATAN2": Model(op("y = ATAN2 a b"), a=MATRIX, b=MATRIX),
+    "BITWISE_XOR": Model(op("y = BITWISE_XOR a b"), a=integers(5, 7), b=integers(7), y=INT32),
+    "RIGHT_SHIFT": Model(op("y = RIGHT_SHIFT a b"), a=integers(5, 7), b=[0, 1, 2, 3, 5, 40, -1], y=INT32),
+    "BITCAST": Model(op("y = BITCAST x"), x=MATRIX, y=INT32),
     "CAST from bool": Model(op("y = CAST x"), x=booleans(5, 7)),
 }
 
@@ -82,6 +86,7 @@ SHAPES = {
         shape=INT32,
     ),
     "SQUEEZE": Model(op("y = SQUEEZE x", "Squeeze", squeezeDims=[-2]), x=floats(1, 3, 1, 5)),
+    "RANK": Model(op("r = RANK x"), op("y = ADD n r", "Add"), x=CUBE, n=integers(4), r=INT32, y=INT32),
     "SQUEEZE all": Model(op("y = SQUEEZE x", "Squeeze"), x=floats(1, 3, 1, 5)),
     "EXPAND_DIMS": Model(op("y = EXPAND_DIMS x axis"), x=floats("N", 5), axis=-2),
     "FILL": Model(SHAPE_OF_X, op("f = FILL s v"), op("y = SUB f x", "Sub"), x=floats("T", 3), v=1.5, s=INT32),
@@ -127,6 +132,7 @@ MOVEMENT = {
     "GATHER": Model(op("y = GATHER x i", "Gather", axis=1), x=CUBE, i=[[4, 0, 1], [2, 3, 2]]),
     "GATHER embeddings": Model(op("y = GATHER t i", "Gather"), t=weights(19, 5), i=integers("N", "T", low=0, high=18)),
     "GATHER batched": Model(op("y = GATHER x i", "Gather", axis=1, batchDims=1), x=CUBE, i=[[4, 0], [1, 2], [3, 3]]),
+    "WHERE": Model(op("at = WHERE c"), op("y = SUM at axis", "Reducer"), c=booleans(5, 7), axis=0, at=INT64, y=INT64),
     "GATHER_ND": Model(op("y = GATHER_ND x i"), x=CUBE, i=[[0, 4], [2, 2], [1, 3]]),
 }
 
@@ -146,6 +152,17 @@ def reduction_cases():
 REDUCTIONS = {
     "CUMSUM": Model(op("y = CUMSUM x axis", "Cumsum"), x=CUBE, axis=1),
     "CUMSUM exclusive reverse": Model(op("y = CUMSUM x a", "Cumsum", exclusive=True, reverse=True), x=CUBE, a=-1),
+    "NON_MAX_SUPPRESSION_V4": Model(
+        op("i n = NON_MAX_SUPPRESSION_V4 boxes scores limit overlap floor"),
+        outputs="i n",
+        boxes=floats(40, 4, low=0, high=1),
+        scores=floats(40, low=0, high=1),
+        limit=25,
+        overlap=0.3,
+        floor=0.4,
+        i=INT32,
+        n=INT32,
+    ),
     "TOPK_V2": Model(op("v i = TOPK_V2 x k"), outputs="v i", x=CUBE, k=3, i=INT32),
     "SOFTMAX": Model(op("y = SOFTMAX x", "Softmax", beta=1.0), x=floats("N", 5, "T")),
     "SOFTMAX beta": Model(op("y = SOFTMAX x", "Softmax", beta=0.4), x=CUBE),
@@ -237,6 +254,13 @@ CONVOLUTIONS = {
         w=weights(3, 2, 3, 3, 4),
         b=weights(4),
     ),
+    "CONV_3D_TRANSPOSE": Model(
+        op("y = CONV_3D_TRANSPOSE shape w x b", "Conv3D", strideD=1, strideH=2, strideW=2),
+        x=floats(2, 3, 4, 5, 3),
+        shape=[2, 3, 8, 10, 4],
+        w=weights(3, 2, 3, 4, 3),
+        b=weights(4),
+    ),
     "TRANSPOSE_CONV SAME": transpose_conv([2, 8, 15, 6], Padding.SAME),
     "TRANSPOSE_CONV SAME short": transpose_conv([2, 7, 13, 6], Padding.SAME),
     "TRANSPOSE_CONV VALID": transpose_conv([2, 9, 16, 6], Padding.VALID),
@@ -273,6 +297,19 @@ CONTROL = {
         a=MATRIX,
         b=MATRIX,
         n=BOOL,
+    ),
+    "STABLEHLO_CASE": Model(
+        *(
+            op(f"{y} = STABLEHLO_CASE {i} a b", "StablehloCase", branchSubgraphIndices=[1, 2, 3])
+            for y, i in ["yi", "zj", "wk"]
+        ),
+        outputs="y z w",
+        subgraphs=[branch(op(f"y = {name} a b", name.title())) for name in ["ADD", "SUB", "MUL"]],
+        i=given(1, "int32"),
+        j=given(0, "int32"),
+        k=given(-4, "int32"),
+        a=MATRIX,
+        b=MATRIX,
     ),
     "WHILE": Model(
         op("count y = WHILE zero x", "While", condSubgraphIndex=1, bodySubgraphIndex=2),
@@ -359,43 +396,68 @@ def quantised_cases():
     yield "FULLY_CONNECTED by channel int8", weighted(fully_connected, "int8", (5, 19), (7, 19), channel_axis=0)
 
 
-# ---- Models that keep state between calls
+def short_codes(*shape, scale=2e-4):
+    return integers(*shape, dtype="int16", low=-20000, high=20000).quantised(scale)
 
 
-def lstm(time_major, cell_clip=0.0):
-    batch, steps, features, units = 2, 3, 7, 5
-    shapes = {"w": (units, features), "r": (units, units), "b": (units,)}
-    parameters = {kind + gate: weights(*shape) for kind, shape in shapes.items() for gate in "ifco"}
-    # The gaps are peepholes, the projection and layer normalisation.
-    text = "y = UNIDIRECTIONAL_SEQUENCE_LSTM x wi wf wc wo ri rf rc ro _ _ _ bi bf bc bo _ _ h c _ _ _ _"
-    fields = {"fusedActivationFunction": Activation.TANH, "timeMajor": time_major, "cellClip": cell_clip}
-    x = floats(steps, batch, features) if time_major else floats(batch, steps, features)
-    operator = op(text, "UnidirectionalSequenceLSTM", **fields)
-    return Model(operator, x=x, h=state(batch, units), c=state(batch, units), **parameters)
+def with_short_codes(operator, input_shape, filter_shape):
+    channels = filter_shape[0]
+    return Model(
+        operator,
+        x=short_codes(*input_shape),
+        w=weights(*filter_shape, dtype="int8", low=-127, high=127).quantised(0.004),
+        b=weights(channels, dtype="int64", low=-900_000, high=900_000).quantised(np.float32(2e-4) * np.float32(0.004)),
+        y=result("int16").quantised(5e-4),
+    )
 
 
-HANDLE, RESOURCE = op("v = VAR_HANDLE", "VarHandle", container="", sharedName="history"), result("resource")
+def rarer_code_cases():
+    """Integer kernels that the writer never chooses for a model from another format."""
+    x, same = codes("int8", 5, 7), coded_result("int8", INPUT_SCALE, -3)
+    positive = integers(5, 7, dtype="int8", low=-100, high=127).quantised(INPUT_SCALE, -128)
+    short = result("int16").quantised(5e-4)
+    yield "ABS int8", Model(op("y = ABS x"), x=x, y=coded_result("int8", 0.011, -128))
+    yield "EXP int8", Model(op("y = EXP x"), x=x, y=coded_result("int8", 0.06, -128))
+    yield "RSQRT int8", Model(op("y = RSQRT x"), x=positive, y=coded_result("int8", 0.006, -128))
+    yield "LOG_SOFTMAX int8", Model(op("y = LOG_SOFTMAX x"), x=x, y=coded_result("int8", 1 / 16, 127))
+    yield (
+        "L2_NORMALIZATION int8",
+        Model(op("y = L2_NORMALIZATION x", "L2Norm"), x=x, y=coded_result("int8", 1 / 128, 0)),
+    )
+    yield (
+        "SQUARED_DIFFERENCE int8",
+        Model(op("y = SQUARED_DIFFERENCE a b"), a=x, b=positive, y=coded_result("int8", 0.2, -128)),
+    )
+    yield "LESS int8", Model(op("y = LESS a b"), a=x, b=codes("int8", 5, 7, scale=0.013), y=BOOL)
+    yield "TOPK_V2 int8", Model(op("y i = TOPK_V2 x k"), outputs="y i", x=x, k=3, y=same, i=INT32)
+    yield "QUANTIZE int16 to int8", Model(op("y = QUANTIZE x"), x=short_codes(5, 7), y=same)
+    yield (
+        "ADD int16",
+        Model(op("y = ADD a b", "Add", potScaleInt16=False), a=short_codes(5, 7), b=short_codes(7), y=short),
+    )
+    yield "MUL int16", Model(op("y = MUL a b", "Mul"), a=short_codes(5, 7), b=short_codes(7), y=short)
+    yield "CONV_2D int16", with_short_codes(conv_op(), (2, 7, 10, 3), (5, 3, 3, 3))
+    yield "FULLY_CONNECTED int16", with_short_codes(op("y = FULLY_CONNECTED x w b", "FullyConnected"), (5, 19), (7, 19))
 
-VARIABLE = Model(
-    op("CALL_ONCE", "CallOnce", initSubgraphIndex=1),
-    HANDLE,
-    op("old = READ_VARIABLE v"),
-    op("sum = ADD old x", "Add"),
-    op("new = TANH sum"),
-    op("ASSIGN_VARIABLE v new"),
-    op("y = MUL old x", "Mul"),
-    subgraphs=[Model(HANDLE, op("ASSIGN_VARIABLE v first"), outputs="", v=RESOURCE, first=weights(5, 7))],
-    x=MATRIX,
-    v=RESOURCE,
-)
 
-STATEFUL = {  # the model, and how many states it has
-    "UNIDIRECTIONAL_SEQUENCE_LSTM": (lstm(time_major=False), 2),
-    "UNIDIRECTIONAL_SEQUENCE_LSTM time major": (lstm(time_major=True), 2),
-    "UNIDIRECTIONAL_SEQUENCE_LSTM cell clip": (lstm(time_major=False, cell_clip=0.6), 2),
-    "resource variable": (VARIABLE, 1),
+def hybrid(operator, x, filter_shape, scales=0.004, axis=0, dtype="int8"):
+    codes = weights(
+        *filter_shape, dtype=dtype, low=0 if dtype == "uint8" else -127, high=255 if dtype == "uint8" else 127
+    )
+    return Model(operator, x=x, w=codes.quantised(scales, 0, axis), b=weights(filter_shape[axis]))
+
+
+DENSE = op("y = FULLY_CONNECTED x w b", "FullyConnected")
+
+HYBRID = {
+    "FULLY_CONNECTED hybrid": hybrid(DENSE, MATRIX, (4, 7)),
+    "FULLY_CONNECTED hybrid with old labels": hybrid(DENSE, MATRIX, (4, 7), dtype="uint8"),
+    "FULLY_CONNECTED hybrid by channel": hybrid(DENSE, MATRIX, (4, 7), np.linspace(0.002, 0.006, 4)),
+    "CONV_2D hybrid by channel": hybrid(conv_op(), IMAGE, (5, 3, 3, 3), np.linspace(0.002, 0.006, 5)),
+    "DEPTHWISE_CONV_2D hybrid": hybrid(depthwise_op(), IMAGE, (1, 3, 3, 3), np.linspace(0.002, 0.006, 3), axis=3),
 }
 
+WIDE_CODES = dict(rarer_code_cases())
 QUANTISED = dict(quantised_cases())
 
 FAMILIES = [

@@ -195,7 +195,8 @@ static Verdict judge_details(const Node *node) {
     return attributes->size % 2 && input_type(node, 0)->rank == 4 ? ACCEPT : OBJECT(DECOMPOSE, "its size is even");
   case OP_LSTM: return attributes->cell_clip > 0 ? OBJECT(REWRITE, "it clips its cell state", .rewrite = recurrent_as_loop) : ACCEPT;
   case OP_DEQUANTIZE:
-    return dtype_size(input_type(node, 0)->dtype) < 8 ? ACCEPT : OBJECT(NO_REMEDY, "ONNX has no 64-bit codes");
+    return dtype_size(input_type(node, 0)->dtype) < 8 ? ACCEPT : OBJECT(DECOMPOSE, "ONNX has no 64-bit codes");
+  case OP_QUANTIZE: return dtype_size(output_type(node)->dtype) < 4 ? ACCEPT : OBJECT(DECOMPOSE, "its codes are too wide");
   default: return ACCEPT;
   }
 }

@@ -199,10 +199,6 @@ static bool loses_its_kernel(const Value *result) {
 
 // ---- Rows
 
-static bool multiplies_complex_numbers(Import *import) {
-  return import->row->builtin == BUILTIN(MUL) && operand(import, 0)->type.dtype == DTYPE_COMPLEX64;
-}
-
 static Value *read_plain(Import *import) {
   Op op = import->row->op;
   Values inputs = all_operands(import);
@@ -211,7 +207,10 @@ static Value *read_plain(Import *import) {
     Value *same = build(import->builder, OP_STRING_EQUAL, NULL, inputs);
     return op == OP_EQUAL ? same : unary(import->builder, OP_NOT, same);
   }
-  if (multiplies_complex_numbers(import)) return complex_product(import->builder, operand(import, 0), operand(import, 1));
+  if (dtype == DTYPE_COMPLEX64 && op == OP_MUL) {
+    import->source->is_spelled_out = true;
+    return complex_product(import->builder, operand(import, 0), operand(import, 1));
+  }
   return op_has(op, MOVES_DATA) ? build(import->builder, op, NULL, inputs)
                                 : build_result(import, op, (Attributes){0}, inputs);
 }
@@ -253,10 +252,11 @@ Value *read_builtin(void *context) {
   const Message *options = import->source->options;
   bool has_options = options && options->type == row->options;
   import->options = has_options ? options : message_new(import->arena, tflite_schema, row->options);
-  if (row->is_composite || row->is_recurrent || multiplies_complex_numbers(import)) return read_as_composite(import);
+  if (row->is_composite || row->is_recurrent) return read_as_composite(import);
   if (!row->is_never_composite && has_codes(import)) {
     Value *whole = read_as_composite(import);
     if (loses_its_kernel(tuple_members(import->builder, whole).at[0])) return whole;
   }
-  return build_tuple(import->builder, read_results(import));
+  Values results = read_results(import);
+  return import->source->is_spelled_out ? read_as_composite(import) : build_tuple(import->builder, results);
 }

@@ -48,6 +48,29 @@ static Value *read_conv(Import *import) {
   return build_layer(import, OP_CONV, attributes, x, filter, optional_operand(import, 2));
 }
 
+// Computes the full result, and then cuts it or fills it up to a shape that is known only at run time.
+static Value *transpose_conv_to_shape(Import *import, Attributes attributes, Value *filter) {
+  Builder *builder = import->builder;
+  int rank = rank_of(filter);
+  bool is_same = attributes.padding != PADDING_EXPLICIT;
+  attributes.padding = PADDING_EXPLICIT;
+  Value *full = build(builder, OP_CONV_TRANSPOSE, &attributes, VALUES(as_reals(builder, operand(import, 2)), float_weight(builder, filter, DTYPE_FLOAT32)));
+  Value *sizes = slice(builder, cast(builder, operand(import, 0), DTYPE_INT64), 0, 1, rank - 1);
+  Value *growth = binary(builder, OP_SUB, sizes, sizes_of(builder, full, axes_range(1, rank - 1)));
+  Value *before = with_number(builder, OP_MUL, growth, 0);
+  if (is_same) {
+    Value *strides = slice(builder, INTEGERS_OF(builder, attributes.strides[0], attributes.strides[1], attributes.strides[2]), 0, 0, rank - 2);
+    Value *covered = with_number(builder, OP_ADD, binary(builder, OP_FLOOR_MOD, with_number(builder, OP_SUB, sizes, 1), strides), 1);
+    Value *total = binary(builder, OP_SUB, covered, sizes_of(builder, filter, axes_range(1, rank - 1)));
+    before = with_number(builder, OP_DIV, with_number(builder, OP_MIN, total, 0), 2);
+  }
+  Value *none = INTEGERS_OF(builder, 0);
+  Value *result = pad_or_cut(builder, full, concat(builder, VALUES(none, before, none), 0), concat(builder, VALUES(none, binary(builder, OP_SUB, growth, before), none), 0));
+  if (optional_operand(import, 3)) result = binary(builder, OP_ADD, result, float_operand(import, 3));
+  import->source->is_spelled_out = true;
+  return stored_as_declared(import, result);
+}
+
 // The padding is that of the convolution which would take the given result back to the input.
 static Value *read_transpose_conv(Import *import) {
   Arena *arena = import->arena;
@@ -61,8 +84,7 @@ static Value *read_transpose_conv(Import *import) {
     attributes.kernel[i] = checked_int32(filter->type.dims[i + 1].constant);
     Dim growth =
         dim_subtract(arena, shape[i + 1], dim_multiply(arena, x->type.dims[i + 1], dim_of(attributes.strides[i])));
-    require(dim_is_known(growth),
-            "its output shape does not follow from its input's; fix the model's input shapes with --shape");
+    if (!dim_is_known(growth)) return transpose_conv_to_shape(import, read_window(import), filter);
     int64_t like_size =
         (dim_is_known(x->type.dims[i + 1]) ? x->type.dims[i + 1].constant : 1 << 20) * attributes.strides[i];
     int64_t before = window_margins(&attributes, attributes.padding, i, checked_add(like_size, growth.constant)).before;
@@ -144,6 +166,7 @@ static Value *read_softmax(Import *import) {
   Value *x = operand(import, 0);
   double beta = import->row->op == OP_SOFTMAX ? real_option(import, "beta") : 1;
   if (beta == 1) return build_result(import, import->row->op, (Attributes){.axis = -1}, VALUES(x));
+  import->source->is_spelled_out = true;
   x = with_number(import->builder, OP_MUL, as_reals(import->builder, x), beta);
   return stored_as_declared(import, build(import->builder, OP_SOFTMAX, ATTRIBUTES(.axis = -1), VALUES(x)));
 }

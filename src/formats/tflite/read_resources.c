@@ -25,7 +25,8 @@ static Value *variable_value(Import *import, Variable *variable, const Type *typ
   require(!import->subgraph->is_inner, "the variable '%s' has no value before this branch or loop", variable->name);
   if (!variable->initial) {
     require(type_is_static(type), "the variable '%s' has no fixed shape", variable->name);
-    Value *zero = scalar_like(import->builder, &(Value){.type = *type}, 0);
+    // The runtime clears the bytes, except that int8 codes start at their zero point.
+    Value *zero = type->dtype == DTYPE_INT8 ? scalar_like(import->builder, &(Value){.type = *type}, 0) : scalar(import->builder, type->dtype, 0);
     Value *shape = shape_of(import->builder, value_new(import->arena, type, NULL));
     variable->initial = as_constant(import->builder, expand(import->builder, zero, shape));
   }

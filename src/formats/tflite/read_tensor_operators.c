@@ -31,6 +31,7 @@ static Value *read_cast(Import *import) {
   Value *x = retype(builder, operand(import, 0), NULL);
   DType dtype = declared_result(import).dtype;
   if (x->type.dtype == dtype) return x;
+  import->source->is_spelled_out = x->type.dtype == DTYPE_COMPLEX64 || dtype == DTYPE_COMPLEX64;
   if (x->type.dtype == DTYPE_COMPLEX64) x = take(builder, complex_parts(builder, x), -1, 0);
   if (dtype != DTYPE_COMPLEX64) return cast(builder, x, dtype);
   return complex_of_parts(builder, complex_parts(builder, cast(builder, x, DTYPE_FLOAT32)));
@@ -98,7 +99,8 @@ static Value *read_squeeze(Import *import) {
 
 static Value *read_expand_dims(Import *import) {
   Value *x = operand(import, 0);
-  if (!operand(import, 1)->is_constant) return unsqueeze_computed(import->builder, x, as_integer_vector(import->builder, operand(import, 1)));
+  import->source->is_spelled_out = !operand(import, 1)->is_constant;
+  if (import->source->is_spelled_out) return unsqueeze_computed(import->builder, x, as_integer_vector(import->builder, operand(import, 1)));
   return unsqueeze(import->builder, x, AXES((int8_t)axis_operand(import, 1, rank_of(x) + 1)));
 }
 
@@ -217,6 +219,7 @@ static Value *read_reduce(Import *import) {
     Attributes attributes = {.axes = axes_operand(import, 1, rank_of(x)), .keep_dims = option(import, "keep_dims")};
     return build_result(import, import->row->op, attributes, VALUES(x));
   }
+  import->source->is_spelled_out = true;
   Value *axes = as_integer_vector(builder, operand(import, 1));
   Value *result = reduce_computed(builder, import->row->op, as_reals(builder, x), axes, false);
   return stored_as_declared(import, option(import, "keep_dims") ? result : squeeze_computed(builder, result, axes));
@@ -230,6 +233,7 @@ static Value *along_axis_operand(Import *import, Attributes attributes, bool dro
     attributes.axis = axis_operand(import, 1, rank_of(x));
     return build(builder, import->row->op, &attributes, VALUES(x));
   }
+  import->source->is_spelled_out = true;
   attributes.axis = 1;
   Value *axis = as_integer_vector(builder, operand(import, 1));
   Value *result = build(builder, import->row->op, &attributes, VALUES(view_around(builder, x, axis)));
