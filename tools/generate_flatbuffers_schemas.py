@@ -7,6 +7,7 @@ import inspect
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import pairwise
 from types import ModuleType
 
 from ai_edge_litert import schema_py_generated as tflite_bindings
@@ -38,10 +39,9 @@ ENUMS = {
     "RoPEOptions.mode": "RoPEMode",
     "StablehloConvolutionOptions.padding": "",
     "StablehloReduceWindowOptions.padding": "",
-} | dict.fromkeys(
-    "type idx_out_type in_data_type key_dtype out_data_type out_type output_type quantized_bias_type value_dtype".split(),
-    "TensorType",
-)
+}
+ENUMS |= dict.fromkeys(["type", "out_type", "output_type", "idx_out_type", "quantized_bias_type"], "TensorType")
+ENUMS |= dict.fromkeys(["in_data_type", "out_data_type", "key_dtype", "value_dtype"], "TensorType")
 
 # Circle's names for fields that TFLite has too.
 SYNONYMS = {"adjoint_lhs": "adj_x", "adjoint_rhs": "adj_y"}
@@ -89,7 +89,7 @@ class Bindings:
     def fields(self, table: str) -> list[Member]:
         adders = re.findall(rf"def {table}Add(\w+)\(.*\n.*Slot\((\d+),", self.source)
         fields = [self.field(table, accessor, int(slot)) for accessor, slot in adders]
-        for tag, field in zip(fields, fields[1:], strict=False):
+        for tag, field in pairwise(fields):
             if field.kind == "UNION":
                 tag.target = field.target
         return [*fields]
@@ -127,7 +127,9 @@ def merged(first: Schema, second: Schema) -> Schema:
                 continue
             taken = [number_of(other) for other in members]
             number = max(taken) + 1 if number_of(member) in taken else number_of(member)
-            members.append(replace(member, number=number) if isinstance(member, Field) else replace(member, value=number))
+            members.append(
+                replace(member, number=number) if isinstance(member, Field) else replace(member, value=number)
+            )
     return both
 
 

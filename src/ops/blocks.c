@@ -1,5 +1,7 @@
 #include "ops/blocks.h"
 
+#include <math.h>
+
 #include "ops/compose.h"
 
 // A format that wants scales of the result's type casts them. They stay as they are stored.
@@ -9,9 +11,30 @@ static Value *as_stored(Value *numbers) {
   return is_exact ? widening->inputs.at[0] : numbers;
 }
 
+// Most formats want zero points of the codes' type, and some want none.
+static Value *simplest_zero_points(Builder *builder, Value *zero_points, DType dtype) {
+  if (!zero_points || !zero_points->is_constant || !dtype_in(dtype, INTEGERS | SMALL_INTEGERS)) return zero_points;
+  Arena *scratch = arena_new(builder->arena);
+  Tensor numbers = constant_tensor(scratch, zero_points);
+  bool are_zeros = true;
+  bool are_codes = dtype_size(dtype) <= dtype_size(numbers.dtype);
+  for (int64_t i = 0, count = tensor_count(&numbers); i < count && (are_zeros || are_codes); i++) {
+    double number = tensor_real(&numbers, i);
+    are_zeros &= number == 0;
+    are_codes &=
+        number == trunc(number) && number >= (double)dtype_lowest(dtype) && number <= (double)dtype_highest(dtype);
+  }
+  arena_free(scratch);
+  return are_zeros ? NULL : are_codes ? cast(builder, zero_points, dtype) : zero_points;
+}
+
 Value *dequantize_blocks(Builder *builder, const Attributes *attributes, Values operands) {
   operands = values_copy(builder->arena, operands);
   for (int i = BLOCK_SCALES; i < operands.count; i++) operands.at[i] = as_stored(operands.at[i]);
+  Value *weight = build(builder, OP_DEQUANTIZE_BLOCKS, attributes, operands); // which checks the operands
+  if (operands.count <= BLOCK_ZERO_POINTS) return weight;
+  Value **zero_points = &operands.at[BLOCK_ZERO_POINTS];
+  *zero_points = simplest_zero_points(builder, *zero_points, operands.at[BLOCK_CODES]->type.dtype);
   return build(builder, OP_DEQUANTIZE_BLOCKS, attributes, operands);
 }
 

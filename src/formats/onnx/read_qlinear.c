@@ -3,6 +3,7 @@
 
 #include "base/numbers.h"
 #include "formats/onnx/quantized.h"
+#include "ops/blocks.h"
 #include "ops/recurrent.h"
 #include "ops/steps.h"
 
@@ -161,8 +162,49 @@ static Value *per_block(Import *import, Value *numbers, Value *groups, const int
   return reshape(builder, gather(builder, numbers, groups, 1), integer_vector(builder, 3, shape));
 }
 
+enum { PACKED_WEIGHT = 1, PACKED_SCALES, PACKED_ZERO_POINTS, PACKED_GROUPS, PACKED_BIAS };
+
+// A constant's bytes as rows of unsigned numbers.
+static Value *constant_digits(Import *import, Value *bytes, int64_t rows, int bits) {
+  const Type *type = &as_rows(import->builder, bytes, rows)->type;
+  require(type->dtype == DTYPE_UINT8, "packed numbers are not in bytes");
+  DType dtype = bits == 2 ? DTYPE_UINT2 : bits == 4 ? DTYPE_UINT4 : DTYPE_UINT8;
+  Type digits = {dtype, .rank = 2, .dims = {dim_of(rows), dim_of(type->dims[1].constant * (8 / bits))}};
+  return constant_unpacked(import->arena, &digits, constant_bytes(import->arena, bytes));
+}
+
+// Codes around the middle one are signed codes, which is how other formats have them.
+static Value *weight_in_blocks(Import *import, const int64_t shape[3], int bits) {
+  Builder *builder = import->builder;
+  Value *grid = integer_vector(builder, 2, shape);
+  Value *codes = constant_digits(import, input(import, PACKED_WEIGHT), shape[0], bits);
+  require_size(codes->type.dims[1], dim_of(shape[1] * shape[2]), "a row of the weight");
+  Value *zero = optional_input(import, PACKED_ZERO_POINTS);
+  if (!zero) {
+    Value *centered = with_number(builder, OP_SUB, cast(builder, codes, DTYPE_UINT8), 1 << (bits - 1));
+    codes = cast(builder, centered, bits == 2 ? DTYPE_INT2 : bits == 4 ? DTYPE_INT4 : DTYPE_INT8);
+  } else if (zero->type.dtype == DTYPE_UINT8) {
+    zero = slice(builder, constant_digits(import, zero, shape[0], bits), 1, 0, shape[1]);
+  }
+  Value *scales = reshape(builder, input(import, PACKED_SCALES), grid);
+  return dequantize_blocks(builder, ATTRIBUTES(.dtype = DTYPE_FLOAT32),
+                           VALUES(codes, scales, zero ? reshape(builder, zero, grid) : NULL));
+}
+
+static Value *weight_by_arithmetic(Import *import, const int64_t shape[3], int bits) {
+  Builder *builder = import->builder;
+  Value *zero = optional_input(import, PACKED_ZERO_POINTS);
+  Value *groups = optional_input(import, PACKED_GROUPS);
+  if (zero && zero->type.dtype == DTYPE_UINT8)
+    zero = slice(builder, unpacked(builder, as_rows(builder, zero, shape[0]), bits), 1, 0, shape[1]);
+  zero = zero ? per_block(import, zero, groups, shape) : scalar(builder, DTYPE_FLOAT32, 1 << (bits - 1));
+  Value *codes = unpacked(builder, as_rows(builder, input(import, PACKED_WEIGHT), shape[0]), bits);
+  Value *steps = binary(builder, OP_SUB, reshape(builder, codes, integer_vector(builder, 3, shape)), zero);
+  Value *weight = binary(builder, OP_MUL, steps, per_block(import, input(import, PACKED_SCALES), groups, shape));
+  return as_rows(builder, weight, shape[0]);
+}
+
 Value *read_packed_matmul(Import *import) {
-  enum { SCALES = 2, ZERO_POINTS, GROUPS, BIAS };
   Builder *builder = import->builder;
   int64_t depth = checked_int32(int_attribute(import, "K", 0));
   int64_t rows = checked_int32(int_attribute(import, "N", 0));
@@ -173,17 +215,13 @@ Value *read_packed_matmul(Import *import) {
   ignore_attribute(import, "accuracy_level"); // the least precision of the input
   int64_t shape[] = {rows, ceil_divide(depth, block), block};
 
-  Value *zero = optional_input(import, ZERO_POINTS);
-  Value *groups = optional_input(import, GROUPS);
-  if (zero && zero->type.dtype == DTYPE_UINT8)
-    zero = slice(builder, unpacked(builder, as_rows(builder, zero, rows), bits), 1, 0, shape[1]);
-  zero = zero ? per_block(import, zero, groups, shape) : scalar(builder, DTYPE_FLOAT32, 1 << (bits - 1));
-  Value *codes = unpacked(builder, as_rows(builder, input(import, 1), rows), bits);
-  Value *steps = binary(builder, OP_SUB, reshape(builder, codes, integer_vector(builder, 3, shape)), zero);
-  Value *weight = binary(builder, OP_MUL, steps, per_block(import, input(import, SCALES), groups, shape));
-  weight = cast(builder, slice(builder, as_rows(builder, weight, rows), 1, 0, depth), input(import, 0)->type.dtype);
+  const Value *zero = optional_input(import, PACKED_ZERO_POINTS);
+  bool has_blocks = input(import, PACKED_WEIGHT)->is_constant && (!zero || zero->is_constant) &&
+                    !optional_input(import, PACKED_GROUPS);
+  Value *weight = (has_blocks ? weight_in_blocks : weight_by_arithmetic)(import, shape, bits);
+  weight = cast(builder, slice(builder, weight, 1, 0, depth), input(import, 0)->type.dtype);
   Value *product = read_as_standard(import, "MatMul", VALUES(input(import, 0), transpose(builder, weight, AXES(1, 0))));
-  return plus_optional(import, product, BIAS);
+  return plus_optional(import, product, PACKED_BIAS);
 }
 
 // ---- DynamicQuantizeLSTM: the sequence, and the hidden state at each step, are rounded to 8 bits of their own range

@@ -93,7 +93,7 @@ Value *ggml_weight(Builder *builder, int64_t tensor_type, const Type *shape, Sli
 int ggml_type_for(const Node *blocks, int axis) {
   const Layout *layout = layout_for(input_type(blocks, BLOCK_CODES)->dtype);
   const Value *offsets = node_input(blocks, BLOCK_OFFSETS);
-  bool fits = layout && block_axis(blocks) == axis && block_size(blocks, axis) == BLOCK &&
+  bool fits = layout && block_axis(blocks) == axis && block_size(blocks, axis) % BLOCK == 0 &&
               input_type(blocks, BLOCK_SCALES)->dtype == DTYPE_FLOAT16 && !node_input(blocks, BLOCK_ZERO_POINTS) &&
               (layout->has_offset ? offsets && offsets->type.dtype == DTYPE_FLOAT16 : !offsets);
   return fits ? layout->type : 0;
@@ -112,11 +112,12 @@ static const void *produce_blocks(Arena *scratch, const void *source) {
   const uint8_t *offsets = layout->has_offset ? constant_bytes(scratch, node->inputs.at[BLOCK_OFFSETS]) : NULL;
   uint8_t *bytes = arena_buffer(scratch, payload_size(node));
   uint8_t flip = sign_flip(layout);
-  for (int64_t i = 0, count = type_count(input_type(node, BLOCK_SCALES)); i < count; i++, codes += BLOCK) {
+  int64_t repeats = block_size(node, block_axis(node)) / BLOCK; // a longer block becomes several with one scale
+  for (int64_t i = 0, count = type_count(output_type(node)) / BLOCK; i < count; i++, codes += BLOCK) {
     uint8_t *block = bytes + i * block_bytes(layout);
     uint8_t *stored = block + header_bytes(layout);
-    memcpy(block, scales + i * HALF_SIZE, HALF_SIZE);
-    if (offsets) memcpy(block + HALF_SIZE, offsets + i * HALF_SIZE, HALF_SIZE);
+    memcpy(block, scales + i / repeats * HALF_SIZE, HALF_SIZE);
+    if (offsets) memcpy(block + HALF_SIZE, offsets + i / repeats * HALF_SIZE, HALF_SIZE);
     if (layout->codes == DTYPE_INT8) {
       memcpy(stored, codes, BLOCK);
       continue;

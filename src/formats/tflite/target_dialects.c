@@ -1,15 +1,27 @@
 // What each dialect has, or lacks, beyond the builtins that both share.
 #include "formats/tflite/writer.h"
+#include "ops/windows.h"
 
 // A dialect's judge asks the shared one last.
 static Verdict judge_shared(const Target *target, const Node *node) {
   const Target *shared = target->context;
+  const SourceOperator *source = source_operator(node);
+  if (source && source->builtin == BUILTIN(EMBEDDING_LOOKUP) && producer_of(node->inputs.at[1], OP_DEQUANTIZE_BLOCKS))
+    return OBJECT(DECOMPOSE, "a table in blocks is written from a gather");
   return shared->judge(shared, node);
 }
 
 static Verdict judge_blocks(const Node *node, Dialect dialect) {
   return may_stay_in_blocks(node, dialect) ? ACCEPT : OBJECT(DECOMPOSE, "the format has no such blocks");
 }
+
+// Codes of fewer than 8 bits can only be dequantised.
+static bool dequantizes_narrow_codes(const Node *node, unsigned types) {
+  return node->op == OP_DEQUANTIZE && dtype_in(input_type(node, 0)->dtype, types) && node_is_ranked(node) &&
+         output_type(node)->dtype == DTYPE_FLOAT32;
+}
+
+enum { NIBBLES = DTYPE_BIT(DTYPE_INT4) | DTYPE_BIT(DTYPE_UINT4) };
 
 // ---- TFLite
 
@@ -20,7 +32,8 @@ static bool is_circle_only(const Node *composite) {
   bool has_codes = false;
   for (int i = 0; i < composite->inputs.count; i++) {
     const Value *input = composite->inputs.at[i];
-    bool is_signed_weight = input->is_constant && dtype_in(input->type.dtype, DTYPE_BIT(DTYPE_INT8) | DTYPE_BIT(DTYPE_INT4));
+    bool is_signed_weight =
+        input->is_constant && dtype_in(input->type.dtype, DTYPE_BIT(DTYPE_INT8) | DTYPE_BIT(DTYPE_INT4));
     if (is_signed_weight) return false;
     has_codes |= input->type.quantization != NULL;
   }
@@ -29,6 +42,7 @@ static bool is_circle_only(const Node *composite) {
 
 static Verdict judge_tflite(const Target *target, const Node *node) {
   if (node->op == OP_DEQUANTIZE_BLOCKS) return judge_blocks(node, DIALECT_TFLITE);
+  if (dequantizes_narrow_codes(node, NIBBLES | DTYPE_BIT(DTYPE_INT2))) return ACCEPT;
   return is_circle_only(node) ? OBJECT(DECOMPOSE, "TFLite has no such operator") : judge_shared(target, node);
 }
 
@@ -57,7 +71,8 @@ static Verdict judge_normalize(const Node *node) {
   Axes axes = node->attributes.axes;
   bool is_rms = node->attributes.uncentered && (x->rank == 3 || x->rank == 4) && !node_input(node, 2) &&
                 axes_equal(axes, axes_range(x->rank - 1, x->rank));
-  bool is_instance = !node->attributes.uncentered && x->rank == 4 && (axes_equal(axes, AXES(1, 2)) || axes_equal(axes, AXES(2, 3)));
+  bool is_instance =
+      !node->attributes.uncentered && x->rank == 4 && (axes_equal(axes, AXES(1, 2)) || axes_equal(axes, AXES(2, 3)));
   int channels = is_instance && axes.at[0] == 2 ? 1 : x->rank - 1;
   bool fits = (is_rms || is_instance) && x->dtype == DTYPE_FLOAT32 && dim_is_known(x->dims[channels]) &&
               is_per_channel(node_input(node, 1), x, channels) && is_per_channel(node_input(node, 2), x, channels);
@@ -65,11 +80,35 @@ static Verdict judge_normalize(const Node *node) {
   return channels == x->rank - 1 ? ACCEPT : OBJECT(SWITCH_LAYOUT, "its channels are not last");
 }
 
+// onert gives wrong results for the first two, and has no kernel for the others on a processor. What replaces them is
+// exact, and Samsung's compilers take it too.
+static Verdict judge_for_onert(const Node *node) {
+  const Attributes *attributes = &node->attributes;
+  const Verdict decompose = OBJECT(DECOMPOSE, "onert does not have this form of the operator");
+  if (node->op == OP_CONV && attributes->groups > 1 && !conv_is_depthwise(node))
+    return OBJECT(SPLIT_GROUPS, "it has groups");
+  if (node->op == OP_GATHER && attributes->batch_dims) return decompose;
+  if (node->op == OP_GATHER && producer_of(node->inputs.at[0], OP_DEQUANTIZE_BLOCKS))
+    return judge_parameter_types(node, OPERAND(1), DTYPE_INT32);
+  if (output_type(node)->dtype != DTYPE_FLOAT32) return ACCEPT;
+  switch (node->op) {
+  case OP_HARD_SWISH:
+  case OP_PRELU:
+  case OP_LRN: return decompose;
+  case OP_CLIP: return attributes->low == 0 && attributes->high >= 6 ? ACCEPT : decompose;
+  case OP_PAD: return attributes->fill == FILL_CONSTANT ? ACCEPT : decompose;
+  default: return ACCEPT;
+  }
+}
+
 static Verdict judge_circle(const Target *target, const Node *node) {
   if (node->op == OP_DEQUANTIZE_BLOCKS) return judge_blocks(node, DIALECT_CIRCLE);
+  if (dequantizes_narrow_codes(node, NIBBLES)) return ACCEPT;
   if (node->op == OP_NORMALIZE) return judge_normalize(node);
   bool has_missing_type = !node_has_only(node, ALL_TYPES & ~(SMALL_FLOATS | DTYPE_BIT(DTYPE_INT2)));
-  return has_missing_type ? OBJECT(DECOMPOSE, "Circle does not have its element type") : judge_shared(target, node);
+  if (has_missing_type) return OBJECT(DECOMPOSE, "Circle does not have its element type");
+  Verdict verdict = judge_shared(target, node);
+  return verdict.remedy == ACCEPTED ? judge_for_onert(node) : verdict;
 }
 
 Target circle_target(Arena *arena, const Entry *entry, const WriteOptions *options) {

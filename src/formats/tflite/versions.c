@@ -21,21 +21,39 @@ static const struct {
     {BUILTIN(BIDIRECTIONAL_SEQUENCE_LSTM), 2, {[TYPE(INT8)] = 2}},
     {BUILTIN(BIDIRECTIONAL_SEQUENCE_RNN), 1, {[TYPE(INT8)] = 2}},
     {BUILTIN(BROADCAST_TO), 0, {[TYPE(INT8)] = 3, [TYPE(INT16)] = 3}},
-    {BUILTIN(CAST), 0, {[TYPE(UINT32)] = 2, [TYPE(INT8)] = 3, [TYPE(UINT16)] = 4, [TYPE(FLOAT16)] = 5, [TYPE(FLOAT64)] = 5, [TYPE(INT4)] = 6, [TYPE(BFLOAT16)] = 7, [TYPE(INT2)] = 8, [TYPE(UINT4)] = 8}},
-    {BUILTIN(CONCATENATION), 0, {[TYPE(INT8)] = 2, [TYPE(INT16)] = 3, [TYPE(UINT32)] = 4, [TYPE(INT4)] = 5, [TYPE(FLOAT16)] = 6}},
+    {BUILTIN(CAST),
+     0,
+     {[TYPE(UINT32)] = 2,
+      [TYPE(INT8)] = 3,
+      [TYPE(UINT16)] = 4,
+      [TYPE(FLOAT16)] = 5,
+      [TYPE(FLOAT64)] = 5,
+      [TYPE(INT4)] = 6,
+      [TYPE(BFLOAT16)] = 7,
+      [TYPE(INT2)] = 8,
+      [TYPE(UINT4)] = 8}},
+    {BUILTIN(CONCATENATION),
+     0,
+     {[TYPE(INT8)] = 2, [TYPE(INT16)] = 3, [TYPE(UINT32)] = 4, [TYPE(INT4)] = 5, [TYPE(FLOAT16)] = 6}},
     {BUILTIN(CONV_2D), 0, {[TYPE(INT8)] = 3, [TYPE(INT16)] = 4}},
     {BUILTIN(CONV_2D), 1, {[TYPE(INT8)] = 2, [TYPE(INT4)] = 7}},
     {BUILTIN(COS), 0, {[TYPE(FLOAT16)] = 2}},
     {BUILTIN(DEPTH_TO_SPACE), 0, {[TYPE(INT8)] = 2}},
     {BUILTIN(DEPTHWISE_CONV_2D), 0, {[TYPE(INT8)] = 3, [TYPE(INT16)] = 5}},
     {BUILTIN(DEPTHWISE_CONV_2D), 1, {[TYPE(INT4)] = 7}},
-    {BUILTIN(DEQUANTIZE), 0, {[TYPE(INT8)] = 2, [TYPE(INT16)] = 3, [TYPE(FLOAT16)] = 3, [TYPE(INT4)] = 6, [TYPE(INT2)] = 7, [TYPE(UINT4)] = 8}},
-    {BUILTIN(DYNAMIC_UPDATE_SLICE), 0, {[TYPE(FLOAT16)] = 3, [TYPE(INT16)] = 4, [TYPE(INT4)] = 5, [TYPE(BFLOAT16)] = 6}},
+    {BUILTIN(DEQUANTIZE),
+     0,
+     {[TYPE(INT8)] = 2, [TYPE(INT16)] = 3, [TYPE(FLOAT16)] = 3, [TYPE(INT4)] = 6, [TYPE(INT2)] = 7, [TYPE(UINT4)] = 8}},
+    {BUILTIN(DYNAMIC_UPDATE_SLICE),
+     0,
+     {[TYPE(FLOAT16)] = 3, [TYPE(INT16)] = 4, [TYPE(INT4)] = 5, [TYPE(BFLOAT16)] = 6}},
     {BUILTIN(DYNAMIC_UPDATE_SLICE), 2, {[TYPE(INT64)] = 2}},
     {BUILTIN(EMBEDDING_LOOKUP), 1, {[TYPE(INT4)] = 4, [TYPE(INT2)] = 5}},
     {BUILTIN(EQUAL), 0, {[TYPE(INT8)] = 2, [TYPE(STRING)] = 3, [TYPE(INT16)] = 5}},
     {BUILTIN(EXP), 0, {[TYPE(INT8)] = 2, [TYPE(INT16)] = 2}},
-    {BUILTIN(FILL), 1, {[TYPE(BOOL)] = 2, [TYPE(STRING)] = 2, [TYPE(INT8)] = 3, [TYPE(INT16)] = 3, [TYPE(FLOAT16)] = 4}},
+    {BUILTIN(FILL),
+     1,
+     {[TYPE(BOOL)] = 2, [TYPE(STRING)] = 2, [TYPE(INT8)] = 3, [TYPE(INT16)] = 3, [TYPE(FLOAT16)] = 4}},
     {BUILTIN(FLOOR_DIV), 0, {[TYPE(FLOAT32)] = 2, [TYPE(INT8)] = 3, [TYPE(INT16)] = 3}},
     {BUILTIN(FLOOR_MOD), 0, {[TYPE(INT8)] = 2, [TYPE(INT16)] = 2}},
     {BUILTIN(FULLY_CONNECTED), 0, {[TYPE(INT8)] = 4, [TYPE(INT16)] = 7}},
@@ -60,7 +78,14 @@ static const struct {
     {BUILTIN(MEAN), 0, {[TYPE(INT8)] = 2, [TYPE(INT16)] = 3}},
     {BUILTIN(MINIMUM), 0, {[TYPE(INT8)] = 2, [TYPE(INT16)] = 4}},
     {BUILTIN(MIRROR_PAD), 0, {[TYPE(INT8)] = 2, [TYPE(INT16)] = 3}},
-    {BUILTIN(MUL), 0, {[TYPE(INT8)] = 2, [TYPE(INT16)] = 4, [TYPE(INT64)] = 5, [TYPE(COMPLEX64)] = 6, [TYPE(UINT32)] = 7, [TYPE(FLOAT16)] = 8}},
+    {BUILTIN(MUL),
+     0,
+     {[TYPE(INT8)] = 2,
+      [TYPE(INT16)] = 4,
+      [TYPE(INT64)] = 5,
+      [TYPE(COMPLEX64)] = 6,
+      [TYPE(UINT32)] = 7,
+      [TYPE(FLOAT16)] = 8}},
     {BUILTIN(NOT_EQUAL), 0, {[TYPE(INT8)] = 2, [TYPE(STRING)] = 3, [TYPE(INT16)] = 4}},
     {BUILTIN(PACK), 0, {[TYPE(INT8)] = 2, [TYPE(INT16)] = 3, [TYPE(UINT32)] = 4}},
     {BUILTIN(PAD), 0, {[TYPE(INT8)] = 2, [TYPE(INT16)] = 3, [TYPE(BOOL)] = 5}},
@@ -81,7 +106,14 @@ static const struct {
     {BUILTIN(SELECT_V2), 1, {[TYPE(UINT32)] = 2}},
     {BUILTIN(SIGN), 0, {[TYPE(INT32)] = 2}},
     {BUILTIN(SIN), 0, {[TYPE(FLOAT16)] = 2}},
-    {BUILTIN(SLICE), 0, {[TYPE(INT8)] = 2, [TYPE(STRING)] = 3, [TYPE(INT16)] = 4, [TYPE(UINT32)] = 6, [TYPE(INT4)] = 7, [TYPE(FLOAT16)] = 8}},
+    {BUILTIN(SLICE),
+     0,
+     {[TYPE(INT8)] = 2,
+      [TYPE(STRING)] = 3,
+      [TYPE(INT16)] = 4,
+      [TYPE(UINT32)] = 6,
+      [TYPE(INT4)] = 7,
+      [TYPE(FLOAT16)] = 8}},
     {BUILTIN(SOFTMAX), 0, {[TYPE(INT8)] = 2, [TYPE(INT16)] = 3, [TYPE(FLOAT16)] = 4}},
     {BUILTIN(SPACE_TO_BATCH_ND), 0, {[TYPE(INT8)] = 2, [TYPE(INT16)] = 4}},
     {BUILTIN(SPACE_TO_DEPTH), 0, {[TYPE(INT8)] = 2}},
@@ -99,11 +131,25 @@ static const struct {
     {BUILTIN(TANH), 0, {[TYPE(INT8)] = 2, [TYPE(INT16)] = 3}},
     {BUILTIN(TILE), 0, {[TYPE(STRING)] = 2, [TYPE(INT8)] = 3}},
     {BUILTIN(TOPK_V2), 0, {[TYPE(INT8)] = 2, [TYPE(INT16)] = 3}},
-    {BUILTIN(TRANSPOSE), 0, {[TYPE(INT8)] = 2, [TYPE(BOOL)] = 3, [TYPE(INT16)] = 5, [TYPE(INT4)] = 7, [TYPE(BFLOAT16)] = 8, [TYPE(FLOAT16)] = 9}},
+    {BUILTIN(TRANSPOSE),
+     0,
+     {[TYPE(INT8)] = 2,
+      [TYPE(BOOL)] = 3,
+      [TYPE(INT16)] = 5,
+      [TYPE(INT4)] = 7,
+      [TYPE(BFLOAT16)] = 8,
+      [TYPE(FLOAT16)] = 9}},
     {BUILTIN(TRANSPOSE_CONV), 1, {[TYPE(INT8)] = 2}},
     {BUILTIN(UNIDIRECTIONAL_SEQUENCE_LSTM), 0, {[TYPE(INT16)] = 5}},
     {BUILTIN(UNIDIRECTIONAL_SEQUENCE_RNN), 1, {[TYPE(INT8)] = 2}},
-    {BUILTIN(UNPACK), 0, {[TYPE(INT8)] = 2, [TYPE(UINT8)] = 2, [TYPE(BOOL)] = 3, [TYPE(INT16)] = 4, [TYPE(FLOAT16)] = 5, [TYPE(BFLOAT16)] = 5}},
+    {BUILTIN(UNPACK),
+     0,
+     {[TYPE(INT8)] = 2,
+      [TYPE(UINT8)] = 2,
+      [TYPE(BOOL)] = 3,
+      [TYPE(INT16)] = 4,
+      [TYPE(FLOAT16)] = 5,
+      [TYPE(BFLOAT16)] = 5}},
 };
 
 // An operator as it is written.
@@ -120,8 +166,12 @@ static const Message *tensor_at(const Written *written, int operand) {
   return tensor < 0 ? NULL : get_message_at(written->subgraph, TFL_SUB_GRAPH__TENSORS, (int)tensor);
 }
 
-static int64_t type_at(const Written *written, int operand) { return get_int(tensor_at(written, operand), TFL_TENSOR__TYPE); }
-static int rank_at(const Written *written, int operand) { return field_count(tensor_at(written, operand), TFL_TENSOR__SHAPE); }
+static int64_t type_at(const Written *written, int operand) {
+  return get_int(tensor_at(written, operand), TFL_TENSOR__TYPE);
+}
+static int rank_at(const Written *written, int operand) {
+  return field_count(tensor_at(written, operand), TFL_TENSOR__SHAPE);
+}
 
 static const Message *parameters_at(const Written *written, int operand) {
   return get_message(tensor_at(written, operand), TFL_TENSOR__QUANTIZATION);
@@ -185,16 +235,20 @@ static int version_for_layer(const Written *written) {
   bool is_dilated = option_of(written, "dilation_w_factor") > 1 || option_of(written, "dilation_h_factor") > 1;
   switch (written->builtin) {
   case BUILTIN(CONV_2D):
-    return highest(since(has_bias_type, 8), since(size_at(written, 0, 3) > size_at(written, 1, 3), 6), since(is_per_channel, 5));
+    return highest(since(has_bias_type, 8), since(size_at(written, 0, 3) > size_at(written, 1, 3), 6),
+                   since(is_per_channel, 5));
   case BUILTIN(DEPTHWISE_CONV_2D): return highest(since(is_per_channel, 6), since(is_hybrid, 4), since(is_dilated, 2));
   case BUILTIN(TRANSPOSE_CONV):
-    return highest(since(has_bias_type, 5), since(option_of(written, "fused_activation_function"), 4), since(tensor_at(written, 3), 3));
+    return highest(since(has_bias_type, 5), since(option_of(written, "fused_activation_function"), 4),
+                   since(tensor_at(written, 3), 3));
   case BUILTIN(FULLY_CONNECTED): return version_for_dense_layer(written, is_hybrid);
   case BUILTIN(BATCH_MATMUL):
   case BUILTIN(SVDF): return since(is_asymmetric, 4);
-  case BUILTIN(LSTM): return highest(since(is_asymmetric, 4), since(is_hybrid, 3), since(option_of(written, "kernel_type"), 2));
+  case BUILTIN(LSTM):
+    return highest(since(is_asymmetric, 4), since(is_hybrid, 3), since(option_of(written, "kernel_type"), 2));
   case BUILTIN(UNIDIRECTIONAL_SEQUENCE_LSTM):
-    return highest(since(option_of(written, "diagonal_recurrent_tensors"), 4), since(is_asymmetric, 3), since(is_hybrid, 2));
+    return highest(since(option_of(written, "diagonal_recurrent_tensors"), 4), since(is_asymmetric, 3),
+                   since(is_hybrid, 2));
   default: return since(is_asymmetric, 3); // the other recurrent layers
   }
 }
@@ -216,13 +270,20 @@ static int version_for_arithmetic(const Written *written) {
   }
 }
 
+// The second form of blocks lists their shape.
+static bool has_shaped_blocks(const Written *written, int operand) {
+  const Message *details = get_message(parameters_at(written, operand), TFL_QUANTIZATION_PARAMETERS__DETAILS);
+  return field_present(details, TFL_BLOCKWISE_QUANTIZATION__BLOCK_SHAPE);
+}
+
 static int version_for_features(const Written *written) {
   int rank = rank_at(written, 0);
   switch (written->builtin) {
   case BUILTIN(BROADCAST_TO): return 2;
   case BUILTIN(CAST): return version_for_type(BUILTIN(CAST), 0, type_at(written, RESULT));
   case BUILTIN(GATHER): return since(option_of(written, "batch_dims"), 5);
-  case BUILTIN(EMBEDDING_LOOKUP): return since(scale_count(written, 1) > 1, 4);
+  case BUILTIN(FULLY_CONNECTED): return since(has_shaped_blocks(written, 1), 16);
+  case BUILTIN(EMBEDDING_LOOKUP): return has_shaped_blocks(written, 1) ? 6 : since(scale_count(written, 1) > 1, 4);
   case BUILTIN(DEQUANTIZE): return since(scale_count(written, 0) > 1, 5);
   case BUILTIN(QUANTIZE): return since(scale_count(written, RESULT) > 1, 3);
   case BUILTIN(FAKE_QUANT): return since(option_of(written, "narrow_range"), 2);
@@ -235,7 +296,8 @@ static int version_for_features(const Written *written) {
   case BUILTIN(BATCH_TO_SPACE_ND): return since(rank != 4, 3);
   case BUILTIN(STRIDED_SLICE):
     return highest(since(option_of(written, "offset"), 8),
-                   since(option_of(written, "ellipsis_mask") || option_of(written, "new_axis_mask"), 6), since(rank > 4, 4));
+                   since(option_of(written, "ellipsis_mask") || option_of(written, "new_axis_mask"), 6),
+                   since(rank > 4, 4));
   case BUILTIN(TRANSPOSE): return highest(since(rank > 6, 8), since(rank > 5, 6), since(rank > 4, 4));
   case BUILTIN(RESIZE_BILINEAR): return since(option_of(written, "half_pixel_centers"), 3);
   case BUILTIN(RESIZE_NEAREST_NEIGHBOR):
@@ -244,9 +306,9 @@ static int version_for_features(const Written *written) {
   }
 }
 
-int builtin_version(int builtin, const Message *subgraph, const Message *operator, const Message *options) {
+int builtin_version(int builtin, const Message *subgraph, const Message *operator, const Message * options) {
   enum { LAST_TYPED_OPERAND = 2 };
-  const Written written = {builtin, subgraph, operator, options};
+  const Written written = {builtin, subgraph, operator, options };
   int version = highest(version_for_layer(&written), version_for_arithmetic(&written), version_for_features(&written));
   for (int operand = RESULT; operand <= LAST_TYPED_OPERAND; operand++)
     version = highest(1, version, version_for_type(builtin, operand, type_at(&written, operand)));

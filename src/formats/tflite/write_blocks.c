@@ -7,13 +7,15 @@
 bool may_stay_in_blocks(const Node *blocks, Dialect dialect) {
   const Value *weight = blocks->outputs.at[0];
   int axis = block_axis(blocks);
-  if (!value_is_weight(weight) || weight->type.dtype != DTYPE_FLOAT32 || weight->type.rank != 2 || axis < 0) return false;
+  if (!value_is_weight(weight) || weight->type.dtype != DTYPE_FLOAT32 || weight->type.rank != 2 || axis < 0)
+    return false;
   if (dialect == DIALECT_CIRCLE) return ggml_type_for(blocks, axis);
   const unsigned codes = DTYPE_BIT(DTYPE_INT8) | DTYPE_BIT(DTYPE_INT4) | DTYPE_BIT(DTYPE_UINT4) | DTYPE_BIT(DTYPE_INT2);
   const Value *zero_points = node_input(blocks, BLOCK_ZERO_POINTS);
   return dtype_in(input_type(blocks, BLOCK_CODES)->dtype, codes) && !node_input(blocks, BLOCK_OFFSETS) &&
          dtype_in(input_type(blocks, BLOCK_SCALES)->dtype, DTYPE_BIT(DTYPE_FLOAT16) | DTYPE_BIT(DTYPE_FLOAT32)) &&
-         (!zero_points || dtype_in(zero_points->type.dtype, codes | DTYPE_BIT(DTYPE_FLOAT32) | DTYPE_BIT(DTYPE_INT32))) &&
+         (!zero_points ||
+          dtype_in(zero_points->type.dtype, codes | DTYPE_BIT(DTYPE_FLOAT32) | DTYPE_BIT(DTYPE_INT32))) &&
          block_size(blocks, axis) % 4 == 0;
 }
 
@@ -87,8 +89,8 @@ static void write_blockwise(SubgraphWriter *subgraph, const Node *blocks, int te
   enum { DELEGATE_BLOCK = 32 };
   const Value *codes = blocks->inputs.at[BLOCK_CODES];
   Value *zero_points = node_input(blocks, BLOCK_ZERO_POINTS);
-  if (zero_points && zero_points->type.dtype != DTYPE_FLOAT32)
-    zero_points = cast(subgraph->writer->builder, zero_points, DTYPE_INT32);
+  if (zero_points && dtype_in(zero_points->type.dtype, SMALL_INTEGERS))
+    zero_points = cast(subgraph->writer->builder, zero_points, DTYPE_INT8);
   Message *details = new_options(subgraph->writer, TFL_BLOCKWISE_QUANTIZATION);
   put_int(details, TFL_BLOCKWISE_QUANTIZATION__SCALES, tensor_of(subgraph, blocks->inputs.at[BLOCK_SCALES]));
   put_int(details, TFL_BLOCKWISE_QUANTIZATION__ZERO_POINTS, tensor_of(subgraph, zero_points));
@@ -100,7 +102,8 @@ static void write_blockwise(SubgraphWriter *subgraph, const Node *blocks, int te
 
   Message *message = written_tensor(subgraph, tensor);
   put_int(message, TFL_TENSOR__TYPE, dtype_to_tflite(codes->type.dtype));
-  flatbuffers_put_union(put_new_message(message, TFL_TENSOR__QUANTIZATION), TFL_QUANTIZATION_PARAMETERS__DETAILS, details);
+  flatbuffers_put_union(put_new_message(message, TFL_TENSOR__QUANTIZATION), TFL_QUANTIZATION_PARAMETERS__DETAILS,
+                        details);
   give_buffer(subgraph, tensor, codes->fingerprint, constant_payload(codes));
 }
 

@@ -1,4 +1,4 @@
-// The operators that Circle has and TFLite lacks.
+// The operators that Circle has and TFLite lacks, and the forms of shared ones that onert needs.
 #include "formats/tflite/writer.h"
 
 // ---- Normalisation
@@ -56,7 +56,9 @@ static bool match_rotation(Arena *arena, const Node *straight, const Node *cross
     const Node *negated = sole_producer(joined->inputs.at[0], OP_NEG);
     const Node *back = negated ? half_of(arena, negated->inputs.at[0], x, 1) : NULL;
     const Node *front = half_of(arena, joined->inputs.at[1], x, 0);
-    *rotation = (Rotation){x, crossed->inputs.at[!(order / 2)], straight->inputs.at[!(order % 2)],
+    *rotation = (Rotation){x,
+                           crossed->inputs.at[!(order / 2)],
+                           straight->inputs.at[!(order % 2)],
                            {straight, crossed, joined, negated, back, front}};
     if (back && front && is_one_row(rotation->sines, x) && is_one_row(rotation->cosines, x)) return true;
   }
@@ -67,7 +69,8 @@ static bool find_rotation(Arena *arena, const Node *sum, Rotation *rotation) {
   if (sum->op != OP_ADD || output_type(sum)->dtype != DTYPE_FLOAT32 || output_type(sum)->rank != 4) return false;
   const Node *first = sole_producer(sum->inputs.at[0], OP_MUL);
   const Node *second = sole_producer(sum->inputs.at[1], OP_MUL);
-  return first && second && (match_rotation(arena, first, second, rotation) || match_rotation(arena, second, first, rotation));
+  return first && second &&
+         (match_rotation(arena, first, second, rotation) || match_rotation(arena, second, first, rotation));
 }
 
 void absorb_rotations(SubgraphWriter *subgraph) {
@@ -78,19 +81,107 @@ void absorb_rotations(SubgraphWriter *subgraph) {
   }
 }
 
-static void write_rope(SubgraphWriter *subgraph, const Rotation *rotation, const Value *result) {
-  const Value *operands[] = {rotation->x, rotation->sines, rotation->cosines};
+static bool write_rope(SubgraphWriter *subgraph, const Node *sum) {
+  Rotation rotation;
+  if (!find_rotation(subgraph->writer->arena, sum, &rotation)) return false;
+  const Value *operands[] = {rotation.x, rotation.sines, rotation.cosines};
   int inputs[COUNT_OF(operands)];
   for (int i = 0; i < COUNT_OF(operands); i++) inputs[i] = tensor_of(subgraph, operands[i]);
-  int output = tensor_of(subgraph, result);
+  int output = tensor_of(subgraph, sum->outputs.at[0]);
   add_operator(subgraph, BUILTIN(ROPE), new_options(subgraph->writer, TFL_RO_PE_OPTIONS),
                (Tensors){inputs, COUNT_OF(inputs)}, (Tensors){&output, 1});
+  return true;
+}
+
+// ---- For onert
+
+// The input's shape, with the last size changed into the result's.
+static int add_result_shape(SubgraphWriter *subgraph, const Node *layer) {
+  int rank = output_type(layer)->rank;
+  const Type *weight = input_type(layer, 1);
+  int64_t change[MAX_RANK] = {0};
+  change[rank - 1] = weight->dims[0].constant - weight->dims[1].constant;
+  int inputs[2] = {add_shape(subgraph, tensor_of(subgraph, layer->inputs.at[0]), rank)};
+  inputs[1] = int32_constant(subgraph, integer_vector(subgraph->writer->builder, rank, change));
+  int shape = add_tensor(subgraph, &(Type){DTYPE_INT32, .rank = 1, .dims = {dim_of(rank)}}, "shape");
+  add_operator(subgraph, BUILTIN(ADD), new_options(subgraph->writer, TFL_ADD_OPTIONS),
+               (Tensors){inputs, COUNT_OF(inputs)}, (Tensors){&shape, 1});
+  return shape;
+}
+
+// It ignores keep_num_dims, so the rows are computed as a matrix and get their shape back afterwards.
+static bool write_dense_rows(SubgraphWriter *subgraph, const Node *node) {
+  const Type *type = output_type(node);
+  if (!is_dense_layer(node) || type->rank <= 2 || !type_is_static(input_type(node, 1))) return false;
+  write_operator(subgraph, node);
+  int count = field_count(subgraph->message, TFL_SUB_GRAPH__OPERATORS);
+  Message *layer = get_message_at(subgraph->message, TFL_SUB_GRAPH__OPERATORS, count - 1);
+  put_int(get_message(layer, TFL_OPERATOR__BUILTIN_OPTIONS), TFL_FULLY_CONNECTED_OPTIONS__KEEP_NUM_DIMS, false);
+  int result = (int)get_int(layer, TFL_OPERATOR__OUTPUTS);
+  Type matrix = {type->dtype, 2, type->quantization,
+                 .dims = {type_product(subgraph->writer->arena, type, 0, type->rank - 1), type->dims[type->rank - 1]}};
+  int rows = add_tensor(subgraph, &matrix, "rows");
+  copy_field(layer, NULL, TFL_OPERATOR__OUTPUTS);
+  put_int(layer, TFL_OPERATOR__OUTPUTS, rows);
+  if (type_free_sizes(type) > 1) {
+    add_simple_operator(subgraph, BUILTIN(RESHAPE), 2, (int[]){rows, add_result_shape(subgraph, node)}, result);
+  } else {
+    add_reshape(subgraph, rows, result, type);
+  }
+  return true;
+}
+
+// The type with one axis for those before `axis`, and one for those after.
+static Type around_axis(Arena *arena, const Type *type, int axis) {
+  return (Type){
+      type->dtype, 3, type->quantization,
+      .dims = {type_product(arena, type, 0, axis), type->dims[axis], type_product(arena, type, axis + 1, type->rank)}};
+}
+
+static void add_slice(SubgraphWriter *subgraph, int input, int output, const Type *type, int axis, int64_t start) {
+  int64_t starts[MAX_RANK] = {0};
+  int64_t sizes[MAX_RANK];
+  for (int i = 0; i < type->rank; i++) sizes[i] = dim_is_known(type->dims[i]) ? type->dims[i].constant : -1;
+  starts[axis] = start;
+  int inputs[3] = {input, int32_constant(subgraph, integer_vector(subgraph->writer->builder, type->rank, starts))};
+  inputs[2] = int32_constant(subgraph, integer_vector(subgraph->writer->builder, type->rank, sizes));
+  add_simple_operator(subgraph, BUILTIN(SLICE), COUNT_OF(inputs), inputs, output);
+}
+
+// Its SPLIT_V leaves the results empty, so each part is a slice. Its slices have four axes at most.
+static bool write_split(SubgraphWriter *subgraph, const Node *node) {
+  Arena *arena = subgraph->writer->arena;
+  int axis = node->attributes.axis;
+  bool is_merged = input_type(node, 0)->rank > 4;
+  for (int i = 0; i < node->outputs.count; i++) {
+    const Type *type = &node->outputs.at[i]->type;
+    if (is_merged ? !type_is_static(type) : !dim_is_known(type->dims[axis])) return false;
+  }
+  int whole = tensor_of(subgraph, node->inputs.at[0]);
+  if (is_merged) {
+    Type merged = around_axis(arena, input_type(node, 0), axis);
+    int original = whole;
+    whole = add_tensor(subgraph, &merged, "merged");
+    add_reshape(subgraph, original, whole, &merged);
+  }
+  int64_t start = 0;
+  for (int i = 0; i < node->outputs.count; start += node->outputs.at[i++]->type.dims[axis].constant) {
+    const Value *part = node->outputs.at[i];
+    if (!part->uses) continue;
+    Type type = is_merged ? around_axis(arena, &part->type, axis) : part->type;
+    int result = is_merged ? add_tensor(subgraph, &type, "part") : tensor_of(subgraph, part);
+    add_slice(subgraph, whole, result, &type, is_merged ? 1 : axis, start);
+    if (is_merged) add_reshape(subgraph, result, tensor_of(subgraph, part), &part->type);
+  }
+  return true;
 }
 
 bool write_circle_operator(SubgraphWriter *subgraph, const Node *node) {
-  Rotation rotation;
-  bool is_rotation = find_rotation(subgraph->writer->arena, node, &rotation);
-  if (is_rotation) write_rope(subgraph, &rotation, node->outputs.at[0]);
-  if (node->op == OP_NORMALIZE) write_normalize(subgraph, node);
-  return is_rotation || node->op == OP_NORMALIZE;
+  switch (node->op) {
+  case OP_NORMALIZE: write_normalize(subgraph, node); return true;
+  case OP_ADD: return write_rope(subgraph, node);
+  case OP_MATMUL: return write_dense_rows(subgraph, node);
+  case OP_SPLIT: return write_split(subgraph, node);
+  default: return false;
+  }
 }

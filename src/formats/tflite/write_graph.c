@@ -55,7 +55,8 @@ Message *add_operator(SubgraphWriter *subgraph, int builtin, const Message *opti
   return message;
 }
 
-Message *add_custom_operator(SubgraphWriter *subgraph, const char *name, Slice options, Tensors inputs, Tensors outputs) {
+Message *add_custom_operator(SubgraphWriter *subgraph, const char *name, Slice options, Tensors inputs,
+                             Tensors outputs) {
   Message *message = new_operator(subgraph, inputs, outputs);
   put_int(message, TFL_OPERATOR__OPCODE_INDEX, code_index(subgraph->writer, BUILTIN(CUSTOM), 1, name));
   put_bytes(message, TFL_OPERATOR__CUSTOM_OPTIONS, options);
@@ -63,15 +64,14 @@ Message *add_custom_operator(SubgraphWriter *subgraph, const char *name, Slice o
 }
 
 void add_simple_operator(SubgraphWriter *subgraph, int builtin, int count, const int *inputs, int output) {
-  add_operator(subgraph, builtin, NULL, (Tensors){(int *)inputs, count},
-               (Tensors){&output, output != ABSENT_TENSOR});
+  add_operator(subgraph, builtin, NULL, (Tensors){(int *)inputs, count}, (Tensors){&output, output != ABSENT_TENSOR});
 }
 
 static int add_shape_tensor(SubgraphWriter *subgraph, int rank) {
   return add_tensor(subgraph, &(Type){DTYPE_INT32, .rank = 1, .dims = {dim_of(rank)}}, "shape");
 }
 
-static int add_shape(SubgraphWriter *subgraph, int input, int rank) {
+int add_shape(SubgraphWriter *subgraph, int input, int rank) {
   Message *options = new_options(subgraph->writer, TFL_SHAPE_OPTIONS);
   put_int(options, TFL_SHAPE_OPTIONS__OUT_TYPE, TFL_TENSOR_TYPE__INT32);
   int shape = add_shape_tensor(subgraph, rank);
@@ -163,10 +163,12 @@ static void put_growing_output(SubgraphWriter *subgraph, const Value *value) {
   put_int(subgraph->message, TFL_SUB_GRAPH__OUTPUTS, copy);
 }
 
+// onert reuses the memory of an output that an operator also takes, so such a value is left to be copied.
 static const char *reserve_name(SubgraphWriter *subgraph, const Value *value, const char *wish) {
   const char *name =
       format_text(subgraph->writer->arena, "%s", map_claim_name(&subgraph->tensor_names, wish ? wish : "value"));
-  if (!value->is_constant && !subgraph->names[value->index]) subgraph->names[value->index] = name;
+  bool is_exposed = subgraph->writer->dialect == DIALECT_CIRCLE && live_producer(value) && value->uses > 1;
+  if (!value->is_constant && !is_exposed && !subgraph->names[value->index]) subgraph->names[value->index] = name;
   return name;
 }
 
@@ -205,7 +207,7 @@ static int add_handle(SubgraphWriter *subgraph, const State *state) {
   put_text(options, TFL_VAR_HANDLE_OPTIONS__CONTAINER, "");
   put_text(options, TFL_VAR_HANDLE_OPTIONS__SHARED_NAME, state->name);
   int handle = add_resource_tensor(subgraph, &(Type){.dtype = DTYPE_INT32},
-                          format_text(subgraph->writer->arena, "%s_handle", state->name));
+                                   format_text(subgraph->writer->arena, "%s_handle", state->name));
   add_operator(subgraph, BUILTIN(VAR_HANDLE), options, (Tensors){0}, (Tensors){&handle, 1});
   return handle;
 }
@@ -285,8 +287,9 @@ static void write_entry(SubgraphWriter *subgraph, const Entry *entry, int initia
 static void write_model(Arena *arena, const Model *legal, Dialect dialect, const WriteOptions *options,
                         OutputFile *output) {
   Pass pass = {.arena = arena, .folds_everything = true};
-  Writer writer = {arena,           builder_new(&pass), message_new(arena, tflite_schema, TFL_MODEL), dialect,
-                   {.arena = arena}, {.arena = arena},   {.arena = arena}};
+  Writer writer = {arena,           builder_new(&pass), message_new(arena, tflite_schema, TFL_MODEL),
+                   dialect,         {.arena = arena},   {.arena = arena},
+                   {.arena = arena}};
   const Model *model = with_writable_blocks(arena, legal, dialect, options->changes);
   put_int(writer.file, TFL_MODEL__VERSION, SCHEMA_VERSION);
   flatbuffers_put_vector(writer.file, TFL_MODEL__OPERATOR_CODES);

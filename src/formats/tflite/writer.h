@@ -68,7 +68,7 @@ bool write_with_blocks(SubgraphWriter *subgraph, const Node *node);
 
 // Marks the nodes that a ROPE stands for, but the last.
 void absorb_rotations(SubgraphWriter *subgraph);
-// Returns false for a node that none of Circle's own operators stands for.
+// Returns false for a node that is written as in TFLite.
 bool write_circle_operator(SubgraphWriter *subgraph, const Node *node);
 
 // ---- write_graph.c
@@ -77,9 +77,12 @@ bool write_circle_operator(SubgraphWriter *subgraph, const Node *node);
 int index_for(Map *indices, Slice key, int next);
 // At its lowest correct version. The options may be NULL.
 Message *add_operator(SubgraphWriter *subgraph, int builtin, const Message *options, Tensors inputs, Tensors outputs);
-Message *add_custom_operator(SubgraphWriter *subgraph, const char *name, Slice options, Tensors inputs, Tensors outputs);
+Message *add_custom_operator(SubgraphWriter *subgraph, const char *name, Slice options, Tensors inputs,
+                             Tensors outputs);
 // An operator without options, with one result.
 void add_simple_operator(SubgraphWriter *subgraph, int builtin, int count, const int *inputs, int output);
+// Returns the tensor that gets the shape of `input`, as int32.
+int add_shape(SubgraphWriter *subgraph, int input, int rank);
 // Gives `output` the elements of `input`, under the shape of `type`, or under input's own if it has several free sizes.
 void add_reshape(SubgraphWriter *subgraph, int input, int output, const Type *type);
 Message *new_options(const Writer *writer, int type);
