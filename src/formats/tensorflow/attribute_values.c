@@ -1,5 +1,6 @@
 // Whether an attribute's value fits its definition, and how it is shown.
 #include "formats/tensorflow/inspect.h"
+#include "formats/tensorflow/reader.h"
 #include "wire/spelling.h"
 
 static const struct {
@@ -57,9 +58,29 @@ static bool fields_equal(const Message *a, const Message *b, int field) {
   return is_equal;
 }
 
+typedef struct {
+  const Message *tensors[2];
+  bool are_equal;
+} TensorPair;
+
+static void compare_contents(void *context) {
+  TensorPair *pair = context;
+  Builder *builder = builder_new(&(Pass){.arena = pair->tensors[0]->arena});
+  const Value *a = tf_read_tensor(builder, pair->tensors[0]);
+  const Value *b = tf_read_tensor(builder, pair->tensors[1]);
+  pair->are_equal = a->is_constant && b->is_constant && a->fingerprint == b->fingerprint;
+}
+
+// A tensor may list its elements, give their bytes, or leave out those that repeat.
+static bool have_equal_contents(const Message *a, const Message *b) {
+  TensorPair pair = {{a, b}};
+  return a && b && fields_equal(a, b, TF_TENSOR__DTYPE) && !attempt_in(a->arena, compare_contents, &pair) &&
+         pair.are_equal;
+}
+
 static bool messages_equal(const Message *a, const Message *b, int type) {
   for (int field = type + 1; a != b && field <= type + tf_schema[type].number; field++) {
-    if (!fields_equal(a, b, field)) return false;
+    if (!fields_equal(a, b, field)) return type == TF_TENSOR && have_equal_contents(a, b);
   }
   return true;
 }

@@ -33,8 +33,13 @@ void read_saved_model(Arena *arena, const Source *source, Model *model);
 
 // ---- variables.c
 
+typedef struct Variables Variables;
+
+Variables *find_variables(Arena *arena, const Source *source, const Message *meta_graph);
+// The node of a variable that has this place in the object graph.
+Slice node_of_variable_object(Variables *variables, int64_t id);
 // tf_read_graph(), with each variable's value from the checkpoint.
-void read_with_checkpoint(Arena *arena, const Message *meta_graph, GraphRequest request, Model *model);
+void read_with_variables(Variables *variables, GraphRequest *request, Model *model);
 
 // From the name of each NodeDef in the field to its place there, an int.
 Map tf_index_nodes(Arena *arena, const Message *owner, int field);
@@ -42,6 +47,14 @@ Map tf_index_nodes(Arena *arena, const Message *owner, int field);
 Map tf_index_functions(Arena *arena, const Message *graph);
 // The node's name in "name", "^name", "name:0" or "name:output:0".
 Slice node_name_in(Slice reference);
+
+// ---- objects.c
+
+#define SIGNATURE_ADVICE "save it with tf.saved_model.save(model, folder, signatures=...)"
+
+// The meta graph with a signature for one function of its root object: the chosen one, or without that "__call__".
+const Message *with_function_as_signature(Arena *arena, const Message *meta_graph, Variables *variables,
+                                          const char *chosen);
 
 // ---- record.c: one NoOp holds what a GraphDef has no place for.
 

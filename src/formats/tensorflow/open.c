@@ -223,17 +223,18 @@ static void add_signatures(Arena *arena, const Message *meta_graph, GraphRequest
     require(is_dense || i, "the signature '%s' has a sparse or ragged input or output", signature.name);
     if (is_dense) APPEND(arena, request->signatures, signature);
   }
-  require(names.count || !has_objects,
-          "the model has no signature; save it with tf.saved_model.save(model, path, signatures=...)");
 }
 
 void read_saved_model(Arena *arena, const Source *source, Model *model) {
   const Message *meta_graph = chosen_meta_graph(arena, tf_parse(arena, source->bytes));
+  Variables *variables = find_variables(arena, source, meta_graph);
+  if (field_present(meta_graph, TF_META_GRAPH_DEF__OBJECT_GRAPH_DEF) && !signature_names(arena, meta_graph).count)
+    meta_graph = with_function_as_signature(arena, meta_graph, variables, source->signature);
   const Message *graph = get_message(meta_graph, TF_META_GRAPH_DEF__GRAPH_DEF);
   GraphRequest request = {graph, registry_for_reading(arena, source, meta_graph), source};
   request.init_nodes = init_nodes(arena, meta_graph);
   add_assets(arena, meta_graph, &request);
   add_signatures(arena, meta_graph, &request);
   read_record(arena, graph, model);
-  read_with_checkpoint(arena, meta_graph, request, model);
+  read_with_variables(variables, &request, model);
 }

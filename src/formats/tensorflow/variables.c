@@ -4,6 +4,7 @@
 
 #include "formats/tensorflow/checkpoint.h"
 #include "formats/tensorflow/files.h"
+#include "wire/protobuf.h"
 
 enum { MAX_STEPS = 1 << 22, MAX_CALL_DEPTH = 16 };
 
@@ -48,15 +49,17 @@ typedef struct {
   Slice key, part;
 } Binding;
 
-typedef struct {
+struct Variables {
   Arena *arena;
   const Source *source;
   Map functions;
   Map bindings; // from the name of a variable's node
+  Map nodes;    // the other way: from a key to a node's name, as a Slice
   int64_t steps;
   Checkpoint *checkpoint; // opened when first needed
+  const Message *objects; // the checkpoint's own graph of them, read when first needed
   const char *problem;    // the first that the checkpoint had
-} Variables;
+};
 
 static bool has_operator(const Message *node, const char *op) { return slice_is(get_bytes(node, TF_NODE_DEF__OP), op); }
 
@@ -103,8 +106,9 @@ static void note_assignment(Variables *variables, const Body *body, const Messag
   Producer value = producer_of_input(variables, body, node, 1);
   if (!variable.node || variable.body->caller || !has_operator(value.node, "RestoreV2")) return;
   Binding binding = {listed_text(variables, value, 1), listed_text(variables, value, 2)};
-  map_put(&variables->bindings, get_bytes(variable.node, TF_NODE_DEF__NAME),
-          arena_copy(variables->arena, &binding, sizeof binding));
+  Slice name = get_bytes(variable.node, TF_NODE_DEF__NAME);
+  map_put(&variables->bindings, name, arena_copy(variables->arena, &binding, sizeof binding));
+  map_put(&variables->nodes, binding.key, arena_copy(variables->arena, &name, sizeof name));
 }
 
 static void follow_node(Variables *variables, const Body *body, const Message *node) {
@@ -145,6 +149,39 @@ static void follow_restore(Variables *variables, const Message *graph, Slice res
   }
 }
 
+Variables *find_variables(Arena *arena, const Source *source, const Message *meta_graph) {
+  const Message *graph = get_message(meta_graph, TF_META_GRAPH_DEF__GRAPH_DEF);
+  const Message *saver = get_message(meta_graph, TF_META_GRAPH_DEF__SAVER_DEF);
+  Variables *variables = NEW(arena, Variables);
+  *variables = (Variables){arena, source, tf_index_functions(arena, graph), {.arena = arena}, {.arena = arena}};
+  if (saver) follow_restore(variables, graph, get_bytes(saver, TF_SAVER_DEF__RESTORE_OP_NAME));
+  return variables;
+}
+
+// ---- Their values
+
+static Value *stored_value(Variables *variables, Binding binding) {
+  if (!variables->checkpoint) variables->checkpoint = checkpoint_open(variables->arena, variables->source);
+  return checkpoint_value(variables->checkpoint, binding.key, binding.part);
+}
+
+// The checkpoint lists the objects in the same order, each with the keys of its tensors.
+Slice node_of_variable_object(Variables *variables, int64_t id) {
+  if (!variables->objects) {
+    const Value *encoded = stored_value(variables, (Binding){slice_of_text("_CHECKPOINTABLE_OBJECT_GRAPH")});
+    require(encoded->type.dtype == DTYPE_STRING && !encoded->type.rank, "the checkpoint's list of objects is damaged");
+    variables->objects =
+        protobuf_read(variables->arena, tf_schema, TF_TRACKABLE_OBJECT_GRAPH, *(const Slice *)encoded->data);
+  }
+  const Message *object = get_message_at(variables->objects, TF_TRACKABLE_OBJECT_GRAPH__NODES, (int)id);
+  const Message *tensor = get_message(object, TF_TRACKABLE_OBJECT_GRAPH_TRACKABLE_OBJECT__ATTRIBUTES);
+  const Slice *name =
+      map_get(&variables->nodes,
+              get_bytes(tensor, TF_TRACKABLE_OBJECT_GRAPH_TRACKABLE_OBJECT_SERIALIZED_TENSOR__CHECKPOINT_KEY));
+  require(name, "a function uses a variable that the checkpoint lacks; " SIGNATURE_ADVICE);
+  return *name;
+}
+
 typedef struct {
   Variables *variables;
   const Binding *binding;
@@ -153,9 +190,7 @@ typedef struct {
 
 static void fetch_value(void *context) {
   Fetch *fetch = context;
-  Variables *variables = fetch->variables;
-  if (!variables->checkpoint) variables->checkpoint = checkpoint_open(variables->arena, variables->source);
-  fetch->value = checkpoint_value(variables->checkpoint, fetch->binding->key, fetch->binding->part);
+  fetch->value = stored_value(fetch->variables, *fetch->binding);
 }
 
 static Value *value_of_variable(void *context, Slice node_name) {
@@ -166,13 +201,9 @@ static Value *value_of_variable(void *context, Slice node_name) {
 }
 
 // A bad checkpoint is one fault of the file, and not one of each node that needs a variable.
-void read_with_checkpoint(Arena *arena, const Message *meta_graph, GraphRequest request, Model *model) {
-  Variables *variables = NEW(arena, Variables);
-  *variables = (Variables){arena, request.source, tf_index_functions(arena, request.graph), {.arena = arena}};
-  const Message *saver = get_message(meta_graph, TF_META_GRAPH_DEF__SAVER_DEF);
-  if (saver) follow_restore(variables, request.graph, get_bytes(saver, TF_SAVER_DEF__RESTORE_OP_NAME));
-  request.variable = value_of_variable;
-  request.context = variables;
-  tf_read_graph(arena, arena_copy(arena, &request, sizeof request), model);
+void read_with_variables(Variables *variables, GraphRequest *request, Model *model) {
+  request->variable = value_of_variable;
+  request->context = variables;
+  tf_read_graph(variables->arena, request, model);
   require(!variables->problem, "%s", variables->problem);
 }
