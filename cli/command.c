@@ -58,7 +58,7 @@ typedef struct {
 
 static const Option options[] = {
     {"to", "FORMAT", CONVERT, parse_text, FIELD(conversion.format),
-     "onnx, onnx-text, onnx-json, tflite, tflite-json, circle, circle-json or nfir (default: from OUT)"},
+     "onnx, onnx-text, onnx-json, tflite or nfir (default: from OUT)"},
     {"no-verify", NULL, CONVERT, parse_flag, FIELD(conversion.skip_verification), "do not run the two models"},
     {"opset", "N", CONVERT, parse_positive, FIELD(conversion.opset), "of an ONNX file (default: 17, or as needed)"},
     {"io-layout", "LAYOUT", CONVERT, parse_layout, FIELD(conversion.io_layout),
