@@ -32,6 +32,8 @@
   X(MATMUL) X(CONV) X(CONV_TRANSPOSE) X(MAX_POOL) X(AVERAGE_POOL) X(RESIZE) X(LSTM) X(GRU) X(RNN) \
   /* containers.c, strings.c */ \
   X(BOX) X(UNBOX) X(JOIN) X(STRING_EQUAL) X(STRING_CONCAT) X(STRING_CASE) X(STRING_MATCH) X(STRING_SPLIT) \
+  /* wav.c */ \
+  X(DECODE_WAV) \
   /* control.c */ \
   X(IF) X(WHILE) X(COMPOSITE) X(OPAQUE)
 // clang-format on

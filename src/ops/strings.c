@@ -40,22 +40,25 @@ OPERATOR(STRING_CONCAT, .required = 2, .types = STRINGS, .infer = infer_broadcas
 
 // ---- Case and patterns
 
-static Slice with_case(Arena *arena, Slice text, bool is_upper) {
+static Slice with_case(Arena *arena, Slice text, const Attributes *attributes) {
   Buffer changed = {.arena = arena};
-  while (text.size) append_character(&changed, (is_upper ? towupper : towlower)(take_character(&text)));
+  while (text.size) {
+    wint_t character = take_character(&text);
+    bool changes = !attributes->size || character < (wint_t)attributes->size;
+    append_character(&changed, changes ? (attributes->reverse ? towupper : towlower)(character) : character);
+  }
   return (Slice){changed.data, changed.size};
 }
 
 static void evaluate_case(const Call *call) {
   Arena *scope = enter_utf8(call->scratch);
   for (int64_t i = 0, count = tensor_count(call->inputs[0]); i < count; i++) {
-    ((Slice *)call->outputs[0]->data)[i] =
-        with_case(call->scratch, strings_of(call->inputs[0])[i], call->attributes->reverse);
+    ((Slice *)call->outputs[0]->data)[i] = with_case(call->scratch, strings_of(call->inputs[0])[i], call->attributes);
   }
   arena_free(scope);
 }
 
-// To lower case, or with `reverse` to upper.
+// To lower case, or with `reverse` to upper. With a `size`, only the characters below it change.
 OPERATOR(STRING_CASE, .required = 1, .types = STRINGS, .evaluate = evaluate_case);
 
 static void infer_with_scalar(Arena *arena, Node *node) {

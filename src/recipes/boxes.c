@@ -25,7 +25,8 @@ static Value *areas(Builder *builder, Value *lows, Value *highs) {
 static Value *overlaps_with(Builder *builder, Value **carried, Value *index) {
   Value *low = gather(builder, carried[LOWS], index, 0);
   Value *high = gather(builder, carried[HIGHS], index, 0);
-  Value *common = areas(builder, binary(builder, OP_MAX, carried[LOWS], low), binary(builder, OP_MIN, carried[HIGHS], high));
+  Value *common =
+      areas(builder, binary(builder, OP_MAX, carried[LOWS], low), binary(builder, OP_MIN, carried[HIGHS], high));
   Value *own = areas(builder, carried[LOWS], carried[HIGHS]);
   Value *both = binary(builder, OP_SUB, binary(builder, OP_ADD, own, gather(builder, own, index, 0)), common);
   return binary(builder, OP_DIV, common, with_number(builder, OP_MAX, both, FLT_MIN));
@@ -80,4 +81,10 @@ Value *suppress_softly(Builder *builder, Suppression given) {
   };
   run_steps(builder, &(Steps){.count = count, .variables = {carried, CARRIED_COUNT}, .step = choose_best});
   return build_tuple(builder, (Values){carried + CHOSEN_INDICES, CARRIED_COUNT - CHOSEN_INDICES});
+}
+
+// The step is just over half a unit in the last place.
+Value *overlap_above(Builder *builder, Value *threshold) {
+  Value *step = with_number(builder, OP_MAX, with_number(builder, OP_MUL, threshold, 0x1.004p-24), FLT_MIN);
+  return binary(builder, OP_ADD, threshold, step);
 }

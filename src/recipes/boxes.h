@@ -14,3 +14,6 @@ typedef struct {
 
 // A tuple of the int32 indices [limit] and their scores, both filled up with zeros, and their int32 count.
 Value *suppress_softly(Builder *builder, Suppression given);
+
+// The least float32 overlap that exceeds the threshold.
+Value *overlap_above(Builder *builder, Value *threshold);

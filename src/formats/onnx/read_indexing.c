@@ -6,6 +6,7 @@
 #include "formats/onnx/words.h"
 #include "ops/computed_axes.h"
 #include "ops/indexing.h"
+#include "recipes/boxes.h"
 #include "recipes/lookup.h"
 #include "recipes/slices.h"
 
@@ -79,7 +80,9 @@ static Value *read_non_max_suppression(Import *import) {
   Value *scores = input(import, 1);
   require(rank_of(boxes) == 3 && rank_of(scores) == 3, "its boxes and scores must have rank 3");
   if (int_attribute(import, "center_point_box", 0)) boxes = corners_of(builder, boxes);
-  return list_kept_boxes(builder, VALUES(boxes, scores, scalar_input(import, 2, DTYPE_INT64, 0), scalar_input(import, 3, DTYPE_FLOAT32, 0), scalar_input(import, 4, DTYPE_FLOAT32, -INFINITY)));
+  return list_kept_boxes(builder, VALUES(boxes, scores, scalar_input(import, 2, DTYPE_INT64, 0),
+                                         scalar_input(import, 3, DTYPE_FLOAT32, 0),
+                                         scalar_input(import, 4, DTYPE_FLOAT32, -INFINITY)));
 }
 
 static Value *read_one_hot(Import *import) {

@@ -172,8 +172,7 @@ static TensorList written(Builder *builder, TensorList list, Value *indices, Val
 
 TensorList tf_split_into_items(Builder *builder, Value *x, Value *lengths) {
   lengths = as_integer_vector(builder, lengths);
-  Value *longest =
-      reduce(builder, OP_REDUCE_MAX, concat(builder, VALUES(lengths, INTEGERS_OF(builder, 0)), 0), AXES(0), true);
+  Value *longest = tf_longest(builder, lengths);
   Value *starts = build(builder, OP_CUMSUM, ATTRIBUTES(.exclusive = true), VALUES(lengths));
   Value *rows = binary(builder, OP_ADD, unsqueeze(builder, starts, AXES(1)), count_up_to(builder, longest));
   Value *room = binary(builder, OP_ADD, size_of(builder, x, 0), longest);

@@ -1,5 +1,6 @@
 // Complex numbers, Fourier transforms, and the front end of speech models.
 #include "formats/tensorflow/reader.h"
+#include "recipes/audio.h"
 #include "recipes/fourier.h"
 #include "recipes/slices.h"
 
@@ -103,7 +104,44 @@ static Value *read_transform(Import *import) {
   return is_real && is_inverse ? squeeze(builder, parts, AXES(-1)) : complex_of_parts(builder, parts);
 }
 
+// ---- Sound
+
+// The sound is cut or filled up with silence, and its last channel stands for any that it lacks.
+static Value *read_decode_wav(Import *import) {
+  Builder *builder = import->builder;
+  Values sound = unary(builder, OP_DECODE_WAV, tf_input(import, 0))->members;
+  Value *samples = sound.at[0];
+  int64_t channels = tf_int(import, "desired_channels");
+  int64_t count = tf_int(import, "desired_samples");
+  if (channels >= 0) {
+    Value *last = with_number(builder, OP_SUB, size_of(builder, samples, 1), 1);
+    samples = gather(builder, samples,
+                     binary(builder, OP_MIN, count_up_to(builder, INTEGERS_OF(builder, channels)), last), 1);
+  }
+  if (count >= 0) {
+    Value *lack = binary(builder, OP_SUB, INTEGERS_OF(builder, count), size_of(builder, samples, 0));
+    samples = pad_or_cut(builder, samples, INTEGERS_OF(builder, 0, 0),
+                         concat(builder, VALUES(lack, INTEGERS_OF(builder, 0)), 0));
+  }
+  return build_tuple(builder, VALUES(samples, sound.at[1]));
+}
+
+static Value *read_spectrogram(Import *import) {
+  return spectrogram(import->builder, tf_input(import, 0), tf_int(import, "window_size"), tf_int(import, "stride"),
+                     tf_flag(import, "magnitude_squared"));
+}
+
+static Value *read_mfcc(Import *import) {
+  Cepstrum cepstrum = {tf_real(import, "lower_frequency_limit"), tf_real(import, "upper_frequency_limit"),
+                       tf_int(import, "filterbank_channel_count"), tf_int(import, "dct_coefficient_count")};
+  return mel_cepstrum(import->builder, tf_with_rank(import->builder, tf_input(import, 0), 3), tf_input(import, 1),
+                      cepstrum);
+}
+
 const OperatorReader tf_signal_readers[] = {
+    {"DecodeWav", read_decode_wav},
+    {"AudioSpectrogram", read_spectrogram},
+    {"Mfcc", read_mfcc},
     {"Complex", read_complex},
     {"Real", read_part},
     {"Imag", read_part, .form = 1},

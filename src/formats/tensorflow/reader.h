@@ -204,6 +204,8 @@ Value *tf_complex_cast(Builder *builder, Value *x, DType dtype);
 Value *tf_scatter(Builder *builder, Op op, Value *data, Value *indices, Value *updates);
 // The geometry that the node's padding and data format give with these lists. All but the strides may be NULL.
 Attributes tf_window(Import *import, int rank, Value *kernel, Value *strides, Value *dilations);
+// The largest of them, or 0, as an int64 vector of one.
+Value *tf_longest(Builder *builder, Value *lengths);
 // A tuple of the coordinates, the values and the shape of a sparse tensor that has the kept elements of each row of x,
 // moved to the front.
 Value *tf_packed_rows(Builder *builder, Value *x, Value *is_kept);
