@@ -8,6 +8,21 @@
 
 enum { BYTE_BITS = 8 };
 
+// real = step * (code - zero_point), with both as floats.
+typedef struct {
+  Value *step, *zero_point;
+} Grid;
+
+static Value *value_of_code(Builder *builder, Grid grid, int64_t code) {
+  return binary(builder, OP_MUL,
+                binary(builder, OP_SUB, scalar_like(builder, grid.step, (double)code), grid.zero_point), grid.step);
+}
+
+static Value *limited_to_codes(Builder *builder, Value *x, Grid grid, int64_t lowest, int64_t highest) {
+  return binary(builder, OP_MIN, binary(builder, OP_MAX, x, value_of_code(builder, grid, lowest)),
+                value_of_code(builder, grid, highest));
+}
+
 // NULL unless both are constant and every step is a usable scale. `offset` is added to each zero point.
 static const Quantization *quantization_of(Arena *arena, const Value *x, int axis, Grid grid, int offset) {
   if (!grid.step->is_constant || !grid.zero_point->is_constant || x->type.rank == UNRANKED) return NULL;
@@ -46,9 +61,15 @@ static Value *read_fake_quant(Import *import) {
   Value *high = bound(import, 2, "max");
   int64_t bits = tf_int(import, "num_bits");
   bool is_narrow = tf_flag(import, "narrow_range");
-  Grid grid = fake_quant_grid(builder, low, high, bits, is_narrow);
-  Value *typed = through_codes(builder, x, -1, grid, is_narrow, (1 << bits) - 1);
-  return typed ? typed : fake_quantize(builder, x, low, high, bits, is_narrow);
+  Value *rounded = fake_quantize(builder, x, low, high, bits, is_narrow);
+  int highest = (1 << bits) - 1;
+  Value *step = with_number(builder, OP_DIV, binary(builder, OP_SUB, high, low), highest - is_narrow);
+  Value *zero =
+      clip(builder, binary(builder, OP_SUB, scalar_like(builder, low, is_narrow), binary(builder, OP_DIV, low, step)),
+           is_narrow, highest);
+  Grid grid = {step, unary(builder, OP_FLOOR, with_number(builder, OP_ADD, zero, 0.5))};
+  Value *typed = through_codes(builder, x, -1, grid, is_narrow, highest);
+  return typed ? typed : rounded;
 }
 
 // ---- Ranges around zero
