@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 import tflite_cases
-from file_builder import File, circle, filled, operator_names, parsed, random_floats, refusal, run_onert, save_onnx
+from file_builder import File, circle, filled, operator_names, parsed, random_floats, refusal, run_onert, save_onnx, tensor_kinds
 from onnx import helper
 from support import assert_same, cli, convert, run_engine, run_owner
 
@@ -292,3 +292,27 @@ def test_an_output_that_is_used_again_survives_in_onert(file, tmp_path):
     file.op("TANH", [value], file.output([4]))
     written = convert(file.save(), tmp_path / "m.circle")
     assert_same(run_onert(written, file.inputs), {"early": -x, "y": np.tanh(-np.exp(-x))})
+
+
+def test_a_quantised_convolution_is_split_into_its_groups(tmp_path):
+    file, scales = File(tmp_path / "source.tflite"), np.linspace(0.004, 0.008, 6)
+    inputs = [
+        file.input("x", (random_floats(1, 4, 4, 4) * 127).astype("int8"), quantization=file.scaled(0.01, 3)),
+        file.constant((random_floats(6, 1, 1, 2) * 127).astype("int8"), quantization=file.scaled(scales)),
+        file.constant(np.arange(6, dtype="int32") * 50, quantization=file.scaled(scales * 0.01)),
+    ]
+    y = file.output([1, 4, 4, 6], "INT8", quantization=file.scaled(0.02, -5))
+    file.op("CONV_2D", inputs, y, "Conv2D", strideW=1, strideH=1)
+    written = convert(file.save(), tmp_path / "m.circle")
+    assert operator_names(written).count("CONV_2D") == 2
+    assert_same(run_engine(written, file.inputs), run_owner(file.path, file.inputs), steps=1)
+
+
+def test_a_weight_with_a_scale_for_each_row_runs_in_onert(tmp_path):
+    file, codes = File(tmp_path / "source.tflite"), (random_floats(32, 64) * 127).astype("int8")
+    weight = file.constant(codes, quantization=file.scaled(np.linspace(0.004, 0.008, 32)))
+    inputs = [file.input("x", random_floats(2, 64)), file.op("DEQUANTIZE", [weight], file.tensor(codes.shape)), -1]
+    file.op("FULLY_CONNECTED", inputs, file.output([2, 32]), "FullyConnected")
+    written = convert(file.save(), tmp_path / "m.circle")
+    assert tensor_kinds(written)["INT8"] == 1
+    assert_same(run_onert(written, file.inputs), run_owner(file.path, file.inputs))

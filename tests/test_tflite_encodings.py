@@ -123,6 +123,17 @@ def test_a_blockwise_layer_stays_one(tmp_path, kind, by_shape, has_zero_points):
         assert_same(run_onert(written["circle"], file.inputs), expected, ROUNDED_INPUTS)
 
 
+def test_a_blockwise_layer_on_codes(tmp_path):
+    file = File(tmp_path / "source.tflite")
+    x = file.input("x", random_codes("INT8", 3, DEPTH).astype("int8"), quantization=file.scaled(0.01, 2))
+    weight, _ = add_blockwise(file, "INT4", (ROWS, DEPTH), (1, 32), by_shape=True)
+    y = file.output([3, ROWS], "INT8", quantization=file.scaled(0.05))
+    file.op("FULLY_CONNECTED", [x, weight, -1], y, "FullyConnected")
+    expected = run_litert(file.save(), file.inputs)
+    assert_same(run_engine(file.path, file.inputs), expected, steps=1)
+    assert_same(run_litert(convert(file.path, tmp_path / "m.tflite"), file.inputs), expected, steps=1)
+
+
 @pytest.mark.parametrize("block", [(1, 32), (16, 1), (4, 8), (1, 48), (ROWS, DEPTH)])
 def test_blocks_of_any_shape_that_are_dequantised_stay_exact(tmp_path, block):
     file = File(tmp_path / "source.tflite")

@@ -29,12 +29,21 @@ static Message *whole_model(Arena *arena, const Model *model) {
   return gathering.file;
 }
 
+static bool has_operator(const Model *model, const char *name) {
+  for (int i = 0; i < model->operators.count; i++) {
+    if (text_equals(model->operators.at[i].name, name)) return true;
+  }
+  return false;
+}
+
 static void copy_as(Arena *arena, const Model *model, Dialect dialect, const WriteOptions *options,
                     OutputFile *output) {
   Message *file = whole_model(arena, model);
   require(!message_has_unknown_fields(file),
           "the model cannot be copied: it has fields from a newer schema, which would be lost");
   tflite_save(file, dialect, options, output);
+  if (has_operator(model, "RUN_MODEL"))
+    APPEND(arena, *options->changes, "the models that it runs are not copied; keep them beside the new file");
   write_attachments(arena, model, options, output);
 }
 
@@ -47,13 +56,6 @@ void circle_copy(Arena *arena, const Model *model, const WriteOptions *options, 
 }
 
 // ---- When to copy
-
-static bool has_operator(const Model *model, const char *name) {
-  for (int i = 0; i < model->operators.count; i++) {
-    if (text_equals(model->operators.at[i].name, name)) return true;
-  }
-  return false;
-}
 
 typedef struct {
   Arena *arena;

@@ -8,6 +8,10 @@
 
 // A layer on floats may keep its weights in fewer bits.
 static Value *build_layer(Import *import, Op op, Attributes attributes, Value *x, Value *weight, Value *bias) {
+  if (x->type.quantization && dtype_in(weight->type.dtype, FLOATS)) { // as a weight in blocks is
+    Value *reals = dequantize(import->builder, x);
+    return stored_as_declared(import, build(import->builder, op, &attributes, VALUES(reals, weight, as_reals(import->builder, bias))));
+  }
   if (!x->type.quantization) weight = float_weight(import->builder, weight, x->type.dtype);
   return build_result(import, op, attributes, VALUES(x, weight, bias));
 }

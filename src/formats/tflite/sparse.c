@@ -6,9 +6,9 @@
 enum { MAX_LEVELS = 2 * MAX_RANK };
 
 typedef struct {
-  int64_t size, stride;       // of its positions, in the dense tensor
-  const int64_t *starts;      // for each node above, its first item in `positions`; NULL in a dense level
-  const int64_t *positions;
+  int64_t size, stride;  // of its positions, in the dense tensor
+  const Message *starts; // for each node above, its first item in `positions`; NULL in a dense level
+  const Message *positions;
 } SparseLevel;
 
 typedef struct {
@@ -17,44 +17,41 @@ typedef struct {
   SparseLevel levels[MAX_LEVELS];
 } Sparse;
 
-typedef struct {
-  int64_t *at;
-  int64_t count;
-} Indices;
+// Indices are a table with one field, a vector of int32, uint16 or bytes.
+static int64_t index_count(const Message *indices) {
+  if (indices->type == TFL_UINT8_VECTOR) return (int64_t)get_bytes(indices, TFL_UINT8_VECTOR__VALUES).size;
+  return field_count(indices, indices->type + 1);
+}
 
-static Indices read_indices(Arena *arena, const Message *level, int field) {
-  const Message *vector = get_message(level, field);
-  require(vector, "a compressed level has no indices");
-  int values = vector->type + 1;
-  Slice bytes = vector->type == TFL_UINT8_VECTOR ? get_bytes(vector, values) : (Slice){0};
-  Indices indices = {.count = bytes.data ? (int64_t)bytes.size : field_count(vector, values)};
-  indices.at = NEW_ARRAY(arena, int64_t, indices.count);
-  for (int64_t i = 0; i < indices.count; i++)
-    indices.at[i] = bytes.data ? (uint8_t)bytes.data[i] : get_int_at(vector, values, (int)i);
-  return indices;
+static int64_t index_at(const Message *indices, int64_t place) {
+  if (indices->type == TFL_UINT8_VECTOR) return (uint8_t)get_bytes(indices, TFL_UINT8_VECTOR__VALUES).data[place];
+  return get_int_at(indices, indices->type + 1, (int)place);
 }
 
 // Takes the number of nodes above the level, and returns the number of its own.
-static int64_t read_level(Arena *arena, const Message *message, SparseLevel *level, int64_t nodes) {
+static int64_t read_level(const Message *message, SparseLevel *level, int64_t nodes) {
   if (get_int(message, TFL_DIMENSION_METADATA__FORMAT) == TFL_DIMENSION_TYPE__DENSE) {
     require_size(dim_of(get_int(message, TFL_DIMENSION_METADATA__DENSE_SIZE)), dim_of(level->size), "a dense level");
     return checked_multiply(nodes, level->size);
   }
-  Indices starts = read_indices(arena, message, TFL_DIMENSION_METADATA__ARRAY_SEGMENTS);
-  Indices positions = read_indices(arena, message, TFL_DIMENSION_METADATA__ARRAY_INDICES);
-  require(starts.count > nodes, "a compressed level has %lld segments for %lld rows", (long long)starts.count - 1,
-          (long long)nodes);
+  level->starts = get_message(message, TFL_DIMENSION_METADATA__ARRAY_SEGMENTS);
+  level->positions = get_message(message, TFL_DIMENSION_METADATA__ARRAY_INDICES);
+  require(level->starts && level->positions, "a compressed level has no indices");
+  require(index_count(level->starts) > nodes, "a compressed level has %lld segments for %lld rows",
+          (long long)index_count(level->starts) - 1, (long long)nodes);
+  int64_t end = 0;
   for (int64_t i = 0; i <= nodes; i++) {
-    require(starts.at[i] >= (i ? starts.at[i - 1] : 0) && starts.at[i] <= positions.count,
+    int64_t start = index_at(level->starts, i);
+    require(start >= end && start <= index_count(level->positions),
             "the segments of a compressed level are out of order or out of range");
+    end = start;
   }
-  for (int64_t i = 0; i < positions.count; i++) {
-    require(positions.at[i] >= 0 && positions.at[i] < level->size, "a compressed level has the index %lld, of %lld",
-            (long long)positions.at[i], (long long)level->size);
+  for (int64_t i = 0; i < end; i++) {
+    int64_t position = index_at(level->positions, i);
+    require(position >= 0 && position < level->size, "a compressed level has the index %lld, of %lld",
+            (long long)position, (long long)level->size);
   }
-  level->starts = starts.at;
-  level->positions = positions.at;
-  return starts.at[nodes];
+  return end;
 }
 
 // The order names the tensor's axes, and after them the axes within a block, as the block map lists those.
@@ -90,10 +87,10 @@ static void place_values(const Sparse *sparse, int depth, int64_t node, int64_t 
     return;
   }
   const SparseLevel *level = &sparse->levels[depth];
-  int64_t first = level->starts ? level->starts[node] : node * level->size;
-  int64_t end = level->starts ? level->starts[node + 1] : first + level->size;
+  int64_t first = level->starts ? index_at(level->starts, node) : node * level->size;
+  int64_t end = level->starts ? index_at(level->starts, node + 1) : first + level->size;
   for (int64_t child = first; child < end; child++) {
-    int64_t position = level->starts ? level->positions[child] : child - first;
+    int64_t position = level->starts ? index_at(level->positions, child) : child - first;
     place_values(sparse, depth + 1, child, offset + position * level->stride, dense);
   }
 }
@@ -114,7 +111,7 @@ Value *sparse_constant(Arena *arena, const Type *type, StoredTensor stored) {
   int64_t nodes = 1;
   for (int i = 0; i < sparse->level_count; i++) {
     const Message *level = get_message_at(parameters, TFL_SPARSITY_PARAMETERS__DIM_METADATA, i);
-    nodes = read_level(arena, level, &sparse->levels[i], nodes);
+    nodes = read_level(level, &sparse->levels[i], nodes);
   }
   int64_t stored_count = (int64_t)stored.bytes.size / dtype_size(type->dtype);
   require(nodes <= stored_count, "its indices are for %lld values, but it has %lld", (long long)nodes,

@@ -5,9 +5,10 @@
 // A dialect's judge asks the shared one last.
 static Verdict judge_shared(const Target *target, const Node *node) {
   const Target *shared = target->context;
-  const SourceOperator *source = source_operator(node);
-  if (source && source->builtin == BUILTIN(EMBEDDING_LOOKUP) && producer_of(node->inputs.at[1], OP_DEQUANTIZE_BLOCKS))
-    return OBJECT(DECOMPOSE, "a table in blocks is written from a gather");
+  for (int i = 0; node->op == OP_COMPOSITE && i < node->inputs.count; i++) {
+    if (producer_of(node->inputs.at[i], OP_DEQUANTIZE_BLOCKS))
+      return OBJECT(DECOMPOSE, "only a dense layer or a gather is written with blocks");
+  }
   return shared->judge(shared, node);
 }
 
@@ -80,8 +81,7 @@ static Verdict judge_normalize(const Node *node) {
   return channels == x->rank - 1 ? ACCEPT : OBJECT(SWITCH_LAYOUT, "its channels are not last");
 }
 
-// onert gives wrong results for the first two, and has no kernel for the others on a processor. What replaces them is
-// exact, and Samsung's compilers take it too.
+// Forms that onert computes wrongly, or has no kernel for on a processor. What replaces them is exact.
 static Verdict judge_for_onert(const Node *node) {
   const Attributes *attributes = &node->attributes;
   const Verdict decompose = OBJECT(DECOMPOSE, "onert does not have this form of the operator");

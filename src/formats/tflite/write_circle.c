@@ -131,6 +131,24 @@ static bool write_dense_rows(SubgraphWriter *subgraph, const Node *node) {
   return true;
 }
 
+// It gives every channel the first one's scale, so a weight's scales are applied by a product.
+static bool write_scaled_weight(SubgraphWriter *subgraph, const Node *node) {
+  static const float one = 1;
+  Builder *builder = subgraph->writer->builder;
+  Value *codes = node->inputs.at[0];
+  const Quantization *own = codes->type.quantization;
+  if (!codes->is_constant || !is_per_axis(own) || !quantization_is_centered(own) || codes->type.dtype != DTYPE_INT8)
+    return false;
+  int input = tensor_of(subgraph, retype(builder, codes, quantization_new(builder->arena, PER_TENSOR, 1, &one, own->zero_points)));
+  int factors[2] = {add_tensor(subgraph, output_type(node), "steps")};
+  add_simple_operator(subgraph, BUILTIN(DEQUANTIZE), 1, &input, factors[0]);
+  Value *scales = constant_copy(builder->arena, &(Type){DTYPE_FLOAT32, .rank = 1, .dims = {dim_of(own->count)}}, own->scales);
+  factors[1] = tensor_of(subgraph, along_axis(builder, scales, own->axis, codes->type.rank));
+  int output = tensor_of(subgraph, node->outputs.at[0]);
+  add_operator(subgraph, BUILTIN(MUL), new_options(subgraph->writer, TFL_MUL_OPTIONS), (Tensors){factors, COUNT_OF(factors)}, (Tensors){&output, 1});
+  return true;
+}
+
 // The type with one axis for those before `axis`, and one for those after.
 static Type around_axis(Arena *arena, const Type *type, int axis) {
   return (Type){
@@ -181,6 +199,7 @@ bool write_circle_operator(SubgraphWriter *subgraph, const Node *node) {
   case OP_NORMALIZE: write_normalize(subgraph, node); return true;
   case OP_ADD: return write_rope(subgraph, node);
   case OP_MATMUL: return write_dense_rows(subgraph, node);
+  case OP_DEQUANTIZE: return write_scaled_weight(subgraph, node);
   case OP_SPLIT: return write_split(subgraph, node);
   default: return false;
   }
