@@ -18,13 +18,16 @@ static double activation_number(const Message *function, int field) {
   return field ? get_real(function, field) : 0;
 }
 
-Value *apply_activation(Builder *builder, const Message *activation, Value *x) {
-  int kind = chosen_field(activation, CML_ACTIVATION_PARAMS__LINEAR, CML_ACTIVATION_PARAMS__SOFTPLUS);
+Activation read_plain_activation(const Message *choice) {
+  int kind = chosen_field(choice, CML_ACTIVATION_PARAMS__LINEAR, CML_ACTIVATION_PARAMS__SOFTPLUS);
   require(kind && kind != CML_ACTIVATION_PARAMS__PRELU, "its activation is missing, or is not supported here");
-  Attributes attributes = {
-      .alpha = (float)activation_number(get_message(activation, kind), CML_ACTIVATION_LINEAR__ALPHA),
-      .beta = (float)activation_number(get_message(activation, kind), CML_ACTIVATION_LINEAR__BETA)};
-  switch (kind) {
+  const Message *function = get_message(choice, kind);
+  return (Activation){kind, (float)activation_number(function, CML_ACTIVATION_LINEAR__ALPHA), (float)activation_number(function, CML_ACTIVATION_LINEAR__BETA)};
+}
+
+Value *apply_activation(Builder *builder, Activation activation, Value *x) {
+  Attributes attributes = {.alpha = activation.alpha, .beta = activation.beta};
+  switch (activation.kind) {
   case CML_ACTIVATION_PARAMS__LINEAR: return affine(builder, x, attributes.alpha, attributes.beta);
   case CML_ACTIVATION_PARAMS__RELU: return clip(builder, x, 0, INFINITY);
   case CML_ACTIVATION_PARAMS__LEAKY_RELU: return build(builder, OP_LEAKY_RELU, &attributes, VALUES(x));
@@ -54,7 +57,7 @@ static Value *read_activation(Layer *layer) {
   Builder *builder = layer->builder;
   const Message *prelu = get_message(layer->parameters, CML_ACTIVATION_PARAMS__PRELU);
   const Message *softplus = get_message(layer->parameters, CML_ACTIVATION_PARAMS__PARAMETRIC_SOFTPLUS);
-  if (!prelu && !softplus) return apply_activation(builder, layer->parameters, blob_input(layer, 0));
+  if (!prelu && !softplus) return apply_activation(builder, read_plain_activation(layer->parameters), blob_input(layer, 0));
   Value *x = ranked_input(layer, 0, 3);
   if (prelu) return binary(builder, OP_PRELU, x, per_channel(layer, prelu, CML_ACTIVATION_PRELU__ALPHA, x));
   Value *alpha = per_channel(layer, softplus, CML_ACTIVATION_PARAMETRIC_SOFTPLUS__ALPHA, x);

@@ -38,13 +38,19 @@ static bool has_usual_activations(const Recurrence *cell) {
   return true;
 }
 
-// The limit changes nothing before a function that has levelled off by then.
+// Here a function's numbers are fixed, so files leave them out. The limit changes nothing before a function that has
+// levelled off by then.
 static Value *activate(Builder *builder, const CellVariant *variant, int direction, CellFunction function, Value *x) {
   const Message *activation = ((const Recurrence *)variant->context)->activations[direction][function];
-  bool levels_off = field_present(activation, CML_ACTIVATION_PARAMS__SIGMOID) ||
-                    field_present(activation, CML_ACTIVATION_PARAMS__TANH);
+  Activation own = read_plain_activation(activation);
+  if (own.alpha == 0 && own.beta == 0) {
+    if (own.kind == CML_ACTIVATION_PARAMS__LINEAR) own.alpha = 1;
+    if (own.kind == CML_ACTIVATION_PARAMS__SIGMOID_HARD) own = (Activation){own.kind, 0.2F, 0.5F};
+    if (own.kind == CML_ACTIVATION_PARAMS__SCALED_TANH) own = (Activation){own.kind, 1.7159F, 2.0F / 3};
+  }
+  bool levels_off = own.kind >= CML_ACTIVATION_PARAMS__TANH && own.kind <= CML_ACTIVATION_PARAMS__SIGMOID_HARD;
   if (function != CELL_OUTPUT && !levels_off) x = clip(builder, x, -default_limit, default_limit);
-  return apply_activation(builder, activation, x);
+  return apply_activation(builder, own, x);
 }
 
 static Recurrence read_recurrence(const Layer *layer) {
@@ -95,11 +101,10 @@ static Value *read_matrices(Layer *layer, const Recurrence *cell, int first_fiel
                       SHAPE_OF(cell->directions, recurrent_gate_count(cell->op) * cell->units, columns));
 }
 
-// The second half of each row, which is for the recursion, is zero.
+// The second half of each row, which is for the recursion, is zero. The schema says that `forgetBias` adds 1, but Core ML
+// ignores it: Apple's converters set it beside biases that are complete.
 static Value *read_biases(Layer *layer, const Recurrence *cell) {
-  Builder *builder = layer->builder;
-  bool adds_one = has_lstm_option(cell, CML_LSTM_PARAMS__FORGET_BIAS);
-  if (!cell->has_bias && !adds_one) return NULL;
+  if (!cell->has_bias) return NULL;
   GateFields fields = gate_fields(cell->op);
   Type shape = SHAPE_OF(cell->units);
   Value *zeros = constant_view(layer->arena, &shape, NEW_ARRAY(layer->arena, float, cell->units));
@@ -107,10 +112,9 @@ static Value *read_biases(Layer *layer, const Recurrence *cell) {
   ValueList parts = {0};
   for (int direction = 0; direction < cell->directions; direction++) {
     for (int gate = 0; gate < 2 * gates; gate++) {
-      Value *part = cell->has_bias && gate < gates
+      Value *part = gate < gates
                         ? read_plain_weight(layer, cell->weights[direction], fields.biases + fields.places[gate], shape)
                         : zeros;
-      if (adds_one && gate == LSTM_FORGET) part = with_number(builder, OP_ADD, part, 1);
       APPEND(layer->arena, parts, part);
     }
   }

@@ -122,5 +122,11 @@ Value *join_weights(Layer *layer, Values weights, Type shape);
 
 // ---- read_math.c
 
-// Any of the 13 but those that have weights, which need a layer.
-Value *apply_activation(Builder *builder, const Message *activation, Value *x);
+// Any of the 13 but the two that have weights.
+typedef struct {
+  int kind; // a field of ActivationParams
+  float alpha, beta;
+} Activation;
+
+Activation read_plain_activation(const Message *choice);
+Value *apply_activation(Builder *builder, Activation activation, Value *x);
