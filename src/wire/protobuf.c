@@ -197,9 +197,22 @@ static size_t write_item(const Writer *writer, const Message *message, int field
   return prefix + size;
 }
 
+// They lie in memory as they do in the file.
+static size_t write_packed_reals(const Writer *writer, const Message *message, int field) {
+  const SchemaRow *row = &message->schema[field];
+  const Field *items = message_field(message, field);
+  size_t size = items->payload ? items->payload->size : items->count * (size_t)kind_size(row->kind);
+  size_t prefix = write_tag(writer, row, WIRE_DELIMITED);
+  prefix += write_varint(writer, size);
+  if (!items->payload) return prefix + write_bytes(writer, items->items, size);
+  if (writer->file) field_bytes_write(items, 0, writer->scratch, writer->file);
+  return prefix + size;
+}
+
 static size_t write_field(const Writer *writer, const Message *message, int field) {
   const SchemaRow *row = &message->schema[field];
   int count = field_count(message, field);
+  if (row->repetition == PACKED && count && kind_is_real(row->kind)) return write_packed_reals(writer, message, field);
   size_t size = 0;
   if (row->repetition == PACKED && count) {
     size_t body = 0;

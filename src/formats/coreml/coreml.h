@@ -9,6 +9,14 @@
 #include "wire/schema_ids.h"
 
 extern const SchemaRow coreml_schema[];
+extern const Inspector coreml_inspector;
+
+enum { COREML_MAX_RANK = 5 };
+
+// One under which constants fold whatever their size. They are lazy, so that costs nothing yet.
+Builder *folding_builder(Arena *arena);
+// A weight's numbers as a constant, whatever it is stored as.
+Value *decoded_weight(Arena *arena, const Value *weight);
 
 // The field of a `oneof` that is set, among these; 0 if none is.
 int chosen_field(const Message *message, int first, int last);
@@ -61,3 +69,7 @@ Type coreml_port_type(const Type *own);
 // ML's own if it is a program and they all can be; else they follow the inputs and the outputs.
 Message *new_coreml_model(Arena *arena, const Model *model, bool is_program, Texts *changes);
 void raise_version(Message *file, int version);
+// Protobuf refuses a whole file for one string that is not UTF-8, so what is not becomes U+FFFD.
+void put_valid_text(Message *message, int field, Slice text);
+// The message of a model that has been read. Fails if it refers to a weight file.
+Message *self_contained_copy(Arena *arena, const Model *model);

@@ -25,6 +25,15 @@ int array_data_type(DType dtype) {
   return 0;
 }
 
+Builder *folding_builder(Arena *arena) {
+  return builder_new(arena_copy(arena, &(Pass){.arena = arena, .folds_everything = true}, sizeof(Pass)));
+}
+
+Value *decoded_weight(Arena *arena, const Value *weight) {
+  return weight->is_constant ? (Value *)weight
+                             : build_like(folding_builder(arena), weight->producer, weight->producer->inputs);
+}
+
 int chosen_field(const Message *message, int first, int last) {
   for (int field = first; field <= last; field++) {
     if (field_present(message, field)) return field;
@@ -199,7 +208,7 @@ static Value *default_array(Arena *arena, const Message *array, const ShapeRange
   double number = (double)get_int(array, CML_ARRAY_FEATURE_TYPE__INT_DEFAULT_VALUE) +
                   get_real(array, CML_ARRAY_FEATURE_TYPE__FLOAT_DEFAULT_VALUE) +
                   get_real(array, CML_ARRAY_FEATURE_TYPE__DOUBLE_DEFAULT_VALUE);
-  Builder *builder = builder_new(arena_copy(arena, &(Pass){.arena = arena, .folds_everything = true}, sizeof(Pass)));
+  Builder *builder = folding_builder(arena);
   Value *element = scalar(builder, array_dtype(get_int(array, CML_ARRAY_FEATURE_TYPE__DATA_TYPE)), number);
   return expand(builder, element, integer_vector(builder, shape->rank, shape->low));
 }

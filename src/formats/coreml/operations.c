@@ -91,8 +91,8 @@ Value *crop_resize(Builder *builder, CropResize given) {
 
 // ---- Suppression
 
-// The float32 scalar next to a threshold, above or below it: the step is just over half a unit in the last place.
-static Value *next_to(Builder *builder, Value *threshold, Op direction) {
+// The step is just over half a unit in the last place.
+Value *next_float(Builder *builder, Value *threshold, Op direction) {
   threshold = cast(builder, as_scalar(builder, threshold), DTYPE_FLOAT32);
   Value *step = with_number(builder, OP_MUL, unary(builder, OP_ABS, threshold), 0x1.004p-24);
   return binary(builder, direction, threshold, with_number(builder, OP_MAX, step, FLT_MIN));
@@ -126,8 +126,8 @@ static Survivors find_survivors(Builder *builder, const BoxSuppression *given, V
     Value *all = unsqueeze(builder, positions_along(builder, given->scores, 2), AXES(1));
     rivals = where(builder, binary(builder, OP_EQUAL, unsqueeze(builder, classes, AXES(1)), all), rivals, lowest);
   }
-  Values operands =
-      VALUES(corners, rivals, limit, next_to(builder, given->overlap, OP_ADD), next_to(builder, given->floor, OP_SUB));
+  Values operands = VALUES(corners, rivals, limit, next_float(builder, given->overlap, OP_ADD),
+                           next_float(builder, given->floor, OP_SUB));
   Values found = build(builder, OP_SUPPRESS, NULL, operands)->members;
   Value *total = reduce(builder, OP_REDUCE_SUM, found.at[1], AXES(1), false);
   Survivors survivors = {merge_from(builder, found.at[0], 1), binary(builder, OP_MIN, total, limit)};

@@ -38,6 +38,9 @@ typedef struct {
   bool keeps_best; // even if it scores less than the floor
 } BoxSuppression;
 
+// The float32 scalar next to a threshold: above it for OP_ADD, and below for OP_SUB.
+Value *next_float(Builder *builder, Value *threshold, Op direction);
+
 // A tuple of boxes [B, limit, 4], scores [B, limit, classes], int32 indices [B, limit] and their int32 counts [B].
 // The first two are filled up with zeros, and the indices with -1.
 Value *suppress_boxes(Builder *builder, BoxSuppression given);

@@ -6,7 +6,7 @@ enum { NEWEST_VERSION = 10 };
 
 static void read_stage(Stage *stage);
 
-static int body_field(const Message *message) {
+int body_field(const Message *message) {
   return chosen_field(message, CML_MODEL__PIPELINE_CLASSIFIER, CML_MODEL__SERIALIZED_MODEL);
 }
 
@@ -178,7 +178,7 @@ static void add_states(Stage *stage, const char *listed) {
             input->name);
     APPEND(arena, stage->entry->states, (State){input->name, note->fallback});
   }
-  Builder *folder = builder_new(&(Pass){.arena = arena, .folds_everything = true});
+  Builder *folder = folding_builder(arena);
   for (const Feature *state = stage->states.at; state < stage->states.at + stage->states.count; state++) {
     require(type_is_static(&state->value->type), "the state '%s' has no fixed shape", state->name);
     Value *zeros = expand(folder, scalar_like(folder, state->value, 0), shape_of(folder, state->value));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "formats/coreml/coreml.h"
+#include "formats/inspector.h"
 
 // The keys of the metadata that stands in for what a description cannot say.
 #define COREML_STATES_KEY "nnferry.states" // the names of the inputs that are states, with spaces between
@@ -51,7 +52,11 @@ void give_sole_output(Stage *stage, Value *value);
 // A constant vector of a repeated field of numbers or strings. Reals become float64, and integers int64.
 Value *read_vector(Arena *arena, const Message *message, int field);
 
-// In read_model.c: why a body of this kind can never be read; NULL if it can.
+// ---- read_model.c
+
+// The field of a Model that holds its body; 0 if none does.
+int body_field(const Message *message);
+// Why a body of this kind can never be read; NULL if it can.
 const char *stage_gap(int field);
 
 // ---- network/
@@ -60,3 +65,12 @@ void read_network(Stage *stage, const Message *network);
 // Whether the body is a network whose arrays have an axis for a sequence and one for a batch, which they do not
 // declare.
 bool has_hidden_axes(const Message *body);
+bool is_network(const Message *body);
+
+Target network_target(Arena *arena, const Entry *entry, const WriteOptions *options);
+void write_network(Arena *arena, const Model *model, const WriteOptions *options, OutputFile *output);
+
+// For the inspector.
+void describe_layer(Arena *arena, const FileNode *node, NodeDetails *details);
+void check_network(const Message *model, const Message *body, Findings *findings);
+void list_layers(Arena *arena, OperatorSupports *supports);

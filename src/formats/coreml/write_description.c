@@ -7,7 +7,6 @@
 
 // The specification versions that brought them.
 enum { FLEXIBLE_SHAPES = 3, DEFAULT_VALUES = 5, HALF_ARRAYS = 7, STATES_AND_FUNCTIONS = 9 };
-enum { HIGHEST_RANK = 5 };
 
 // ---- What Core ML can have
 
@@ -39,13 +38,12 @@ void raise_version(Message *file, int version) {
     put_int(file, CML_MODEL__SPECIFICATION_VERSION, version);
 }
 
-// Protobuf refuses a whole file for one string that is not UTF-8.
-static void put_valid_text(Message *message, int field, Slice text) {
+void put_valid_text(Message *message, int field, Slice text) {
   Buffer valid = {.arena = message->arena};
   Arena *locale = enter_utf8(message->arena);
   while (text.size) append_character(&valid, take_character(&text));
   arena_free(locale);
-  if (valid.size) put_bytes(message, field, (Slice){valid.data, valid.size});
+  put_bytes(message, field, (Slice){buffer_text(&valid), valid.size});
 }
 
 // ---- Shapes
@@ -162,10 +160,10 @@ static Message *put_feature(const Describer *describer, int field, const char *n
 static Message *put_tensor(const Describer *describer, int field, const char *name, const Type *own) {
   Type type = coreml_port_type(own);
   bool is_output = field == describer->fields.output;
-  require(array_data_type(type.dtype) && type.rank <= HIGHEST_RANK && (type.rank != UNRANKED || is_output) &&
+  require(array_data_type(type.dtype) && type.rank <= COREML_MAX_RANK && (type.rank != UNRANKED || is_output) &&
               (!type_is_static(&type) || type_count(&type) > 0),
           "Core ML cannot have the %s '%s' as %s: it takes arrays of numbers that have 1 to %d axes and are not empty",
-          coreml_schema[field].name, name, type_text(describer->arena, own), HIGHEST_RANK);
+          coreml_schema[field].name, name, type_text(describer->arena, own), COREML_MAX_RANK);
   const PortNote *note = entry_note(describer->entry, name);
   Sizes sizes = allowed_sizes(&type, note);
   Message *feature = put_feature(describer, field, name);

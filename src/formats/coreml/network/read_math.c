@@ -22,7 +22,8 @@ Activation read_plain_activation(const Message *choice) {
   int kind = chosen_field(choice, CML_ACTIVATION_PARAMS__LINEAR, CML_ACTIVATION_PARAMS__SOFTPLUS);
   require(kind && kind != CML_ACTIVATION_PARAMS__PRELU, "its activation is missing, or is not supported here");
   const Message *function = get_message(choice, kind);
-  return (Activation){kind, (float)activation_number(function, CML_ACTIVATION_LINEAR__ALPHA), (float)activation_number(function, CML_ACTIVATION_LINEAR__BETA)};
+  return (Activation){kind, (float)activation_number(function, CML_ACTIVATION_LINEAR__ALPHA),
+                      (float)activation_number(function, CML_ACTIVATION_LINEAR__BETA)};
 }
 
 Value *apply_activation(Builder *builder, Activation activation, Value *x) {
@@ -57,7 +58,8 @@ static Value *read_activation(Layer *layer) {
   Builder *builder = layer->builder;
   const Message *prelu = get_message(layer->parameters, CML_ACTIVATION_PARAMS__PRELU);
   const Message *softplus = get_message(layer->parameters, CML_ACTIVATION_PARAMS__PARAMETRIC_SOFTPLUS);
-  if (!prelu && !softplus) return apply_activation(builder, read_plain_activation(layer->parameters), blob_input(layer, 0));
+  if (!prelu && !softplus)
+    return apply_activation(builder, read_plain_activation(layer->parameters), blob_input(layer, 0));
   Value *x = ranked_input(layer, 0, 3);
   if (prelu) return binary(builder, OP_PRELU, x, per_channel(layer, prelu, CML_ACTIVATION_PRELU__ALPHA, x));
   Value *alpha = per_channel(layer, softplus, CML_ACTIVATION_PARAMETRIC_SOFTPLUS__ALPHA, x);

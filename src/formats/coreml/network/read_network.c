@@ -3,6 +3,12 @@
 
 int layer_kind(const Message *layer) { return chosen_field(layer, FIRST_LAYER_KIND, LAST_LAYER_KIND); }
 
+int version_of_kind(int kind) {
+  if (kind >= LAYER(ONE_HOT)) return NEWEST_LAYERS;
+  if (kind > LAYER(CUSTOM)) return ANY_RANKS;
+  return kind == LAYER(RESIZE_BILINEAR) ? QUANTIZED_WEIGHTS : 1;
+}
+
 int sibling_field(const Message *message, int field) {
   int last = message->type + coreml_schema[message->type].number;
   if (field > message->type && field <= last) return field;
@@ -102,7 +108,7 @@ void read_layers(Scope *scope, const Message *network, int first) {
 
 // ---- Inputs
 
-static bool is_network(const Message *body) {
+bool is_network(const Message *body) {
   return body && (body->type == CML_NEURAL_NETWORK || body->type == CML_NEURAL_NETWORK_CLASSIFIER ||
                   body->type == CML_NEURAL_NETWORK_REGRESSOR);
 }

@@ -1,7 +1,6 @@
 // The four recurrent layers. Their blobs are [steps, batch, units, 1, 1].
 #include <math.h>
 
-#include "formats/coreml/network/gates.h"
 #include "formats/coreml/network/reader.h"
 
 static const float default_limit = 50; // on the cell state, and always on what enters an activation
@@ -101,8 +100,8 @@ static Value *read_matrices(Layer *layer, const Recurrence *cell, int first_fiel
                       SHAPE_OF(cell->directions, recurrent_gate_count(cell->op) * cell->units, columns));
 }
 
-// The second half of each row, which is for the recursion, is zero. The schema says that `forgetBias` adds 1, but Core ML
-// ignores it: Apple's converters set it beside biases that are complete.
+// The second half of each row, which is for the recursion, is zero. The schema says that `forgetBias` adds 1, but Core
+// ML ignores it: Apple's converters set it beside biases that are complete.
 static Value *read_biases(Layer *layer, const Recurrence *cell) {
   if (!cell->has_bias) return NULL;
   GateFields fields = gate_fields(cell->op);

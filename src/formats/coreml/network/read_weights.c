@@ -3,14 +3,6 @@
 #include "formats/coreml/network/reader.h"
 #include "ops/blocks.h"
 
-// One under which constants fold whatever their size: they are lazy, so that costs nothing yet.
-static Builder *folding_builder(const Layer *layer) {
-  Builder *builder =
-      builder_new(arena_copy(layer->arena, &(Pass){.arena = layer->arena, .folds_everything = true}, sizeof(Pass)));
-  builder->origin = layer->builder->origin;
-  return builder;
-}
-
 static Value *view_of(Arena *arena, Type type, DType dtype, Slice bytes) {
   type.dtype = dtype;
   require(bytes.size == (size_t)type_bytes(&type), "it has %zu numbers, where %s needs %lld",
@@ -80,7 +72,7 @@ static Value *read_quantized(Layer *layer, const Message *weights, Type shape, i
   Value *codes = signed_codes.size ? view_of(arena, shape, DTYPE_INT8, signed_codes)
                                    : read_codes(arena, get_bytes(weights, CML_WEIGHT_PARAMS__RAW_VALUE), bits, shape);
   if (linear) return scale_codes(layer, codes, linear, channel_axis);
-  return gather(folding_builder(layer),
+  return gather(folding_builder(arena),
                 floats_of(arena, table, CML_LOOK_UP_TABLE_QUANTIZATION_PARAMS__FLOAT_VALUE, SHAPE_OF(1 << bits)), codes,
                 0);
 }
@@ -128,12 +120,8 @@ Value *read_weight(Layer *layer, const Message *owner, int field, Type shape, in
   return job.value;
 }
 
-static Value *as_plain(Layer *layer, Value *weight) {
-  return weight->is_constant ? weight : build_like(folding_builder(layer), weight->producer, weight->producer->inputs);
-}
-
 Value *read_plain_weight(Layer *layer, const Message *owner, int field, Type shape) {
-  return as_plain(layer, read_weight(layer, owner, field, shape, 0));
+  return decoded_weight(layer->arena, read_weight(layer, owner, field, shape, 0));
 }
 
 Value *read_bias(Layer *layer, int flag_field, int field, int64_t count) {
@@ -156,7 +144,7 @@ Value *join_weights(Layer *layer, Values weights, Type shape) {
   for (int i = 0; i < weights.count; i++) are_halves &= producer_of(weights.at[i], OP_CAST) != NULL;
   Values parts = values_new(layer->arena, weights.count);
   for (int i = 0; i < parts.count; i++)
-    parts.at[i] = are_halves ? stored_part(weights.at[i]) : as_plain(layer, weights.at[i]);
+    parts.at[i] = are_halves ? stored_part(weights.at[i]) : decoded_weight(layer->arena, weights.at[i]);
   return cast(layer->builder, reshape_to(layer->builder, concat(layer->builder, parts, 0), &shape, false),
               DTYPE_FLOAT32);
 }

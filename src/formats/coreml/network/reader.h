@@ -2,14 +2,7 @@
 // holds sizes, indices or truths keeps its natural type until a layer needs it as numbers.
 #pragma once
 
-#include "formats/coreml/stages.h"
-
-#define LAYER(kind) CML_NEURAL_NETWORK_LAYER__##kind
-
-enum { FIRST_LAYER_KIND = LAYER(CONVOLUTION), LAST_LAYER_KIND = LAYER(CONVOLUTION3D) };
-
-// The axes by which the oldest layers go.
-enum { SEQUENCE_AXIS = -5, CHANNEL_AXIS = -3, HEIGHT_AXIS = -2, WIDTH_AXIS = -1 };
+#include "formats/coreml/network/layers.h"
 
 typedef struct {
   Stage *stage;
@@ -59,9 +52,6 @@ extern const LayerReader coreml_math_layers[], coreml_window_layers[], coreml_de
 
 // ---- read_network.c
 
-int layer_kind(const Message *layer);
-// The field of this message that has the same name as the given one of another; 0 if there is none.
-int sibling_field(const Message *message, int field);
 // NULL for a kind that is control flow, or is not read.
 const LayerReader *layer_reader(int kind);
 
@@ -116,9 +106,6 @@ Value *read_bias(Layer *layer, int flag_field, int field, int64_t count);
 int64_t weight_length(const Message *weights, Dim channels);
 // Weights end to end, as one of this shape.
 Value *join_weights(Layer *layer, Values weights, Type shape);
-
-#define SHAPE_OF(...)                                                                                                  \
-  type_of_sizes(DTYPE_FLOAT32, (int)(sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)), (int64_t[]){__VA_ARGS__})
 
 // ---- read_math.c
 

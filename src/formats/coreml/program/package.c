@@ -108,14 +108,8 @@ static const char *obstacle(Arena *arena, const Model *model, const WriteOptions
   return found;
 }
 
-static void refuse_weight_file(Message *place, void *context) {
-  fail("a pipeline with a weight file can be written only as an ML Program, which cannot hold this one");
-}
-
 static void copy_model(Arena *arena, const Model *model, const WriteOptions *options, OutputFile *manifest) {
-  Message *file = message_copy(arena, model->native);
-  message_visit(file, MIL_VALUE_BLOB_FILE_VALUE, refuse_weight_file, NULL);
-  write_package(arena, file, NULL, manifest);
+  write_package(arena, self_contained_copy(arena, model), NULL, manifest);
 }
 
 const Format mlpackage_format = {
@@ -134,4 +128,5 @@ const Format mlpackage_format = {
     .write = write_model,
     .obstacle = obstacle,
     .copy = copy_model,
+    .inspector = &coreml_inspector,
 };

@@ -1,8 +1,30 @@
-// Where the gates of the recurrent layers are among their fields, for the reader and the writer.
+// What the reader and the writer of a NeuralNetwork both know about its layers.
 #pragma once
 
-#include "formats/coreml/coreml.h"
+#include "formats/coreml/stages.h"
 #include "ops/recurrent.h"
+
+#define LAYER(kind) CML_NEURAL_NETWORK_LAYER__##kind
+
+enum { FIRST_LAYER_KIND = LAYER(CONVOLUTION), LAST_LAYER_KIND = LAYER(CONVOLUTION3D) };
+
+// The specification versions that brought them.
+enum { HALF_WEIGHTS = 2, QUANTIZED_WEIGHTS = 3, ANY_RANKS = 4, NEWEST_LAYERS = 5 };
+
+// 0 if it has none that is known.
+int layer_kind(const Message *layer);
+int version_of_kind(int kind);
+
+// The axes by which the oldest layers go.
+enum { SEQUENCE_AXIS = -5, CHANNEL_AXIS = -3, HEIGHT_AXIS = -2, WIDTH_AXIS = -1 };
+
+#define SHAPE_OF(...)                                                                                                  \
+  type_of_sizes(DTYPE_FLOAT32, (int)(sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)), (int64_t[]){__VA_ARGS__})
+
+// The field of this message that has the same name as the given one of another; 0 if there is none.
+int sibling_field(const Message *message, int field);
+
+// ---- Recurrent layers
 
 // The fields of each kind follow each other, from the one that is given here.
 typedef struct {

@@ -1,0 +1,29 @@
+// The limits that a NeuralNetwork and an ML Program have in common.
+#pragma once
+
+#include "formats/coreml/coreml.h"
+
+typedef struct {
+  Arena *arena;
+  bool is_classifier; // so the judge accepts a classification
+} TargetContext;
+
+Target coreml_target(Arena *arena, const Entry *entry, const WriteOptions *options,
+                     Verdict (*judge)(const Target *target, const Node *node));
+
+extern const Verdict no_coreml_form, no_coreml_resize;
+
+// Ranks, and empty results.
+Verdict judge_coreml_tensors(const Node *node);
+Verdict judge_coreml_window(const Node *node);
+Verdict judge_coreml_cell(const Node *node);
+Verdict judge_coreml_pad(Arena *arena, const Node *node);
+// For an operator that has no verdict of its own.
+Verdict judge_coreml_form(const Node *node);
+
+// Accepts a resize of the last two axes.
+Verdict judge_resized_axes(const Node *node);
+// Gives the two factors if its sizes grow by whole ones.
+bool has_whole_scales(Arena *arena, const Node *node, int32_t *factors);
+// Whether nothing in a division of integers is negative, as in shape arithmetic, so that it may round down.
+bool divides_sizes(Arena *arena, const Node *node);
