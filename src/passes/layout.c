@@ -2,6 +2,7 @@
 
 #include "ops/compose.h"
 #include "ops/target.h"
+#include "passes/rules.h"
 
 enum { MAX_CANDIDATES = 8, ASSUMED_FREE_SIZE = 32 };
 
@@ -47,6 +48,7 @@ typedef struct {
   Arena *arena;
   Region *regions; // by node index
   Map seen;
+  bool *feeds_transposition; // by node index: a reshape whose only user is one
 } Analysis;
 
 static Region *region_of(const Analysis *analysis, const Node *node) {
@@ -81,6 +83,18 @@ static bool joins_regions(const Analysis *analysis, const Node *node, int index)
          input_type(node, index)->rank == region_rank(node);
 }
 
+// One transposition more on either side of "reshape, transpose, reshape", as in a shuffle of channels, is later joined
+// with the one that is there.
+static bool follows_transposition(const Value *value) {
+  const Node *reshaping = sole_producer(value, OP_RESHAPE);
+  return reshaping && sole_producer(reshaping->inputs.at[0], OP_TRANSPOSE) && splits_and_merges(reshaping);
+}
+
+static void note_reshape_before(const Analysis *analysis, const Node *node) {
+  const Node *reshaping = node->op == OP_TRANSPOSE ? sole_producer(node->inputs.at[0], OP_RESHAPE) : NULL;
+  if (reshaping && reshaping->inputs.at[0]->uses == 1) analysis->feeds_transposition[reshaping->index] = splits_and_merges(reshaping);
+}
+
 static void add_borders(Analysis *analysis, const Node *node) {
   Region *own = region_of(analysis, node);
   for (int i = 0; i < node->inputs.count; i++) {
@@ -88,11 +102,11 @@ static void add_borders(Analysis *analysis, const Node *node) {
     if (!input || value_is_weight(input)) continue;
     Region *source = source_region(analysis, input);
     if (source && joins_regions(analysis, node, i)) continue;
-    if (source && node->op != OP_SHAPE) {
+    if (source && node->op != OP_SHAPE && !analysis->feeds_transposition[node->index]) {
       add_border(analysis, source, input, &input->type,
                  node->op == OP_TRANSPOSE ? node->attributes.axes : axes_range(0, input->type.rank));
     }
-    if (!own || !is_permuted_operand(node, i)) continue;
+    if (!own || !is_permuted_operand(node, i) || follows_transposition(input)) continue;
     const Node *transposition = joins_regions(analysis, node, i) ? producer_of(input, OP_TRANSPOSE) : NULL;
     add_border(analysis, own, input, &input->type,
                transposition ? permutation_inverse(transposition->attributes.axes) : axes_range(0, region_rank(node)));
@@ -147,7 +161,8 @@ static void start_region(const Analysis *analysis, const Node *node) {
 
 static void choose_in_graph(Map *choices, const Graph *graph) {
   Arena *scratch = arena_new(choices->arena);
-  Analysis analysis = {scratch, NEW_ARRAY(scratch, Region, graph->nodes.count + 1), {.arena = scratch}};
+  Analysis analysis = {scratch, NEW_ARRAY(scratch, Region, graph->nodes.count + 1), {.arena = scratch}, NEW_ARRAY(scratch, bool, graph->nodes.count + 1)};
+  for (int i = 0; i < graph->nodes.count; i++) note_reshape_before(&analysis, graph->nodes.at[i]);
   for (int i = 0; i < graph->nodes.count; i++) start_region(&analysis, graph->nodes.at[i]);
   for (int i = 0; i < graph->nodes.count; i++) add_borders(&analysis, graph->nodes.at[i]);
   for (int i = 0; i < graph->outputs.count; i++) {

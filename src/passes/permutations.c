@@ -32,6 +32,11 @@ static bool refine(const Type *a, const Type *b, Refinement *refinement) {
   }
 }
 
+bool splits_and_merges(const Node *reshaping) {
+  const Type *before = input_type(reshaping, 0);
+  return type_is_static(before) && type_is_static(output_type(reshaping)) && refine(before, output_type(reshaping), &(Refinement){0});
+}
+
 // The fine axes, in the order in which `permutation` lists the coarse ones.
 static Axes refined_permutation(Axes permutation, const int *first) {
   Axes fine = {0};

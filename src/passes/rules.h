@@ -8,6 +8,8 @@ Value *simplify(Builder *builder, const Node *node);
 
 // For the end, once layouts are chosen: permutations that move nothing become reshapes, and others join across them.
 Value *simplify_permutation(Builder *builder, const Node *node);
+// Whether transpositions on both sides of the reshape can be joined.
+bool splits_and_merges(const Node *reshaping);
 
 // Takes from a loop the variables that are constants, and those that nothing needs.
 Value *prune_loop(Builder *builder, const Node *node, Values inputs);
