@@ -3,7 +3,8 @@
 #include "ops/target.h"
 #include "passes/rules.h"
 
-// The coarsest axes of which both shapes are groupings, and where each shape's axes start among them.
+// The coarsest axes of which both shapes are groupings, and where each shape's axes start among them. Only a first
+// size that both share may be free.
 typedef struct {
   Type fine;
   int first[2][MAX_RANK + 1];
@@ -15,6 +16,10 @@ static bool refine(const Type *a, const Type *b, Refinement *refinement) {
   int64_t left[2] = {1, 1};
   Type *fine = &refinement->fine;
   *fine = (Type){.dtype = a->dtype};
+  int has_free_batch = a->rank > 0 && b->rank > 0 && !dim_is_known(a->dims[0]) && dim_equal(a->dims[0], b->dims[0]);
+  if (a->rank == UNRANKED || b->rank == UNRANKED || type_free_sizes(a) != has_free_batch || type_free_sizes(b) != has_free_batch) return false;
+  for (int side = 0; has_free_batch && side < 2; side++) refinement->first[side][axis[side]++] = 0;
+  if (has_free_batch) type_append(fine, a->dims[0]);
   for (;;) {
     for (int side = 0; side < 2; side++) {
       while (left[side] == 1 && axis[side] < shapes[side]->rank) {
@@ -33,8 +38,7 @@ static bool refine(const Type *a, const Type *b, Refinement *refinement) {
 }
 
 bool splits_and_merges(const Node *reshaping) {
-  const Type *before = input_type(reshaping, 0);
-  return type_is_static(before) && type_is_static(output_type(reshaping)) && refine(before, output_type(reshaping), &(Refinement){0});
+  return refine(input_type(reshaping, 0), output_type(reshaping), &(Refinement){0});
 }
 
 // The fine axes, in the order in which `permutation` lists the coarse ones.
@@ -50,9 +54,8 @@ static Axes refined_permutation(Axes permutation, const int *first) {
 static Value *join_across_reshape(Builder *builder, const Node *node) {
   const Node *reshaping = sole_producer(node->inputs.at[0], OP_RESHAPE);
   const Node *earlier = reshaping ? sole_producer(reshaping->inputs.at[0], OP_TRANSPOSE) : NULL;
-  if (!earlier || !type_is_static(output_type(earlier)) || !type_is_static(output_type(reshaping))) return NULL;
   Refinement refinement;
-  if (!refine(output_type(earlier), output_type(reshaping), &refinement)) return NULL;
+  if (!earlier || !refine(output_type(earlier), output_type(reshaping), &refinement)) return NULL;
 
   Axes to_source = refined_permutation(permutation_inverse(earlier->attributes.axes), refinement.first[0]);
   Axes to_result = refined_permutation(node->attributes.axes, refinement.first[1]);

@@ -119,11 +119,18 @@ static Value *slice_first_part(Builder *builder, const Node *node) {
   const Node *joined = producer_of(node->inputs.at[0], OP_CONCAT);
   int position = joined && node_is_ranked(joined) ? axes_find(node->attributes.axes, joined->attributes.axis) : -1;
   if (position < 0 || node_computes_on_codes(node)) return NULL;
-  const int64_t *starts = constant_integers(builder->arena, node->inputs.at[1]);
-  const int64_t *ends = constant_integers(builder->arena, node->inputs.at[2]);
-  Dim size = input_type(joined, 0)->dims[joined->attributes.axis];
-  bool is_within = starts && ends && dim_is_known(size) && starts[position] >= 0 && ends[position] >= 0 && ends[position] <= size.constant;
-  return is_within ? build_with_input(builder, node, 0, joined->inputs.at[0]) : NULL;
+  Arena *arena = builder->arena;
+  int count = node->attributes.axes.count;
+  Dim size = output_type(joined)->dims[joined->attributes.axis];
+  Dim first_size = input_type(joined, 0)->dims[joined->attributes.axis];
+  if (!node->inputs.at[1]->is_constant || !node->inputs.at[2]->is_constant || !dim_is_known(size) || !dim_is_known(first_size)) return NULL;
+  int64_t *starts = arena_copy(arena, constant_integers(arena, node->inputs.at[1]), (size_t)count * sizeof *starts);
+  int64_t *ends = arena_copy(arena, constant_integers(arena, node->inputs.at[2]), (size_t)count * sizeof *ends);
+  Span span = slice_span(size.constant, starts[position], ends[position], 1);
+  starts[position] = span.first;
+  ends[position] = span.first + span.count;
+  if (ends[position] > first_size.constant) return NULL;
+  return build_like(builder, node, VALUES(joined->inputs.at[0], integer_vector(builder, count, starts), integer_vector(builder, count, ends), cast(builder, node->inputs.at[3], DTYPE_INT64)));
 }
 
 static Value *simplify_slice(Builder *builder, const Node *node) {

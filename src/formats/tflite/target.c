@@ -259,6 +259,7 @@ static Verdict judge(const Target *target, const Node *node) {
   if (verdict.remedy == ACCEPTED) verdict = judge_details(target, node);
   if (verdict.remedy != ACCEPTED || node->graphs[0] || node->op == OP_SHAPE) return verdict;
 
+  if (may_fail_when_empty(node)) return OBJECT(REWRITE, "an input may be empty", .rewrite = avoid_empty_operands);
   bool is_dense = node->op == OP_MATMUL && is_dense_layer(node);
   if (counterpart->max_rank && output_type(node)->rank > counterpart->max_rank && !is_dense)
     return OBJECT(LOWER_RANK, "its rank is too high for TFLite");

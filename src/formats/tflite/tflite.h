@@ -124,6 +124,11 @@ Value *raise_real_fft(Builder *builder, const Node *node);
 // Of a REINTERPRET that takes complex numbers apart.
 Value *raise_complex_parts(Builder *builder, const Node *node);
 
+// ---- empty.c: a test and its rewrite
+
+bool may_fail_when_empty(const Node *node);
+Value *avoid_empty_operands(Builder *builder, const Node *node);
+
 void tflite_read(Arena *arena, const Source *source, Model *model);
 Target tflite_target(Arena *arena, const Entry *entry, const WriteOptions *options);
 void tflite_write(Arena *arena, const Model *model, const WriteOptions *options, OutputFile *output);

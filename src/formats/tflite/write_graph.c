@@ -151,19 +151,25 @@ static void put_output(SubgraphWriter *subgraph, const Value *value, const char 
   put_int(subgraph->message, TFL_SUB_GRAPH__OUTPUTS, tensor);
 }
 
-// LiteRT takes a loop variable whose first size goes from 0 to 1 for a scalar, and so for fixed, unless the body has a
-// shape that it cannot work out beforehand. This copy has one.
-static void put_growing_output(SubgraphWriter *subgraph, const Value *value) {
+// A copy whose shape LiteRT cannot work out beforehand. It prepares nothing after it until the sub-graph runs.
+static int add_late_copy(SubgraphWriter *subgraph, const Value *value) {
   int tensor = tensor_of(subgraph, value);
   int shape = add_shape(subgraph, tensor, value->type.rank);
   int late_shape = add_shape_tensor(subgraph, value->type.rank);
   add_simple_operator(subgraph, BUILTIN(MAXIMUM), 2, (int[]){shape, shape}, late_shape);
   int copy = add_tensor(subgraph, &value->type, value->name);
   add_simple_operator(subgraph, BUILTIN(RESHAPE), 2, (int[]){tensor, late_shape}, copy);
-  put_int(subgraph->message, TFL_SUB_GRAPH__OUTPUTS, copy);
+  return copy;
 }
 
-// onert reuses the memory of an output that an operator also takes, so such a value is left to be copied.
+// LiteRT prepares both branches, though the one that is not taken may make no sense for the sizes at hand.
+static void delay_free_inputs(SubgraphWriter *subgraph) {
+  for (int i = 0; i < subgraph->graph->inputs.count; i++) {
+    const Value *input = subgraph->graph->inputs.at[i];
+    if (input->uses && !type_is_static(&input->type)) subgraph->tensors[input->index] = add_late_copy(subgraph, input);
+  }
+}
+
 static const char *reserve_name(SubgraphWriter *subgraph, const Value *value, const char *wish) {
   const char *name =
       format_text(subgraph->writer->arena, "%s", map_claim_name(&subgraph->tensor_names, wish ? wish : "value"));
@@ -184,6 +190,7 @@ int write_inner_subgraph(Writer *writer, const Graph *graph, const char *name) {
   int index = field_count(writer->file, TFL_MODEL__SUBGRAPHS);
   SubgraphWriter subgraph = open_subgraph(writer, graph, format_text(writer->arena, "%s_%d", name, index));
   put_inputs(&subgraph, graph->inputs.count);
+  if (text_equals(name, "then") || text_equals(name, "else")) delay_free_inputs(&subgraph);
   const char **names = NEW_ARRAY(writer->arena, const char *, graph->outputs.count);
   for (int i = 0; i < graph->outputs.count; i++)
     names[i] = reserve_name(&subgraph, graph->outputs.at[i], graph->outputs.at[i]->name);
@@ -192,7 +199,8 @@ int write_inner_subgraph(Writer *writer, const Graph *graph, const char *name) {
     const Value *output = graph->outputs.at[i];
     const Value *variable = text_equals(name, "body") ? graph->inputs.at[i] : NULL;
     if (variable && output->type.rank > 0 && !dim_equal(variable->type.dims[0], output->type.dims[0])) {
-      put_growing_output(&subgraph, output);
+      // Else LiteRT takes a variable whose first size goes from 0 to 1 for a scalar, and so for fixed.
+      put_int(subgraph.message, TFL_SUB_GRAPH__OUTPUTS, add_late_copy(&subgraph, output));
     } else {
       put_output(&subgraph, output, output == variable ? subgraph.names[output->index] : names[i]);
     }
