@@ -232,6 +232,7 @@ Wire wire_of(TfScope *scope, Value *value) {
 }
 
 void tf_write_nodes(TfScope *scope, const Graph *graph) {
+  for (int i = 0; i < graph->nodes.count; i++) scope->avoids_bias_add |= endangers_biases(graph->nodes.at[i]);
   for (int i = 0; i < graph->nodes.count; i++) {
     const Node *node = graph->nodes.at[i];
     scope->prefix = node->origin && node->origin->name ? node->origin->name : "";

@@ -254,11 +254,26 @@ static Wire write_lrn(TfScope *scope, const Node *node) {
   return result;
 }
 
+// TensorFlow's optimiser would move a BiasAdd onto such a constant, whose last axis does not fit the bias.
+bool endangers_biases(const Node *node) {
+  for (int i = 0; i < 2 && (node->op == OP_ADD || node->op == OP_SUB); i++) {
+    const Type *own = input_type(node, i);
+    const Type *other = input_type(node, !i);
+    if (value_is_weight(node->inputs.at[i]) && own->rank >= 2 && own->rank == other->rank &&
+        !dim_equal(own->dims[own->rank - 1], other->dims[own->rank - 1]))
+      return true;
+  }
+  return false;
+}
+
+// The optimiser also fuses a BiasAdd into a kernel that cannot do groups. It leaves an AddV2 alone.
 static Wire add_bias(TfScope *scope, const Node *node, Wire sums) {
   enum { MAX_BIASED_RANK = 5 };
-  int rank = output_type(node)->rank;
   if (!node_input(node, 2)) return sums;
-  return emit_after(scope, rank == UNRANKED || rank > MAX_BIASED_RANK ? "AddV2" : "BiasAdd", sums, node->inputs.at[2]);
+  int rank = output_type(node)->rank;
+  bool has_groups = node->attributes.groups > 1 && !is_native_depthwise(node);
+  bool is_safe = rank != UNRANKED && rank <= MAX_BIASED_RANK && !has_groups && !scope->avoids_bias_add;
+  return emit_after(scope, is_safe ? "BiasAdd" : "AddV2", sums, node->inputs.at[2]);
 }
 
 static Wire write_matmul(TfScope *scope, const Node *node) {

@@ -63,6 +63,7 @@ typedef struct {
   Map names, wires;
   LIST(Written *) nodes;
   const char *prefix; // of the names of nodes that have no value of their own
+  bool avoids_bias_add;
 } TfScope;
 
 // `captures` is NULL at the top level.
@@ -124,5 +125,6 @@ void tf_write_control_flow(TfScope *scope, const Node *node);
 
 // ---- write_operators.c
 
+bool endangers_biases(const Node *node);
 // Returns the node's first output; the others follow it.
 Wire write_tf_operator(TfScope *scope, const Node *node);
