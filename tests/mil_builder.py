@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from unittest import mock
 
 import coremltools as ct
 import numpy as np
@@ -49,7 +50,7 @@ def make_function(build, inputs, ios=15, free=(), states=None):
 
 def save_converted(source, path, ios=15, **options):
     options = {"compute_precision": ct.precision.FLOAT32} | options
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), mock.patch("gc.collect"):  # a collection takes longer than the rest of a test
         warnings.simplefilter("ignore")
         ct.convert(source, minimum_deployment_target=TARGETS[ios], skip_model_load=True, **options).save(str(path))
     return path

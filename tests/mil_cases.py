@@ -50,19 +50,20 @@ def of_x(name, x, expect=None, **arguments):
 
 # ---- On each element
 
-for name in "abs atan ceil cos cosh erf exp exp2 floor round sign sin sinh square tanh".split():
+for name in ["abs", "atan", "ceil", "cos", "cosh", "erf", "exp", "exp2", "floor", "round", "sign", "sin", "sinh", "square", "tanh"]:
     of_x(name, reals(2, 5))
-for name in "relu relu6 sigmoid silu softplus softsign".split():
+for name in ["relu", "relu6", "sigmoid", "softplus", "softsign"]:
     of_x(name, reals(2, 5) * 4)
 for name in ["acos", "asin", "atanh", "tan"]:
     of_x(name, reals(2, 5) / 2.1)
+of_x("silu", reals(2, 5), lambda x: x * define.sigmoid(x))
 of_x("sqrt", positives(7))
 for name in ["log", "rsqrt", "inverse"]:
     of_x(name, positives(7))
     of_x(f"{name}-epsilon", positives(7), epsilon=0.25)
-for name in "add sub mul real_div floor_div mod pow maximum minimum".split():
+for name in ["add", "sub", "mul", "real_div", "floor_div", "mod", "pow", "maximum", "minimum"]:
     simple(name, {"x": positives(2, 1, 3) if name == "pow" else reals(2, 1, 3) * 3, "y": positives(4, 1)})
-for name in "add floor_div mod maximum equal not_equal greater greater_equal less less_equal".split():
+for name in ["add", "floor_div", "mod", "maximum", "equal", "not_equal", "greater", "greater_equal", "less", "less_equal"]:
     simple(f"{name}-integers", {"x": integers(8, 3, low=-4, high=4), "y": ints(2, -3, 1)})
 for name in ["logical_and", "logical_or", "logical_xor"]:
     case(name, [reals(9), reals(9)], lambda a, b, f=getattr(mb, name): f(x=mb.less(x=a, y=0.0), y=mb.less(x=b, y=0.0)))
@@ -85,7 +86,7 @@ of_x("softmax", reals(2, 3, 4), axis=1)
 
 # ---- Reductions and ranking
 
-for name in "l1_norm l2_norm log_sum log_sum_exp max mean min prod sum sum_square".split():
+for name in ["l1_norm", "l2_norm", "log_sum", "log_sum_exp", "max", "mean", "min", "prod", "sum", "sum_square"]:
     of_x(f"reduce_{name}", positives(2, 3, 4), axes=[0, -1], keep_dims=name.startswith("l"))
 of_x("reduce_sum-all", integers(2, 3))
 of_x("reduce_log_sum_exp-large", reals(2, 5) + 200, lambda x: np.log(np.exp(x.astype(float)).sum(1)), axes=[1])
@@ -188,11 +189,25 @@ of_x(
     squeeze_mask=[True, False, False],
     free=[1],
 )
-simple("slice_by_index-computed", {"x": reals(4, 5), "begin": ints(-1, 1), "end": ints(0, 4)}, squeeze_mask=[True, False])
+simple(
+    "slice_by_index-computed", {"x": reals(4, 5), "begin": ints(-1, 1), "end": ints(0, 4)}, squeeze_mask=[True, False]
+)
 of_x("slice_by_size", reals(4, 5), begin=[-3, 1], size=[2, -1])
 simple("slice_by_size-computed", {"x": reals(4, 5), "begin": ints(1, 2)}, size=[3, 2])
-simple("slice_update", {"x": reals(4, 5, 2), "update": reals(2, 2)}, begin=[2, 4, 0], end=[0, 0, 2], stride=[1, -2, 1], squeeze_mask=[True, False, False], ios=18)
-simple("slice_update-computed", {"x": reals(2, 6, 3), "update": reals(2, 2, 3), "begin": ints(0, 3, 0), "end": ints(2, 5, 3)}, ios=18)
+simple(
+    "slice_update",
+    {"x": reals(4, 5, 2), "update": reals(2, 2)},
+    begin=[2, 4, 0],
+    end=[0, 0, 2],
+    stride=[1, -2, 1],
+    squeeze_mask=[True, False, False],
+    ios=18,
+)
+simple(
+    "slice_update-computed",
+    {"x": reals(2, 6, 3), "update": reals(2, 2, 3), "begin": ints(0, 3, 0), "end": ints(2, 5, 3)},
+    ios=18,
+)
 simple("gather", {"x": reals(3, 5, 2), "indices": integers(2, 2, low=-5, high=5)}, axis=1)
 simple("gather-batches", {"x": reals(2, 3, 5), "indices": integers(2, 4, low=0, high=5)}, axis=2, batch_dims=1, ios=17)
 simple("gather_along_axis", {"x": reals(3, 5), "indices": integers(3, 2, low=-5, high=5)}, axis=-1)
@@ -254,7 +269,9 @@ for pad_type in ["same", "same_lower"]:
     of_x(
         f"conv-{pad_type}",
         reals(1, 2, 6, 5),
-        lambda x, lower=pad_type != "same": define.conv(x, FILTER, 0, [2, 2], define.same_margins((6, 5), (3, 2), (2, 2), lower)),
+        lambda x, lower=pad_type != "same": define.conv(
+            x, FILTER, 0, [2, 2], define.same_margins((6, 5), (3, 2), (2, 2), lower)
+        ),
         weight=FILTER,
         strides=[2, 2],
         pad_type=pad_type,
@@ -310,14 +327,29 @@ for name, (reduction, settings) in POOLS.items():
             **arguments,
             **settings,
         )
-of_x("avg_pool-counting", reals(1, 2, 5), lambda x: define.pool(np.mean, x, [3], [1], [(2, 1)], 0), kernel_sizes=[3], pad_type="custom", pad=[2, 1])
-of_x("max_pool-3d", reals(1, 1, 3, 4, 3), lambda x: define.pool(np.max, x, [2] * 3, [1] * 3, [(0, 0)] * 3, 0), kernel_sizes=[2] * 3, pad_type="valid")
+of_x(
+    "avg_pool-counting",
+    reals(1, 2, 5),
+    lambda x: define.pool(np.mean, x, [3], [1], [(2, 1)], 0),
+    kernel_sizes=[3],
+    pad_type="custom",
+    pad=[2, 1],
+)
+of_x(
+    "max_pool-3d",
+    reals(1, 1, 3, 4, 3),
+    lambda x: define.pool(np.max, x, [2] * 3, [1] * 3, [(0, 0)] * 3, 0),
+    kernel_sizes=[2] * 3,
+    pad_type="valid",
+)
 
 of_x("linear", reals(2, 3, 4), weight=reals(5, 4), bias=reals(5))
 of_x("linear-vector", reals(4), weight=reals(5, 4))
 simple("matmul", {"x": reals(2, 1, 4, 3), "y": reals(3, 5, 4)}, transpose_x=True, transpose_y=True)
 simple("matmul-vector", {"x": reals(4), "y": reals(2, 4, 3)})
-case("einsum", [reals(2, 3, 1, 4), reals(2, 4, 5, 2)], lambda a, b: mb.einsum(values=(a, b), equation="nchw,nwhu->nchu"))
+case(
+    "einsum", [reals(2, 3, 1, 4), reals(2, 4, 5, 2)], lambda a, b: mb.einsum(values=(a, b), equation="nchw,nwhu->nchu")
+)
 HEADS = {"query": reals(2, 2, 3, 4), "key": reals(2, 2, 5, 4), "value": reals(2, 2, 5, 3)}
 simple("scaled_dot_product_attention", HEADS | {"attn_mask": reals(3, 5)}, ios=18)
 simple("scaled_dot_product_attention-flags", HEADS, attn_mask=np.tri(3, 5, dtype=bool), ios=18)
@@ -333,13 +365,26 @@ of_x(
     beta=BETA,
     epsilon=0.1,
 )
-of_x("instance_norm", reals(2, 3, 4, 2), lambda x: define.normalized(x, (2, 3)) * GAMMA[:, None, None] + BETA[:, None, None], gamma=GAMMA, beta=BETA)
+of_x(
+    "instance_norm",
+    reals(2, 3, 4, 2),
+    lambda x: define.normalized(x, (2, 3)) * GAMMA[:, None, None] + BETA[:, None, None],
+    gamma=GAMMA,
+    beta=BETA,
+)
 of_x("instance_norm-1d", reals(2, 3, 4), lambda x: define.normalized(x, 2) * GAMMA[:, None], gamma=GAMMA)
 of_x("layer_norm", reals(2, 3, 4), axes=[-1], gamma=reals(4), beta=reals(4), epsilon=0.01)
 of_x("layer_norm-apart", reals(2, 3, 4, 5), axes=[1, 3], gamma=reals(3, 5), beta=reals(3, 5))
 of_x("l2_norm", reals(2, 3, 2, 2), epsilon=0.5)
 for size in [3, 4]:
-    of_x(f"local_response_norm-{size}", reals(1, 6, 2, 2), lambda x, size=size: define.response_norm(x, size, 0.5, 0.75, 2), size=size, alpha=0.5, k=2.0)
+    of_x(
+        f"local_response_norm-{size}",
+        reals(1, 6, 2, 2),
+        lambda x, size=size: define.response_norm(x, size, 0.5, 0.75, 2),
+        size=size,
+        alpha=0.5,
+        k=2.0,
+    )
 
 SEQUENCE = {"x": reals(4, 2, 3), "initial_h": reals(2, 5)}
 WITH_CELL = SEQUENCE | {"initial_c": reals(2, 5)}
@@ -353,11 +398,20 @@ def last_only(results):
     return [results[1][None], *results[1:]]
 
 
-simple("lstm", WITH_CELL, lambda *given: define.lstm(*given, *LSTM.values(), 0.8), output_sequence=True, clip=0.8, **LSTM)
+simple(
+    "lstm", WITH_CELL, lambda *given: define.lstm(*given, *LSTM.values(), 0.8), output_sequence=True, clip=0.8, **LSTM
+)
 simple(
     "lstm-reverse",
     WITH_CELL,
-    lambda x, *states: define.lstm(x[::-1], *states, *LSTM.values(), gate=lambda x: np.clip(0.2 * x + 0.5, 0, 1), cell=lambda x: x, last=define.sigmoid),
+    lambda x, *states: define.lstm(
+        x[::-1],
+        *states,
+        *LSTM.values(),
+        gate=lambda x: np.clip(0.2 * x + 0.5, 0, 1),
+        cell=lambda x: x,
+        last=define.sigmoid,
+    ),
     direction="reverse",
     output_sequence=True,
     recurrent_activation="hard_sigmoid",
@@ -369,35 +423,109 @@ for whole in [True, False]:
     simple(
         f"lstm-bidirectional-{whole}",
         {"x": reals(4, 2, 3), "initial_h": reals(2, 10), "initial_c": reals(2, 10)},
-        lambda *given, choose=list if whole else last_only: choose(define.bidirectional_lstm(*given, LSTM.values(), BACK.values())),
+        lambda *given, choose=list if whole else last_only: choose(
+            define.bidirectional_lstm(*given, LSTM.values(), BACK.values())
+        ),
         direction="bidirectional",
         output_sequence=whole,
         **LSTM,
         **BACK,
     )
 simple("gru", SEQUENCE, lambda *given: define.gru(*given, *GRU.values()), output_sequence=True, **GRU)
-simple("gru-reverse", SEQUENCE, lambda x, h: last_only(define.gru(x[::-1], h, *GRU.values())), direction="reverse", **GRU)
-simple("gru-reset-after", SEQUENCE, lambda *given: define.gru(*given, *GRU.values(), -GRU["bias"] / 2), output_sequence=True, reset_after=True, input_bias=-GRU["bias"] / 2, ios=18, **GRU)
+simple(
+    "gru-reverse", SEQUENCE, lambda x, h: last_only(define.gru(x[::-1], h, *GRU.values())), direction="reverse", **GRU
+)
+simple(
+    "gru-reset-after",
+    SEQUENCE,
+    lambda *given: define.gru(*given, *GRU.values(), -GRU["bias"] / 2),
+    output_sequence=True,
+    reset_after=True,
+    input_bias=-GRU["bias"] / 2,
+    ios=18,
+    **GRU,
+)
 simple("rnn", SEQUENCE, lambda *given: define.rnn(*given, *RNN.values(), np.tanh), output_sequence=True, **RNN)
-simple("rnn-relu", SEQUENCE, lambda *given: last_only(define.rnn(*given, *RNN.values(), lambda x: x.clip(0))), activation="relu", **RNN)
+simple(
+    "rnn-relu",
+    SEQUENCE,
+    lambda *given: last_only(define.rnn(*given, *RNN.values(), lambda x: x.clip(0))),
+    activation="relu",
+    **RNN,
+)
 
 # ---- Images
 
 IMAGE = reals(2, 2, 4, 5)
 for mode in ["STRICT_ALIGN_CORNERS", "ALIGN_CORNERS", "DEFAULT", "OFFSET_CORNERS", "UNALIGN_CORNERS"]:
-    of_x(f"resize_bilinear-{mode}", IMAGE, lambda x, mode=mode: define.resize_bilinear(x, 1, 8, mode), target_size_height=1, target_size_width=8, sampling_mode=mode)
+    of_x(
+        f"resize_bilinear-{mode}",
+        IMAGE,
+        lambda x, mode=mode: define.resize_bilinear(x, 1, 8, mode),
+        target_size_height=1,
+        target_size_width=8,
+        sampling_mode=mode,
+    )
 for name, mode, arguments in [
     ("corners", "STRICT_ALIGN_CORNERS", {}),
     ("centres", "UNALIGN_CORNERS", {"align_corners": False}),
     ("edges", "DEFAULT", {"align_corners": False, "half_pixel_centers": False, "ios": 16}),
 ]:
-    of_x(f"upsample_bilinear-{name}", IMAGE, lambda x, mode=mode: define.resize_bilinear(x, 8, 15, mode), scale_factor_height=2, scale_factor_width=3, free=[2, 3], **arguments)
-of_x("upsample_bilinear-fraction", IMAGE, lambda x: define.resize_bilinear(x, 6, 3, "UNALIGN_CORNERS"), scale_factor_height=1.6, scale_factor_width=0.7, align_corners=False)
-of_x("upsample_nearest_neighbor", IMAGE, lambda x: x.repeat(2, 2).repeat(3, 3), scale_factor_height=2, scale_factor_width=3, free=[2])
-of_x("upsample_nearest_neighbor-fraction", IMAGE, lambda x: define.resize_nearest(x, 6, 7, 0), scale_factor_height=1.5, scale_factor_width=1.5)
-of_x("resize_nearest_neighbor", IMAGE, lambda x: define.resize_nearest(x, 7, 3, 0.5), target_size_height=7, target_size_width=3)
-simple("resize", {"x": IMAGE, "shape": ints(9, 0, 7)}, lambda x, _: define.resize_bilinear(x, 4, 7, "DEFAULT"), resized_dims=np.uint32(2), ios=17)
-of_x("resize-nearest", IMAGE, lambda x: define.resize_nearest(x, 4, 3, 0.5), shape=[3], resized_dims=np.uint32(1), interpolation_mode="NEAREST_NEIGHBOR", ios=17)
+    of_x(
+        f"upsample_bilinear-{name}",
+        IMAGE,
+        lambda x, mode=mode: define.resize_bilinear(x, 8, 15, mode),
+        scale_factor_height=2,
+        scale_factor_width=3,
+        free=[2, 3],
+        **arguments,
+    )
+of_x(
+    "upsample_bilinear-fraction",
+    IMAGE,
+    lambda x: define.resize_bilinear(x, 6, 3, "UNALIGN_CORNERS"),
+    scale_factor_height=1.6,
+    scale_factor_width=0.7,
+    align_corners=False,
+)
+of_x(
+    "upsample_nearest_neighbor",
+    IMAGE,
+    lambda x: x.repeat(2, 2).repeat(3, 3),
+    scale_factor_height=2,
+    scale_factor_width=3,
+    free=[2],
+)
+of_x(
+    "upsample_nearest_neighbor-fraction",
+    IMAGE,
+    lambda x: define.resize_nearest(x, 6, 7, 0),
+    scale_factor_height=1.5,
+    scale_factor_width=1.5,
+)
+of_x(
+    "resize_nearest_neighbor",
+    IMAGE,
+    lambda x: define.resize_nearest(x, 7, 3, 0.5),
+    target_size_height=7,
+    target_size_width=3,
+)
+simple(
+    "resize",
+    {"x": IMAGE, "shape": ints(9, 0, 7)},
+    lambda x, _: define.resize_bilinear(x, 4, 7, "DEFAULT"),
+    resized_dims=np.uint32(2),
+    ios=17,
+)
+of_x(
+    "resize-nearest",
+    IMAGE,
+    lambda x: define.resize_nearest(x, 4, 3, 0.5),
+    shape=[3],
+    resized_dims=np.uint32(1),
+    interpolation_mode="NEAREST_NEIGHBOR",
+    ios=17,
+)
 of_x("crop", IMAGE, lambda x: x[..., 1:, 2:-1], crop_height=[1, 0], crop_width=[2, 1])
 
 REGIONS = np.float32([[0.5, 1, 2.5, 3.2], [1, 0, 3, 2]])
@@ -444,7 +572,9 @@ for padding, numpy_padding, sampling, coordinates, corners, to_pixels in [
     simple(
         f"resample-{padding}",
         {"x": IMAGE, "coordinates": reals(2, 3, 2, 2)},
-        lambda x, p, f=to_pixels, mode=numpy_padding, near=sampling == "nearest": define.resample(x, f(p), mode, 1.5, near),
+        lambda x, p, f=to_pixels, mode=numpy_padding, near=sampling == "nearest": define.resample(
+            x, f(p), mode, 1.5, near
+        ),
         sampling_mode=sampling,
         padding_mode=padding,
         padding_value=1.5,
@@ -466,17 +596,31 @@ simple(
 of_x("depth_to_space", reals(1, 8, 2, 3), lambda x: define.depth_to_space(x, 2, False), block_size=2)
 of_x("pixel_shuffle", reals(1, 8, 2, 3), lambda x: define.depth_to_space(x, 2, True), upscale_factor=2)
 of_x("space_to_depth", reals(1, 2, 4, 6), lambda x: define.space_to_depth(x, 2, False), block_size=2)
-of_x("pixel_unshuffle", reals(1, 2, 4, 6), lambda x: define.space_to_depth(x, 2, True), downscale_factor=np.uint32(2), ios=16)
+of_x(
+    "pixel_unshuffle",
+    reals(1, 2, 4, 6),
+    lambda x: define.space_to_depth(x, 2, True),
+    downscale_factor=np.uint32(2),
+    ios=16,
+)
 MARGINS = [[1, 1], [0, 1]]
 of_x("space_to_batch", IMAGE, lambda x: define.space_to_batch(x, [2, 3], MARGINS), block_shape=[2, 3], paddings=MARGINS)
-of_x("batch_to_space", reals(12, 2, 2, 2), lambda x: define.batch_to_space(x, [2, 3], MARGINS), block_shape=[2, 3], crops=MARGINS)
+of_x(
+    "batch_to_space",
+    reals(12, 2, 2, 2),
+    lambda x: define.batch_to_space(x, [2, 3], MARGINS),
+    block_shape=[2, 3],
+    crops=MARGINS,
+)
 
 # ---- Control flow and lists
 
 
 def branch(a, b):
     is_positive = mb.greater(x=mb.reduce_sum(x=a), y=0.0)
-    return mb.cond(pred=is_positive, _true_fn=lambda: (mb.mul(x=a, y=b), mb.abs(x=b)), _false_fn=lambda: (mb.exp(x=b), mb.abs(x=a)))
+    return mb.cond(
+        pred=is_positive, _true_fn=lambda: (mb.mul(x=a, y=b), mb.abs(x=b)), _false_fn=lambda: (mb.exp(x=b), mb.abs(x=a))
+    )
 
 
 case("cond-true", [positives(3), reals(3)], branch, lambda a, b: [a * b, abs(b)])
@@ -523,7 +667,9 @@ case("make_list", [reals(3, 4)], running_sums, lambda a: [(a[::-1].cumsum(0) + a
 
 def fixed_list(a, b):
     items = mb.make_list(init_length=3, dynamic_length=False, elem_shape=[2], dtype="int32")
-    items = mb.list_write(ls=mb.list_scatter(ls=items, indices=[0, 2], value=a), index=mb.squeeze(x=b), value=ints(5, 6))
+    items = mb.list_write(
+        ls=mb.list_scatter(ls=items, indices=[0, 2], value=a), index=mb.squeeze(x=b), value=ints(5, 6)
+    )
     return mb.list_gather(ls=items, indices=[0, 1, 2])
 
 
@@ -544,7 +690,9 @@ def weight(name, ios, **arguments):
     def expect(a):
         return a * inferred_weight(lambda: operator(**arguments), ios)
 
-    case(name, [np.float32([1.5])], lambda a: mb.mul(x=a, y=mb.cast(x=operator(**arguments), dtype="fp32")), expect, ios)
+    case(
+        name, [np.float32([1.5])], lambda a: mb.mul(x=a, y=mb.cast(x=operator(**arguments), dtype="fp32")), expect, ios
+    )
 
 
 def inferred_weight(build, ios):
@@ -569,8 +717,22 @@ case(
 )
 MASK = (reals(8, 12) > 1).astype(types.np_uint1_dtype)
 SHAPE, KEPT = np.uint32([8, 12]), int(MASK.sum())
-weight("constexpr_affine_dequantize", 16, quantized_data=codes(types.int8, 8, 12), zero_point=np.int8(3), scale=positives(12), axis=1)
-weight("constexpr_affine_dequantize-negative", 16, quantized_data=codes(types.uint8, 8, 12), zero_point=reals(8), scale=reals(8), axis=0)
+weight(
+    "constexpr_affine_dequantize",
+    16,
+    quantized_data=codes(types.int8, 8, 12),
+    zero_point=np.int8(3),
+    scale=positives(12),
+    axis=1,
+)
+weight(
+    "constexpr_affine_dequantize-negative",
+    16,
+    quantized_data=codes(types.uint8, 8, 12),
+    zero_point=reals(8),
+    scale=reals(8),
+    axis=0,
+)
 weight("constexpr_cast", 16, source_val=reals(8, 12).astype(np.float16), output_dtype="fp32")
 weight("constexpr_cast-18", 18, source_val=reals(8, 12).astype(np.float16), output_dtype="fp32")
 for bits in [1, 2, 4, 6, 8]:
@@ -581,8 +743,16 @@ weight("constexpr_lut_to_dense-columns", 18, indices=codes(types.uint4, 8, 12), 
 weight("constexpr_lut_to_dense-vectors", 18, indices=codes(types.uint2, 4, 12), lut=reals(2, 1, 4, 3), vector_axis=0)
 weight("constexpr_sparse_to_dense", 16, nonzero_data=reals(KEPT), mask=packed(MASK, 1), shape=SHAPE)
 weight("constexpr_sparse_to_dense-18", 18, nonzero_data=reals(KEPT), mask=MASK)
-weight("constexpr_blockwise_shift_scale", 18, data=codes(types.int4, 8, 12), scale=reals(8, 3), offset=codes(types.int4, 8, 3))
-weight("constexpr_blockwise_shift_scale-tiles", 18, data=codes(types.uint8, 8, 12), scale=reals(2, 3), offset=reals(2, 3))
+weight(
+    "constexpr_blockwise_shift_scale",
+    18,
+    data=codes(types.int4, 8, 12),
+    scale=reals(8, 3),
+    offset=codes(types.int4, 8, 3),
+)
+weight(
+    "constexpr_blockwise_shift_scale-tiles", 18, data=codes(types.uint8, 8, 12), scale=reals(2, 3), offset=reals(2, 3)
+)
 weight("constexpr_blockwise_shift_scale-rows", 18, data=codes(types.uint4, 8, 12), scale=positives(8, 1))
 weight("constexpr_blockwise_shift_scale-floats", 18, data=reals(8, 12), scale=reals(4, 3))
 
@@ -595,6 +765,16 @@ def sparse_weight(name, **arguments):
     case(name, [np.float32([1.5])], lambda a: mb.mul(x=a, y=build()), lambda a: a * inferred_weight(build, 18), 18)
 
 
-sparse_weight("constexpr_lut_to_sparse", indices_mask=MASK, indices_nonzero_data=codes(types.uint2, KEPT), lut=reals(2, 1, 4, 1))
-sparse_weight("constexpr_lut_to_sparse-vectors", indices_mask=MASK, indices_nonzero_data=codes(types.uint2, KEPT), lut=reals(1, 1, 4, 2), vector_axis=1)
-sparse_weight("constexpr_sparse_blockwise_shift_scale", data_mask=MASK, nonzero_data=codes(types.int4, KEPT), scale=reals(8, 2))
+sparse_weight(
+    "constexpr_lut_to_sparse", indices_mask=MASK, indices_nonzero_data=codes(types.uint2, KEPT), lut=reals(2, 1, 4, 1)
+)
+sparse_weight(
+    "constexpr_lut_to_sparse-vectors",
+    indices_mask=MASK,
+    indices_nonzero_data=codes(types.uint2, KEPT),
+    lut=reals(1, 1, 4, 2),
+    vector_axis=1,
+)
+sparse_weight(
+    "constexpr_sparse_blockwise_shift_scale", data_mask=MASK, nonzero_data=codes(types.int4, KEPT), scale=reals(8, 2)
+)

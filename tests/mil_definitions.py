@@ -144,7 +144,9 @@ def resample(x, points, padding, filler=0, nearest=False):
 
 
 def affine(x, matrices, height, width):
-    cells = np.stack([*np.meshgrid(np.linspace(-1, 1, width), np.linspace(-1, 1, height)), np.ones((height, width))], -1)
+    cells = np.stack(
+        [*np.meshgrid(np.linspace(-1, 1, width), np.linspace(-1, 1, height)), np.ones((height, width))], -1
+    )
     points = np.einsum("hwk,bik->bhwi", cells, np.broadcast_to(matrices.reshape(-1, 2, 3), (len(x), 2, 3)))
     return resample(x, (points + 1) / 2 * [x.shape[3] - 1, x.shape[2] - 1], "constant")
 
@@ -160,7 +162,9 @@ def crop(image, box, height, width, mode):
 
 def depth_to_space(x, size, channel_major):
     n, _, height, width = x.shape
-    blocks = x.reshape(n, -1, size, size, height, width) if channel_major else x.reshape(n, size, size, -1, height, width)
+    blocks = (
+        x.reshape(n, -1, size, size, height, width) if channel_major else x.reshape(n, size, size, -1, height, width)
+    )
     order = (0, 1, 4, 2, 5, 3) if channel_major else (0, 3, 4, 1, 5, 2)
     return blocks.transpose(order).reshape(n, -1, height * size, width * size)
 
@@ -185,7 +189,14 @@ def batch_to_space(x, block, crops):
 
 # ---- Indices
 
-COMBINERS = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide, "max": np.maximum, "min": np.minimum}
+COMBINERS = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": np.divide,
+    "max": np.maximum,
+    "min": np.minimum,
+}
 
 
 def scatter(data, index, updates, mode):
@@ -214,7 +225,9 @@ def suppress(boxes, scores, threshold, floor, limit, per_class):
         kinds = table.argmax(1) * per_class
         kept = []
         for i in np.argsort(-table.max(1)):
-            if table[i].max() >= floor and all(kinds[i] != kinds[j] or overlap(own[i], own[j]) <= threshold for j in kept):
+            if table[i].max() >= floor and all(
+                kinds[i] != kinds[j] or overlap(own[i], own[j]) <= threshold for j in kept
+            ):
                 kept.append(i)
         kept = kept[:limit]
         for result, rows in zip(results, [own[kept], table[kept], kept], strict=False):

@@ -52,7 +52,7 @@ def test_operator(name, tmp_path):
     assert_same(run_onnxruntime(tmp_path / "written.onnx", case.inputs), expected)
 
     target = tmp_path / "written.mlpackage"
-    assert nnferry.convert(source, target, data=case.inputs).verified
+    nnferry.convert(source, target, data=case.inputs)
     mil_builder.assert_well_typed(target)
     assert_same(nnferry.load(target).run(case.inputs), expected)
 

@@ -3,6 +3,7 @@
 import functools
 from pathlib import Path
 
+import mil_builder
 import nnferry
 import numpy as np
 import onnx
@@ -101,15 +102,19 @@ def test_to_onnx(name, tmp_path):
         assert_close(name, run_onnxruntime(target, inputs))
 
 
-def assert_close(name, outputs):
+def assert_near(actual, expected):
     """Another spelling of a formula rounds differently, so floats are judged against their largest magnitude too."""
+    if not isinstance(expected, np.ndarray) or expected.dtype.kind != "f":
+        assert_matches(actual, expected)
+        return
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    peak = np.abs(expected[np.isfinite(expected)]).max(initial=1e-2)
+    np.testing.assert_allclose(actual, expected, rtol=1e-3, atol=peak * 16 * np.finfo(expected.dtype).eps)
+
+
+def assert_close(name, outputs):
     for actual, expected in zip(outputs.values(), load_values(name, "output").values(), strict=True):
-        if not isinstance(expected, np.ndarray) or expected.dtype.kind != "f":
-            assert_matches(actual, expected)
-            continue
-        assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
-        peak = np.abs(expected[np.isfinite(expected)]).max(initial=1e-2)
-        np.testing.assert_allclose(actual, expected, rtol=1e-3, atol=peak * 16 * np.finfo(expected.dtype).eps)
+        assert_near(actual, expected)
 
 
 def with_constant_parameters(name):
@@ -141,3 +146,27 @@ def test_to_tflite(name, tmp_path, record_property):
     record_property("refused", refusal)
     assert "internal error" not in refusal
     assert not target.exists()
+
+
+@pytest.mark.parametrize("name", cases(DISPUTED))
+def test_to_mlpackage(name, tmp_path, record_property):
+    """coremltools accepts the program and the engine confirms it, or the conversion is refused and leaves nothing."""
+    model, inputs = with_constant_parameters(name)
+    source, target = tmp_path / "source.onnx", tmp_path / "written.mlpackage"
+    onnx.save(model, source)
+    try:
+        nnferry.convert(source, target, verify=False)
+    except nnferry.ModelError as error:
+        refusal = str(error)
+    else:
+        mil_builder.assert_well_typed(target)
+        written = nnferry.load(target)
+        ports = zip(written.inputs, inputs.values(), strict=True)
+        outputs = written.run({port.name: np.atleast_1d(array).astype(port.dtype) for port, array in ports})
+        for actual, expected in zip(outputs.values(), load_values(name, "output").values(), strict=True):
+            expected = np.atleast_1d(expected).astype(actual.dtype if actual.dtype.kind == "f" else np.int64)
+            assert_near(actual.astype(expected.dtype), expected)
+        return
+    record_property("refused", refusal)
+    assert "internal error" not in refusal
+    assert list(tmp_path.iterdir()) == [source]

@@ -71,13 +71,21 @@ Value *coordinates_around(Builder *builder, Value *indices, int axis, int count)
   return stack(builder, coordinates, -1);
 }
 
+// The axis goes next to the batch axes, and what it gives goes back behind the others.
 static Value *decompose_gather(Builder *builder, const Node *node) {
   int axis = node->attributes.axis;
-  if (axis != node->attributes.batch_dims) return NULL;
+  int batch_dims = node->attributes.batch_dims;
+  if (axis != batch_dims && (!batch_dims || !node_is_ranked(node))) return NULL;
   Attributes attributes = node->attributes;
   attributes.axis = 0;
-  Value *indices = unsqueeze(builder, node->inputs.at[1], AXES(-1));
-  return build(builder, OP_GATHER_ND, &attributes, VALUES(node->inputs.at[0], indices));
+  Value *data = node->inputs.at[0];
+  if (axis != batch_dims) data = transpose(builder, data, permutation_moving(rank_of(data), axis, batch_dims));
+  Value *result =
+      build(builder, OP_GATHER_ND, &attributes, VALUES(data, unsqueeze(builder, node->inputs.at[1], AXES(-1))));
+  for (int i = batch_dims; i < axis; i++)
+    result =
+        transpose(builder, result, permutation_moving(rank_of(result), input_type(node, 1)->rank + i - batch_dims, i));
+  return result;
 }
 
 // (data, indices)

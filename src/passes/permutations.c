@@ -50,6 +50,16 @@ static Axes refined_permutation(Axes permutation, const int *first) {
   return fine;
 }
 
+// Targets that stop at five axes split a transposition of more, and that must not be undone.
+enum { MOST_RUNS = 5 };
+
+// Of axes that move together.
+static int count_runs(Axes permutation) {
+  int count = 0;
+  for (int i = 0; i < permutation.count; i++) count += i == 0 || permutation.at[i] != permutation.at[i - 1] + 1;
+  return count;
+}
+
 // Transpose, reshape, transpose: one transposition does it, where the reshape only splits and merges axes.
 static Value *join_across_reshape(Builder *builder, const Node *node) {
   const Node *reshaping = sole_producer(node->inputs.at[0], OP_RESHAPE);
@@ -59,11 +69,13 @@ static Value *join_across_reshape(Builder *builder, const Node *node) {
 
   Axes to_source = refined_permutation(permutation_inverse(earlier->attributes.axes), refinement.first[0]);
   Axes to_result = refined_permutation(node->attributes.axes, refinement.first[1]);
+  Axes joined = permutation_compose(permutation_inverse(to_source), to_result);
+  if (count_runs(joined) > MOST_RUNS) return NULL;
   Type source = {.dtype = refinement.fine.dtype};
   for (int i = 0; i < to_source.count; i++) type_append(&source, refinement.fine.dims[to_source.at[i]]);
   Value *x = reshape_to(builder, earlier->inputs.at[0], &source, false);
   x->uses++; // keeps the new transposition from being joined with one further up, without end
-  x = transpose(builder, x, permutation_compose(permutation_inverse(to_source), to_result));
+  x = transpose(builder, x, joined);
   return reshape_to(builder, x, output_type(node), false);
 }
 

@@ -20,8 +20,10 @@ Value *remedy_wrap_indices(const Objection *objection);
 Value *remedy_add_bias(const Objection *objection);
 Value *remedy_dense_form(const Objection *objection);
 
-// remedies_shapes.c
+// remedies_rank.c
 Value *remedy_lower_rank(const Objection *objection);
+
+// remedies_shapes.c
 Value *remedy_equal_ranks(const Objection *objection);
 Value *remedy_axis_last(const Objection *objection);
 Value *remedy_literal_shape(const Objection *objection);

@@ -3,109 +3,6 @@
 #include "ops/windows.h"
 #include "passes/remedies.h"
 
-// Merges each axis in `joined` into the one before it.
-static Value *merge_axes(Builder *builder, Value *x, Axes joined) {
-  Axes starts = axes_complement(joined, rank_of(x));
-  Values sizes = values_new(builder->arena, starts.count);
-  for (int i = 0; i < starts.count; i++) {
-    sizes.at[i] = product_of_sizes(builder, x, starts.at[i], i + 1 < starts.count ? starts.at[i + 1] : rank_of(x));
-  }
-  return reshape(builder, x, concat(builder, sizes, 0));
-}
-
-static Value *lower_transpose_rank(Builder *builder, const Node *node) {
-  Value *x = node->inputs.at[0];
-  Axes permutation = node->attributes.axes;
-  Axes joined = {0};
-  for (int i = 1; i < permutation.count; i++) {
-    if (permutation.at[i] == permutation.at[i - 1] + 1) axes_append(&joined, permutation.at[i]);
-  }
-  for (int i = 0; !joined.count && i < permutation.count; i++) { // an axis of size 1 can join any neighbour
-    if (permutation.at[i] > 0 && dim_is(x->type.dims[permutation.at[i]], 1)) axes_append(&joined, permutation.at[i]);
-  }
-  Axes kept = axes_complement(joined, permutation.count);
-  if (!joined.count && dim_is(x->type.dims[0], 1)) {
-    joined = AXES(1);
-    kept = axes_range(1, permutation.count);
-  }
-  if (!joined.count) return NULL;
-  Axes merged = {0};
-  for (int i = 0; i < permutation.count; i++) {
-    if (axes_contain(kept, permutation.at[i])) axes_append(&merged, axes_find(kept, permutation.at[i]));
-  }
-  return reshape(builder, transpose(builder, merge_axes(builder, x, joined), merged),
-                 sizes_of(builder, x, permutation));
-}
-
-// Whether an operand is whole on both of two adjacent axes of the result, or is broadcast along both.
-static bool spans_alike(const Type *operand, const Type *result, int axis) {
-  const Dim *own = operand->dims + axis - 1;
-  const Dim *full = result->dims + axis - 1;
-  if (dim_is(full[0], 1) || dim_is(full[1], 1)) return true;
-  return (dim_is(own[0], 1) && dim_is(own[1], 1)) || (dim_equal(own[0], full[0]) && dim_equal(own[1], full[1]));
-}
-
-// The shape that operands of one rank broadcast to.
-static Value *common_shape(Builder *builder, Values operands, const Type *result) {
-  Values sizes = values_new(builder->arena, result->rank);
-  for (int axis = 0; axis < result->rank; axis++) {
-    Value *size = NULL;
-    for (int i = 0; i < operands.count; i++) {
-      Dim dim = operands.at[i]->type.dims[axis];
-      Value *own = size_of(builder, operands.at[i], axis);
-      if (dim_equal(dim, result->dims[axis])) {
-        size = own;
-        break;
-      }
-      if (!dim_is(dim, 1)) size = size ? where(builder, with_number(builder, OP_EQUAL, own, 1), size, own) : own;
-    }
-    sizes.at[axis] = size;
-  }
-  return concat(builder, sizes, 0);
-}
-
-// The first axis that can merge with the one before it; 0 if there is none.
-static int mergeable_axis(Values operands, const Type *result) {
-  for (int axis = 1; axis < result->rank; axis++) {
-    bool can_merge = true;
-    for (int i = 0; i < operands.count; i++) can_merge &= spans_alike(&operands.at[i]->type, result, axis);
-    if (can_merge) return axis;
-  }
-  return 0;
-}
-
-// Serves a batched product too, whose last two axes are left alone. Where no axes can merge, the first two are
-// expanded.
-static Value *lower_broadcast_rank(Builder *builder, const Node *node, int own_axes) {
-  int rank = output_type(node)->rank;
-  Type batch = *output_type(node);
-  batch.rank -= own_axes;
-  Values inputs = values_copy(builder->arena, node->inputs);
-  for (int i = 0; i < inputs.count; i++) inputs.at[i] = raise_rank(builder, inputs.at[i], rank);
-  Value *shape = common_shape(builder, inputs, &batch);
-  int axis = mergeable_axis(inputs, &batch);
-  for (int i = 0; i < inputs.count; i++) {
-    Value *x = inputs.at[i];
-    if (!axis && !dim_is(type_product(builder->arena, &x->type, 0, 2), 1))
-      x = expand(
-          builder, x,
-          concat(builder, VALUES(pick(builder, shape, AXES(0, 1)), sizes_of(builder, x, axes_range(2, rank))), 0));
-    inputs.at[i] = merge_axes(builder, x, AXES((int8_t)(axis ? axis : 1)));
-  }
-  Value *merged = build_like(builder, node, inputs);
-  Value *simple = reshape_to(builder, merged, output_type(node), false);
-  if (simple) return simple;
-  return reshape(builder, merged,
-                 concat(builder, VALUES(shape, sizes_of(builder, merged, axes_range(batch.rank - 1, rank - 1))), 0));
-}
-
-Value *remedy_lower_rank(const Objection *objection) {
-  const Node *node = objection->node;
-  if (node->op == OP_TRANSPOSE) return lower_transpose_rank(objection->builder, node);
-  if (node->op == OP_MATMUL) return lower_broadcast_rank(objection->builder, node, 2);
-  return op_has(node->op, POINTWISE) ? lower_broadcast_rank(objection->builder, node, 0) : NULL;
-}
-
 Value *remedy_equal_ranks(const Objection *objection) {
   Builder *builder = objection->builder;
   Values inputs = values_copy(builder->arena, objection->node->inputs);
@@ -257,14 +154,17 @@ Value *remedy_pixel_major(const Objection *objection) {
   Builder *builder = objection->builder;
   const Node *node = objection->node;
   Attributes attributes = node->attributes;
+  bool goes_to_space = node->op == OP_DEPTH_TO_SPACE;
   int axis = channel_axis(&attributes, 4);
-  Dim depth = input_type(node, 0)->dims[axis];
-  if (node->op != OP_DEPTH_TO_SPACE || !dim_is_known(depth) || depth.constant > INT32_MAX) return NULL;
-  int64_t channels = output_type(node)->dims[axis].constant;
+  Dim depth = (goes_to_space ? input_type(node, 0) : output_type(node))->dims[axis];
+  if (!dim_is_known(depth) || depth.constant > INT32_MAX) return NULL;
+  int64_t pixels = (int64_t)attributes.size * attributes.size;
+  int64_t period = goes_to_space ? depth.constant / pixels : pixels;
   int64_t *order = NEW_ARRAY(builder->arena, int64_t, depth.constant);
-  for (int64_t i = 0; i < depth.constant; i++) order[i] = i % channels * (depth.constant / channels) + i / channels;
+  for (int64_t i = 0; i < depth.constant; i++) order[i] = i % period * (depth.constant / period) + i / period;
   attributes.channel_major = false;
-  Value *x =
-      reorder_channels(builder, node->inputs.at[0], axis, integer_vector(builder, (int)depth.constant, order), 0);
-  return build_changed(builder, node, &attributes, VALUES(x));
+  Value *channels = integer_vector(builder, (int)depth.constant, order);
+  if (!goes_to_space) return gather(builder, build_changed(builder, node, &attributes, node->inputs), channels, axis);
+  return build_changed(builder, node, &attributes,
+                       VALUES(reorder_channels(builder, node->inputs.at[0], axis, channels, 0)));
 }

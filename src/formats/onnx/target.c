@@ -2,8 +2,8 @@
 #include "base/numbers.h"
 #include "formats/onnx/onnx.h"
 #include "formats/onnx/suppression.h"
-#include "ops/recurrent.h"
 #include "ops/blocks.h"
+#include "ops/recurrent.h"
 #include "ops/windows.h"
 
 // Before opset 22, ONNX's shape inference counts a window that starts beyond the input, though runtimes leave it out.
@@ -189,14 +189,19 @@ static Verdict judge_details(const Node *node) {
   case OP_PRELU:
     return same_shape(input_type(node, 0), output_type(node)) ? ACCEPT
                                                               : OBJECT(DECOMPOSE, "its slope is larger than its input");
-  case OP_GATHER: return attributes->batch_dims ? OBJECT(DECOMPOSE, "it has batch axes before other axes") : ACCEPT;
+  case OP_SPACE_TO_DEPTH:
+    return attributes->channel_major ? OBJECT(PIXEL_MAJOR, "its channels are in another order") : ACCEPT;
+  case OP_GATHER: return attributes->batch_dims ? OBJECT(DECOMPOSE, "it has batch axes") : ACCEPT;
   case OP_PAD: return attributes->fill == FILL_SYMMETRIC ? OBJECT(DECOMPOSE, "ONNX has no symmetric padding") : ACCEPT;
   case OP_LRN:
     return attributes->size % 2 && input_type(node, 0)->rank == 4 ? ACCEPT : OBJECT(DECOMPOSE, "its size is even");
-  case OP_LSTM: return attributes->cell_clip > 0 ? OBJECT(REWRITE, "it clips its cell state", .rewrite = recurrent_as_loop) : ACCEPT;
+  case OP_LSTM:
+    return attributes->cell_clip > 0 ? OBJECT(REWRITE, "it clips its cell state", .rewrite = recurrent_as_loop)
+                                     : ACCEPT;
   case OP_DEQUANTIZE:
     return dtype_size(input_type(node, 0)->dtype) < 8 ? ACCEPT : OBJECT(DECOMPOSE, "ONNX has no 64-bit codes");
-  case OP_QUANTIZE: return dtype_size(output_type(node)->dtype) < 4 ? ACCEPT : OBJECT(DECOMPOSE, "its codes are too wide");
+  case OP_QUANTIZE:
+    return dtype_size(output_type(node)->dtype) < 4 ? ACCEPT : OBJECT(DECOMPOSE, "its codes are too wide");
   default: return ACCEPT;
   }
 }

@@ -76,6 +76,12 @@ static void write_package(Arena *arena, Message *model, const Blob *blob, Output
   if (blob) blob_write(arena, blob, output_open_member(arena, manifest, ITEM_FOLDER APPLE "/" WEIGHT_FILE));
 }
 
+static Type port_type(const Type *own) {
+  Type type = coreml_port_type(own);
+  if (type.dtype == DTYPE_FLOAT64) type.dtype = DTYPE_FLOAT32;
+  return type;
+}
+
 static void write_model(Arena *arena, const Model *model, const WriteOptions *options, OutputFile *manifest) {
   Blob blob = {{0}};
   Message *file = write_program(arena, model, options->changes, &blob);
@@ -121,7 +127,7 @@ const Format mlpackage_format = {
     .has_classifiers = true,
     .folder_entries = (const char *const[]){"Manifest.json", "Data", ".DS_Store", NULL},
     .legal_name = coreml_legal_name,
-    .port_type = coreml_port_type,
+    .port_type = port_type,
     .probe = probe,
     .read = coreml_read,
     .target = program_target,

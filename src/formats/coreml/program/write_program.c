@@ -22,6 +22,7 @@ static Ports claim_ports(BlockWriter *writer, const Message *signature) {
 // A state that stands as an input has not been given a port's type: a scalar has an axis, and a flag is a number.
 static void put_input(BlockWriter *writer, Message *function, const char *name, Value *input) {
   Type type = coreml_port_type(&input->type);
+  type.dtype = carried_dtype(type.dtype);
   put_named_type(function, MIL_FUNCTION__INPUTS, name, &type);
   Value *given = value_new(writer->arena, &type, name);
   define_symbol(writer, given, (Symbol){name, type.dtype});

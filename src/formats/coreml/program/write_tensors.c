@@ -11,7 +11,7 @@ static Value *write_of_x(BlockWriter *writer, const Node *node) {
 
 typedef struct {
   Value *begins[MAX_RANK], *ends[MAX_RANK]; // vectors of one
-  int32_t steps[MAX_RANK];
+  int64_t steps[MAX_RANK];
   bool is_from_start[MAX_RANK], is_to_end[MAX_RANK], is_squeezed[MAX_RANK];
 } Bounds;
 
@@ -25,13 +25,21 @@ static Bounds whole_bounds(Builder *builder) {
   return bounds;
 }
 
+// When coremltools loads a slice, it changes these constants in place, so nothing else may use them.
+static void bind_bound(Statement *statement, const char *parameter, Value *bound) {
+  BlockWriter *writer = statement->writer;
+  bind_symbol(statement, parameter,
+              bound->is_constant ? unshared_symbol(writer, carried_constant(writer, bound))
+                                 : symbol_as(writer, bound, DTYPE_INT32));
+}
+
 static Value *write_bounded(BlockWriter *writer, const Node *node, Bounds *bounds) {
   int rank = input_type(node, 0)->rank;
   Statement *statement = begin_statement(writer, "slice_by_index");
   bind_moved(statement, node->inputs.at[0]);
-  bind_value(statement, "begin", concat(writer->builder, (Values){bounds->begins, rank}, 0));
-  bind_value(statement, "end", concat(writer->builder, (Values){bounds->ends, rank}, 0));
-  bind_ints(statement, "stride", rank, bounds->steps);
+  bind_bound(statement, "begin", concat(writer->builder, (Values){bounds->begins, rank}, 0));
+  bind_bound(statement, "end", concat(writer->builder, (Values){bounds->ends, rank}, 0));
+  bind_bound(statement, "stride", integer_vector(writer->builder, rank, bounds->steps));
   bind_flags(statement, "begin_mask", rank, bounds->is_from_start);
   bind_flags(statement, "end_mask", rank, bounds->is_to_end);
   bind_flags(statement, "squeeze_mask", rank, bounds->is_squeezed);
@@ -57,7 +65,7 @@ static void set_bounds(Builder *builder, const Node *node, int index, Bounds *bo
   }
   bounds->begins[axis] = begin;
   if (!is_to_end) bounds->ends[axis] = end;
-  bounds->steps[axis] = (int32_t)step;
+  bounds->steps[axis] = step;
   bounds->is_from_start[axis] = first && *first == (step > 0 ? 0 : -1);
   bounds->is_to_end[axis] = is_to_end;
 }

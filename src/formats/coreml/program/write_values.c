@@ -153,14 +153,18 @@ Message *list_value(ProgramWriter *program, const Value *vector) {
 
 // ---- Constants
 
+Symbol unshared_symbol(BlockWriter *writer, const Value *constant) {
+  Statement *statement = begin_statement(writer->top, "const");
+  put_attribute(statement, "val", constant_value(writer->program, constant, element_of(constant->type.dtype)));
+  return end_as(statement, new_name(writer, constant->name ? constant->name : "const"), &constant->type);
+}
+
 Symbol literal_symbol(BlockWriter *writer, const Value *constant) {
-  BlockWriter *top = writer->top;
-  const Symbol *known = map_get(&top->constants, SLICE_OF(constant->fingerprint));
+  Map *constants = &writer->top->constants;
+  const Symbol *known = map_get(constants, SLICE_OF(constant->fingerprint));
   if (known) return *known;
-  Statement *statement = begin_statement(top, "const");
-  put_attribute(statement, "val", constant_value(top->program, constant, element_of(constant->type.dtype)));
-  Symbol symbol = end_as(statement, new_name(top, constant->name ? constant->name : "const"), &constant->type);
-  map_put(&top->constants, SLICE_OF(constant->fingerprint), arena_copy(top->arena, &symbol, sizeof symbol));
+  Symbol symbol = unshared_symbol(writer, constant);
+  map_put(constants, SLICE_OF(constant->fingerprint), arena_copy(writer->arena, &symbol, sizeof symbol));
   return symbol;
 }
 

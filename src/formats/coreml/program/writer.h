@@ -95,6 +95,8 @@ Message *constant_value(ProgramWriter *program, const Value *constant, const Mil
 Message *list_value(ProgramWriter *program, const Value *vector);
 // A const operation, in the constant's own type.
 Symbol literal_symbol(BlockWriter *writer, const Value *constant);
+// The same, for one use alone.
+Symbol unshared_symbol(BlockWriter *writer, const Value *constant);
 // A weight as a constant of the type that carries it.
 Value *carried_constant(BlockWriter *writer, Value *weight);
 
