@@ -5,6 +5,7 @@
 
 typedef struct {
   Builder *outer, *body;
+  bool is_never_empty;
   ValueList initial, current, next;
 } Draft;
 
@@ -18,9 +19,10 @@ static Value *add_vector(Draft *draft, Value *initial) {
   return draft->current.at[draft->current.count - 1];
 }
 
-static bool may_be_one_element(const Type *type) {
+// LiteRT cannot run a loop in which a variable goes from no element to one.
+static bool needs_placeholder(const Draft *draft, const Type *type) {
   for (int axis = 0; axis < type->rank; axis++) {
-    if (dim_conflict(type->dims[axis], dim_of(1))) return false;
+    if (dim_conflict(type->dims[axis], dim_of(1))) return draft->is_never_empty;
   }
   return true;
 }
@@ -37,11 +39,10 @@ static Value *known_shape(Builder *builder, int64_t length, const Type *item) {
   return integer_vector(builder, count, sizes);
 }
 
-// LiteRT cannot run a loop in which a variable goes from no element to one, so such a vector starts with a placeholder.
 static void collect(Draft *draft, Value *item) {
   Arena *arena = draft->outer->arena;
   Builder *body = draft->body;
-  Type start = {item->type.dtype, 1, .dims = {dim_of(may_be_one_element(&item->type))}};
+  Type start = {item->type.dtype, 1, .dims = {dim_of(needs_placeholder(draft, &item->type))}};
   start.quantization = item->type.quantization;
   Value *elements = add_vector(draft, constant_copy(arena, &start, (const int64_t[2]){0}));
   APPEND(arena, draft->next, concat(body, VALUES(elements, reshape(body, item, INTEGERS_OF(body, -1))), 0));
@@ -58,12 +59,12 @@ static const Graph *test_on_more_variables(const Graph *test, const Draft *draft
   return graph_finish(builder->arena, inputs, build_graph(builder, test, (Values){inputs.at, test->inputs.count}));
 }
 
-Value *decompose_stacks(Builder *builder, const Node *loop) {
+static Value *without_stacks(Builder *builder, const Node *loop, bool is_never_empty) {
   if (!loop_has_stacks(loop)) return NULL;
   Arena *arena = builder->arena;
   int count = loop->inputs.count;
   // The graphs are only drafts, which building the loop rebuilds under the builder's own rule.
-  Draft draft = {builder, builder_new(&(Pass){.arena = arena})};
+  Draft draft = {builder, builder_new(&(Pass){.arena = arena}), is_never_empty};
   Values current = build_inputs_like(draft.body, loop->graphs[1]->inputs);
   Values results = build_graph(draft.body, loop->graphs[1], current);
   for (int i = 0; i < count; i++) {
@@ -82,8 +83,11 @@ Value *decompose_stacks(Builder *builder, const Node *loop) {
   for (int i = count, end = count; i < results.count; i++) {
     const Type *item = &results.at[i]->type;
     Value *elements = ends.at[end++];
-    if (may_be_one_element(item)) elements = slice(builder, elements, 0, 1, INT64_MAX);
+    if (needs_placeholder(&draft, item)) elements = slice(builder, elements, 0, 1, INT64_MAX);
     outputs.at[i] = reshape(builder, elements, tells_its_shape(item) ? known_shape(builder, -1, item) : ends.at[end++]);
   }
   return build_tuple(builder, outputs);
 }
+
+Value *decompose_stacks(Builder *builder, const Node *loop) { return without_stacks(builder, loop, false); }
+Value *decompose_stacks_never_empty(Builder *builder, const Node *loop) { return without_stacks(builder, loop, true); }

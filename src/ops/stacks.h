@@ -9,3 +9,5 @@ static inline bool loop_has_stacks(const Node *node) {
 
 // The same loop, with variables in their place; NULL if it has none.
 Value *decompose_stacks(Builder *builder, const Node *loop);
+// The same for a target that has no empty tensors.
+Value *decompose_stacks_never_empty(Builder *builder, const Node *loop);

@@ -1,4 +1,6 @@
 // Remedies that change the types or the form of a node's operands.
+#include <math.h>
+
 #include "base/numbers.h"
 #include "ops/windows.h"
 #include "passes/remedies.h"
@@ -25,23 +27,29 @@ Value *remedy_dequantize(const Objection *objection) {
   return build_tuple(builder, results);
 }
 
-// The same zero points, with a scale of 1.
-static const Quantization *unit_steps(Arena *arena, const Quantization *quantization) {
-  float *ones = NEW_ARRAY(arena, float, quantization->count);
-  for (int i = 0; i < quantization->count; i++) ones[i] = 1;
-  return quantization_new(arena, quantization->axis, quantization->count, ones, quantization->zero_points);
+// The same zero points, with a scale of 1 or, to keep the numbers' magnitudes, the power of two below each scale.
+static const Quantization *exact_steps(Arena *arena, const Quantization *quantization, bool keeps_magnitudes) {
+  float *scales = NEW_ARRAY(arena, float, quantization->count);
+  for (int i = 0; i < quantization->count; i++) {
+    float own = fminf(fmaxf(fabsf(quantization->scales[i]), 0x1p-40F), 0x1p40F);
+    scales[i] = keeps_magnitudes ? ldexpf(1, ilogbf(own)) : 1;
+  }
+  return quantization_new(arena, quantization->axis, quantization->count, scales, quantization->zero_points);
 }
 
-// Sums of whole numbers are exact in float32 up to 2^24, so the one rounding is that of the final scaling.
+// Sums of whole numbers are exact in float32 up to 2^24, so the one rounding is that of the final scaling. Powers of
+// two change none of that, and keep the sums in range where the verdict says that a runtime may take float16.
 Value *remedy_sum_codes(const Objection *objection) {
   Builder *builder = objection->builder;
   Arena *arena = builder->arena;
   const Node *node = objection->node;
+  const Quantization *units[3];
+  for (int i = 0; i < 2; i++)
+    units[i] = exact_steps(arena, input_type(node, i)->quantization, objection->verdict.dtype == DTYPE_FLOAT16);
+  units[2] = product_quantization(arena, units[0], units[1]);
   Values steps = values_copy(arena, node->inputs);
-  for (int i = 0; i < steps.count; i++) {
-    if (!is_data_operand(node, i)) continue;
-    Value *codes = retype(builder, steps.at[i], unit_steps(arena, steps.at[i]->type.quantization));
-    steps.at[i] = dequantize(builder, codes);
+  for (int i = 0; i < steps.count && i < COUNT_OF(units); i++) {
+    if (steps.at[i]) steps.at[i] = dequantize(builder, retype(builder, steps.at[i], units[i]));
   }
   Attributes attributes = node->attributes;
   attributes.dtype = DTYPE_UNKNOWN;
@@ -52,10 +60,11 @@ Value *remedy_sum_codes(const Objection *objection) {
   const Quantization *weight = input_type(node, 1)->quantization;
   float *factors = NEW_ARRAY(arena, float, weight->count);
   for (int i = 0; i < weight->count; i++)
-    factors[i] = input_type(node, 0)->quantization->scales[0] * weight->scales[i] / result->quantization->scales[0];
+    factors[i] = input_type(node, 0)->quantization->scales[0] * weight->scales[i] / result->quantization->scales[0] /
+                 units[2]->scales[i];
   Value *factor = constant_copy(arena, &(Type){DTYPE_FLOAT32, .rank = 1, .dims = {dim_of(weight->count)}}, factors);
   Value *scaled = binary(builder, OP_MUL, sums, along_axis(builder, factor, result_channel_axis(node), result->rank));
-  Attributes rounding = {.dtype = result->dtype, .quantization = unit_steps(arena, result->quantization)};
+  Attributes rounding = {.dtype = result->dtype, .quantization = exact_steps(arena, result->quantization, false)};
   return retype(builder, build(builder, OP_QUANTIZE, &rounding, VALUES(scaled)), result->quantization);
 }
 

@@ -190,11 +190,13 @@ typedef struct {
   Value *limit; // NULL if only the condition ends it
   Uses uses;
   LIST(Slice) results;
+  Map varying; // from a blob's name to the Axes whose sizes have been seen to change from turn to turn
 } Repetitions;
 
 static void plan_loop(Repetitions *loop) {
   Arena *arena = loop->scope->builder->arena;
   loop->uses = new_uses(arena);
+  loop->varying = (Map){.arena = arena};
   add_uses(&loop->uses, get_message(loop->parameters, CML_LOOP_LAYER__CONDITION_NETWORK), 0, true);
   add_uses(&loop->uses, get_message(loop->parameters, CML_LOOP_LAYER__BODY_NETWORK), 0, false);
   Slice condition = get_bytes(loop->parameters, CML_LOOP_LAYER__CONDITION_VAR);
@@ -208,11 +210,14 @@ static void plan_loop(Repetitions *loop) {
 typedef struct {
   LIST(Slice) names;
   ValueList initial, inputs;
+  const Map *varying;
 } Variables;
 
 static void add_variable(Variables *variables, Scope *body, Slice name, Value *initial, bool changes) {
   Arena *arena = body->builder->arena;
-  Value *input = changes ? loop_variable(arena, initial, NULL) : value_new(arena, &initial->type, NULL);
+  Value *input = value_new(arena, &initial->type, NULL);
+  const Axes *varying = map_get(variables->varying, name);
+  for (int i = 0; varying && i < varying->count; i++) input->type.dims[varying->at[i]] = dim_unknown(arena);
   APPEND(arena, variables->names, name);
   APPEND(arena, variables->initial, initial);
   APPEND(arena, variables->inputs, input);
@@ -230,7 +235,7 @@ static Variables enter_loop(const Repetitions *loop, Scope *body) {
   read_layers(&before, get_message(loop->parameters, CML_LOOP_LAYER__CONDITION_NETWORK), 0);
   builder->origin = origin;
 
-  Variables variables = {0};
+  Variables variables = {.varying = &loop->varying};
   for (int i = 0; i < loop->uses.list.count; i++) {
     const Use *use = loop->uses.list.at[i];
     Value *blob = slice_starts_with(use->name, "\xff") ? NULL : find_blob(&before, use->name);
@@ -271,14 +276,48 @@ static const Graph *loop_test(const Repetitions *loop, const Variables *variable
   return graph_finish(builder->arena, inputs, VALUES(goes_on));
 }
 
+// Returns whether the body changes a size that was taken to stay.
+static bool note_varying_sizes(Repetitions *loop, const Variables *variables, const Scope *body) {
+  bool has_news = false;
+  for (int i = 0; i < variables->names.count; i++) {
+    const Type *before = &variables->inputs.at[i]->type;
+    const Type *after = &find_blob(body, variables->names.at[i])->type;
+    Axes *varying = map_get(&loop->varying, variables->names.at[i]);
+    if (!varying) map_put(&loop->varying, variables->names.at[i], varying = NEW(body->builder->arena, Axes));
+    for (int axis = 0; axis < before->rank && after->dtype != DTYPE_UNKNOWN; axis++) {
+      if (axes_contain(*varying, axis) ||
+          (before->rank == after->rank && dim_equal(before->dims[axis], after->dims[axis])))
+        continue;
+      axes_append(varying, axis);
+      has_news = true;
+    }
+  }
+  return has_news;
+}
+
+// The layers fold what they know of sizes, so they are read again until they assume none that changes.
+static Variables read_turn(Repetitions *loop, Scope *body) {
+  FileNodes *record = loop->scope->builder->pass->file_nodes;
+  int recorded = record->list.count;
+  Variables variables;
+  do {
+    record->list.count = recorded;
+    *body = inner_scope(loop->scope);
+    body->is_in_loop = true;
+    variables = enter_loop(loop, body);
+    read_layers(body, get_message(loop->parameters, CML_LOOP_LAYER__BODY_NETWORK), 0);
+    int shown = record->list.count;
+    read_unless(body, leaves_loop, get_message(loop->parameters, CML_LOOP_LAYER__CONDITION_NETWORK), 0);
+    record->list.count = shown; // the condition is there already
+  } while (note_varying_sizes(loop, &variables, body));
+  return variables;
+}
+
 static Value *build_loop(void *context) {
-  const Repetitions *loop = context;
+  Repetitions *loop = context;
   Builder *builder = loop->scope->builder;
-  Scope body = inner_scope(loop->scope);
-  body.is_in_loop = true;
-  Variables variables = enter_loop(loop, &body);
-  read_layers(&body, get_message(loop->parameters, CML_LOOP_LAYER__BODY_NETWORK), 0);
-  read_unless(&body, leaves_loop, get_message(loop->parameters, CML_LOOP_LAYER__CONDITION_NETWORK), 0);
+  Scope body;
+  Variables variables = read_turn(loop, &body);
   if (loop->limit) map_put(&body.blobs, turns_name, with_number(body.builder, OP_ADD, find_blob(&body, turns_name), 1));
   for (int i = 0; i < loop->results.count; i++) {
     Slice name = loop->results.at[i];

@@ -175,7 +175,9 @@ static Verdict judge(const Target *target, const Node *node) {
   const TargetContext *context = target->context;
   if (context->is_classifier && is_classification(node)) return ACCEPT;
   if (value_is_weight(node->outputs.at[0]) && dtype_in(output_type(node)->dtype, FLOATS)) return ACCEPT;
-  if (!node_writer(node->op) || loop_has_stacks(node)) return OBJECT(DECOMPOSE, "Core ML has no such operator");
+  if (loop_has_stacks(node)) return OBJECT(REWRITE, "it has stacks", .rewrite = decompose_stacks_never_empty);
+  if (!node_writer(node->op)) return OBJECT(DECOMPOSE, "Core ML has no such operator");
+  if (layer_sums_codes(node)) return OBJECT(SUM_CODES, "Core ML computes in floats", .dtype = DTYPE_FLOAT16);
   if (node_computes_on_codes(node)) return OBJECT(DEQUANTIZE, "Core ML computes in floats");
   if (!node_has_only(node, PLAIN_TYPES | SMALL_INTEGERS))
     return OBJECT(NO_REMEDY, "Core ML cannot compute with its element type");

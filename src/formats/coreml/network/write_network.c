@@ -126,6 +126,8 @@ static bool is_deferred(const Value *value) {
 Blob *blob_of(Writer *writer, const Value *value) {
   if (find_written(writer, value)) return find_written(writer, value);
   if (is_deferred(value)) {
+    require(type_count(&value->type) > 0, "%s: Core ML has no empty tensors",
+            origin_text(writer->arena, writer->node ? writer->node->origin : NULL));
     Message *parameters = start_layer(writer, LAYER(LOAD_CONSTANT_ND));
     put_sizes(parameters, CML_LOAD_CONSTANT_ND_LAYER__SHAPE, &value->type);
     put_weight(writer, parameters, CML_LOAD_CONSTANT_ND_LAYER__DATA, value, -1,
