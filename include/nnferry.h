@@ -265,6 +265,34 @@ typedef enum nf_layout { NF_LAYOUT_KEEP, NF_LAYOUT_NHWC, NF_LAYOUT_NCHW } nf_lay
 // Told what is being done, and what fraction of the whole job is over. Returning false cancels the job.
 typedef bool (*nf_progress)(void *context, const char *stage, double fraction);
 
+// Many samples of a model's inputs, from a path or from arrays.
+typedef struct nf_samples {
+  const char *path; // an .npz or .npy file with the samples along the first axis, or a folder with a file for each
+  const nf_tensor *arrays; // by input name, with the samples along the first axis
+  int array_count;
+  nf_picture_options scaling; // for a folder of pictures
+} nf_samples;
+
+typedef struct nf_range {
+  const char *name; // of a tensor
+  float low, high;
+} nf_range;
+
+typedef struct nf_quantize_options {
+  const char *mode; // "fp16", "w8", "w4", "palette1" to "palette8", "dynamic", "int8", "uint8", "int16" or "none"
+  nf_samples calibration;
+  bool clip_outliers;               // takes the ranges of least squared error, not those of the extremes
+  int block_size;                   // of weights; by default 32 for w4, and none for the others; -1 for none
+  bool per_tensor;                  // one scale for a weight, not one for each channel
+  nf_dtype input_type, output_type; // to give the inputs and outputs; by default they stay as they are
+  const char *const *float_nodes;   // names of nodes, or of their results, that stay in float
+  int float_node_count;
+  const nf_range *ranges; // these win over calibration
+  int range_count;
+  nf_range default_range;  // for a tensor that has no other
+  bool keep_concat_ranges; // converts the parts of a concatenation, in place of giving them all its scale
+} nf_quantize_options;
+
 typedef struct nf_convert_options {
   const char *format; // "onnx", "onnx-text", "onnx-json", "tflite" or "nfir"; by default from the extension
   bool skip_verification;
@@ -277,11 +305,17 @@ typedef struct nf_convert_options {
   const char *author, *license, *description; // NULL keeps the model's own
   const char *const *labels;                  // of a classifier's scores
   int label_count;
+  nf_quantize_options quantize;
 } nf_convert_options;
 
 typedef struct nf_rename {
   const char *from, *to;
 } nf_rename;
+
+typedef struct nf_loss {
+  const char *name;
+  double error; // its root mean square, relative to that of the float values; NaN if it could not be measured
+} nf_loss;
 
 typedef struct nf_report {
   const char *format;
@@ -297,6 +331,11 @@ typedef struct nf_report {
   int change_count;
   const char *const *approximations;
   int approximation_count;
+  uint64_t source_bytes;
+  const nf_loss *output_losses; // to quantisation
+  int output_loss_count;
+  const nf_loss *layer_losses; // the roundings that lose most, each by itself
+  int layer_loss_count;
 } nf_report;
 
 // Writes the model, reads the bytes back, and runs both. After a failure there is no new file, and an old one is as

@@ -6,6 +6,7 @@ from ._header import NF_VERSION as __version__
 from ._model import Model, load
 from ._opening import OpenOptions, Picture
 from ._ports import Port
+from ._quantize import Quantization
 from ._session import InferenceSession
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "OutOfMemoryError",
     "Picture",
     "Port",
+    "Quantization",
     "Report",
     "UsageError",
     "__version__",

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from . import _header, _native
 from ._header import library
 from ._opening import OpenOptions, Source, opened
+from ._quantize import Quantization, QuantizeOptions
 from ._tensors import InputTensors
 
 LAYOUTS = ("keep", "nhwc", "nchw")
@@ -28,6 +29,13 @@ class Report:
     renamed: dict[str, str]
     changes: tuple[str, ...]
     approximations: tuple[str, ...]
+    source_bytes: int
+    output_losses: dict[str, float]
+    layer_losses: dict[str, float]
+
+
+def read_losses(losses: Any, count: int) -> dict[str, float]:
+    return {_native.decode(losses[index].name): losses[index].error for index in range(count)}
 
 
 def read_report(report: Any) -> Report:
@@ -43,6 +51,9 @@ def read_report(report: Any) -> Report:
         renamed={_native.decode(getattr(rename, "from")): _native.decode(rename.to) for rename in renames},
         changes=_native.decode_all(report.changes, report.change_count),
         approximations=_native.decode_all(report.approximations, report.approximation_count),
+        source_bytes=report.source_bytes,
+        output_losses=read_losses(report.output_losses, report.output_loss_count),
+        layer_losses=read_losses(report.layer_losses, report.layer_loss_count),
     )
 
 
@@ -55,6 +66,7 @@ def convert(
     data: Mapping[str, ArrayLike] | None = None,
     opset: int | None = None,
     io_layout: Literal["keep", "nhwc", "nchw"] = "keep",
+    quantize: str | Quantization | None = None,
     labels: Sequence[str] = (),
     author: str | None = None,
     license: str | None = None,
@@ -67,6 +79,7 @@ def convert(
     `progress(stage, fraction)` may raise to cancel. After any exception, `dst` is as it was.
     """
     tensors = InputTensors(data or {})
+    quantization = QuantizeOptions(quantize if isinstance(quantize, Quantization) else Quantization(quantize))
     job = _native.Job(progress)
     options = _header.ConvertOptions(
         format=_native.encode(to),
@@ -81,6 +94,7 @@ def convert(
         license=_native.encode(license),
         description=_native.encode(description),
         progress=job.progress,
+        quantize=quantization.struct,
     )
 
     def write() -> Report:

@@ -16,8 +16,8 @@ from ._ports import Port, read_ports
 from ._tensors import copy_value, pack_value
 
 
-def pack_input(ports: Mapping[str, Port], name: str, value: Any) -> Any:
-    return pack_value(name, value, ports.get(name))
+def pack_input(containers: Mapping[str, Port], name: str, value: Any) -> Any:
+    return pack_value(name, value[0] if name in containers else value, containers.get(name))
 
 
 def unpack_output(ports: list[Port], index: int, address: int) -> Any:
@@ -50,7 +50,8 @@ class Model(AbstractContextManager["Model"]):
         self.labels = _native.decode_all(info.labels, info.label_count)
         self.isa = _native.decode(library.nf_session_isa(self._session))
         self._names = tuple(port.name for port in self.outputs)
-        self._pack = functools.partial(pack_input, {port.name: port for port in self.inputs})
+        self._containers = {port.name: port for port in self.inputs if port.container}
+        self._pack = functools.partial(pack_input, self._containers)
         self._unpack = functools.partial(unpack_output, list(self.outputs))
 
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
@@ -58,6 +59,8 @@ class Model(AbstractContextManager["Model"]):
 
         A sequence is a list, an optional is its value or None, and a map is a dict.
         """
+        if self._containers:  # in a tuple, an optional's array does not pass for a plain one
+            inputs = {name: (value,) if name in self._containers else value for name, value in inputs.items()}
         with self._lock:
             self._require_open()
             return _calls.run(self._session, inputs, self._names, self._pack, self._unpack, _native.raise_error)

@@ -1,5 +1,6 @@
 #include "base/system.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
@@ -63,6 +64,33 @@ const char *path_beside(Arena *arena, const char *model_path, const char *relati
 bool is_folder(const char *path) {
   struct stat status;
   return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+typedef struct {
+  struct dirent **entries;
+  int count;
+} Listing;
+
+static void free_listing(void *resource) {
+  Listing *listing = resource;
+  for (int i = 0; i < listing->count; i++) free(listing->entries[i]);
+  free((void *)listing->entries);
+}
+
+static int is_entry(const struct dirent *entry) {
+  return !text_equals(entry->d_name, ".") && !text_equals(entry->d_name, "..");
+}
+static int by_name(const struct dirent **a, const struct dirent **b) { return strcmp((*a)->d_name, (*b)->d_name); }
+
+Texts list_folder(Arena *arena, const char *path) {
+  Listing *listing = NEW(arena, Listing);
+  arena_defer(arena, free_listing, listing);
+  listing->count = scandir(path, &listing->entries, is_entry, by_name);
+  require(listing->count >= 0, "cannot open '%s' as a folder: %s", path, strerror(errno));
+  Texts paths = {0};
+  for (int i = 0; i < listing->count; i++)
+    APPEND(arena, paths, format_text(arena, "%s/%s", path, listing->entries[i]->d_name));
+  return paths;
 }
 
 bool path_exists(const char *path) { return access(path, F_OK) == 0; }

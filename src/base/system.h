@@ -16,6 +16,8 @@ const char *file_beside(Arena *arena, const char *model_path, const char *relati
 const char *path_beside(Arena *arena, const char *model_path, const char *relative_path);
 bool is_same_file(const char *a, const char *b);
 bool is_folder(const char *path);
+// The paths of what is in it, sorted.
+Texts list_folder(Arena *arena, const char *path);
 bool path_exists(const char *path);
 // With every link followed; NULL if the path leads nowhere.
 const char *real_path(Arena *arena, const char *path);

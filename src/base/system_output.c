@@ -1,7 +1,6 @@
 // Files and folders that appear whole or not at all.
 #include "base/system.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <ftw.h>
 #include <stdio.h>
@@ -89,27 +88,21 @@ static bool is_listed(const char *name, const char *const *names) {
   return *names;
 }
 
-static void close_folder(void *folder) { closedir(folder); }
-
-static void require_replaceable(Arena *arena, const OutputFile *file, const char *const *entries) {
-  static const char *const ignored[] = {".", "..", ".DS_Store", NULL};
-  DIR *folder = opendir(file->path);
-  if (!folder && errno == ENOENT) return;
-  if (!folder) fail_to_write(file);
-  arena_defer(arena, close_folder, folder);
-  bool is_model = path_exists(format_text(arena, "%s/%s", file->path, entries[0]));
-  for (const struct dirent *entry; (entry = readdir(folder));) {
-    if (is_listed(entry->d_name, ignored)) continue;
-    require(is_model, "cannot write '%s': it is a folder without a %s, so it is not replaced", file->path, entries[0]);
-    require(is_listed(entry->d_name, entries),
-            "cannot write '%s': replacing it would delete '%s', which is no part of a model", file->path,
-            entry->d_name);
+static void require_replaceable(Arena *arena, const char *path, const char *const *entries) {
+  Texts found = path_exists(path) ? list_folder(arena, path) : (Texts){0};
+  bool is_model = path_exists(format_text(arena, "%s/%s", path, entries[0]));
+  for (int i = 0; i < found.count; i++) {
+    const char *name = file_name(found.at[i]);
+    if (text_equals(name, ".DS_Store")) continue;
+    require(is_model, "cannot write '%s': it is a folder without a %s, so it is not replaced", path, entries[0]);
+    require(is_listed(name, entries), "cannot write '%s': replacing it would delete '%s', which is no part of a model",
+            path, name);
   }
 }
 
 OutputFile *output_open_folder(Arena *arena, const char *path, const char *const *entries) {
   OutputFile *file = output_new(arena, path);
-  require_replaceable(arena, file, entries);
+  require_replaceable(arena, path, entries);
   const char *staged = choose_staging_name(arena, file);
   if (mkdir(staged, PERMISSIONS) != 0) fail_to_write(file);
   file->staged = staged;

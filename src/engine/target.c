@@ -15,6 +15,7 @@ bool node_is_static(const Node *node) {
 
 static Verdict judge_window(const Node *node) {
   bool is_padded = !window_is_padded_as(node, PADDING_EXPLICIT);
+  if (node->attributes.filter_swapped) return OBJECT(SWAP_FILTER, "its filter is in another order");
   if (spatial_rank(node) == 1) return OBJECT(ADD_SPATIAL_AXIS, "it has one spatial axis");
   if (node->op == OP_CONV_TRANSPOSE && node->attributes.groups > 1) return OBJECT(SPLIT_GROUPS, "it has groups");
   return node->op == OP_CONV && is_padded && !runs_as_window(node) ? OBJECT(EXPLICIT_PADDING, "it is padded") : ACCEPT;

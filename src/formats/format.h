@@ -47,6 +47,7 @@ typedef struct {
   int form;                          // tells apart the encodings of one format, whose descriptors share their functions
   bool needs_distinct_names;         // for the inputs and outputs of an entry point; a format with legal_name() does
   bool has_entry_points;             // can hold more than one
+  bool has_palettes;                 // stores a weight that is gathered from a small table as that
   const char *const *folder_entries; // if a model is a folder: see output_open_folder()
 
   // For a format that cannot say every interface; either may be NULL. What they change is reported to the user.

@@ -17,6 +17,8 @@
   X(LEAKY_RELU) X(PRELU) X(ELU) X(SOFTPLUS) X(HARD_SIGMOID) X(HARD_SWISH) X(SILU) X(GELU) X(GELU_TANH) \
   /* blocks.c, conversions.c, reinterpret.c */ \
   X(CAST) X(BIT_CAST) X(QUANTIZE) X(DEQUANTIZE) X(RETYPE) X(DEQUANTIZE_BLOCKS) X(REINTERPRET) \
+  /* fake_quantize.c */ \
+  X(FAKE_QUANTIZE) \
   /* shapes.c */ \
   X(SHAPE) X(RESHAPE) X(SQUEEZE) X(UNSQUEEZE) X(RANGE) \
   /* movement.c */ \

@@ -4,6 +4,7 @@
 #include "ir/loop.h"
 #include "jobs/handles.h"
 #include "jobs/ports.h"
+#include "jobs/quantize.h"
 #include "jobs/verify.h"
 #include "ops/builder.h"
 #include "passes/interface.h"
@@ -32,13 +33,12 @@ typedef struct {
   Texts unread; // the nodes that are written back without being understood
   Texts changes, approximations;
   Renames renamed;
+  Progress progress; // of what is left to do
   nf_report report;
 } Conversion;
 
 static void advance(const Conversion *conversion, const char *stage, double fraction) {
-  const nf_convert_options *options = conversion->options;
-  if (options->progress && !options->progress(options->progress_context, stage, fraction))
-    fail_as(FAILURE_CANCELLED, "cancelled");
+  progress_advance(progress_part(conversion->progress, stage, 0, 1), fraction);
 }
 
 static void advance_verification(void *conversion, double fraction) {
@@ -70,7 +70,7 @@ static void settle_route(Conversion *conversion) {
   const nf_convert_options *options = conversion->options;
   bool takes_back = is_same_family(conversion) && conversion->format->copy;
   bool is_changed = model->is_altered || model->is_narrowed || options->opset || options->io_layout != NF_LAYOUT_KEEP ||
-                    gives_metadata(options);
+                    gives_metadata(options) || asks_to_quantize(&options->quantize);
   conversion->is_copy = takes_back && !is_changed && conversion->format->form != conversion->source_format->form &&
                         (!conversion->format->can_copy || conversion->format->can_copy(arena, model));
   for (int i = 0; i < model->entries.count; i++) {
@@ -89,7 +89,7 @@ static void settle_route(Conversion *conversion) {
   conversion->is_copy = true;
 }
 
-static void settle_entries(Conversion *conversion) {
+static void choose_entries(Conversion *conversion) {
   Arena *arena = conversion->scratch;
   Model *model = &conversion->model;
   model->entries.at = arena_copy(arena, model->entries.at, (size_t)model->entries.count * sizeof(Entry));
@@ -98,6 +98,31 @@ static void settle_entries(Conversion *conversion) {
            format_text(arena, "the signature '%s' is left out, since the file holds one; convert it with --signature",
                        model->entries.at[model->entries.count - 1].name));
   }
+}
+
+static const nf_loss *keep_losses(Arena *arena, const Loss *losses, int count) {
+  nf_loss *copies = NEW_ARRAY(arena, nf_loss, count);
+  for (int i = 0; i < count; i++) copies[i] = (nf_loss){format_text(arena, "%s", losses[i].name), losses[i].error};
+  return copies;
+}
+
+// From here on, the quantised model is the one that the written file has to equal.
+static void quantize_source(Conversion *conversion, Tensor *given) {
+  const double share = 0.8; // of the whole job's time
+  Quantizing job = {&conversion->options->quantize, conversion->format, write_options(conversion),
+                    progress_part(conversion->progress, "quantising", 0, share), given};
+  quantize_model(conversion->scratch, &conversion->model, &job);
+  conversion->progress.begin = share;
+  nf_report *report = &conversion->report;
+  report->output_loss_count = job.output_losses ? entry_output_count(conversion->model.entries.at) : 0;
+  report->output_losses = keep_losses(conversion->arena, job.output_losses, report->output_loss_count);
+  report->layer_loss_count = job.layer_count;
+  report->layer_losses = keep_losses(conversion->arena, job.layer_losses, job.layer_count);
+}
+
+static void settle_entries(Conversion *conversion) {
+  Arena *arena = conversion->scratch;
+  Model *model = &conversion->model;
   settle_route(conversion);
   if (conversion->format->has_classifiers && conversion->options->label_count) {
     add_classification(arena, model->entries.at, conversion->options->labels, conversion->options->label_count,
@@ -171,6 +196,8 @@ static void write_file(Conversion *conversion, OutputFile *file) {
     Target target = conversion->format->target(arena, entry, &options);
     entry->graph = legalize(arena, entry->graph, entry->graph->inputs,
                             &(Legalization){&target, .approximations = &conversion->approximations});
+    if (target.computes_on_codes)
+      note_float_nodes(arena, &conversion->options->quantize, entry->graph, &conversion->changes);
   }
   advance(conversion, "writing", 0.1);
   conversion->format->write(arena, &legal, &options, file);
@@ -179,11 +206,10 @@ static void write_file(Conversion *conversion, OutputFile *file) {
 // ---- Verification
 
 // The caller's inputs are in the source's layout.
-static const Tensor *given_inputs(const Conversion *conversion, const Entry *original) {
+static void follow_layout(const Conversion *conversion, const Entry *original, Tensor *given) {
   Arena *arena = conversion->scratch;
   const Entry *entry = &conversion->model.entries.at[0];
-  Tensor *given = NEW_ARRAY(arena, Tensor, entry_input_count(entry));
-  arrange_inputs(arena, original, conversion->options->inputs, conversion->options->input_count, given);
+
   const int *channel_axes = find_channel_axes(arena, original->graph);
   for (int i = 0; i < entry_input_count(entry) && conversion->options->io_layout != NF_LAYOUT_KEEP; i++) {
     Axes permutation = layout_permutation(channel_axes, original->graph->inputs.at[i],
@@ -194,7 +220,6 @@ static const Tensor *given_inputs(const Conversion *conversion, const Entry *ori
     for (int axis = 0; axis < moved.rank; axis++) moved.dims[axis] = given[i].dims[permutation.at[axis]];
     given[i] = moved;
   }
-  return given;
 }
 
 static const Entry *matching_entry(const Model *written, const Entry *entry) {
@@ -283,13 +308,19 @@ static void *convert(Arena *arena, const void *context) {
                            .format = format,
                            .source_format = source_format,
                            .model = *model,
+                           .progress = {options->progress, options->progress_context, .end = 1},
                            .report = {.format = format->name}};
   nf_report *report = &conversion.report;
   advance(&conversion, "converting", 0);
   take_given_metadata(&conversion);
+  choose_entries(&conversion);
+  Tensor *given = NEW_ARRAY(conversion.scratch, Tensor, entry_input_count(model->entries.at));
+  arrange_inputs(conversion.scratch, model->entries.at, options->inputs, options->input_count, given);
+  if (asks_to_quantize(&options->quantize)) quantize_source(&conversion, given);
+  const Entry original = conversion.model.entries.at[0];
   settle_entries(&conversion);
   settle_metadata(&conversion);
-  const Tensor *given = given_inputs(&conversion, chosen_entry(request->source));
+  follow_layout(&conversion, &original, given);
 
   OutputFile *file = open_output(conversion.scratch, format, format->folder_entries ? path : request->path);
   write_file(&conversion, file);
@@ -301,6 +332,8 @@ static void *convert(Arena *arena, const void *context) {
   }
   report->verified = !report->reason;
   for (const OutputFile *part = file; part; part = output_companion(part)) report->bytes += output_size(part);
+  for (int i = 0; i < request->source->info.file_count; i++)
+    report->source_bytes += request->source->info.files[i].size;
   report->renamed = keep_renames(arena, conversion.renamed);
   report->renamed_count = conversion.renamed.count;
   report->changes = keep_texts(arena, conversion.changes);

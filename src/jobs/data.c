@@ -1,4 +1,6 @@
 // Inputs from files, and outputs to them.
+#include "jobs/data.h"
+
 #include <math.h>
 
 #include "data/archive.h"
@@ -95,6 +97,12 @@ static Tensor with_type_of(Arena *arena, const Value *input, const Tensor *array
   return converted;
 }
 
+Tensor array_for_input(Arena *arena, const Value *input, const Tensor *array) {
+  Tensor tensor = with_type_of(arena, input, array);
+  check_input(input, &tensor);
+  return tensor;
+}
+
 // ---- Loading
 
 typedef struct {
@@ -109,8 +117,7 @@ static void take(const Loading *loading, int position, Tensor tensor) {
   const Value *input = input_at(loading->data, position);
   bool is_new = !is_given(&loading->data->tensors[position]) && !is_given(&loading->found[position]);
   require(is_new, "the input '%s' is given twice", input->name);
-  loading->found[position] = with_type_of(loading->data->scratch, input, &tensor);
-  check_input(input, &loading->found[position]);
+  loading->found[position] = array_for_input(loading->data->scratch, input, &tensor);
 }
 
 static void load_npz(const Loading *loading) {
@@ -133,15 +140,20 @@ static PixelScaling choose_scaling(const nf_picture_options *options, const Port
   return scaling;
 }
 
+Tensor picture_for_input(Arena *arena, const Entry *entry, int position, const nf_picture_options *options,
+                         Slice file) {
+  const Value *input = entry->graph->inputs.at[position];
+  const PortNote *note = entry_note(entry, input->name);
+  int channel_axis = note && note->picture ? 1 : find_channel_axes(arena, entry->graph)[input->index];
+  PixelScaling scaling = choose_scaling(options, note);
+  Picture picture = picture_decode(arena, file);
+  return picture_as_input(arena, &picture, input, channel_axis, &scaling);
+}
+
 static void load_picture(const Loading *loading) {
   const nf_data *data = loading->data;
   int position = find_input(data->entry, loading->name);
-  const Value *input = input_at(data, position);
-  const PortNote *note = entry_note(data->entry, input->name);
-  int channel_axis = note && note->picture ? 1 : find_channel_axes(data->scratch, data->entry->graph)[input->index];
-  PixelScaling scaling = choose_scaling(loading->options, note);
-  Picture picture = picture_decode(data->scratch, loading->file);
-  take(loading, position, picture_as_input(data->scratch, &picture, input, channel_axis, &scaling));
+  take(loading, position, picture_for_input(data->scratch, data->entry, position, loading->options, loading->file));
 }
 
 static void load_contents(void *argument) {

@@ -67,6 +67,28 @@ static void evaluate_bit_cast(const Call *call) {
 OPERATOR(BIT_CAST, .required = 1, .types = ALL_TYPES & ~REFERENCES, .traits = POINTWISE | CONVERTS | ANY_RANK,
          .infer = infer_bit_cast, .evaluate = evaluate_bit_cast);
 
+// Weights go between float32 and bytes by the million, so that has a way of its own, with the same results.
+static bool convert_bytes(Lane from, Lane to, int64_t count, float scale, int32_t zero_point) {
+  const float rounder = 0x1.8p23F; // adding it leaves no room for a fraction
+  if (from.dtype == DTYPE_FLOAT32 && dtype_in(to.dtype, BYTE_INTEGERS)) {
+    const float *reals = (const float *)from.data + from.offset;
+    float low = (float)(dtype_lowest(to.dtype) - zero_point);
+    float high = (float)(dtype_highest(to.dtype) - zero_point);
+    for (int64_t i = 0; i < count; i++) {
+      float steps = reals[i] / scale;
+      steps = steps < low ? low : steps > high ? high : steps;
+      ((uint8_t *)to.data)[to.offset + i] =
+          isnan(steps) ? 0 : (uint8_t)((int32_t)(steps + rounder - rounder) + zero_point);
+    }
+    return true;
+  }
+  if (to.dtype != DTYPE_FLOAT32 || from.dtype != DTYPE_INT8) return false;
+  for (int64_t i = 0; i < count; i++)
+    ((float *)to.data)[to.offset + i] =
+        ((float)((const int8_t *)from.data)[from.offset + i] - (float)zero_point) * scale;
+  return true;
+}
+
 // Calls convert() on runs of elements that share one scale and zero point.
 static void convert_runs(const Call *call, const Quantization *quantization,
                          void (*convert)(double *values, int64_t count, float scale, int32_t zero_point)) {
@@ -78,10 +100,13 @@ static void convert_runs(const Call *call, const Quantization *quantization,
     double values[CHUNK];
     int64_t size = min64(CHUNK, run - done % run);
     int64_t channel = done / run % quantization->count;
-    load_reals(tensor_lane(input, done, 1), size, values);
-    convert(values, size, quantization->scales[channel], quantization->zero_points[channel]);
-    store_reals(tensor_lane(call->outputs[0], done, 1), size, values);
+    Lane from = tensor_lane(input, done, 1);
+    Lane to = tensor_lane(call->outputs[0], done, 1);
     done += size;
+    if (convert_bytes(from, to, size, quantization->scales[channel], quantization->zero_points[channel])) continue;
+    load_reals(from, size, values);
+    convert(values, size, quantization->scales[channel], quantization->zero_points[channel]);
+    store_reals(to, size, values);
   }
 }
 

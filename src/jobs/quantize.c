@@ -1,0 +1,243 @@
+#include "jobs/quantize.h"
+
+#include <stdlib.h>
+
+#include "jobs/accuracy.h"
+#include "jobs/calibrate.h"
+#include "passes/interface.h"
+#include "passes/legalize.h"
+
+enum { LISTED_LAYERS = 5, LISTED_NODES = 3 };
+
+typedef struct {
+  const char *name;
+  Scheme scheme;
+} Mode;
+
+#define PALETTE(bits)                                                                                                  \
+  {                                                                                                                    \
+    "palette" #bits, { WEIGHTS_PALETTE, bits }                                                                         \
+  }
+
+static const Mode modes[] = {
+    {"none"},
+    {"fp16", {WEIGHTS_HALF, 16}},
+    {"w8", {WEIGHTS_LINEAR, 8}},
+    {"w4", {WEIGHTS_LINEAR, 4, .block_size = 32}},
+    {"dynamic", {WEIGHTS_LINEAR, 8, .stays_packed = true}},
+    {"int8", {.activations = DTYPE_INT8}},
+    {"uint8", {.activations = DTYPE_UINT8}},
+    {"int16", {.activations = DTYPE_INT16}},
+    PALETTE(1),
+    PALETTE(2),
+    PALETTE(3),
+    PALETTE(4),
+    PALETTE(5),
+    PALETTE(6),
+    PALETTE(7),
+    PALETTE(8),
+};
+
+static const Mode *mode_named(const char *name) {
+  for (int i = 0; i < COUNT_OF(modes); i++) {
+    if (text_equals(modes[i].name, name)) return &modes[i];
+  }
+  fail_as(
+      FAILURE_USAGE,
+      "there is no quantisation called '%s'; there are fp16, w8, w4, palette1 to palette8, dynamic, int8, uint8, int16 and none",
+      name);
+}
+
+static void check_port_type(nf_dtype dtype) {
+  if (dtype && dtype != NF_FLOAT32 && dtype != NF_INT8 && dtype != NF_UINT8 && dtype != NF_INT16)
+    fail_as(FAILURE_USAGE, "inputs and outputs can become float32, int8, uint8 or int16");
+}
+
+// ---- Names that the user gives
+
+static void collect_names(const Node *node, void *names) {
+  if (node->origin && node->origin->name) map_put(names, slice_of_text(node->origin->name), node);
+  if (node->outputs.at[0]->name) map_put(names, slice_of_text(node->outputs.at[0]->name), node);
+}
+
+// A node that is folded into the one before it leaves its name on that one's result.
+static Map float_nodes(Arena *arena, const Graph *graph, const nf_quantize_options *options) {
+  Map known = {.arena = arena};
+  Map chosen = {.arena = arena};
+  if (options->float_node_count) graph_visit(graph, collect_names, &known);
+  for (int i = 0; i < options->float_node_count; i++) {
+    const Node *node = map_get(&known, slice_of_text(options->float_nodes[i]));
+    require(node, "the model has no node or result called '%s'", options->float_nodes[i]);
+    collect_names(node, &chosen);
+  }
+  return chosen;
+}
+
+static Scheme scheme_for(Arena *arena, const Entry *entry, const Quantizing *job) {
+  const nf_quantize_options *options = job->options;
+  Scheme scheme = mode_named(options->mode)->scheme;
+  require(scheme.coding != WEIGHTS_PALETTE || job->format->has_palettes, "the format %s has no palettes; Core ML does",
+          job->format->name);
+  if (options->block_size && scheme.coding != WEIGHTS_LINEAR)
+    fail_as(FAILURE_USAGE, "a block size goes with w8, w4 or dynamic");
+  if (options->block_size || options->per_tensor) scheme.block_size = options->block_size > 0 ? options->block_size : 0;
+  scheme.has_integer_outputs = options->output_type && options->output_type != NF_FLOAT32;
+  scheme.keeps_concat_ranges = options->keep_concat_ranges;
+  scheme.is_per_tensor = options->per_tensor;
+  scheme.float_nodes = float_nodes(arena, entry->graph, options);
+  return scheme;
+}
+
+static void observe_given_ranges(const Graph *graph, const nf_quantize_options *options, Observation *observations) {
+  for (int i = 0; i < graph->value_count && options->default_range.low < options->default_range.high; i++) {
+    if (!observations[i].has_range)
+      observations[i] = (Observation){true, {options->default_range.low, options->default_range.high}};
+  }
+  for (const nf_range *range = options->ranges; range < options->ranges + options->range_count; range++) {
+    if (!(range->low <= range->high)) fail_as(FAILURE_USAGE, "the range for '%s' is empty", range->name);
+    const Value *value = find_value(graph, range->name); // it may have been fused away
+    while (value && live_producer(value) && shares_scale(value->producer) && value->producer->op != OP_CONCAT)
+      value = value->producer->inputs.at[0];
+    if (!value || value->is_constant) continue;
+    observations[value->index].has_range = true;
+    observations[value->index].range = (Range){range->low, range->high};
+  }
+}
+
+// ---- One entry point
+
+static bool has_weight(const Node *node) {
+  for (int i = 0; i < node->inputs.count; i++) {
+    const Value *input = node->inputs.at[i];
+    if (input && value_is_weight(input) && dtype_in(input->type.dtype, FLOATS) && input->type.rank > 1) return true;
+  }
+  return false;
+}
+
+// A composite without weights stays whole, for its own format to write back. Half floats are widened, to be rounded.
+static Verdict judge_plainly(const Target *target, const Node *node) {
+  const Scheme *scheme = target->context;
+  if (node->op == OP_FAKE_QUANTIZE || (node->op == OP_COMPOSITE && has_weight(node)))
+    return OBJECT(DECOMPOSE, "it is a composite");
+  bool widens = (scheme->activations || scheme->coding != WEIGHTS_HALF) && !node->graphs[0] && node_data(node);
+  if (widens && dtype_in(node_data(node)->type.dtype, HALF_FLOATS) && !op_has(node->op, CONVERTS) &&
+      node->op != OP_SHAPE)
+    return OBJECT(COMPUTE_AS, "it is on half floats", .dtype = DTYPE_FLOAT32);
+  return ACCEPT;
+}
+
+static void legalize_entry(Arena *arena, Entry *entry, Target target, bool computes_on_codes) {
+  target.computes_on_codes = computes_on_codes;
+  entry->graph = legalize(arena, entry->graph, entry->graph->inputs, &(Legalization){&target});
+}
+
+// Arithmetic is folded into the weights before they are rounded. For integer kernels, the graph first takes the form
+// that the target has them for, so that what a decomposition adds gets scales too; and it is measured as they run it.
+static void quantize_entry(Arena *arena, Entry *entry, Scheme *scheme, const Dataset *dataset, const Quantizing *job) {
+  const Target plain = {"The quantiser", judge_plainly, .context = scheme};
+  if (!scheme->activations) {
+    legalize_entry(arena, entry, plain, false);
+    entry->graph = quantize_weights(arena, entry->graph, scheme);
+    return;
+  }
+  entry->graph = adopt_simulated_ranges(arena, entry->graph, scheme->activations);
+  Entry foreign = *entry;
+  foreign.graph = without_native_origins(arena, entry->graph);
+  Target own = job->format->target(arena, &foreign, &job->writing);
+  if (own.computes_on_codes) *entry = foreign;
+  legalize_entry(arena, entry, own.computes_on_codes ? own : plain, false);
+
+  Observation *observations = NEW_ARRAY(arena, Observation, entry->graph->value_count);
+  Progress progress = progress_part(job->progress, "calibrating", 0, 0.8);
+  if (dataset) calibrate(arena, entry, scheme, dataset, job->options->clip_outliers, progress, observations);
+  observe_given_ranges(entry->graph, job->options, observations);
+  entry->graph = quantize_activations(arena, entry, scheme, observations);
+  if (own.computes_on_codes) legalize_entry(arena, entry, plain, true);
+}
+
+// ---- The model
+
+static int by_falling_error(const void *a, const void *b) {
+  const Loss *first = a;
+  const Loss *second = b;
+  if (first->error == second->error) return strcmp(first->name, second->name);
+  return first->error < second->error ? 1 : -1;
+}
+
+static void round_entries(Arena *arena, Model *model, Quantizing *job) {
+  const Entry original = model->entries.at[0];
+  Scheme scheme = scheme_for(arena, &original, job);
+  const Dataset *dataset = dataset_open(arena, &original, &job->options->calibration);
+  require(!scheme.activations || model->entries.count == 1,
+          "the model has several signatures, and samples serve one; choose it with --signature");
+  for (int i = 0; i < model->entries.count; i++) quantize_entry(arena, &model->entries.at[i], &scheme, dataset, job);
+  if (!scheme.activations && !scheme.losses.count)
+    APPEND(arena, *job->writing.changes, "nothing is quantised: the model has no float32 weight that is large enough");
+  job->output_losses =
+      measure_accuracy(arena, &original, model->entries.at, dataset, progress_part(job->progress, "measuring", 0.8, 1));
+  if (scheme.losses.count) qsort(scheme.losses.at, (size_t)scheme.losses.count, sizeof(Loss), by_falling_error);
+  job->layer_losses = scheme.losses.at;
+  job->layer_count = scheme.losses.count < LISTED_LAYERS ? scheme.losses.count : LISTED_LAYERS;
+
+  const Tensor *first = dataset ? dataset_sample(arena, dataset, 0) : NULL;
+  for (int i = 0; first && i < entry_input_count(&original); i++) {
+    if (!job->samples[i].dtype) job->samples[i] = first[i];
+  }
+}
+
+// Floats become codes. For any other change of type the verifier draws its own.
+static Tensor sample_as(Arena *arena, const Tensor *sample, const Type *type) {
+  if (sample->dtype == type->dtype) return *sample;
+  if (sample->dtype != DTYPE_FLOAT32) return (Tensor){0};
+  Type own = tensor_type(sample);
+  Builder *builder = builder_new(&(Pass){.arena = arena, .folds_everything = true});
+  return constant_tensor(arena,
+                         quantize(builder, constant_view(arena, &own, sample->data), type->dtype, type->quantization));
+}
+
+void quantize_model(Arena *arena, Model *model, Quantizing *job) {
+  const nf_quantize_options *options = job->options;
+  check_port_type(options->input_type);
+  check_port_type(options->output_type);
+  for (int i = 0; i < model->entries.count; i++) require_readable(arena, model->entries.at[i].graph);
+  bool dequantizes = options->mode && mode_named(options->mode) == modes;
+  if (options->mode && !dequantizes) round_entries(arena, model, job);
+  int change_count = job->writing.changes->count;
+  for (Entry *entry = model->entries.at; entry < model->entries.at + model->entries.count; entry++) {
+    if (options->input_type || options->output_type)
+      change_code_ports(arena, entry, (DType)options->input_type, (DType)options->output_type, job->writing.changes);
+    if (dequantizes) entry->graph = dequantize_graph(arena, without_native_origins(arena, entry->graph));
+  }
+  model->is_altered |= job->writing.changes->count > change_count;
+  const Entry *first = model->entries.at;
+  for (int i = 0; i < entry_input_count(first); i++)
+    job->samples[i] = sample_as(arena, &job->samples[i], &first->graph->inputs.at[i]->type);
+}
+
+// ---- What stays float
+
+typedef struct {
+  Buffer names;
+  int count;
+  const Origin *latest;
+} FloatNodes;
+
+static void note_float_node(const Node *node, void *context) {
+  FloatNodes *found = context;
+  const Value *data = node->graphs[0] && node->op != OP_COMPOSITE ? NULL : node_data(node);
+  if (!data || !dtype_in(data->type.dtype, FLOATS) || op_has(node->op, CONVERTS) || node->origin == found->latest)
+    return;
+  found->latest = node->origin;
+  if (found->count++ < LISTED_NODES)
+    buffer_print(&found->names, "%s%s", found->names.size ? ", " : "", origin_text(found->names.arena, node->origin));
+}
+
+void note_float_nodes(Arena *arena, const nf_quantize_options *options, const Graph *graph, Texts *changes) {
+  FloatNodes found = {{.arena = arena}};
+  if (options->mode && mode_named(options->mode)->scheme.activations) graph_visit(graph, note_float_node, &found);
+  if (!found.count) return;
+  const char *more = found.count > LISTED_NODES ? format_text(arena, " and %d more", found.count - LISTED_NODES) : "";
+  APPEND(arena, *changes,
+         format_text(arena, "not all is in integers: %s%s stay%s in float", found.names.data, more,
+                     found.count > 1 ? "" : "s"));
+}

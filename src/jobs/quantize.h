@@ -1,0 +1,28 @@
+// The quantisation that a conversion starts with.
+#pragma once
+
+#include "formats/format.h"
+#include "jobs/progress.h"
+#include "quantize/quantize.h"
+
+typedef struct {
+  const nf_quantize_options *options;
+  const Format *format;
+  WriteOptions writing;
+  Progress progress;
+  Tensor *samples; // to verify on, for the first entry; those of DTYPE_UNKNOWN are filled in from the calibration
+
+  Loss *output_losses; // for each output of the first entry; NULL if nothing was rounded
+  Loss *layer_losses;  // the largest first
+  int layer_count;
+} Quantizing;
+
+static inline bool asks_to_quantize(const nf_quantize_options *options) {
+  return options->mode || options->input_type || options->output_type;
+}
+
+// The model's list of entries must be its own. The samples get the new types of the inputs.
+void quantize_model(Arena *arena, Model *model, Quantizing *job);
+
+// Adds a line about the nodes of a legalised graph that compute in float, if the mode is one of integers.
+void note_float_nodes(Arena *arena, const nf_quantize_options *options, const Graph *graph, Texts *changes);

@@ -1,0 +1,101 @@
+// Quantisation on the IR. It leaves explicit conversions around float nodes; a target with integer kernels fuses them.
+#pragma once
+
+#include "ir/model.h"
+#include "ops/compose.h"
+
+typedef enum { WEIGHTS_HALF, WEIGHTS_LINEAR, WEIGHTS_PALETTE } WeightCoding;
+
+typedef struct {
+  float low, high;
+} Range;
+
+typedef struct {
+  const char *name;
+  double error; // its root mean square, relative to that of what is rounded
+} Loss;
+
+typedef struct {
+  // Where activations stay float
+  WeightCoding coding;
+  int bits;
+  int block_size;    // along the axis that a layer sums over; 0 for none
+  bool stays_packed; // a runtime may multiply by the codes
+
+  // Where they do not
+  DType activations;
+  bool has_integer_outputs;
+  bool keeps_concat_ranges; // each part has its own scale, and is converted
+
+  bool is_per_tensor; // no weight has a scale for each channel
+  Map float_nodes;    // by the names of their origins or their results
+
+  LIST(Loss) losses; // filled in, for each weight and each rounding
+} Scheme;
+
+bool stays_float(const Scheme *scheme, const Node *node);
+
+// ---- Weights
+
+// The float32 constant that the value is, or is widened from; NULL if there is none.
+Value *weight_constant(Builder *builder, Value *value);
+bool is_weighted_layer(const Node *node);
+
+// The axis of a layer's weight that may have a scale for each position, or PER_TENSOR.
+int scale_axis(const Scheme *scheme, const Node *layer);
+
+// A weight is evaluated once, for all that is done with it. Free `scratch` afterwards.
+typedef struct {
+  Arena *scratch;
+  Tensor reals;
+} Weight;
+
+Weight open_weight(Arena *arena, const Value *constant);
+Range weight_range(const Weight *weight);
+Range range_of_constant(Arena *arena, const Value *constant);
+// The axis is PER_TENSOR for one scale. `least_scales` may be NULL, or has one for each.
+const Quantization *symmetric_quantization(Arena *arena, const Weight *weight, DType dtype, int axis,
+                                           const float *least_scales);
+Value *weight_codes(Arena *arena, const Weight *weight, DType dtype, const Quantization *quantization);
+// Records how far `rounded`, which is computed from constants alone, is from the node's weight. Returns its numbers.
+const float *record_weight_loss(Arena *arena, Scheme *scheme, const Node *node, const Weight *weight, Value *rounded);
+
+// A lazy constant that picks from 2^bits numbers.
+Value *palettized(Arena *arena, const Weight *weight, int bits);
+
+const Graph *quantize_weights(Arena *arena, const Graph *graph, Scheme *scheme);
+
+// ---- Activations
+
+// What is known of a value, from calibration or from the user.
+typedef struct {
+  bool has_range;
+  Range range;
+  double deviation;           // of its elements; 0 if unknown
+  const float *channel_means; // in a layer's result: those of the layer's input; may be NULL
+} Observation;
+
+// For each of the graph's values, whether quantize_activations() could want its range.
+const bool *values_to_observe(Arena *arena, const Graph *graph, const Scheme *scheme);
+// Whether its result has the scale of its operands, as integer kernels for it demand.
+bool shares_scale(const Node *node);
+// The axis of a layer's input that it sums over, if its bias can be corrected; else -1.
+int summed_axis(const Node *layer);
+
+// Zero is always a code.
+const Quantization *quantization_for(Arena *arena, Range range, DType dtype);
+
+// `observations` has one for each of the graph's values.
+const Graph *quantize_activations(Arena *arena, const Entry *entry, Scheme *scheme, const Observation *observations);
+
+// Gives the ranges that training has simulated as real conversions to and from this type.
+const Graph *adopt_simulated_ranges(Arena *arena, const Graph *graph, DType dtype);
+
+// Makes the float inputs and outputs codes of these types; DTYPE_UNKNOWN leaves a side alone. DTYPE_FLOAT32 makes
+// quantised ones floats.
+void change_code_ports(Arena *arena, Entry *entry, DType input_type, DType output_type, Texts *changes);
+
+// ---- The way back
+
+// Computes in float32 from float32 weights. It removes the rounding and keeps the saturation, which may be a ReLU.
+const Graph *dequantize_graph(Arena *arena, const Graph *graph);
