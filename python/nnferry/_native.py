@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from ctypes import c_char_p, c_int, c_void_p
 from typing import Any, NoReturn, TypeVar
 
@@ -10,6 +10,8 @@ from ._errors import Error, MismatchError, ModelError, OutOfMemoryError, UsageEr
 from ._header import Progress, library
 
 EXCEPTIONS: dict[int, type[Error]] = {1: ModelError, 2: UsageError, 3: MismatchError, 4: OutOfMemoryError}
+
+SIGNAL_CHECK_SECONDS = 0.1  # a signal that comes just before a wait does not end it
 
 FilePath = str | os.PathLike[str]
 Result = TypeVar("Result")
@@ -56,7 +58,10 @@ class Job:
         with ThreadPoolExecutor(1) as thread:
             thread.submit(bool).result()  # once the thread is up, leaving this block waits for it
             try:
-                return thread.submit(work).result()
+                future = thread.submit(work)
+                while not wait([future], SIGNAL_CHECK_SECONDS).done:
+                    continue
+                return future.result()
             except BaseException as exception:
                 self.exception = self.exception or exception
                 raise self.exception from None
