@@ -5,7 +5,18 @@ import json
 import numpy as np
 import pytest
 import tflite_cases
-from file_builder import File, circle, filled, operator_names, parsed, random_floats, refusal, run_onert, save_onnx, tensor_kinds
+from file_builder import (
+    File,
+    circle,
+    filled,
+    operator_names,
+    parsed,
+    random_floats,
+    refusal,
+    run_onert,
+    save_onnx,
+    tensor_kinds,
+)
 from onnx import helper
 from support import assert_same, cli, convert, run_engine, run_owner
 

@@ -330,8 +330,13 @@ def add_huffman(file, codes):
     return file.tensor(codes.shape, "INT8", data=data, quantization=file.scaled(0.5), compressionType=compression)
 
 
-def test_the_test_encoder_gives_a_stream_worked_by_hand():
-    assert huffman_coded(bytes([5, 5, 7])) == np.array([19, 3], "uint64").tobytes() + b"\x81\x40\xe4"
+def test_a_huffman_stream_that_is_spelled_out(tmp_path):
+    """A branch, the leaves 7 and 5, and the paths right, right, left."""
+    file = File(tmp_path / "source.circle")
+    data = np.array([19, 3], "uint64").tobytes() + b"\x81\xc0\xb8"
+    table = file.tensor([3], "UINT8", data=data, compressionType=circle.CompressionType.HUFFMAN)
+    file.op("GATHER", [table, file.input("ids", np.arange(3, dtype="int32"))], file.output([3], "UINT8"), "Gather")
+    assert run_engine(file.save(), file.inputs)["y"].tolist() == [5, 5, 7]
 
 
 @pytest.mark.parametrize("kind", ["INT2", "one symbol"])

@@ -10,7 +10,7 @@ typedef enum { FORM_BINARY, FORM_JSON } Form;
 
 enum { SCHEMA_VERSION = 3 };
 
-#define BCQ_GAP "Samsung has published neither a kernel for it nor the order of its bits"
+#define BCQ_GAP "no public kernel or document is known that gives the order of its bits"
 
 // Model.native
 typedef struct {

@@ -64,11 +64,12 @@ const Model *with_writable_blocks(Arena *arena, const Model *model, Dialect dial
 // Writes such a weight or such a look-up. Returns false for any other node.
 bool write_with_blocks(SubgraphWriter *subgraph, const Node *node);
 
-// ---- write_circle.c
+// ---- write_circle.c, write_onert.c
 
 // Marks the nodes that a ROPE stands for, but the last.
 void absorb_rotations(SubgraphWriter *subgraph);
-// Returns false for a node that is written as in TFLite.
+// Each returns false for a node that is written as in TFLite.
+bool write_for_onert(SubgraphWriter *subgraph, const Node *node);
 bool write_circle_operator(SubgraphWriter *subgraph, const Node *node);
 
 // ---- write_graph.c
