@@ -118,9 +118,29 @@ const TfCounterpart tf_counterparts[OP_COUNT] = {
     [OP_RESIZE] = {"ResizeBilinear", SINGLES},
     [OP_STRING_EQUAL] = {"Equal", STRINGS},
     [OP_STRING_CONCAT] = {"Add", STRINGS},
+    [OP_STRING_CASE] = {"StringLower", STRINGS},
     [OP_IF] = {"StatelessIf", MOVED},
     [OP_WHILE] = {"StatelessWhile", MOVED},
 };
+
+bool tf_writes_operator(const char *name) {
+  // clang-format off
+  static const char *const besides_counterparts[] = {
+      "All", "Any", "AsString", "AssignVariableOp", "AvgPool3D", "BatchMatMulV2", "BiasAdd", "Const", "Conv3D",
+      "Conv3DBackpropInputV2", "DepthwiseConv2dNative", "EmptyTensorList", "Fill", "If", "MaxPool3D", "MirrorPad",
+      "NoOp", "PadV2", "Placeholder", "PlaceholderWithDefault", "RandomStandardNormal", "ReadVariableOp", "Relu6",
+      "ResizeNearestNeighbor", "RestoreV2", "SaveV2", "StringToNumber", "StringUpper", "TensorListLength",
+      "TensorListPushBack", "TensorListStack", "TensorScatterMax", "TensorScatterMin", "TruncateDiv",
+      "UnsortedSegmentProd", "VarHandleOp", "While"};
+  // clang-format on
+  for (int i = 0; i < COUNT_OF(besides_counterparts); i++) {
+    if (text_equals(name, besides_counterparts[i])) return true;
+  }
+  for (Op op = 0; op < OP_COUNT; op++) {
+    if (tf_counterparts[op].name && text_equals(name, tf_counterparts[op].name)) return true;
+  }
+  return false;
+}
 
 DType tf_carrier_of(DType dtype) {
   if (dtype_in(dtype, SMALL_FLOATS)) return DTYPE_FLOAT32;
@@ -190,6 +210,8 @@ static Value *expand_by_tiles(Builder *builder, const Node *node) {
 static Verdict judge_cast(const Node *node) {
   DType from = input_type(node, 0)->dtype;
   DType to = output_type(node)->dtype;
+  bool is_spelled = to == DTYPE_STRING && dtype_in(from, INDEX_TYPES);
+  if (is_spelled || (from == DTYPE_STRING && dtype_in(to, SUMMED))) return ACCEPT;
   bool has_source =
       dtype_in(from, PLAIN_TYPES | SMALL_INTEGERS) || (from != DTYPE_STRING && node->inputs.at[0]->is_constant);
   bool has_result = dtype_in(to, PLAIN_TYPES | SMALL_INTEGERS);

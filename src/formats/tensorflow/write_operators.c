@@ -61,16 +61,25 @@ static Value *in_range_of(Builder *builder, Value *x, DType small) {
 static Wire write_cast(TfScope *scope, const Node *node) {
   Value *x = node->inputs.at[0];
   DType dtype = output_type(node)->dtype;
+  if (dtype == DTYPE_STRING) return emit_on(scope, "AsString", node->inputs);
+  bool is_text = x->type.dtype == DTYPE_STRING;
   if (dtype_in(dtype, SMALL_INTEGERS)) x = in_range_of(scope->builder, x, dtype);
   if (tf_carrier_of(x->type.dtype) == tf_carrier_of(dtype)) return wire_of(scope, x);
-  Wire result = emit_on(scope, "Cast", VALUES(x));
-  set_dtype(result, "DstT", dtype);
+  Wire result = emit_on(scope, is_text ? "StringToNumber" : "Cast", VALUES(x));
+  set_dtype(result, is_text ? "out_type" : "DstT", dtype);
   return result;
 }
 
 static Wire write_bit_cast(TfScope *scope, const Node *node) {
   Wire result = write_plainly(scope, node);
   set_dtype(result, "type", output_type(node)->dtype);
+  return result;
+}
+
+// Without an encoding, only ASCII letters change.
+static Wire write_case(TfScope *scope, const Node *node) {
+  Wire result = emit_on(scope, node->attributes.reverse ? "StringUpper" : "StringLower", node->inputs);
+  if (!node->attributes.size) set_string(result, "encoding", "utf-8");
   return result;
 }
 
@@ -360,6 +369,7 @@ Wire write_tf_operator(TfScope *scope, const Node *node) {
       [OP_LEAKY_RELU] = write_leaky_relu,
       [OP_CAST] = write_cast,
       [OP_BIT_CAST] = write_bit_cast,
+      [OP_STRING_CASE] = write_case,
       [OP_RETYPE] = pass_on,
       [OP_SHAPE] = write_shape,
       [OP_SQUEEZE] = write_squeeze,
@@ -397,20 +407,4 @@ Wire write_tf_operator(TfScope *scope, const Node *node) {
       [OP_RESIZE] = write_resize,
   };
   return (writers[node->op] ? writers[node->op] : write_plainly)(scope, node);
-}
-
-bool tf_writes_operator(const char *name) {
-  static const char others[] =
-      " All Any AssignVariableOp AvgPool3D BatchMatMulV2 BiasAdd Const Conv3D Conv3DBackpropInputV2"
-      " DepthwiseConv2dNative EmptyTensorList Fill If MaxPool3D MirrorPad NoOp PadV2 Placeholder PlaceholderWithDefault"
-      " RandomStandardNormal ReadVariableOp Relu6 ResizeNearestNeighbor RestoreV2 SaveV2 TensorListLength"
-      " TensorListPushBack TensorListStack TensorScatterMax"
-      " TensorScatterMin TruncateDiv UnsortedSegmentProd VarHandleOp While ";
-  for (const char *at = others; *name && (at = strstr(at, name)); at++) {
-    if (at[-1] == ' ' && at[strlen(name)] == ' ') return true;
-  }
-  for (Op op = 0; op < OP_COUNT; op++) {
-    if (tf_counterparts[op].name && text_equals(name, tf_counterparts[op].name)) return true;
-  }
-  return false;
 }
