@@ -17,6 +17,7 @@ from file_builder import (
     save_onnx,
     tensor_kinds,
 )
+from flatbuffers import flexbuffers
 from onnx import helper
 from support import assert_same, cli, convert, run_engine, run_owner
 
@@ -142,6 +143,15 @@ def test_attention_gives_its_caches_as_outputs(file):
     mixed = np.einsum("hs,shd->hd", shares / shares.sum(1, keepdims=True), values[0])
     expected = {"y": mixed.reshape(x.shape) @ weights[3].T, "keys_updated": keys, "values_updated": values}
     assert operator_names(assert_everywhere(file, expected)) == ["ATTENTION"]
+
+
+@pytest.mark.parametrize(("name", "option"), [("MatMul", "transpose_b"), ("BatchMatMulV2", "adj_y")])
+def test_tensorflow_operators_become_builtins(file, name, option):
+    a, b = random_floats(3, 4), random_floats(3, 4, seed=1)
+    product = file.op(name, [file.input("a", a), file.input("b", b)], file.tensor([3, 3]))
+    file.graph.operators[0].customOptions = list(flexbuffers.Dumps({option: True, "T": 0}))
+    file.op("AddV2", [product, product], file.output([3, 3]))
+    assert operator_names(assert_everywhere(file, {"y": 2 * a @ b.T})) == ["BATCH_MATMUL", "ADD"]
 
 
 # ---- RUN_MODEL

@@ -3,6 +3,7 @@
 
 #include "formats/tflite/reader.h"
 #include "ops/recurrent.h"
+#include "wire/flexbuffers.h"
 
 static Value *optional_reals(Import *import, int index) {
   return optional_operand(import, index) ? float_operand(import, index) : NULL;
@@ -182,6 +183,22 @@ static Value *read_run_model(Import *import) {
   return build_tuple(import->builder, results);
 }
 
+// ---- TensorFlow's operators that ONE keeps as custom ones, with their attributes as options
+
+static Value *read_custom_sum(Import *import) {
+  Value *first = operand(import, 0);
+  return binary(import->builder, OP_ADD, first, operand(import, 1));
+}
+
+static Value *read_custom_product(Import *import) {
+  Flex options = flex_root(import->source->custom_options);
+  bool is_batched = !text_equals(import->row->custom_name, "MatMul");
+  Attributes attributes = {.transpose_a = flex_int(flex_get(options, is_batched ? "adj_x" : "transpose_a"), false),
+                           .transpose_b = flex_int(flex_get(options, is_batched ? "adj_y" : "transpose_b"), false)};
+  require(operand_count(import) == 2, "it does not have two inputs");
+  return build(import->builder, OP_MATMUL, &attributes, all_operands(import));
+}
+
 const BuiltinReader circle_readers[] = {
     {BUILTIN(INSTANCE_NORM), read_instance_norm, .options = TFL_INSTANCE_NORM_OPTIONS},
     {BUILTIN(RMS_NORM), read_rms_norm, .options = TFL_RMS_NORM_OPTIONS},
@@ -189,5 +206,8 @@ const BuiltinReader circle_readers[] = {
     {BUILTIN(ATTENTION), read_attention, .is_never_composite = true},
     {BUILTIN(GRU), read_gru, .options = TFL_GRU_OPTIONS, .is_composite = true},
     {BUILTIN(RUN_MODEL), read_run_model, .options = TFL_RUN_MODEL_OPTIONS, .is_never_composite = true},
+    {BUILTIN(CUSTOM), read_custom_sum, .custom_name = "AddV2"},
+    {BUILTIN(CUSTOM), read_custom_product, .custom_name = "MatMul"},
+    {BUILTIN(CUSTOM), read_custom_product, .custom_name = "BatchMatMulV2"},
     {0},
 };
