@@ -40,27 +40,19 @@ pkg_check_modules(DEPENDENCIES REQUIRED IMPORTED_TARGET ${dependencies})
 # ---- The library
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
-set(kernels ${PROJECT_SOURCE_DIR}/src/engine/kernels)
-file(GLOB kernel_sources CONFIGURE_DEPENDS ${kernels}/*.c)
-set_property(SOURCE ${kernel_sources} APPEND PROPERTY COMPILE_OPTIONS -O3)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
-  set_property(SOURCE ${kernels}/avx2.c APPEND PROPERTY COMPILE_OPTIONS -mavx2 -mfma)
-  set_property(SOURCE ${kernels}/avx512.c APPEND PROPERTY COMPILE_OPTIONS
-               -mavx512f -mavx512dq -mavx512vl -mavx512bw -mfma)
-else()
-  list(REMOVE_ITEM library_sources ${kernels}/avx2.c ${kernels}/avx512.c)
-endif()
-
+list(FILTER library_sources EXCLUDE REGEX /src/engine/kernels/)
 add_library(objects OBJECT ${library_sources})
 target_include_directories(objects PUBLIC src include schemas)
 target_link_libraries(objects PUBLIC PkgConfig::DEPENDENCIES Threads::Threads m)
+add_subdirectory(src/engine/kernels)
 
 add_library(nnferry_shared SHARED)
 target_link_libraries(nnferry_shared PRIVATE objects)
 
 # The static library is one object, in which all but the nf_ symbols are local, so that none can clash with a program's.
-add_custom_command(OUTPUT nnferry.o DEPENDS objects $<TARGET_OBJECTS:objects> COMMAND_EXPAND_LISTS
-  COMMAND ${CMAKE_LINKER} -r -o nnferry.o $<TARGET_OBJECTS:objects>
+get_target_property(kernel_objects objects INTERFACE_SOURCES)
+add_custom_command(OUTPUT nnferry.o DEPENDS objects $<TARGET_OBJECTS:objects> ${kernel_objects} COMMAND_EXPAND_LISTS
+  COMMAND ${CMAKE_LINKER} -r -o nnferry.o $<TARGET_OBJECTS:objects> ${kernel_objects}
   COMMAND ${CMAKE_OBJCOPY} --localize-hidden nnferry.o)
 add_library(nnferry_static STATIC nnferry.o)
 set_target_properties(nnferry_static PROPERTIES LINKER_LANGUAGE C)

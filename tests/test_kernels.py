@@ -1,4 +1,7 @@
-"""The tuned kernels of every instruction set agree with onnxruntime on a seeded sweep of awkward shapes."""
+"""The tuned kernels agree with onnxruntime on a seeded sweep of awkward shapes, with the instruction sets in turn.
+
+tests/c/test_kernels.c tries every set on every graph, against the reference kernels.
+"""
 
 import math
 import random
@@ -208,10 +211,10 @@ FAMILIES = [
 ]
 
 
-@pytest.mark.parametrize("isa", ISAS)
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("family", FAMILIES)
-def test_agrees_with_onnxruntime(family, seed, isa, tmp_path):
+def test_agrees_with_onnxruntime(family, seed, tmp_path):
+    isa = ISAS[seed % len(ISAS)]
     model = family(random.Random(f"{family.__name__} {seed}"))
     path, inputs = model.save(tmp_path), model.input_sets()[0]
     expected = run_onnxruntime(path, inputs)

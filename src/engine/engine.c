@@ -41,7 +41,7 @@ static Plan *make_plan(Program *program, const Tensor *inputs) {
 
 static bool plan_fits(Plan *plan, const Tensor *inputs) {
   for (int i = 0; i < plan->graph->inputs.count; i++) {
-    if (!tensor_same_shape(plan_input(plan, i), &inputs[i])) return false;
+    if (!tensor_same_shape(&plan->slots[i].tensor, &inputs[i])) return false;
   }
   return true;
 }

@@ -1,112 +1,51 @@
 // Gives the tensors of a plan places in one block, so that those that are never alive together share memory.
-#include <stdlib.h>
-
-#include "base/numbers.h"
-#include "base/system.h"
 #include "engine/plan.h"
-#include "ops/constant.h"
 
-enum { SLOT_ALIGNMENT = 64, MAX_GAPS = 256 };
+enum { MAX_GAPS = 256 };
 
-typedef struct Slot {
-  Tensor tensor;
-  struct Slot *owner; // of its memory; itself unless it is an alias
-  bool is_planned;
-  int first_step, last_step;
-  int64_t offset, end;
-  struct Slot *ends_with; // another that has the same last step
-} Slot;
-
-void start_slots(Plan *plan) {
-  plan->slots = NEW_ARRAY(plan->arena, Slot, plan->graph->value_count);
-  for (int i = 0; i < plan->graph->inputs.count; i++) plan_write(plan, plan->graph->inputs.at[i], false);
-}
-
-Tensor *plan_input(Plan *plan, int index) { return &plan->slots[index].tensor; }
-
-// ---- Constants. Some depend on the inputs' shapes, so each lasts only while a plan uses it.
-
-typedef struct {
-  void *data;
-  int64_t users;
-} Shared;
-
-static void release_shared(void *resource) {
-  Shared *shared = resource;
-  if (--shared->users) return;
-  free(shared->data);
-  shared->data = NULL;
-}
-
-static void *hold_shared(Plan *plan, Shared *shared) {
-  shared->users++;
-  arena_defer(plan->arena, release_shared, shared);
-  return shared->data;
-}
-
-void *plan_find_shared(Plan *plan, Slice key) {
-  Shared *shared = map_get(&plan->engine->weights, key);
-  return shared && shared->data ? hold_shared(plan, shared) : NULL;
-}
-
-void *plan_add_shared(Plan *plan, Slice key, size_t size) {
-  Engine *engine = plan->engine;
-  Shared *shared = map_get(&engine->weights, key);
-  if (!shared) shared = NEW(engine->arena, Shared);
-  map_put(&engine->weights, key, shared);
-  shared->data = system_allocate(size, SLOT_ALIGNMENT);
-  if (!shared->data) fail_as(FAILURE_MEMORY, "out of memory: %zu more bytes are needed", size);
-  return hold_shared(plan, shared);
-}
-
-static Tensor *constant_slot(Plan *plan, const Value *constant) {
-  Tensor tensor = tensor_view(&constant->type, constant->data);
-  if (!tensor.data || !dtype_is_aligned(tensor.dtype, tensor.data)) {
-    size_t size = tensor_bytes(&tensor);
-    uint64_t key[] = {constant->fingerprint, size};
-    tensor.data = plan_find_shared(plan, SLICE_OF(key));
-    if (!tensor.data) {
-      const void *bytes = constant_bytes(plan->scratch, constant);
-      tensor.data = memcpy(plan_add_shared(plan, SLICE_OF(key), size), bytes, size);
-      arena_clear(plan->scratch);
-    }
-  }
-  return arena_copy(plan->arena, &tensor, sizeof tensor);
-}
-
-// ---- Slots
-
-Tensor *plan_read(Plan *plan, const Value *value) {
-  if (value->is_constant) return constant_slot(plan, value);
-  Slot *slot = &plan->slots[value->index];
-  slot->owner->last_step = plan->current_step;
-  return &slot->tensor;
-}
-
-static Tensor *open_slot(const Plan *plan, Slot *slot, Tensor tensor, bool is_planned) {
-  *slot = (Slot){tensor, slot, is_planned, plan->current_step, plan->current_step};
-  return &slot->tensor;
-}
-
-Tensor *plan_write(Plan *plan, const Value *value, bool is_planned) {
-  Slot *slot = &plan->slots[value->index];
-  Tensor *tensor = open_slot(plan, slot, tensor_view(&value->type, NULL), is_planned);
-  if (is_planned) APPEND(plan->arena, plan->planned, slot);
-  return tensor;
-}
-
-Tensor *plan_workspace(Plan *plan, int64_t count) {
+Slot *slot_holding(Plan *plan, Tensor tensor) {
   Slot *slot = NEW(plan->arena, Slot);
-  APPEND(plan->arena, plan->planned, slot);
-  type_count(&(Type){.rank = 1, .dims = {dim_of(count)}});
-  return open_slot(plan, slot, (Tensor){DTYPE_FLOAT32, 1, {count}}, true);
+  *slot = (Slot){tensor, slot};
+  return slot;
 }
 
-bool plan_alias(Plan *plan, const Value *value, const Value *source) {
-  if (source->is_constant) return false;
+Slot *slot_new(Plan *plan, Tensor shape) {
+  Type type = tensor_type(&shape);
+  type_count(&type);
+  shape.data = NULL;
+  return slot_holding(plan, shape);
+}
+
+Slot *slot_of(Plan *plan, const Value *value) {
+  if (!value) return NULL;
+  if (value->is_constant) return slot_holding(plan, tensor_view(&value->type, lasting_bytes(plan, value)));
   Slot *slot = &plan->slots[value->index];
-  slot->owner = plan->slots[source->index].owner;
-  return slot->owner->is_planned;
+  if (!slot->owner) *slot = (Slot){tensor_view(&value->type, NULL), slot};
+  return slot;
+}
+
+void slot_view(Slot *view, Slot *source, int64_t offset) {
+  view->owner = source;
+  view->offset = offset;
+  source->is_wanted = true;
+}
+
+static void resolve_view(Slot *slot) {
+  while (slot->owner != slot->owner->owner) {
+    slot->offset += slot->owner->offset;
+    slot->owner = slot->owner->owner;
+  }
+  slot->owner->is_kept |= slot->is_kept;
+}
+
+void resolve_views(Plan *plan) {
+  for (int i = 0; i < plan->graph->value_count; i++) {
+    if (plan->slots[i].owner) resolve_view(&plan->slots[i]);
+  }
+  for (int i = 0; i < plan->steps.count; i++) {
+    const Step *step = plan->steps.at[i];
+    for (int j = 0; j < step->inputs.count; j++) resolve_view(step->inputs.at[j].slot);
+  }
 }
 
 // ---- Placing
@@ -121,6 +60,8 @@ typedef struct {
   Gap at[MAX_GAPS + 1];
 } Gaps;
 
+static int64_t room_for(const Slot *slot) { return round_up(slot->size + CODE_OVERREAD, SLOT_ALIGNMENT); }
+
 static void remove_gap(Gaps *gaps, Gap *gap) {
   gaps->count--;
   memmove(gap, gap + 1, (size_t)(gaps->at + gaps->count - gap) * sizeof *gap);
@@ -128,12 +69,12 @@ static void remove_gap(Gaps *gaps, Gap *gap) {
 
 // Takes the lowest gap that fits, so that memory which is still in the cache is used again.
 static void occupy(Gaps *gaps, Slot *slot) {
-  int64_t size = round_up((int64_t)tensor_bytes(&slot->tensor), SLOT_ALIGNMENT);
+  int64_t size = room_for(slot);
   Gap *last = gaps->at + gaps->count - 1;
   Gap *gap = gaps->at;
   while (gap < last && gap->end - gap->offset < size) gap++;
-  slot->offset = gap->offset;
-  gap->offset = slot->end = checked_add(slot->offset, size);
+  slot->place = gap->offset;
+  gap->offset = checked_add(slot->place, size);
   if (gap < last && gap->offset == gap->end) remove_gap(gaps, gap);
 }
 
@@ -147,14 +88,14 @@ static void give_up_smallest_gap(Gaps *gaps) {
 }
 
 static void vacate(Gaps *gaps, const Slot *slot) {
-  if (slot->offset == slot->end) return;
+  int64_t end = slot->place + room_for(slot);
   Gap *gap = gaps->at;
-  while (gap->offset < slot->end) gap++;
-  if (gap->offset > slot->end) {
+  while (gap->offset < end) gap++;
+  if (gap->offset > end) {
     memmove(gap + 1, gap, (size_t)(gaps->at + gaps->count++ - gap) * sizeof *gap);
-    gap->end = slot->end;
+    gap->end = end;
   }
-  gap->offset = slot->offset;
+  gap->offset = slot->place;
   if (gap > gaps->at && gap[-1].end == gap->offset) {
     gap[-1].end = gap->end;
     remove_gap(gaps, gap);
@@ -162,30 +103,44 @@ static void vacate(Gaps *gaps, const Slot *slot) {
   if (gaps->count > MAX_GAPS) give_up_smallest_gap(gaps);
 }
 
+static void note_lifetimes(const Step *step) {
+  for (int i = 0; i < step->outputs.count; i++) step->outputs.at[i].slot->first_step = step->position;
+  if (step->scratch) step->scratch->first_step = step->position;
+  for (int i = 0; i < step->inputs.count; i++) {
+    Slot *owner = step->inputs.at[i].slot->owner;
+    if (owner->last_step < step->position) owner->last_step = step->position;
+  }
+}
+
 // Returns the size of the block.
-static int64_t choose_offsets(Plan *plan) {
-  Gaps gaps = {1, {{0, INT64_MAX}}};
-  Slot **ending = NEW_ARRAY(plan->scratch, Slot *, plan->steps.count + 1);
-  int64_t size = 0;
-  for (int i = 0, step = 0; i < plan->planned.count; i++) {
+static int64_t choose_places(Plan *plan) {
+  Slot **starting = NEW_ARRAY(plan->scratch, Slot *, plan->steps.count);
+  Slot **ending = NEW_ARRAY(plan->scratch, Slot *, plan->steps.count);
+  for (int i = 0; i < plan->planned.count; i++) {
     Slot *slot = plan->planned.at[i];
-    for (; step < slot->first_step; step++) {
-      for (const Slot *ended = ending[step]; ended; ended = ended->ends_with) vacate(&gaps, ended);
-    }
-    occupy(&gaps, slot);
+    if (slot->last_step < slot->first_step) slot->last_step = slot->first_step;
+    slot->starts_with = starting[slot->first_step];
+    starting[slot->first_step] = slot;
+    if (slot->is_kept) continue;
     slot->ends_with = ending[slot->last_step];
     ending[slot->last_step] = slot;
-    size = max64(size, slot->end);
+  }
+  Gaps gaps;
+  gaps.count = 1;
+  gaps.at[0] = (Gap){0, INT64_MAX};
+  int64_t size = 0;
+  for (int step = 0; step < plan->steps.count; step++) {
+    for (Slot *slot = starting[step]; slot; slot = slot->starts_with) {
+      occupy(&gaps, slot);
+      size = max64(size, slot->place + room_for(slot));
+    }
+    for (const Slot *slot = ending[step]; slot; slot = slot->ends_with) vacate(&gaps, slot);
   }
   return size;
 }
 
-void place_slots(Plan *plan) {
-  int64_t size = choose_offsets(plan);
-  char *block = arena_buffer(plan->arena, (size_t)size);
-  for (int i = 0; i < plan->planned.count; i++) plan->planned.at[i]->tensor.data = block + plan->planned.at[i]->offset;
-  for (Slot *slot = plan->slots; slot < plan->slots + plan->graph->value_count; slot++) {
-    if (slot->owner && slot->owner->is_planned) slot->tensor.data = slot->owner->tensor.data;
-  }
-  arena_clear(plan->scratch);
+void place_slots(Plan *plan, Steps steps) {
+  for (int i = 0; i < steps.count; i++) note_lifetimes(steps.at[i]);
+  char *block = arena_buffer(plan->arena, (size_t)choose_places(plan));
+  for (int i = 0; i < plan->planned.count; i++) plan->planned.at[i]->tensor.data = block + plan->planned.at[i]->place;
 }

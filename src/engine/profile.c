@@ -10,17 +10,17 @@ Profile *profile_new(Arena *arena) {
   return profile;
 }
 
-static double seconds_since(const struct timespec *start) {
+double profile_clock(void) {
   struct timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
-  return (double)(now.tv_sec - start->tv_sec) + 1e-9 * (double)(now.tv_nsec - start->tv_nsec);
+  return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
 static StepTiming *timing_of(Profile *profile, const Step *step) {
   StepTiming *timing = map_get(&profile->by_step, SLICE_OF(step));
   if (timing) return timing;
   Arena *arena = profile->arena;
-  Type result = tensor_type(step->outputs[0]);
+  Type result = tensor_type(&step->outputs.at[0].slot->tensor);
   timing = NEW(arena, StepTiming);
   *timing = (StepTiming){origin_text(arena, step->node->origin), operators[step->node->op]->name, step->kernel,
                          type_text(arena, &result)};
@@ -29,15 +29,18 @@ static StepTiming *timing_of(Profile *profile, const Step *step) {
   return timing;
 }
 
-void run_timed(Profile *profile, const Step *step) {
-  double earlier = profile->seconds;
-  struct timespec start;
-  clock_gettime(CLOCK_MONOTONIC, &start);
-  step->run(step);
-  double seconds = seconds_since(&start) - (profile->seconds - earlier);
+void profile_add(Profile *profile, const Step *step, double seconds) {
   StepTiming *timing = timing_of(profile, step);
   timing->runs++;
   timing->seconds += seconds;
   timing->operations += step->operations;
-  profile->seconds = earlier + seconds_since(&start); // an outer step is not charged for this bookkeeping
+  profile->seconds += seconds;
+}
+
+void run_timed(Profile *profile, const Step *step) {
+  double earlier = profile->seconds;
+  double start = profile_clock();
+  step_run(step);
+  profile_add(profile, step, profile_clock() - start - (profile->seconds - earlier));
+  profile->seconds = earlier + (profile_clock() - start); // an outer step is not charged for this bookkeeping
 }

@@ -1,38 +1,106 @@
-// Steps that the plan cannot lay out beforehand: branches, loops, and nodes whose shapes depend on data.
-#include "base/numbers.h"
-#include "engine/plan.h"
+// Steps without a tuned kernel: reference kernels, branches, loops, and nodes whose shapes depend on data.
+#include "engine/steps.h"
 #include "ops/builder.h"
 
 typedef struct {
+  const Tensor **inputs, **outputs; // NULL where absent
+  Tensor *arguments;
   Plan *plans[2];
   Program *program;
-  Tensor *arguments;
-} Dynamic;
+  struct Variable *variables;
+} Untuned;
+
+static const Tensor *const *current_inputs(const Step *step) {
+  const Untuned *untuned = step->state;
+  for (int i = 0; i < step->inputs.count; i++) {
+    Slot *slot = step->inputs.at[i].slot;
+    if (slot->owner != slot) slot->tensor.data = slot_data(slot, 0);
+  }
+  return untuned->inputs;
+}
+
+// A result gets a place in the block if it can have one.
+static Untuned *add_untuned(Plan *plan, const Node *node, const char *kernel, void (*run)(const Step *), bool copies) {
+  Arena *arena = plan->arena;
+  Untuned *untuned = NEW(arena, Untuned);
+  untuned->inputs = NEW_ARRAY(arena, const Tensor *, node->inputs.count + MAX_OPERANDS);
+  untuned->outputs = NEW_ARRAY(arena, const Tensor *, node->outputs.count);
+  untuned->arguments = NEW_ARRAY(arena, Tensor, node->inputs.count + node->outputs.count);
+  Step *step = add_step(plan, kernel, run, untuned);
+  for (int i = 0; i < node->inputs.count; i++) {
+    const Slot *slot = step_read(step, slot_of(plan, node->inputs.at[i]), ANYWHERE);
+    untuned->inputs[i] = slot ? &slot->tensor : NULL;
+  }
+  for (int i = 0; i < node->outputs.count; i++) {
+    Slot *slot = slot_of(plan, node->outputs.at[i]);
+    untuned->outputs[i] = &slot->tensor;
+    const Type *type = &node->outputs.at[i]->type;
+    if (!copies || (type_is_static(type) && !dtype_in(type->dtype, REFERENCES))) {
+      step_write(step, slot, ANYWHERE);
+    } else {
+      APPEND(arena, step->outputs, (Operand){slot});
+    }
+  }
+  return untuned;
+}
+
+static void run_reference(const Step *step) {
+  const Untuned *untuned = step->state;
+  node_evaluate_into(step->plan->scratch, step->node, current_inputs(step), untuned->outputs);
+  arena_clear(step->plan->scratch);
+}
+
+void prepare_reference(Plan *plan, const Node *node) {
+  require(node_can_evaluate(node) || type_count(output_type(node)) == 0, "the engine has no kernel for these shapes");
+  add_untuned(plan, node, "reference", run_reference, false);
+}
 
 // Later steps trust whatever sizes inference found, so they are checked here.
-static void deliver(const Step *step, const Tensor *results, bool copies) {
-  for (int i = 0; i < step->node->outputs.count; i++) {
+static void deliver(const Step *step, const Tensor *results, bool are_lasting) {
+  Arena *arena = step->plan->temporaries;
+  for (int i = 0; i < step->outputs.count; i++) {
+    Slot *slot = step->outputs.at[i].slot;
+    if (slot->is_planned && tensor_same_shape(&results[i], &slot->tensor)) {
+      if (slot->size) memcpy(slot->tensor.data, results[i].data, (size_t)slot->size);
+      continue;
+    }
     Type actual = tensor_type(&results[i]);
     const Type *expected = &step->node->outputs.at[i]->type;
-    require(shapes_compatible(&actual, expected), "its result is %s, but the model needs %s",
-            type_text(step->plan->temporaries, &actual), type_text(step->plan->temporaries, expected));
-    *step->outputs[i] = copies ? tensor_copy(step->plan->temporaries, &results[i]) : results[i];
+    require(shapes_compatible(&actual, expected), "its result is %s, but the model needs %s", type_text(arena, &actual),
+            type_text(arena, expected));
+    slot->tensor = are_lasting ? results[i] : tensor_copy(arena, &results[i]);
   }
 }
 
 static bool is_true(const Tensor *condition) {
   require(tensor_count(condition) == 1, "its condition has %lld elements", (long long)tensor_count(condition));
-  return tensor_integer(condition, 0);
+  return condition->dtype == DTYPE_BOOL ? *(const uint8_t *)condition->data : tensor_integer(condition, 0);
 }
 
 static void run_if(const Step *step) {
-  const Dynamic *dynamic = step->state;
-  for (int i = 1; i < step->node->inputs.count; i++) dynamic->arguments[i - 1] = *step->inputs[i];
-  deliver(step, plan_run(dynamic->plans[!is_true(step->inputs[0])], dynamic->arguments), true);
+  const Untuned *untuned = step->state;
+  const Tensor *const *inputs = current_inputs(step);
+  for (int i = 1; i < step->node->inputs.count; i++) untuned->arguments[i - 1] = *inputs[i];
+  deliver(step, plan_run(untuned->plans[!is_true(inputs[0])], untuned->arguments), false);
 }
 
-// ---- Loops. A variable that is only appended to stays empty while the loop runs, so that a turn gives just the new
-// piece, and copies nothing that came before.
+// ---- Loops
+
+typedef enum {
+  UNCHANGED,
+  FIXED_SIZE, // alternates between two buffers, since its next value may be a view of another's present one
+  ANY_SIZE,
+  APPENDED, // stays empty while the loop runs, so that a turn gives just the new piece, and copies no earlier ones
+  STACKED,
+} VariableKind;
+
+typedef struct Variable {
+  VariableKind kind;
+  size_t size;
+  void *buffers[2];
+  Buffer pile;
+  int64_t length; // of the pile
+} Variable;
 
 static bool is_only_appended_to(const Node *loop, int index) {
   const Value *variable = loop->graphs[1]->inputs.at[index];
@@ -43,93 +111,119 @@ static bool is_only_appended_to(const Node *loop, int index) {
          variable->type.rank > 0 && !dim_is_known(variable->type.dims[0]);
 }
 
-typedef struct {
-  Buffer bytes; // has no arena for any other variable
-  int64_t length;
-} Pile;
-
-static void pile_up(Pile *pile, Tensor piece) {
-  if (dtype_in(piece.dtype, REFERENCES)) piece = tensor_copy(pile->bytes.arena, &piece);
-  buffer_append(&pile->bytes, piece.data, tensor_bytes(&piece));
-  pile->length = checked_add(pile->length, piece.dims[0]);
+static Variable variable_of(Arena *arena, const Node *loop, int index) {
+  if (index >= loop->inputs.count) return (Variable){STACKED};
+  const Value *now = loop->graphs[1]->inputs.at[index];
+  const Value *next = loop->graphs[1]->outputs.at[index];
+  if (next == now) return (Variable){UNCHANGED};
+  if (is_only_appended_to(loop, index)) return (Variable){APPENDED};
+  if (!type_is_static(&now->type) || !same_shape(&now->type, &next->type) || dtype_in(now->type.dtype, REFERENCES))
+    return (Variable){ANY_SIZE};
+  size_t size = (size_t)type_bytes(&now->type);
+  return (Variable){FIXED_SIZE, size, {arena_buffer(arena, size), arena_buffer(arena, size)}};
 }
 
-// Moves the variables on by one turn, into `arena`.
-static void take_turn(const Step *step, Arena *arena, Pile *piles) {
-  const Dynamic *dynamic = step->state;
+static void pile_up(Variable *variable, Tensor piece) {
+  if (dtype_in(piece.dtype, REFERENCES)) piece = tensor_copy(variable->pile.arena, &piece);
+  buffer_append(&variable->pile, piece.data, tensor_bytes(&piece));
+  variable->length = checked_add(variable->length, variable->kind == STACKED ? 1 : piece.dims[0]);
+}
+
+// Moves the variables on by one turn. Returns the arena, inside `parent`, of those of any size; NULL if there are none.
+static Arena *take_turn(const Step *step, Arena *parent, int64_t turn) {
+  const Untuned *untuned = step->state;
   const Graph *body = step->node->graphs[1];
-  const Tensor *results = plan_run(dynamic->plans[1], dynamic->arguments);
-  for (int i = 0; i < body->inputs.count; i++) {
-    Type actual = tensor_type(&results[i]);
-    require(shapes_compatible(&actual, &body->inputs.at[i]->type), "a variable has changed its shape");
-    if (piles[i].bytes.arena) {
-      pile_up(&piles[i], results[i]);
-    } else if (body->outputs.at[i] != body->inputs.at[i]) {
-      dynamic->arguments[i] = tensor_copy(arena, &results[i]);
+  const Tensor *results = plan_run(untuned->plans[1], untuned->arguments);
+  Arena *arena = NULL;
+  for (int i = 0; i < body->outputs.count; i++) {
+    Variable *variable = &untuned->variables[i];
+    if (variable->kind == ANY_SIZE || variable->kind == APPENDED) {
+      Type actual = tensor_type(&results[i]);
+      require(shapes_compatible(&actual, &body->inputs.at[i]->type), "a variable has changed its shape");
+    }
+    if (variable->kind == FIXED_SIZE && variable->size) {
+      untuned->arguments[i].data = memcpy(variable->buffers[turn % 2], results[i].data, variable->size);
+    } else if (variable->kind == ANY_SIZE) {
+      if (!arena) arena = arena_new(parent);
+      untuned->arguments[i] = tensor_copy(arena, &results[i]);
+    } else if (variable->kind == APPENDED || variable->kind == STACKED) {
+      pile_up(variable, results[i]);
     }
   }
+  return arena;
+}
+
+// Its first size is still to be set.
+static Tensor stack_of(const Type *item) {
+  Tensor stack = {item->dtype, item->rank + 1};
+  for (int axis = 0; axis < item->rank; axis++) stack.dims[axis + 1] = item->dims[axis].constant;
+  return stack;
 }
 
 static void run_while(const Step *step) {
-  const Dynamic *dynamic = step->state;
-  int count = step->node->inputs.count;
-  Tensor *variables = dynamic->arguments;
+  const Untuned *untuned = step->state;
+  const Graph *body = step->node->graphs[1];
+  const Tensor *const *inputs = current_inputs(step);
+  Tensor *values = untuned->arguments;
   Arena *arena = arena_new(step->plan->temporaries);
-  Pile *piles = NEW_ARRAY(arena, Pile, count);
-  for (int i = 0; i < count; i++) {
-    variables[i] = *step->inputs[i];
-    if (!is_only_appended_to(step->node, i)) continue;
-    piles[i].bytes.arena = arena;
-    pile_up(&piles[i], variables[i]);
-    variables[i].dims[0] = 0;
+  for (int i = 0; i < body->outputs.count; i++) {
+    Variable *variable = &untuned->variables[i];
+    values[i] = variable->kind == STACKED ? stack_of(&body->outputs.at[i]->type) : *inputs[i];
+    variable->pile = (Buffer){.arena = arena};
+    variable->length = 0;
+    if (variable->kind != APPENDED) continue;
+    pile_up(variable, values[i]);
+    values[i].dims[0] = 0;
   }
   Arena *current = NULL;
-  for (int64_t turn = 1; is_true(plan_run(dynamic->plans[0], variables)); turn++) {
-    require(turn != step->engine->max_turns, "the loop has not ended after %lld turns", (long long)turn);
-    Arena *next = arena_new(arena);
-    take_turn(step, next, piles);
+  for (int64_t turn = 1; is_true(plan_run(untuned->plans[0], values)); turn++) {
+    require(turn != step->plan->engine->max_turns, "the loop has not ended after %lld turns", (long long)turn);
+    Arena *next = take_turn(step, arena, turn);
     arena_free(current);
     current = next;
   }
-  for (int i = 0; i < count; i++) {
-    if (!piles[i].bytes.arena) continue;
-    variables[i].dims[0] = piles[i].length;
-    variables[i].data = piles[i].bytes.data;
+  for (int i = 0; i < body->outputs.count; i++) {
+    const Variable *variable = &untuned->variables[i];
+    if (variable->kind != APPENDED && variable->kind != STACKED) continue;
+    values[i].dims[0] = variable->length;
+    values[i].data = variable->pile.data;
   }
-  deliver(step, variables, true);
+  deliver(step, values, false);
   arena_free(arena);
 }
 
 // ---- Shapes that depend on data
 
 static void run_by_reference(const Step *step) {
-  const Dynamic *dynamic = step->state;
-  node_evaluate(step->plan->temporaries, step->node, step->inputs, dynamic->arguments);
-  deliver(step, dynamic->arguments, false);
+  const Untuned *untuned = step->state;
+  node_evaluate(step->plan->temporaries, step->node, current_inputs(step), untuned->arguments);
+  deliver(step, untuned->arguments, true);
 }
 
 static void run_as_program(const Step *step) {
-  const Dynamic *dynamic = step->state;
-  for (int i = 0, count = 0; i < step->node->inputs.count; i++) {
-    if (step->inputs[i]) dynamic->arguments[count++] = *step->inputs[i];
-  }
-  deliver(step, program_run(dynamic->program, dynamic->arguments), true);
+  const Untuned *untuned = step->state;
+  current_inputs(step);
+  for (int i = 0; i < step->inputs.count; i++) untuned->arguments[i] = step->inputs.at[i].slot->tensor;
+  deliver(step, program_run(untuned->program, untuned->arguments), false);
 }
 
 // The node alone, as a program that is planned for the shapes that it meets.
-static Program *program_of_node(Step *step) {
-  Arena *arena = step->plan->arena;
+static void prepare_program(Plan *plan, const Node *node) {
+  Arena *arena = plan->arena;
   Builder *builder = builder_new(&(Pass){.arena = arena});
-  Values operands = values_copy(arena, step->node->inputs);
+  Node computed = *node; // has only the operands that are not constants
+  computed.inputs = values_new(arena, node->inputs.count);
+  Values operands = values_copy(arena, node->inputs);
   Values inputs = {values_new(arena, operands.count).at, 0};
   for (int i = 0; i < operands.count; i++) {
     if (!operands.at[i] || operands.at[i]->is_constant) continue;
-    bind_input(step, i);
+    computed.inputs.at[i] = operands.at[i];
     inputs.at[inputs.count++] = operands.at[i] = value_new(arena, &operands.at[i]->type, NULL);
   }
-  builder->origin = step->node->origin;
-  Values outputs = tuple_members(builder, build_like(builder, step->node, operands));
-  return program_new(arena, step->plan->engine, graph_finish(arena, inputs, outputs));
+  builder->origin = node->origin;
+  Values outputs = tuple_members(builder, build_like(builder, node, operands));
+  add_untuned(plan, &computed, "planned when run", run_as_program, true)->program =
+      program_new(arena, plan->engine, graph_finish(arena, inputs, outputs));
 }
 
 // Whether the shapes of the inputs are enough to give those of the outputs.
@@ -144,20 +238,24 @@ static bool is_worth_planning(const Node *node) {
   return learns_shapes && !op_has(node->op, MOVES_DATA | CONVERTS);
 }
 
-void prepare_dynamic(Step *step) {
-  const Node *node = step->node;
-  Plan *plan = step->plan;
-  Dynamic *dynamic = step->state = NEW(plan->arena, Dynamic);
-  dynamic->arguments = NEW_ARRAY(plan->arena, Tensor, node->inputs.count + node->outputs.count);
-  if (!node->graphs[0] && is_worth_planning(node)) {
-    dynamic->program = program_of_node(step);
-    step->run = run_as_program;
-    return;
+static void prepare_control(Plan *plan, const Node *node) {
+  bool is_loop = node->op == OP_WHILE;
+  Untuned *untuned = add_untuned(plan, node, is_loop ? "loop" : "branch", is_loop ? run_while : run_if, true);
+  for (int i = 0; i < COUNT_OF(node->graphs); i++)
+    untuned->plans[i] = plan_new(plan->arena, plan->engine, node->graphs[i]);
+  if (!is_loop) return;
+  untuned->variables = NEW_ARRAY(plan->arena, Variable, node->outputs.count);
+  for (int i = 0; i < node->outputs.count; i++) untuned->variables[i] = variable_of(plan->arena, node, i);
+}
+
+void prepare_dynamic(Plan *plan, const Node *node) {
+  if (node->graphs[0]) {
+    prepare_control(plan, node);
+  } else if (is_worth_planning(node)) {
+    prepare_program(plan, node);
+  } else {
+    require(node_can_evaluate(node), "the engine has no kernel for %s here", operators[node->op]->name);
+    add_untuned(plan, node, "sized when run", run_by_reference, true);
+    if (op_has(node->op, VIEW)) slot_of(plan, node->inputs.at[0])->is_kept = true; // its result points there
   }
-  require(node->graphs[0] || node_can_evaluate(node), "the engine has no kernel for %s here",
-          operators[node->op]->name);
-  bind_inputs(step);
-  for (int i = 0; i < COUNT_OF(node->graphs) && node->graphs[i]; i++)
-    dynamic->plans[i] = plan_new(plan->arena, plan->engine, node->graphs[i]);
-  step->run = node->op == OP_IF ? run_if : node->op == OP_WHILE ? run_while : run_by_reference;
 }

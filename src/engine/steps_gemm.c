@@ -1,209 +1,218 @@
 // Matrix products and the convolutions that are products.
-#include "base/numbers.h"
-#include "engine/packing.h"
-#include "ops/compose.h"
+#include "engine/copies.h"
+#include "engine/layers.h"
+#include "ir/loop.h"
 #include "ops/windows.h"
 
-// Several products of one size: the groups of a convolution, or the matrices of a batch.
+// For each image, or each matrix of a batch, a product for each group.
 typedef struct {
+  const Layer *layer;
   Gemm gemm;
-  int64_t rows, count;
-  Loop batch;     // over the products: the offsets in c and a, the number of the weight, and the offset in the bias
-  Matrix matrix;  // of a weight that is packed at each run
-  Tensor *packed; // room for one such weight for each thread
+  const Slot *weights;
+  Loop images; // the offset in x, and the number of the first matrix of weights
+  int64_t image_count, image_rows;
+  int64_t groups, group_inputs;
+  int64_t matrix_bytes;
 } Products;
 
-static Gemm product_at(const Step *step, int64_t index, int worker) {
-  const Products *products = step->state;
-  const Kernels *kernels = step->engine->kernels;
-  Cursor at = loop_seek(&products->batch, index);
-  Gemm gemm = products->gemm;
-  gemm.a = floats_of(step->inputs[0]) + at.offsets[1];
-  gemm.c = (float *)step->outputs[0]->data + at.offsets[0];
-  if (step->residual) gemm.residual = floats_of(step->residual) + at.offsets[0];
-  if (step->inputs[2]) gemm.bias = floats_of(step->inputs[2]) + at.offsets[3];
-  if (!products->packed) {
-    gemm.weights += at.offsets[2] * packed_count(kernels, &gemm);
-    return gemm;
+static Gemm product_at(const Products *products, int64_t image, int64_t group, int worker) {
+  const Layer *layer = products->layer;
+  int64_t start = group * products->group_inputs;
+  int64_t matrix = group;
+  if (image) {
+    Cursor at = loop_seek(&products->images, image);
+    start += at.offsets[0];
+    matrix += at.offsets[1];
   }
-  float *packed = (float *)products->packed->data + worker * packed_count(kernels, &gemm);
-  pack_matrix(kernels, &gemm, &products->matrix, floats_of(step->inputs[1]) + at.offsets[2] * gemm.depth * gemm.columns,
-              packed);
-  gemm.weights = packed;
+  Gemm gemm = products->gemm;
+  gemm.a = (const char *)slot_data(layer->x, worker) + start * (sums_codes(layer) ? 1 : (int64_t)sizeof(float));
+  gemm.weights = (const char *)slot_data(products->weights, worker) + matrix * products->matrix_bytes;
+  int64_t channel = group * gemm.columns;
+  gemm.tail = tail_at(layer, worker, image * products->image_rows * gemm.y_stride + channel, channel);
   return gemm;
 }
 
-static void run_some_products(const void *context, int64_t begin, int64_t end, int worker) {
+// An item is a line of rows.
+static void multiply_lines(const void *context, int64_t begin, int64_t end, int worker) {
   const Step *step = context;
-  for (int64_t index = begin; index < end; index++) {
-    Gemm gemm = product_at(step, index, worker);
-    multiply(step->engine->kernels, &gemm, ((const Products *)step->state)->rows);
-  }
-}
-
-static void run_products(const Step *step) {
   const Products *products = step->state;
-  const Engine *engine = step->engine;
-  if (products->count >= 2 * (int64_t)pool_size(engine->pool)) {
-    int64_t cost = products->rows * packed_count(engine->kernels, &products->gemm) / engine->kernels->lanes;
-    pool_run(engine->pool, run_some_products, step, products->count, grain_for(cost));
-    return;
-  }
-  for (int64_t index = 0; index < products->count; index++) {
-    Gemm gemm = product_at(step, index, 0);
-    multiply_in_parallel(engine, &gemm, products->rows);
-  }
-}
-
-// See matrix_in() for the arguments.
-static void prepare_weight(Step *step, Products *products, int first_axis, int column_axis, int64_t count) {
-  const Value *weight = step->node->inputs.at[1];
-  const Engine *engine = step->engine;
-  if (weight->is_constant) {
-    products->gemm = pack_constant(step->plan, weight, first_axis, column_axis, count);
-    return;
-  }
-  bind_input(step, 1);
-  products->matrix = matrix_in(step->inputs[1], axes_range(0, weight->type.rank), first_axis, column_axis, count);
-  products->gemm = gemm_for(engine->kernels, &products->matrix);
-  products->packed =
-      plan_workspace(step->plan, pool_size(engine->pool) * packed_count(engine->kernels, &products->gemm));
-}
-
-static void prepare_matmul(Step *step, Products *products) {
-  Tensor shapes[] = {*step->outputs[0], *step->inputs[0], tensor_view(input_type(step->node, 1), NULL)};
-  int first_axis = shapes[2].rank - 2;
-  prepare_weight(step, products, first_axis, first_axis + !step->node->attributes.transpose_b, 1);
-  const Gemm *gemm = &products->gemm;
-  bool has_one_weight = tensor_product(&shapes[2], 0, first_axis) == 1;
-  products->rows = has_one_weight ? tensor_count(&shapes[0]) / gemm->columns : shapes[0].dims[shapes[0].rank - 2];
-  if (has_one_weight) return;
-  for (int i = 0; i < COUNT_OF(shapes); i++) shapes[i].rank -= 2;
-  products->batch = loop_broadcasting((const Tensor *[]){&shapes[0], &shapes[1], &shapes[2]}, COUNT_OF(shapes));
-  for (int i = 0; i < products->batch.rank; i++) {
-    products->batch.levels[i].strides[0] *= products->rows * gemm->columns;
-    products->batch.levels[i].strides[1] *= products->rows * gemm->depth;
-  }
-}
-
-// The offset of each position of a loop, in its first operand.
-static const int64_t *list_offsets(Arena *arena, Loop loop) {
-  loop_end_rows(&loop);
-  int64_t count = loop_row_count(&loop);
-  int64_t *offsets = NEW_ARRAY(arena, int64_t, count);
-  Cursor cursor = {0};
-  for (int64_t i = 0; i < count; i++, loop_advance(&loop, &cursor)) offsets[i] = cursor.offsets[0];
-  return offsets;
-}
-
-// The input is already padded, so every window has the same runs.
-static void prepare_conv(Step *step, Products *products) {
-  const Attributes *attributes = &step->node->attributes;
-  const Tensor *x = step->inputs[0];
-  const Tensor *y = step->outputs[0];
-  int last = x->rank - 1;
-  prepare_weight(step, products, 0, 0, attributes->groups);
-  Gemm *gemm = &products->gemm;
-  int64_t group_inputs = x->dims[last] / attributes->groups;
-  products->rows = tensor_product(y, 0, last);
-  gemm->c_stride = y->dims[last];
-  loop_nest(&products->batch, (Level){attributes->groups, {gemm->columns, group_inputs, 1, gemm->columns}});
-
-  Loop windows = {0};
-  Loop taps = {0};
-  loop_nest(&windows, (Level){x->dims[0], {tensor_stride(x, 0)}});
-  for (int axis = 1; axis < last; axis++) {
-    loop_nest(&windows, (Level){y->dims[axis], {attributes->strides[axis - 1] * tensor_stride(x, axis)}});
-    loop_nest(&taps, (Level){attributes->kernel[axis - 1], {attributes->dilations[axis - 1] * tensor_stride(x, axis)}});
-  }
-  loop_nest(&taps, (Level){group_inputs, {1}});
-  gemm->run_length = taps.rank && loop_row(&taps).strides[0] == 1 ? taps.levels[--taps.rank].size : 1;
-  gemm->run_starts = list_offsets(step->plan->arena, taps);
-  gemm->a_stride = loop_row(&windows).strides[0];
-  if (windows.rank > 1) gemm->row_starts = list_offsets(step->plan->arena, windows);
-}
-
-void prepare_product(Step *step) {
-  Products *products = step->state = NEW(step->plan->arena, Products);
-  bind_input(step, 0);
-  bind_input(step, 2);
-  (step->node->op == OP_MATMUL ? prepare_matmul : prepare_conv)(step, products);
-  products->gemm.activation = step->activation;
-  loop_end_rows(&products->batch);
-  products->count = loop_row_count(&products->batch);
-  step->run = run_products;
-}
-
-// ---- Transposed convolution: each input pixel times the whole filter, and then the overlapping patches summed.
-
-typedef struct {
-  Gemm gemm;
-  Tensor *patches;
-} Transposed;
-
-static void add_patch_rows(const Step *step, float *row, const float *patches, int64_t tap_row) {
-  const Attributes *attributes = &step->node->attributes;
-  const Tensor *y = step->outputs[0];
-  int64_t channels = y->dims[3];
-  int64_t stride = attributes->strides[1];
-  int64_t patch_size = ((const Transposed *)step->state)->gemm.columns;
-  for (int64_t tap = 0; tap < attributes->kernel[1]; tap++) {
-    int64_t shift = tap * attributes->dilations[1] - attributes->pad_begin[1];
-    int64_t first = max64(ceil_divide(-shift, stride), 0);
-    int64_t end = min64(ceil_divide(y->dims[2] - shift, stride), step->inputs[0]->dims[2]);
-    if (first >= end) continue;
-    float *sums = row + (first * stride + shift) * channels;
-    Binary add = {OP_ADD, .y = sums, .a = sums,
-                  .b = patches + first * patch_size + (tap_row * attributes->kernel[1] + tap) * channels};
-    add.loop = (Loop){2, {{end - first, {stride * channels, stride * channels, patch_size}}, {channels, {1, 1, 1}}}};
-    step->engine->kernels->binary(&add, 0, (end - first) * channels);
-  }
-}
-
-static void sum_patches(const void *context, int64_t begin, int64_t end, int worker) {
-  static const float zero = 0;
-  const Step *step = context;
-  const Transposed *transposed = step->state;
-  const Attributes *attributes = &step->node->attributes;
-  const Tensor *x = step->inputs[0];
-  const Tensor *y = step->outputs[0];
-  Loop start = {0};
-  loop_nest(&start, (Level){y->dims[2], {y->dims[3], 0}});
-  loop_nest(&start, (Level){y->dims[3], {1, step->inputs[2] != NULL}});
-  for (int64_t index = begin; index < end; index++) {
-    float *row = (float *)y->data + index * tensor_stride(y, 1);
-    loop_copy(&start, row, step->inputs[2] ? step->inputs[2]->data : &zero, sizeof(float));
-    for (int64_t tap = 0; tap < attributes->kernel[0]; tap++) {
-      int64_t spread = index % y->dims[1] + attributes->pad_begin[0] - tap * attributes->dilations[0];
-      int64_t source = spread / attributes->strides[0];
-      if (spread < 0 || spread % attributes->strides[0] || source >= x->dims[1]) continue;
-      int64_t pixel = (index / y->dims[1] * x->dims[1] + source) * x->dims[2];
-      add_patch_rows(step, row, floats_of(transposed->patches) + pixel * transposed->gemm.columns, tap);
+  const int64_t lines = step->image_items;
+  for (int64_t image = begin < lines ? 0 : begin / lines; image * lines < end; image++) {
+    for (int64_t group = 0; group < products->groups; group++) {
+      Gemm gemm = product_at(products, image, group, worker);
+      multiply(step->kernels, &gemm, max64(begin - image * lines, 0) * gemm.line_rows,
+               min64(end - image * lines, lines) * gemm.line_rows);
     }
   }
 }
 
-static void run_transposed(const Step *step) {
-  const Transposed *transposed = step->state;
-  const Tensor *y = step->outputs[0];
-  Gemm gemm = transposed->gemm;
-  gemm.a = step->inputs[0]->data;
-  gemm.c = transposed->patches->data;
-  multiply_in_parallel(step->engine, &gemm, tensor_product(step->inputs[0], 0, 3));
-  pool_run(step->engine->pool, sum_patches, step, tensor_product(y, 0, 2), grain_for(tensor_stride(y, 1)));
+// An item is a panel, so that each thread reads only its share of the weights.
+static void multiply_panels(const void *context, int64_t begin, int64_t end, int worker) {
+  const Step *step = context;
+  const Products *products = step->state;
+  const int64_t panels = panel_count(&products->gemm);
+  for (int64_t item = begin; item < end; item++) {
+    for (int64_t image = 0; image < products->image_count; image++) {
+      Gemm gemm = product_at(products, image, item / panels, worker);
+      kernel_for(step->kernels, &gemm)(&gemm, item % panels, 0, products->image_rows);
+    }
+  }
 }
 
-void prepare_transposed(Step *step) {
-  Plan *plan = step->plan;
-  Value *filter = step->node->inputs.at[1];
-  if (spatial_rank(step->node) != 2 || !filter->is_constant) return;
-  Transposed *transposed = step->state = NEW(plan->arena, Transposed);
-  bind_input(step, 0);
-  bind_input(step, 2);
-  Builder *builder = builder_new(&(Pass){.arena = plan->arena});
-  const Value *matrix = reshape(builder, filter, INTEGERS_OF(builder, step->inputs[0]->dims[3], -1));
-  transposed->gemm = pack_constant(plan, matrix, 0, 1, 1);
-  transposed->patches =
-      plan_workspace(plan, checked_multiply(tensor_product(step->inputs[0], 0, 3), transposed->gemm.columns));
-  step->run = run_transposed;
+// ---- Geometry
+
+// Only a planned slot can be read past its end.
+static bool needs_room(const Layer *layer, int64_t run_length) { return sums_codes(layer) && run_length % QUADS; }
+
+static void pad_input(Plan *plan, Layer *layer, Tensor padded, const int64_t *before) {
+  int32_t *zero = NEW(plan->arena, int32_t);
+  memset(zero, layer->stored_zero_point, sizeof *zero);
+  Slot *x = layer->x;
+  layer->x = slot_new(plan, padded);
+  add_padding(plan, layer->x, x, before, FILL_CONSTANT, slot_holding(plan, (Tensor){padded.dtype, .data = zero}));
+}
+
+// These two return how many elements of x a line reaches; 0 if an image of the result may read another of x.
+
+static int64_t arrange_matmul(Plan *plan, Layer *layer, Products *products, int64_t matrix_count) {
+  const Gemm *gemm = &products->gemm;
+  if (needs_room(layer, gemm->run_length)) pad_input(plan, layer, layer->x->tensor, (int64_t[MAX_RANK]){0});
+  if (matrix_count == 1) return gemm->run_length;
+  Tensor shapes[] = {layer->y->tensor, layer->x->tensor, tensor_view(input_type(layer->node, 1), NULL)};
+  for (int i = 0; i < COUNT_OF(shapes); i++) shapes[i].rank -= 2;
+  Loop batch = loop_broadcasting((const Tensor *[]){&shapes[0], &shapes[1], &shapes[2]}, COUNT_OF(shapes));
+  int64_t matrix_size = tensor_product(&layer->x->tensor, shapes[1].rank, shapes[1].rank + 2);
+  for (const Level *level = batch.levels; level < batch.levels + batch.rank; level++)
+    loop_nest(&products->images, (Level){level->size, {level->strides[1] * matrix_size, level->strides[2]}});
+  return tensor_count(&shapes[0]) == tensor_count(&shapes[1]) ? gemm->run_length : 0;
+}
+
+// The offset of each position of the levels from `first` on.
+static const int64_t *list_offsets(Arena *arena, const Loop *loop, int first, int64_t *count) {
+  *count = 1;
+  for (int i = first; i < loop->rank; i++) *count *= loop->levels[i].size;
+  int64_t *offsets = NEW_ARRAY(arena, int64_t, *count);
+  int64_t inside = 1;
+  for (int i = loop->rank - 1; i >= first; inside *= loop->levels[i--].size) {
+    for (int64_t at = inside; at < inside * loop->levels[i].size; at++)
+      offsets[at] = offsets[at - inside] + loop->levels[i].strides[0];
+  }
+  return offsets;
+}
+
+// The input is padded by a step of its own, so every window has the same runs.
+static int64_t arrange_conv(Plan *plan, Layer *layer, Products *products) {
+  enum { LEAST_IMAGE_ROWS = 24 };
+  Gemm *gemm = &products->gemm;
+  Tensor x = layer->x->tensor;
+  const int last = x.rank - 1;
+  WindowAxis axes[MAX_RANK];
+  int64_t before[MAX_RANK] = {0};
+  for (int axis = 1; axis < last; axis++) {
+    const WindowAxis own = axes[axis] = window_axis(layer, axis - 1);
+    before[axis] = own.before;
+    x.dims[axis] = max64(own.before + own.size, (own.count - 1) * own.stride + (own.kernel - 1) * own.dilation + 1);
+  }
+  products->group_inputs = x.dims[last] / products->groups;
+  bool is_padded = !tensor_same_shape(&x, &layer->x->tensor);
+  if (is_padded) pad_input(plan, layer, x, before);
+
+  Loop windows = {0};
+  Loop taps = {0};
+  loop_nest(&windows, (Level){x.dims[0], {tensor_stride(&x, 0)}});
+  for (int axis = 1; axis < last; axis++) {
+    loop_nest(&windows, (Level){axes[axis].count, {axes[axis].stride * tensor_stride(&x, axis)}});
+    loop_nest(&taps, (Level){axes[axis].kernel, {axes[axis].dilation * tensor_stride(&x, axis)}});
+  }
+  loop_nest(&taps, (Level){products->group_inputs, {1}});
+  gemm->run_length = taps.rank && loop_row(&taps).strides[0] == 1 ? taps.levels[--taps.rank].size : 1;
+  gemm->run_starts = list_offsets(plan->arena, &taps, 0, &gemm->run_count);
+  if (!is_padded && needs_room(layer, gemm->run_length)) pad_input(plan, layer, x, before);
+
+  bool has_images = windows.rank > 1 && windows.levels[0].size == x.dims[0] &&
+                    tensor_product(&layer->y->tensor, 1, last) >= LEAST_IMAGE_ROWS;
+  if (has_images) loop_nest(&products->images, windows.levels[0]);
+  gemm->line_stride = windows.rank ? windows.levels[has_images].strides[0] : 1;
+  gemm->row_starts = list_offsets(plan->arena, &windows, has_images + 1, &gemm->line_rows);
+  gemm->y_stride = layer->channels;
+  return gemm->row_starts[gemm->line_rows - 1] + gemm->run_starts[gemm->run_count - 1] + gemm->run_length +
+         x.dims[last] - products->group_inputs;
+}
+
+// ---- Zero points: sum (a - z)(w - u) = sum a w - u sum a - z sum (w - u), of which the last is known beforehand
+
+static void set_zero_points(Plan *plan, Layer *layer, Gemm *gemm, int64_t groups) {
+  int32_t weight_zero_point = layer->weights.quantization->zero_points[0];
+  if (layer->weights.stored->type.dtype == DTYPE_UINT8) weight_zero_point -= 128;
+  int32_t *offsets = (int32_t *)layer->tail.offsets;
+  for (int64_t group = 0; group < groups; group++) {
+    const int32_t *sums = packed_sums(plan->engine->kernels, gemm, group);
+    for (int64_t i = 0; i < gemm->columns; i++, offsets++)
+      *offsets -= layer->zero_point * (int32_t)(sums[i] - gemm->run_count * gemm->run_length * weight_zero_point);
+  }
+  gemm->flips = layer->flips;
+  if (weight_zero_point == 0) return;
+  char *column = NEW_ARRAY(plan->arena, char, gemm->depth);
+  for (int64_t run = 0; run < gemm->run_count; run++)
+    memset(column + run * (gemm->depth / gemm->run_count), weight_zero_point, (size_t)gemm->run_length);
+  gemm->weight_zero_point = (const int32_t *)column;
+}
+
+static const char *packing_name(Packing packing) {
+  return packing == SINGLES ? "gemm" : packing == PAIRS ? "gemm by pairs" : packing == QUADS ? "int8 gemm" : "dots";
+}
+
+static bool shares_panels(const Plan *plan, const Products *products, int64_t matrix_count) {
+  int64_t panels = products->groups * panel_count(&products->gemm);
+  int64_t lines = products->image_count * products->image_rows / products->gemm.line_rows;
+  int threads = plan_threads(plan);
+  if (threads == 1 || matrix_count > products->groups || panels < threads) return false;
+  bool is_even = panels % threads == 0 || panels >= 4 * threads;
+  return lines < threads || (is_even && products->groups * products->matrix_bytes > slot_bytes(products->layer->x));
+}
+
+void add_product(Plan *plan, Layer *layer) {
+  enum { LEAST_ROWS = 48, TILE_MULTIPLE = 24 };
+  const Kernels *kernels = plan->engine->kernels;
+  const Node *node = layer->node;
+  bool is_matmul = node->op == OP_MATMUL;
+  Products *products = NEW(plan->arena, Products);
+  *products = (Products){layer, .groups = is_matmul ? 1 : node->attributes.groups};
+  Matrices matrices = matrices_in(&layer->weights, is_matmul ? layer->weights.rank - 2 : 0, weight_channel_axis(node),
+                                  products->groups);
+  Gemm *gemm = &products->gemm;
+  *gemm = gemm_for(&matrices);
+  int64_t extent =
+      is_matmul ? arrange_matmul(plan, layer, products, matrices.count) : arrange_conv(plan, layer, products);
+  loop_end_rows(&products->images);
+  products->image_count = loop_row_count(&products->images);
+  int64_t rows = tensor_count(&layer->y->tensor) / layer->channels;
+  products->image_rows = rows / products->image_count;
+
+  set_packing(kernels, gemm,
+              sums_codes(layer) ? QUADS : choose_packing(kernels, gemm, &matrices, products->image_rows));
+  Slot *weights = pack_weights(plan, gemm, &matrices);
+  products->matrix_bytes = packed_bytes(kernels, gemm);
+  gemm->weights = weights->tensor.data;
+  if (sums_codes(layer)) set_zero_points(plan, layer, gemm, products->groups);
+
+  const char *name = packing_name(gemm->packing);
+  int64_t cycles = row_cycles(kernels, gemm);
+  int64_t size = dtype_size(layer->x->tensor.dtype);
+  Step *step = NULL;
+  if (shares_panels(plan, products, matrices.count)) {
+    int64_t panels = panel_count(gemm);
+    step = add_task(plan, name, multiply_panels, products, products->groups * panels, max64(rows, 4) * cycles / panels);
+    bind_layer(step, layer, 0);
+  } else {
+    step = add_task(plan, name, multiply_lines, products, rows / gemm->line_rows,
+                    products->groups * gemm->line_rows * cycles);
+    step->image_items = products->image_rows / gemm->line_rows;
+    step->least_items = ceil_divide(LEAST_ROWS, gemm->line_rows);
+    step->grain = round_up(step->grain, ceil_divide(TILE_MULTIPLE, gemm->line_rows));
+    step->weight_bytes = products->groups * products->matrix_bytes;
+    bind_layer(step, layer, gemm->line_rows * layer->channels);
+  }
+  step_read(step, layer->x, (Reach){gemm->line_stride * size, 0, extent * size});
+  products->weights = step_read(step, weights, ANYWHERE);
 }

@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "engine/kernels.h"
+#include "engine/kernels/set.h"
 
 static const float rounding_shift = 0x1.8p23F; // adding it leaves a small number's nearest integer in the low bits
 
@@ -13,6 +13,15 @@ INLINE Integers is_nan(Vector x) { return (Integers)absolute(x) > (Integers)spla
 
 // NaN stays NaN.
 INLINE Vector clamp(Vector x, Vector low, Vector high) { return smaller(high, larger(low, x)); }
+
+INLINE Vector with_sign_of(Vector size, Vector x) { return (Vector)((Integers)size | ((Integers)x & INT32_MIN)); }
+
+// The highest coefficient is first.
+INLINE Vector polynomial(Vector x, const float *coefficients, int count) {
+  Vector sum = splat(coefficients[0]);
+  UNROLL for (int i = 1; i < count; i++) sum = fused_multiply_add(sum, x, splat(coefficients[i]));
+  return sum;
+}
 
 // exp(x) = 2^power * (1 + rest), for x within the range of float.
 typedef struct {
@@ -26,8 +35,7 @@ INLINE Exponential split_exponential(Vector x) {
   Vector power = shifted - rounding_shift;
   Vector reduced = fused_multiply_add(power, splat(-0.693359375F), x); // log 2 in two parts, the first of few bits
   reduced = fused_multiply_add(power, splat(2.12194440e-4F), reduced);
-  Vector sum = splat(series[0]);
-  UNROLL for (int i = 1; i < COUNT_OF(series); i++) sum = fused_multiply_add(sum, reduced, splat(series[i]));
+  Vector sum = polynomial(reduced, series, COUNT_OF(series));
   return (Exponential){((Integers)shifted & 0x7FFFFF) - 0x400000, fused_multiply_add(sum, reduced * reduced, reduced)};
 }
 
@@ -51,49 +59,103 @@ INLINE Vector sigmoid(Vector x) {
   return choose(x > 0, splat(1), small) / (small + 1);
 }
 
-// From exp(2x) - 1, which keeps its precision near zero.
-INLINE Vector hyperbolic_tangent(Vector x) {
-  Exponential parts = split_exponential(clamp(x + x, splat(-20), splat(20)));
+// exp(x) - 1, which keeps its precision near zero. It stops rising at 20.
+INLINE Vector rise_of(Vector x) {
+  Exponential parts = split_exponential(clamp(x, splat(-20), splat(20)));
   Vector scale = power_of_two(parts.power);
-  Vector rise = fused_multiply_add(parts.rest, scale, scale - 1);
+  return fused_multiply_add(parts.rest, scale, scale - 1);
+}
+
+INLINE Vector hyperbolic_tangent(Vector x) {
+  Vector rise = rise_of(x + x);
   return rise / (rise + 2);
 }
 
-// The normal distribution's tail is Abramowitz and Stegun's formula 7.1.26, halved.
-INLINE Vector gelu(Vector x) {
+// Half of erfc(|x|), by Abramowitz and Stegun's formula 7.1.26.
+INLINE Vector normal_tail(Vector x) {
   static const float series[] = {0.5307027145F, -0.7265760135F, 0.7107068705F, -0.142248368F, 0.127414796F};
-  Vector t = 1 / fused_multiply_add(absolute(x), splat(0.2316418883F), splat(1));
-  Vector sum = splat(series[0]);
-  UNROLL for (int i = 1; i < COUNT_OF(series); i++) sum = fused_multiply_add(sum, t, splat(series[i]));
-  Vector tail = sum * t * decay(x * x * -0.5F);
+  Vector t = 1 / fused_multiply_add(absolute(x), splat(0.3275911F), splat(1));
+  return polynomial(t, series, COUNT_OF(series)) * t * decay(-x * x);
+}
+
+INLINE Vector gelu(Vector x) {
+  Vector tail = normal_tail(x * (float)M_SQRT1_2);
   return x * choose(x > 0, 1 - tail, tail);
+}
+
+// Near zero the formula above would lose the result's leading digits, so Taylor's series takes over.
+INLINE Vector error_function(Vector x) {
+  static const float series[] = {-1.0F / 1320, 1.0F / 216, -1.0F / 42, 1.0F / 10, -1.0F / 3, 1};
+  Vector near = polynomial(x * x, series, COUNT_OF(series)) * x * (float)M_2_SQRTPI;
+  return choose(absolute(x) < 0.5F, near, with_sign_of(1 - 2 * normal_tail(x), x));
+}
+
+// log((1 + x) / (1 - x)), for x of at most a third.
+INLINE Vector log_of_ratio(Vector x) {
+  static const float series[] = {2.0F / 13, 2.0F / 11, 2.0F / 9, 2.0F / 7, 2.0F / 5, 2.0F / 3};
+  return fused_multiply_add(polynomial(x * x, series, COUNT_OF(series)), x * x * x, x + x);
+}
+
+// x = 2^power * fraction, with the fraction between the square roots of a half and of two.
+INLINE Vector logarithm(Vector x) {
+  Integers is_subnormal = x < 0x1p-126F;
+  Naturals bits = (Naturals)choose(is_subnormal, x * 0x1p23F, x);
+  Integers power = (Integers)(bits - (Naturals)splat((float)M_SQRT1_2)) >> 23;
+  Vector fraction = (Vector)(bits - ((Naturals)power << 23));
+  Vector result = fused_multiply_add(to_floats(power - (is_subnormal & 23)), splat((float)M_LN2),
+                                     log_of_ratio((fraction - 1) / (fraction + 1)));
+  Vector special = choose(x == 0, splat(-INFINITY), choose(x < 0, splat(NAN), x));
+  return choose((x > 0) & (x < INFINITY), result, special);
+}
+
+INLINE Vector softplus(Vector x) {
+  Vector small = decay(-absolute(x));
+  return larger(splat(0), x) + log_of_ratio(small / (small + 2));
+}
+
+static const float largest_angle = 8192; // beyond it, the reduction below loses digits
+
+// sin(x + quarters * pi / 2)
+INLINE Vector sine(Vector x, int quarters) {
+  static const float odd_series[] = {1.0F / 362880, -1.0F / 5040, 1.0F / 120, -1.0F / 6};
+  static const float even_series[] = {-1.0F / 3628800, 1.0F / 40320, -1.0F / 720, 1.0F / 24, -1.0F / 2, 1};
+  static const float quarter_turn[] = {0x1.92p0F, 0x1.fb4p-12F, 0x1.444p-24F, 0x1.68c234p-39F}; // in short parts
+  Vector shifted = fused_multiply_add(x, splat((float)M_2_PI), splat(rounding_shift));
+  Naturals quadrant = (Naturals)shifted + (uint32_t)quarters;
+  UNROLL for (int i = 0; i < COUNT_OF(quarter_turn); i++) {
+    x = fused_multiply_add(shifted - rounding_shift, splat(-quarter_turn[i]), x);
+  }
+  Vector odd = fused_multiply_add(polynomial(x * x, odd_series, COUNT_OF(odd_series)), x * x * x, x);
+  Vector size = choose((quadrant & 1) != 0, polynomial(x * x, even_series, COUNT_OF(even_series)), odd);
+  return (Vector)((Naturals)size ^ (quadrant & 2) << 30);
+}
+
+// For an exponent that is a small whole number, or not whole.
+INLINE Vector power_of(Vector x, float exponent) {
+  int whole = (int)fminf(fabsf(exponent), MAX_WHOLE_EXPONENT);
+  if ((float)whole != fabsf(exponent)) {
+    x = choose(x == -INFINITY, -x, x);
+    return exponent == 0.5F ? square_root(x + 0) : exponential(logarithm(x) * exponent);
+  }
+  Vector product = splat(1);
+  for (; whole; whole /= 2, x *= x) {
+    if (whole % 2) product *= x;
+  }
+  return exponent < 0 ? 1 / product : product;
+}
+
+INLINE Vector rounded_down(Vector x) {
+  Vector nearest = nearest_whole(x);
+  return choose(nearest > x, nearest - 1, nearest);
 }
 
 INLINE Vector unit_ramp(Vector x, float slope, float offset) {
   return clamp(fused_multiply_add(x, splat(slope), splat(offset)), splat(0), splat(1));
 }
 
-INLINE Vector apply_unary(Op op, const Activation *activation, Vector x) {
-  switch (op) {
-  case OP_CLIP: return clamp(x, splat(activation->low), splat(activation->high));
-  case OP_SIGMOID: return sigmoid(x);
-  case OP_TANH: return hyperbolic_tangent(x);
-  case OP_GELU: return gelu(x);
-  case OP_GELU_TANH: return x * sigmoid(x * fused_multiply_add(x * x, splat(0.0713548163F), splat(1.5957691216F)));
-  case OP_SILU: return x * sigmoid(x);
-  case OP_HARD_SWISH: return x * unit_ramp(x, 1.0F / 6, 0.5F);
-  case OP_HARD_SIGMOID: return unit_ramp(x, activation->alpha, activation->beta);
-  case OP_LEAKY_RELU: return choose(x < 0, x * activation->alpha, x);
-  case OP_EXP: return exponential(x);
-  case OP_SQRT: return square_root(x);
-  case OP_RSQRT: return 1 / square_root(x);
-  case OP_NEG: return -x;
-  case OP_ABS: return absolute(x);
-  default: return x;
-  }
-}
+INLINE Vector hard_swish(Vector x) { return x * unit_ramp(x, 1.0F / 6, 0.5F); }
 
-INLINE Vector apply_binary(Op op, Vector a, Vector b) {
+INLINE Vector combine(Op op, Vector a, Vector b) {
   switch (op) {
   case OP_ADD: return a + b;
   case OP_SUB: return a - b;
@@ -106,16 +168,13 @@ INLINE Vector apply_binary(Op op, Vector a, Vector b) {
   }
 }
 
-// A tail that is a clip is applied in registers; any other afterwards, while the result is still in the cache.
-typedef struct {
-  Vector low, high;
-} Bounds;
-
-INLINE Bounds bounds_of(const Activation *activation) {
-  bool clips = activation->op == OP_CLIP;
-  return (Bounds){splat(clips ? activation->low : -INFINITY), splat(clips ? activation->high : INFINITY)};
-}
-
-INLINE bool is_applied_afterwards(const Activation *activation) {
-  return activation->op != OP_NONE && activation->op != OP_CLIP;
+// Combines the lanes of each vector. The results are then the first `count` floats of the array.
+INLINE void combine_lanes(Op op, Vector *vectors, int count) {
+  UNROLL for (int left = LANES; left > 1; left /= 2) {
+    UNROLL for (int i = 0; i < count; i += 2) {
+      Vector partner = vectors[i + 1 < count ? i + 1 : i];
+      vectors[i / 2] = combine(op, even_lanes(vectors[i], partner), odd_lanes(vectors[i], partner));
+    }
+    count = (count + 1) / 2;
+  }
 }

@@ -1,0 +1,146 @@
+// Comparisons, logic, choices, and arithmetic and casts on indices: plain loops, which the compiler makes vectors of.
+#include <math.h>
+
+#include "engine/kernels/set.h"
+
+enum { BLOCK = 512 };
+
+typedef struct {
+  void *restrict y;
+  const void *at[MAX_POINTWISE_OPERANDS];
+  int64_t count;
+} Run;
+
+// In an expression, `a` and `b` are the operands.
+#define MAP(Result, Operand, expression)                                                                               \
+  for (int64_t i = 0; i < run.count; i++) {                                                                            \
+    const Operand a = ((const Operand *)run.at[0])[i];                                                                 \
+    const Operand b __attribute__((unused)) = ((const Operand *)run.at[1])[i];                                         \
+    ((Result *)run.y)[i] = (Result)(expression);                                                                       \
+  }                                                                                                                    \
+  break
+
+// clang-format off
+#define COMPARISONS(Operand) \
+  case OP_EQUAL: MAP(uint8_t, Operand, a == b); \
+  case OP_NOT_EQUAL: MAP(uint8_t, Operand, a != b); \
+  case OP_LESS: MAP(uint8_t, Operand, a < b); \
+  case OP_LESS_EQUAL: MAP(uint8_t, Operand, a <= b)
+
+#define ARITHMETIC(Operand, Wrapping) \
+  case OP_ADD: MAP(Wrapping, Wrapping, a + b); \
+  case OP_SUB: MAP(Wrapping, Wrapping, a - b); \
+  case OP_MUL: MAP(Wrapping, Wrapping, (a * b)); \
+  case OP_MIN: MAP(Operand, Operand, a < b ? a : b); \
+  case OP_MAX: MAP(Operand, Operand, a > b ? a : b)
+// clang-format on
+
+static void on_floats(Op op, DType result, Run run) {
+  switch (op == OP_CAST && result == DTYPE_BOOL ? OP_NOT : op) {
+    COMPARISONS(float);
+  case OP_NOT: MAP(uint8_t, float, a != 0);
+  default:
+    if (result == DTYPE_INT32) {
+      MAP(int32_t, float, a >= 0x1p31F ? INT32_MAX : a < -0x1p31F ? INT32_MIN : isnan(a) ? 0 : (int32_t)a);
+    }
+    MAP(int64_t, float, a >= 0x1p63F ? INT64_MAX : a < -0x1p63F ? INT64_MIN : isnan(a) ? 0 : (int64_t)a);
+  }
+}
+
+static void on_int32(Op op, DType result, Run run) {
+  switch (op == OP_CAST && result == DTYPE_BOOL ? OP_NOT : op) {
+    COMPARISONS(int32_t);
+    ARITHMETIC(int32_t, uint32_t);
+  case OP_NOT: MAP(uint8_t, int32_t, a != 0);
+  default: MAP(int64_t, int32_t, a);
+  }
+}
+
+static void on_int64(Op op, DType result, Run run) {
+  switch (op == OP_CAST && result == DTYPE_BOOL ? OP_NOT : op) {
+    COMPARISONS(int64_t);
+    ARITHMETIC(int64_t, uint64_t);
+  case OP_NOT: MAP(uint8_t, int64_t, a != 0);
+  default:
+    if (result == DTYPE_INT32) {
+      MAP(uint32_t, int64_t, a);
+    }
+    MAP(float, int64_t, (double)a);
+  }
+}
+
+static void on_booleans(Op op, DType result, Run run) {
+  switch (op) {
+  case OP_AND: MAP(uint8_t, uint8_t, (a != 0) & (b != 0));
+  case OP_OR: MAP(uint8_t, uint8_t, (a | b) != 0);
+  case OP_NOT: MAP(uint8_t, uint8_t, a == 0);
+  case OP_EQUAL: MAP(uint8_t, uint8_t, (a != 0) == (b != 0));
+  case OP_NOT_EQUAL: MAP(uint8_t, uint8_t, (a != 0) != (b != 0));
+  default:
+    if (result == DTYPE_INT32) {
+      MAP(int32_t, uint8_t, a != 0);
+    }
+    MAP(int64_t, uint8_t, a != 0);
+  }
+}
+
+#define CHOOSE(Element)                                                                                                \
+  for (int64_t i = 0; i < run.count; i++) {                                                                            \
+    const Element if_true = ((const Element *)run.at[1])[i];                                                           \
+    const Element if_false = ((const Element *)run.at[2])[i];                                                          \
+    ((Element *)run.y)[i] = ((const uint8_t *)run.at[0])[i] ? if_true : if_false;                                      \
+  }                                                                                                                    \
+  break
+
+static void choose_elements(int size, Run run) {
+  switch (size) {
+  case 1: CHOOSE(uint8_t);
+  case 4: CHOOSE(uint32_t);
+  default: CHOOSE(uint64_t);
+  }
+}
+
+static void compute(const Pointwise *function, Run run) {
+  Op op = function->op;
+  DType result = function->result.dtype;
+  if (op == OP_GREATER || op == OP_GREATER_EQUAL) {
+    op = op == OP_GREATER ? OP_LESS : OP_LESS_EQUAL;
+    run = (Run){run.y, {run.at[1], run.at[0]}, run.count};
+  }
+  if (!run.at[1]) run.at[1] = run.at[0];
+  switch (function->operands[0].dtype) {
+  case DTYPE_FLOAT32: on_floats(op, result, run); break;
+  case DTYPE_INT32: on_int32(op, result, run); break;
+  case DTYPE_INT64: on_int64(op, result, run); break;
+  default: op == OP_WHERE ? choose_elements(dtype_size(result), run) : on_booleans(op, result, run);
+  }
+}
+
+INLINE int size_of(DType dtype) { return dtype_in(dtype, BOOLEANS | BYTE_INTEGERS) ? 1 : dtype == DTYPE_INT64 ? 8 : 4; }
+
+static void fill_copies(uint64_t *copies, const void *element, int size, int64_t count) {
+  uint64_t word = 0;
+  if (size == 8) {
+    memcpy(&word, element, sizeof word);
+  } else {
+    uint32_t half = *(const uint8_t *)element * 0x01010101U;
+    if (size == 4) memcpy(&half, element, sizeof half);
+    word = half * 0x100000001U;
+  }
+  typedef uint64_t Words __attribute__((vector_size(sizeof(Vector))));
+  for (int64_t at = 0; at < count * size; at += sizeof(Vector)) store((char *)copies + at, (Vector)(word + (Words){0}));
+}
+
+// A single operand becomes a block of its copies, so that each operator needs only one loop.
+void KERNEL(discrete)(const Pointwise *function, void *y, const void *const *operands, int64_t count) {
+  _Alignas(Vector) uint64_t copies[MAX_POINTWISE_OPERANDS][BLOCK];
+  for (int64_t done = 0; done < count; done += BLOCK) {
+    Run run = {(char *)y + done * size_of(function->result.dtype), .count = min64(BLOCK, count - done)};
+    for (int i = 0; i < MAX_POINTWISE_OPERANDS && function->operands[i].dtype; i++) {
+      int size = size_of(function->operands[i].dtype);
+      if (function->is_single[i] && done == 0) fill_copies(copies[i], operands[i], size, run.count);
+      run.at[i] = function->is_single[i] ? (const void *)copies[i] : (const char *)operands[i] + done * size;
+    }
+    compute(function, run);
+  }
+}

@@ -1,0 +1,92 @@
+// Products whose vectors run along the depth. The weights are used as they lie in the file.
+#include "engine/kernels/tiles.h"
+
+enum { MAX_DOTS = 16, TALL = 8, WIDE = 8, BLOCK_COLUMNS = 4, BLOCK_ROWS = SUM_REGISTERS >= MAX_DOTS ? 4 : 2 };
+
+INLINE void add_dots(Vector *sums, const void **a, int64_t at, const char *weights, int64_t weight_stride, int rows,
+                     int columns, int64_t lanes) {
+  UNROLL for (int j = 0; j < columns; j++) {
+    Vector weight = load_part(weights + j * weight_stride, lanes);
+    UNROLL for (int i = 0; i < rows; i++) {
+      Vector *sum = &sums[i * columns + j];
+      *sum = fused_multiply_add(load_part((const float *)a[i] + at, lanes), weight, *sum);
+    }
+  }
+}
+
+// Stores the bare sums.
+INLINE void dot_tile(const Gemm *gemm, const void **a, float *y, int64_t column, int rows, int columns) {
+  const int64_t weight_stride = gemm->depth * (int64_t)sizeof(float);
+  const int64_t rest = gemm->run_length % LANES;
+  const char *weights = (const char *)gemm->weights + column * weight_stride;
+  Vector sums[MAX_DOTS];
+  UNROLL for (int i = 0; i < rows * columns; i++) sums[i] = splat(0);
+  for (int64_t run = 0; run < gemm->run_count; run++) {
+    int64_t at = gemm->run_starts[run];
+    for (int64_t end = at + gemm->run_length - rest; at < end; at += LANES, weights += sizeof(Vector))
+      add_dots(sums, a, at, weights, weight_stride, rows, columns, LANES);
+    if (rest) add_dots(sums, a, at, weights, weight_stride, rows, columns, rest);
+    weights += rest * (int64_t)sizeof(float);
+  }
+  combine_lanes(OP_ADD, sums, rows * columns);
+  float results[MAX_DOTS];
+  UNROLL for (int i = 0; i < rows * columns; i += LANES) store(results + i, sums[i / LANES]);
+  UNROLL for (int i = 0; i < rows; i++) {
+    memcpy(y + i * gemm->y_stride + column, results + i * columns, (size_t)columns * sizeof *y);
+  }
+}
+
+INLINE void dot_rows(const Gemm *gemm, RowCursor *cursor, int64_t column, int64_t end, int rows, int widest) {
+  float *y = (float *)gemm->tail.y + cursor->row * gemm->y_stride;
+  const void *a[TALL];
+  take_rows(gemm, cursor, rows, sizeof(float), a);
+  for (; column + widest <= end; column += widest) dot_tile(gemm, a, y, column, rows, widest);
+  UNROLL for (int columns = BLOCK_COLUMNS; columns > 0; columns--) {
+    if (columns >= widest || column + columns > end) continue;
+    dot_tile(gemm, a, y, column, rows, columns);
+    column += columns;
+  }
+}
+
+static void finish_vector(const Tail *tail, int64_t offset, int64_t channel, int64_t lanes) {
+  const Tile tile = {1, 1, offset, .channel = channel, .last_lanes = lanes, .kept_rows = 1};
+  Sums sums;
+  start_sums(sums, tile, tail->bias);
+  add_to_sums(sums, tile, tail->y);
+  finish_sums(sums, tile, tail);
+}
+
+static const float *repeated(float *room, const float *numbers, int64_t count) {
+  for (int i = 0; numbers && i < LANES; i++) room[i] = numbers[i % count];
+  return numbers ? room : NULL;
+}
+
+// Where rows are short and adjacent, a vector takes several.
+static void finish_short_rows(const Gemm *gemm, int64_t first_row, int64_t end_row) {
+  float bias[LANES];
+  float slopes[LANES];
+  Tail tail = gemm->tail;
+  tail.bias = repeated(bias, tail.bias, gemm->columns);
+  tail.slopes = repeated(slopes, tail.slopes, gemm->columns);
+  int64_t step = LANES / gemm->columns * gemm->columns;
+  for (int64_t at = first_row * gemm->columns, end = end_row * gemm->columns; at < end; at += step)
+    finish_vector(&tail, at, 0, min64(step, end - at));
+}
+
+void KERNEL(dots)(const Gemm *gemm, int64_t panel, int64_t first_row, int64_t end_row) {
+  int64_t column = panel * gemm->panel_width;
+  int64_t end = min64(column + gemm->panel_width, gemm->columns);
+  RowCursor cursor = seek_row(gemm, first_row);
+  while (gemm->columns == 1 && cursor.row + TALL <= end_row) dot_rows(gemm, &cursor, 0, 1, TALL, 1);
+  while (cursor.row + BLOCK_ROWS <= end_row) dot_rows(gemm, &cursor, column, end, BLOCK_ROWS, BLOCK_COLUMNS);
+  while (cursor.row < end_row) dot_rows(gemm, &cursor, column, end, 1, WIDE);
+
+  if (gemm->columns <= LANES / 2 && gemm->y_stride == gemm->columns && end_row - first_row > LANES) {
+    finish_short_rows(gemm, first_row, end_row);
+    return;
+  }
+  for (int64_t row = first_row; row < end_row; row++) {
+    for (int64_t at = column; at < end; at += LANES)
+      finish_vector(&gemm->tail, row * gemm->y_stride + at, at, min64(LANES, end - at));
+  }
+}

@@ -1,0 +1,124 @@
+// What the kernels of layers share: a tile of sums in registers, and the way from there to memory.
+#pragma once
+
+#include "engine/kernels/functions.h"
+
+enum { MAX_TILE_ROWS = 8, MAX_TILE_VECTORS = 4 };
+
+typedef Vector Sums[MAX_TILE_ROWS][MAX_TILE_VECTORS];
+typedef Integers CodeSums[MAX_TILE_ROWS][MAX_TILE_VECTORS];
+
+// A tile and its place in the result. Its rows and vectors are constants in each caller.
+typedef struct {
+  int rows, vectors;
+  int64_t offset, stride, channel;
+  int64_t last_lanes; // of the last vector in each row
+  int64_t kept_rows;  // the others lie past the result's edge
+} Tile;
+
+#define EACH_SUM(tile, i, j)                                                                                           \
+  UNROLL for (int i = 0; i < (tile).rows; i++) UNROLL for (int j = 0; j < (tile).vectors; j++)
+
+INLINE int64_t lanes_of(Tile tile, int vector) { return vector + 1 < tile.vectors ? LANES : tile.last_lanes; }
+INLINE int64_t place_of(Tile tile, int row, int vector) { return tile.offset + row * tile.stride + vector * LANES; }
+
+// From an array with an element of four bytes for each channel.
+INLINE Vector load_channels(const void *numbers, Tile tile, int vector) {
+  return load_part((const float *)numbers + tile.channel + vector * LANES, lanes_of(tile, vector));
+}
+
+INLINE void start_sums(Sums sums, Tile tile, const float *bias) {
+  UNROLL for (int j = 0; j < tile.vectors; j++) {
+    Vector start = bias ? load_channels(bias, tile, j) : splat(0);
+    UNROLL for (int i = 0; i < tile.rows; i++) sums[i][j] = start;
+  }
+}
+
+INLINE void add_to_sums(Sums sums, Tile tile, const float *terms) {
+  EACH_SUM(tile, i, j) {
+    if (i < tile.kept_rows) sums[i][j] += load_part(terms + place_of(tile, i, j), lanes_of(tile, j));
+  }
+}
+
+INLINE void activate_sums(Sums sums, Tile tile, const Tail *tail) {
+  if (tail->residual) add_to_sums(sums, tile, tail->residual);
+  if (tail->slopes) {
+    EACH_SUM(tile, i, j) sums[i][j] = combine(OP_PRELU, sums[i][j], load_channels(tail->slopes, tile, j));
+  } else if (tail->has_hard_swish) {
+    EACH_SUM(tile, i, j) sums[i][j] = hard_swish(sums[i][j]);
+  }
+}
+
+INLINE void store_sums(Sums sums, Tile tile, const Tail *tail) {
+  const Vector low = splat(tail->low);
+  const Vector high = splat(tail->high);
+  float *y = tail->y;
+  EACH_SUM(tile, i, j) {
+    if (i < tile.kept_rows) store_part(y + place_of(tile, i, j), clamp(sums[i][j], low, high), lanes_of(tile, j));
+  }
+}
+
+// For sums that started from the bias.
+INLINE void finish_sums(Sums sums, Tile tile, const Tail *tail) {
+  activate_sums(sums, tile, tail);
+  store_sums(sums, tile, tail);
+}
+
+// ---- Products
+
+// A walk down the rows of a product's left operand.
+typedef struct {
+  int64_t row, line_start, position;
+} RowCursor;
+
+INLINE RowCursor seek_row(const Gemm *gemm, int64_t row) {
+  return row ? (RowCursor){row, row / gemm->line_rows * gemm->line_stride, row % gemm->line_rows} : (RowCursor){0};
+}
+
+// Gives where each of the next rows starts.
+INLINE void take_rows(const Gemm *gemm, RowCursor *cursor, int rows, size_t element_size, const void **starts) {
+  UNROLL for (int i = 0; i < rows; i++) {
+    int64_t start = cursor->line_start + gemm->row_starts[cursor->position];
+    starts[i] = (const char *)gemm->a + start * (int64_t)element_size;
+    bool ends_line = ++cursor->position == gemm->line_rows;
+    cursor->position = ends_line ? 0 : cursor->position;
+    cursor->line_start += ends_line ? gemm->line_stride : 0;
+  }
+  cursor->row += rows;
+}
+
+// One panel of a product, or the part of its depth that stays in the cache while all the rows pass over it.
+typedef struct {
+  const void *weights;
+  int64_t column, width;
+  int64_t first_run, first_step, depth; // where in a row of `a` it starts
+  bool is_first, is_last;
+  // The weights after it are fetched a little at each step, since a large model's come from main memory.
+  uintptr_t ahead, ahead_step;
+} Block;
+
+INLINE Tile tile_at(const Gemm *gemm, const Block *block, int64_t row, int rows, int vectors) {
+  int64_t last_lanes = block->width - (vectors - 1) * LANES;
+  return (Tile){rows, vectors, row * gemm->y_stride + block->column, gemm->y_stride, block->column, last_lanes, rows};
+}
+
+INLINE void fetch_ahead(uintptr_t *ahead, uintptr_t step) {
+  __builtin_prefetch((const void *)(*ahead += step), 0, 2); // NOLINT(performance-no-int-to-ptr)
+}
+
+typedef void TileProduct(const Gemm *gemm, Block *block, RowCursor *cursor, int rows, int vectors);
+
+// Tiles as tall as the registers allow, and then what is left in tiles of 4, 2 and 1 rows.
+INLINE void cover_rows(TileProduct *multiply, const Gemm *gemm, Block *block, int64_t first_row, int64_t end_row,
+                       int vectors, int registers) {
+  const int tall = registers / vectors < MAX_TILE_ROWS ? registers / vectors : MAX_TILE_ROWS;
+  const uintptr_t step_bytes = (uintptr_t)vectors * sizeof(Vector);
+  uintptr_t tiles = (uintptr_t)ceil_divide(end_row - first_row, tall);
+  block->ahead = (uintptr_t)block->weights + (uintptr_t)(block->depth / (gemm->packing)) * step_bytes;
+  block->ahead_step = tiles >= (uintptr_t)vectors && tiles > 1 ? (step_bytes + tiles - 1) / tiles : 0;
+  RowCursor cursor = seek_row(gemm, first_row);
+  while (cursor.row + tall <= end_row) multiply(gemm, block, &cursor, tall, vectors);
+  UNROLL for (int rows = 4; rows > 0; rows /= 2) {
+    if (rows < tall && cursor.row + rows <= end_row) multiply(gemm, block, &cursor, rows, vectors);
+  }
+}

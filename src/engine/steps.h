@@ -1,0 +1,28 @@
+// How nodes become steps. Nodes are prepared from the last to the first, and only if a result of theirs is wanted, so a
+// step absorbs the nodes before its own simply by reading what those would have read.
+#pragma once
+
+#include "engine/plan.h"
+
+// Each returns whether it has added the steps for the node, which has work.
+bool prepare_layer(Plan *plan, const Node *node);     // layers.c: a convolution, product or pooling, or its tail's end
+bool prepare_pointwise(Plan *plan, const Node *node); // steps_pointwise.c
+bool prepare_copy(Plan *plan, const Node *node);      // steps_copy.c
+bool prepare_rows(Plan *plan, const Node *node);      // steps_rows.c
+bool prepare_resize(Plan *plan, const Node *node);    // steps_windows.c
+bool prepare_recurrent(Plan *plan, const Node *node); // steps_sequences.c
+bool prepare_fourier(Plan *plan, const Node *node);
+
+// steps_dynamic.c: any node that has a reference kernel, control flow, and shapes that depend on data.
+void prepare_reference(Plan *plan, const Node *node);
+void prepare_dynamic(Plan *plan, const Node *node);
+
+// Whether the functions above take the node, which is static and, but for the first, on float32.
+bool runs_on_codes(const Node *node);
+bool runs_as_rows(const Node *node);
+bool runs_as_recurrent(const Node *node);
+bool resizes_image(const Node *node);
+
+// rewrites.c: forms that only the engine wants.
+Value *convolve_by_phases(Builder *builder, const Node *transposed);
+Value *normalize_in_passes(Builder *builder, const Node *normalization);
