@@ -154,8 +154,9 @@ const Format savedmodel_text_format = {.name = "savedmodel-text",
 
 // ---- OpList
 
-#define LIST_FORMAT .inspector = &operator_list_inspector
-
-const Format oplist_format = {.name = "oplist", .extension = "pb", .probe = probe_list, LIST_FORMAT};
-const Format oplist_text_format = {.name = "oplist-text", TEXT_FORM, .probe = probe_list_text, LIST_FORMAT};
-const Format oplist_json_format = {.name = "oplist-json", JSON_FORM, .probe = probe_list_json, LIST_FORMAT};
+const Format oplist_format = {
+    .name = "oplist", .extension = "pb", .probe = probe_list, .inspector = &operator_list_inspector};
+const Format oplist_text_format = {
+    .name = "oplist-text", TEXT_FORM, .probe = probe_list_text, .inspector = &operator_list_inspector};
+const Format oplist_json_format = {
+    .name = "oplist-json", JSON_FORM, .probe = probe_list_json, .inspector = &operator_list_inspector};

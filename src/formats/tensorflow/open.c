@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "formats/tensorflow/files.h"
+#include "formats/tensorflow/reader.h"
 #include "wire/protobuf.h"
 
 #define INIT_SIGNATURE "__saved_model_init_op"
@@ -225,6 +226,20 @@ static void add_signatures(Arena *arena, const Message *meta_graph, GraphRequest
   }
 }
 
+// TensorFlow 2 keeps a default in the signature, and TensorFlow 1 in the input's node.
+static void note_defaults(Arena *arena, const Message *meta_graph, Entry *entry) {
+  const Message *signature = map_field_get(meta_graph, TF_META_GRAPH_DEF__SIGNATURE_DEF, slice_of_text(entry->name));
+  for (int i = 0; i < entry_input_count(entry); i++) {
+    const Value *input = entry->graph->inputs.at[i];
+    const Message *tensor = map_field_get(signature, TF_SIGNATURE_DEF__DEFAULTS, slice_of_text(input->name));
+    if (!tensor || entry_note(entry, input->name)) continue;
+    Value *fallback = tf_read_tensor(builder_new(&(Pass){.arena = arena, .folds_everything = true}), tensor);
+    if (fallback->is_constant && fallback->type.dtype == input->type.dtype &&
+        shapes_compatible(&fallback->type, &input->type))
+      APPEND(arena, entry->notes, (PortNote){input->name, .fallback = fallback});
+  }
+}
+
 void read_saved_model(Arena *arena, const Source *source, Model *model) {
   const Message *meta_graph = chosen_meta_graph(arena, tf_parse(arena, source->bytes));
   Variables *variables = find_variables(arena, source, meta_graph);
@@ -237,4 +252,5 @@ void read_saved_model(Arena *arena, const Source *source, Model *model) {
   add_signatures(arena, meta_graph, &request);
   read_record(arena, graph, model);
   read_with_variables(variables, &request, model);
+  for (int i = 0; i < model->entries.count; i++) note_defaults(arena, meta_graph, &model->entries.at[i]);
 }

@@ -128,7 +128,9 @@ static void write_signature(TfScope *scope, Map *handles, const Entry *entry, co
   for (int i = 0; i < entry_input_count(entry); i++) {
     const Value *input = graph->inputs.at[i];
     const char *node_name = reserve_name(scope, format_text(arena, "%s_%s", name, input->name));
-    Wire node = add_input(scope, node_name, input, fallback_of(entry, input));
+    Value *fallback = fallback_of(entry, input);
+    if (fallback) put_tf_tensor(map_field_put(signature, TF_SIGNATURE_DEF__DEFAULTS, input->name), fallback);
+    Wire node = add_input(scope, node_name, input, fallback);
     describe_port(scope, signature, TF_SIGNATURE_DEF__INPUTS, input->name, node, &input->type);
   }
   Wires assignments = write_with_states(scope, handles, entry);
