@@ -41,7 +41,14 @@ pkg_check_modules(DEPENDENCIES REQUIRED IMPORTED_TARGET ${dependencies})
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER library_sources EXCLUDE REGEX /src/engine/kernels/)
-add_library(objects OBJECT ${library_sources})
+
+file(GLOB page_files CONFIGURE_DEPENDS src/jobs/view/page/*)
+list(JOIN page_files "," page_list)
+add_custom_command(OUTPUT page_files.c DEPENDS ${page_files} cmake/embed.cmake VERBATIM
+  COMMAND ${CMAKE_COMMAND} -DOUTPUT=page_files.c -DPREFIX=view -DFILES=${page_list}
+          -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
+
+add_library(objects OBJECT ${library_sources} page_files.c)
 target_include_directories(objects PUBLIC src include schemas)
 target_link_libraries(objects PUBLIC PkgConfig::DEPENDENCIES Threads::Threads m)
 add_subdirectory(src/engine/kernels)

@@ -64,8 +64,7 @@ static void print_timing(const Timing *timing, const char *isa, const nf_tensor 
 static json_object *json_timing(const Timing *timing, const char *isa, const nf_tensor *inputs, int input_count) {
   json_object *ports = json_object_new_array();
   for (int i = 0; i < input_count; i++) {
-    nf_port port = port_of_tensor(&inputs[i]);
-    json_object_array_add(ports, json_port(&port));
+    json_object_array_add(ports, json_tensor(&inputs[i]));
   }
   json_object *object = json_object_new_object();
   json_object_object_add(object, "inputs", ports);
@@ -125,7 +124,7 @@ static json_object *json_steps(Steps steps) {
 
 void bench(const Command *command) {
   double start = seconds_now();
-  nf_model *model = open_model(command);
+  nf_model *model = open_model(command, command->operands.at[0]);
   nf_session *session = open_session(command, model);
   double loading = seconds_now() - start;
 

@@ -1,24 +1,21 @@
 // nnferry convert
-#include "describe.h"
+#include "convert.h"
+
 #include "loading.h"
 #include "progress.h"
 #include "signals.h"
 #include "terminal.h"
-
-static void print_size(uint64_t bytes) {
-  static const char *const units[] = {"bytes", "kB", "MB", "GB"};
-  double size = (double)bytes;
-  int unit = 0;
-  for (; size >= 1000 && unit + 1 < COUNT_OF(units); unit++) size /= 1000;
-  printf("%.*f %s", unit > 0, size, units[unit]);
-}
 
 static void print_verdict(const nf_report *report) {
   if (!report->verified) {
     print_line("Not verified: %s", report->reason);
     return;
   }
-  printf("Verified in %d run%s: largest error ", report->runs, report->runs == 1 ? "" : "s");
+  if (report->runs == 0) {
+    puts("Verified by reading it back");
+    return;
+  }
+  printf("Verified in %d run%s: largest error ", report->runs, plural(report->runs));
   double error = report->largest_error;
   double steps = report->largest_steps;
   if (error > 0 || steps == 0) printf("%.2g of an output's peak%s", error, steps > 0 ? ", and " : "");
@@ -26,10 +23,9 @@ static void print_verdict(const nf_report *report) {
   putchar('\n');
 }
 
-static void print_report(const char *path, const nf_report *report) {
-  print("Wrote %s (%s, ", path, report->format);
-  print_size(report->bytes);
-  puts(")");
+void print_report(const char *path, const nf_report *report) {
+  char room[NF_SHORT_TEXT];
+  print_line("Wrote %s (%s, %s)", path, report->format, nf_spell_amount((double)report->bytes, "B", room));
   print_verdict(report);
   for (int i = 0; i < report->renamed_count; i++) {
     print_line("Renamed: '%s' is now '%s'", report->renamed[i].from, report->renamed[i].to);
@@ -38,7 +34,7 @@ static void print_report(const char *path, const nf_report *report) {
   for (int i = 0; i < report->approximation_count; i++) print_line("Approximated: %s", report->approximations[i]);
 }
 
-static json_object *json_report(const char *path, const nf_report *report) {
+json_object *json_report(const char *path, const nf_report *report) {
   json_object *renamed = json_object_new_object();
   for (int i = 0; i < report->renamed_count; i++) {
     json_object_object_add(renamed, report->renamed[i].from, json_text(report->renamed[i].to));
@@ -63,29 +59,46 @@ static bool on_progress(void *context, const char *stage, double fraction) {
   return !signal_is_pending();
 }
 
-void convert(const Command *command) {
+nf_convert_options conversion_options(const Command *command, const nf_labels *labels) {
+  nf_convert_options options = command->conversion;
+  options.labels = labels ? labels->labels : NULL;
+  options.label_count = labels ? labels->count : 0;
+  return options;
+}
+
+static void convert_one(const Command *command, const char *source, const char *path) {
   if (command->conversion.skip_verification && command->data.count > 0) {
     exit_with(EXIT_USAGE, "--input is for verification, which --no-verify turns off");
   }
-  nf_model *model = open_model(command);
+  nf_labels *labels = read_labels(command);
+  nf_model *model = open_model(command, source);
   nf_data *data = load_inputs(command, model);
-  nf_convert_options options = command->conversion;
+  nf_convert_options options = conversion_options(command, labels);
   options.inputs = nf_data_tensors(data, &options.input_count);
   options.progress = on_progress;
 
   signals_defer();
   nf_error *error = NULL;
-  nf_report *report = nf_convert(model, command->output_path, &options, &error);
+  nf_report *report = nf_convert(model, path, &options, &error);
   progress_end();
   if (!report) signals_deliver(); // after the last chance to cancel, the file is whole and deserves its report
   exit_on(error);
 
   if (command->json) {
-    print_json(json_report(command->output_path, report));
+    print_json(json_report(path, report));
   } else {
-    print_report(command->output_path, report);
+    print_report(path, report);
   }
   nf_report_free(report);
   nf_data_free(data);
   nf_model_close(model);
+  nf_result_free(labels);
+}
+
+void convert(const Command *command) {
+  if (converts_into_folder(command)) {
+    convert_into_folder(command);
+  } else {
+    convert_one(command, command->operands.at[0], command->operands.at[1]);
+  }
 }

@@ -37,30 +37,14 @@ void print_port(const nf_port *port) {
   print_type(port);
 }
 
-static json_object *json_shape(const nf_port *port) {
-  if (port->rank < 0) return NULL;
+json_object *json_tensor(const nf_tensor *tensor) {
   json_object *shape = json_object_new_array();
-  for (int axis = 0; axis < port->rank; axis++) {
-    int64_t size = port->shape[axis];
-    json_object_array_add(shape, size >= 0 ? json_object_new_int64(size) : json_text(port->dim_names[axis]));
-  }
-  return shape;
-}
-
-json_object *json_port(const nf_port *port) {
+  for (int axis = 0; axis < tensor->rank; axis++)
+    json_object_array_add(shape, json_object_new_int64(tensor->shape[axis]));
   json_object *object = json_object_new_object();
-  json_object_object_add(object, "name", json_text(port->name));
-  json_object_object_add(object, "dtype", json_text(nf_dtype_name(port->dtype)));
-  json_object_object_add(object, "shape", json_shape(port));
-  if (port->container) {
-    json_object_object_add(object, "container", json_text(container_names[port->container]));
-    json_object_object_add(object, "element", json_port(port->element));
-  }
-  if (port->container == NF_MAP) json_object_object_add(object, "key", json_text(nf_dtype_name(port->key)));
-  if (port->scale != 0) {
-    json_object_object_add(object, "scale", json_real(port->scale));
-    json_object_object_add(object, "zero_point", json_object_new_int(port->zero_point));
-  }
+  json_object_object_add(object, "name", json_text(tensor->name));
+  json_object_object_add(object, "dtype", json_text(nf_dtype_name(tensor->dtype)));
+  json_object_object_add(object, "shape", shape);
   return object;
 }
 
@@ -77,4 +61,21 @@ void print_json(json_object *object) {
   int style = JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE;
   print_json_text(allocated((char *)json_object_to_json_string_ext(object, style)));
   json_object_put(object);
+}
+
+void print_result(const void *result) {
+  nf_error *error = NULL;
+  const char *json = nf_result_json(result, &error);
+  exit_on(error);
+  puts(json);
+}
+
+void print_written(const char *path, bool as_json) {
+  if (!as_json) {
+    print_line("Wrote %s", path);
+    return;
+  }
+  json_object *object = json_object_new_object();
+  json_object_object_add(object, "path", json_text(path));
+  print_json(object);
 }

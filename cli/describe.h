@@ -11,8 +11,8 @@ nf_port port_of_tensor(const nf_tensor *tensor);
 // As in "image: float32[batch,3,224,224]", with no newline.
 void print_port(const nf_port *port);
 
-// A free size is its name, or null if it has none.
-json_object *json_port(const nf_port *port);
+// Its name, type and shape.
+json_object *json_tensor(const nf_tensor *tensor);
 
 // Null for NULL, and for a number that is not finite.
 json_object *json_text(const char *text);
@@ -21,3 +21,7 @@ json_object *json_texts(const char *const *texts, int count);
 
 // Prints the object and frees it.
 void print_json(json_object *object);
+// Prints one of the library's results in JSON.
+void print_result(const void *result);
+// Says that the file was written.
+void print_written(const char *path, bool as_json);

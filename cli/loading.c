@@ -1,23 +1,40 @@
 #include "loading.h"
 
+#include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <unistd.h>
 
 #include "terminal.h"
 
-nf_model *open_model(const Command *command) {
-  nf_open_options options = {.signature = command->signature,
-                             .inputs = command->cut_inputs.at,
-                             .input_count = command->cut_inputs.count,
-                             .outputs = command->cut_outputs.at,
-                             .output_count = command->cut_outputs.count,
-                             .shapes = command->shapes.at,
-                             .shape_count = command->shapes.count};
+nf_open_options open_options(const Command *command) {
+  return (nf_open_options){.signature = command->signature,
+                           .inputs = command->cut_inputs.at,
+                           .input_count = command->cut_inputs.count,
+                           .outputs = command->cut_outputs.at,
+                           .output_count = command->cut_outputs.count,
+                           .shapes = command->shapes.at,
+                           .shape_count = command->shapes.count,
+                           .pictures = command->pictures.at,
+                           .picture_count = command->pictures.count,
+                           .operator_list = command->operator_list,
+                           .gives_intermediates = command->gives_intermediates};
+}
+
+nf_model *open_model(const Command *command, const char *path) {
+  nf_open_options options = open_options(command);
   nf_error *error = NULL;
-  nf_model *model = nf_model_open(command->model_path, &options, &error);
+  nf_model *model = nf_model_open(path, &options, &error);
   exit_on(error);
   return model;
+}
+
+nf_labels *read_labels(const Command *command) {
+  nf_error *error = NULL;
+  nf_labels *labels = command->labels_path ? nf_read_labels(command->labels_path, &error) : NULL;
+  exit_on(error);
+  return labels;
 }
 
 nf_session *open_session(const Command *command, const nf_model *model) {
@@ -45,28 +62,23 @@ nf_data *load_inputs(const Command *command, const nf_model *model) {
     const char *argument = command->data.at[i];
     const char *equals = end_of_name(argument, nf_model_describe(model));
     char *name = equals ? allocated(strndup(argument, (size_t)(equals - argument))) : NULL;
-    nf_data_load(data, name, equals ? equals + 1 : argument, &command->picture, &error);
+    nf_data_load(data, name, equals ? equals + 1 : argument, command->pictures.count ? NULL : &command->picture,
+                 &error);
     free(name);
   }
   exit_on(error);
   return data;
 }
 
-static bool has_tensor(const nf_data *data, const char *name) {
-  int count = 0;
-  const nf_tensor *tensors = nf_data_tensors(data, &count);
-  for (int i = 0; i < count; i++) {
-    if (strcmp(tensors[i].name, name) == 0) return true;
-  }
-  return false;
-}
-
 Words seed_inputs(nf_data *data, const nf_model *model) {
   const nf_model_info *facts = nf_model_describe(model);
   Words seeded = {0};
-  for (int i = 0; i < facts->input_count; i++) {
-    if (!facts->inputs[i].is_optional && !has_tensor(data, facts->inputs[i].name))
-      words_append(&seeded, facts->inputs[i].name);
+  int count = 0;
+  const nf_tensor *given = nf_data_tensors(data, &count); // in the order of the inputs
+  for (int i = 0, next = 0; i < facts->input_count; i++) {
+    bool is_given = next < count && strcmp(given[next].name, facts->inputs[i].name) == 0;
+    next += is_given;
+    if (!is_given && !facts->inputs[i].is_optional) words_append(&seeded, facts->inputs[i].name);
   }
   nf_error *error = NULL;
   nf_data_fill(data, &error);
@@ -81,4 +93,16 @@ const nf_tensor *run_session(nf_session *session, const nf_data *data) {
   const nf_tensor *outputs = nf_session_run(session, inputs, count, &error);
   exit_on(error);
   return outputs;
+}
+
+char *final_name(const char *path) {
+  char *copy = new_text("%s", path);
+  char *name = new_text("%s", basename(copy));
+  free(copy);
+  return name;
+}
+
+bool has_extension(const char *path, const char *extension) {
+  size_t size = strlen(path);
+  return size >= strlen(extension) && strcasecmp(path + size - strlen(extension), extension) == 0;
 }

@@ -1,6 +1,3 @@
-#include <errno.h>
-#include <string.h>
-
 #include "command.h"
 #include "progress.h"
 #include "terminal.h"
@@ -10,6 +7,5 @@ int main(int count, char **arguments) {
   command_parse(&command, count, arguments);
   progress_begin();
   command.act(&command);
-  if (fflush(stdout) != 0 || ferror(stdout)) exit_with(EXIT_FAILED, "cannot write the results: %s", strerror(errno));
-  return EXIT_DONE;
+  finish(EXIT_DONE);
 }

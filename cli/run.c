@@ -2,7 +2,6 @@
 #include <stdlib.h>
 
 #include "describe.h"
-#include "labels.h"
 #include "loading.h"
 #include "progress.h"
 #include "signals.h"
@@ -17,6 +16,7 @@ typedef struct {
   const char *const *labels;
   int label_count;
   Words seeded;
+  nf_picture_report picture; // if --output is one
 } Results;
 
 static int64_t classes_of(const Results *results, int index) {
@@ -94,13 +94,20 @@ static void print_output(const Results *results, int index) {
   }
 }
 
-static void print_results(const Results *results, const char *output_path) {
+static void print_results(const Results *results, const Command *command) {
   for (int i = 0; i < results->seeded.count; i++) {
     print("%s'%s'", i ? ", " : "No --input for ", results->seeded.at[i]);
   }
   if (results->seeded.count > 0) puts(": using seeded values");
   for (int i = 0; i < results->model->output_count; i++) print_output(results, i);
-  if (output_path) print_line("Wrote %s", output_path);
+  const nf_picture_report *picture = &results->picture;
+  if (picture->white > picture->black) {
+    print_line("Wrote %s: '%s', with %g as black and %g as white", command->output_path,
+               results->outputs[picture->output].name, picture->black, picture->white);
+  } else if (command->output_path) {
+    print_written(command->output_path, false);
+  }
+  if (command->vectors_path) print_written(command->vectors_path, false);
 }
 
 // ---- JSON
@@ -115,8 +122,7 @@ static json_object *json_output(const Results *results, int index) {
     json_object_object_add(ranked, "score", json_real(summary.top[i].score));
     json_object_array_add(top, ranked);
   }
-  nf_port as_run = port_of_tensor(&results->outputs[index]);
-  json_object *object = json_port(&as_run);
+  json_object *object = json_tensor(&results->outputs[index]);
   json_object_object_add(object, "min", json_real(summary.min));
   json_object_object_add(object, "max", json_real(summary.max));
   json_object_object_add(object, "mean", json_real(summary.mean));
@@ -146,34 +152,45 @@ static const nf_tensor *run_repeatedly(nf_session *session, const nf_data *data,
   return outputs;
 }
 
-static void save(const Results *results, const char *path) {
+static void save(const Command *command, const nf_model *model, const nf_data *data, Results *results) {
+  const char *path = command->output_path;
+  if (!path && !command->vectors_path) return;
   signals_defer();
   nf_error *error = NULL;
-  if (!nf_save_npz(path, results->outputs, results->model->output_count, &error)) signals_deliver();
+  int input_count = 0;
+  const nf_tensor *inputs = nf_data_tensors(data, &input_count);
+  if (command->vectors_path)
+    nf_save_vectors(command->vectors_path, model, inputs, input_count, results->outputs, &error);
+  if (path && !error && has_extension(path, ".png")) {
+    nf_save_picture(path, model, results->outputs, &results->picture, &error);
+  } else if (path && !error) {
+    nf_save_npz(path, results->outputs, results->model->output_count, &error);
+  }
+  if (error) signals_deliver();
   exit_on(error);
 }
 
 void run(const Command *command) {
-  nf_model *model = open_model(command);
+  nf_model *model = open_model(command, command->operands.at[0]);
   nf_session *session = open_session(command, model);
   const nf_model_info *facts = nf_model_describe(model);
-  Words own_labels = command->labels_path ? labels_read(command->labels_path) : (Words){0};
+  nf_labels *labels = read_labels(command);
   nf_data *data = load_inputs(command, model);
   Results results = {.model = facts,
-                     .labels = command->labels_path ? own_labels.at : facts->labels,
-                     .label_count = command->labels_path ? own_labels.count : facts->label_count,
+                     .labels = labels ? labels->labels : facts->labels,
+                     .label_count = labels ? labels->count : facts->label_count,
                      .seeded = seed_inputs(data, model)};
 
   results.outputs = run_repeatedly(session, data, command->repeat);
-  if (command->labels_path) check_labels_fit(&results, command->labels_path);
-  if (command->output_path) save(&results, command->output_path);
+  if (labels) check_labels_fit(&results, command->labels_path);
+  save(command, model, data, &results);
   if (command->json) {
     print_json(json_results(&results));
   } else {
-    print_results(&results, command->output_path);
+    print_results(&results, command);
   }
   free(results.seeded.at);
-  labels_free(own_labels);
+  nf_result_free(labels);
   nf_data_free(data);
   nf_session_free(session);
   nf_model_close(model);

@@ -1,7 +1,10 @@
 #include "terminal.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
 #include "progress.h"
 
@@ -87,31 +90,85 @@ void print_json_text(const char *json) {
   putchar('\n');
 }
 
-void exit_with(ExitStatus status, const char *format, ...) {
+static void put_in(FILE *stream, Colour colour, const char *text) {
+  const char *refusal = getenv("NO_COLOR");
+  const char *terminal = getenv("TERM");
+  bool has_colours = isatty(fileno(stream)) && !(refusal && *refusal) && !(terminal && strcmp(terminal, "dumb") == 0);
+  if (has_colours) fprintf(stream, "\033[%dm", colour);
+  put_escaped(stream, text, AS_ONE_LINE);
+  if (has_colours) fputs("\033[0m", stream);
+}
+
+void print_in(Colour colour, const char *text) { put_in(stdout, colour, text); }
+
+void print_heading(const char *text) {
+  print_in(BOLD, text);
+  puts(":");
+}
+
+static void begin_complaint(void) {
   progress_end();
-  fputs("nnferry: ", stderr);
+  put_in(stderr, RED, "nnferry:");
+  fputc(' ', stderr);
+}
+
+void exit_with(ExitStatus status, const char *format, ...) {
+  begin_complaint();
   va_list arguments;
   va_start(arguments, format);
-  put_formatted(stderr, AS_LINES, format, arguments);
+  put_formatted(stderr, AS_ONE_LINE, format, arguments);
   va_end(arguments);
   fputc('\n', stderr);
   exit((int)status);
 }
 
-static ExitStatus exit_status_of(nf_status status) {
-  switch (status) {
+void exit_with_usage(const char *format, ...) {
+  begin_complaint();
+  va_list arguments;
+  va_start(arguments, format);
+  put_formatted(stderr, AS_ONE_LINE, format, arguments);
+  va_end(arguments);
+  fputs("\nSee 'nnferry --help'.\n", stderr);
+  exit(EXIT_USAGE);
+}
+
+void finish(ExitStatus status) {
+  if (fflush(stdout) != 0 || ferror(stdout)) exit_with(EXIT_FAILED, "cannot write the results: %s", strerror(errno));
+  exit((int)status);
+}
+
+ExitStatus exit_status_of(const nf_error *error) {
+  switch (nf_error_status(error)) {
   case NF_ERROR_USAGE: return EXIT_USAGE;
   case NF_ERROR_MISMATCH: return EXIT_MISMATCH;
   default: return EXIT_FAILED;
   }
 }
 
+void print_error(const char *subject, const nf_error *error) {
+  begin_complaint();
+  if (subject) put_escaped(stderr, subject, AS_ONE_LINE), fputs(": ", stderr);
+  put_escaped(stderr, nf_error_message(error), AS_LINES);
+  fputc('\n', stderr);
+}
+
 void exit_on(nf_error *error) {
-  if (error) exit_with(exit_status_of(nf_error_status(error)), "%s", nf_error_message(error));
+  if (!error) return;
+  print_error(NULL, error);
+  exit((int)exit_status_of(error));
 }
 
 void *allocated(void *memory) {
   if (memory) return memory;
   fputs("nnferry: out of memory\n", stderr);
   exit(EXIT_FAILED);
+}
+
+char *new_text(const char *format, ...) {
+  char *text = NULL;
+  va_list arguments;
+  va_start(arguments, format);
+  int size = vasprintf(&text, format, arguments);
+  va_end(arguments);
+  return allocated(size < 0 ? NULL : text);
 }

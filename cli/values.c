@@ -35,6 +35,33 @@ const char *parse_positive(char *text, void *field) {
   return NULL;
 }
 
+const char *parse_positive_real(char *text, void *field) {
+  char *end = NULL;
+  double number = *(double *)field = strtod(text, &end);
+  return !*end && isfinite(number) && number > 0 ? NULL : "a number above 0";
+}
+
+// Cuts "[NAME=]VALUE" at the last '='. Returns the value.
+static char *take_name(char *text, const char **name) {
+  char *equals = strrchr(text, '=');
+  if (!equals) return text;
+  *equals = '\0';
+  *name = text;
+  return equals + 1;
+}
+
+const char *parse_picture(char *text, void *field) {
+  static const char *const names[] = {[NF_PICTURE_GRAY] = "gray", [NF_PICTURE_RGB] = "rgb", [NF_PICTURE_BGR] = "bgr"};
+  nf_picture_input picture = {.kind = NF_PICTURE_GRAY};
+  const char *kind = take_name(text, &picture.name);
+  while (picture.kind < COUNT_OF(names) && strcmp(kind, names[picture.kind]) != 0) picture.kind++;
+  if (picture.kind == COUNT_OF(names)) return "gray, rgb or bgr";
+  Pictures *pictures = field;
+  pictures->at = allocated(realloc(pictures->at, (pictures->count + 1) * sizeof *pictures->at));
+  pictures->at[pictures->count++] = picture;
+  return NULL;
+}
+
 const char *parse_layout(char *text, void *field) {
   static const char *const names[] = {[NF_LAYOUT_KEEP] = "keep", [NF_LAYOUT_NHWC] = "nhwc", [NF_LAYOUT_NCHW] = "nchw"};
   for (int layout = 0; layout < COUNT_OF(names); layout++) {
@@ -62,18 +89,23 @@ const char *parse_names(char *text, void *field) {
   return NULL;
 }
 
+// A number, or a range as in "64..512" or "64..".
+static bool read_size(char *text, int64_t *size, int64_t *up_to) {
+  char *dots = strstr(text, "..");
+  if (!dots) return read_integer(text, -1, INT64_MAX, size);
+  *dots = '\0';
+  *up_to = -1;
+  return read_integer(text, 1, INT64_MAX, size) && (!dots[2] || read_integer(dots + 2, *size, INT64_MAX, up_to));
+}
+
 const char *parse_shape(char *text, void *field) {
   nf_shape shape = {0};
-  char *equals = strrchr(text, '=');
-  if (equals) {
-    *equals = '\0';
-    shape.name = text;
-    text = equals[1] ? equals + 1 : NULL; // no sizes make a scalar
-  }
+  text = take_name(text, &shape.name);
+  if (shape.name && !*text) text = NULL; // no sizes make a scalar
   for (; text; shape.rank++) {
     if (shape.rank == NF_MAX_RANK) return "at most 8 sizes";
-    const char *size = strsep(&text, ",");
-    if (!read_integer(size, -1, INT64_MAX, &shape.sizes[shape.rank])) return "sizes as in NAME=1,3,224,224";
+    if (!read_size(strsep(&text, ","), &shape.sizes[shape.rank], &shape.up_to[shape.rank]))
+      return "sizes as in NAME=1,3,224,224";
   }
   Shapes *shapes = field;
   shapes->at = allocated(realloc(shapes->at, (shapes->count + 1) * sizeof *shapes->at));

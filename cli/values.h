@@ -4,12 +4,14 @@
 // `text` is NULL for an option that takes no value. It may be cut up, and must outlive the field.
 typedef const char *Parser(char *text, void *field);
 
-Parser parse_flag;       // bool
-Parser parse_text;       // const char *
-Parser parse_positive;   // int
-Parser parse_layout;     // nf_layout
-Parser parse_word;       // appends to Words
-Parser parse_names;      // appends each of "a,b" to Words
-Parser parse_shape;      // appends to Shapes
-Parser parse_means;      // float[3]
-Parser parse_deviations; // float[3]
+Parser parse_flag;          // bool
+Parser parse_text;          // const char *
+Parser parse_positive;      // int
+Parser parse_positive_real; // double
+Parser parse_picture;       // appends to Pictures
+Parser parse_layout;        // nf_layout
+Parser parse_word;          // appends to Words
+Parser parse_names;         // appends each of "a,b" to Words
+Parser parse_shape;         // appends to Shapes
+Parser parse_means;         // float[3]
+Parser parse_deviations;    // float[3]

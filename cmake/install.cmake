@@ -7,6 +7,19 @@ install(TARGETS nnferry)
 install(TARGETS nnferry_static nnferry_shared EXPORT nnferry INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(FILES include/nnferry.h TYPE INCLUDE)
 
+# The command writes its own manual page and completions.
+if(NOT CMAKE_CROSSCOMPILING)
+  add_custom_command(TARGET nnferry POST_BUILD COMMAND nnferry manual > nnferry.1
+    COMMAND nnferry completion bash > nnferry.bash
+    COMMAND nnferry completion zsh > _nnferry
+    COMMAND nnferry completion fish > nnferry.fish)
+  set(data ${CMAKE_INSTALL_DATADIR})
+  install(FILES ${PROJECT_BINARY_DIR}/nnferry.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+  install(FILES ${PROJECT_BINARY_DIR}/nnferry.bash DESTINATION ${data}/bash-completion/completions RENAME nnferry)
+  install(FILES ${PROJECT_BINARY_DIR}/_nnferry DESTINATION ${data}/zsh/site-functions)
+  install(FILES ${PROJECT_BINARY_DIR}/nnferry.fish DESTINATION ${data}/fish/vendor_completions.d)
+endif()
+
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/nnferry)
 install(EXPORT nnferry NAMESPACE nnferry:: FILE nnferry-config.cmake DESTINATION ${package_folder})
 write_basic_package_version_file(nnferry-config-version.cmake COMPATIBILITY SameMinorVersion)

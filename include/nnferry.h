@@ -32,7 +32,7 @@ typedef enum nf_status {
 typedef struct nf_error nf_error;
 
 NF_API nf_status nf_error_status(const nf_error *error);
-// May have several lines.
+// May have several lines. A line break in a model's own text is spelled "\n".
 NF_API const char *nf_error_message(const nf_error *error);
 NF_API void nf_error_free(nf_error *error);
 
@@ -131,6 +131,8 @@ typedef struct nf_open_options {
   int shape_count;
   const nf_picture_input *pictures;
   int picture_count;
+  const char *operator_list; // the path of a TensorFlow OpList, whose definitions add to or replace the built-in ones
+  bool gives_intermediates;  // every named tensor is an output, after the model's own
 } nf_open_options;
 
 // An input, an output, or a state that is kept between calls.
@@ -201,6 +203,9 @@ typedef struct nf_session_options {
   void *stop_context;
 } nf_session_options;
 
+// How many processors this process may use.
+NF_API int nf_processor_count(void);
+
 NF_API nf_session *nf_session_new(const nf_model *model, const nf_session_options *options, nf_error **error);
 NF_API void nf_session_free(nf_session *session);
 NF_API const char *nf_session_isa(const nf_session *session);
@@ -244,8 +249,9 @@ typedef struct nf_data nf_data;
 NF_API nf_data *nf_data_new(const nf_model *model, nf_error **error);
 NF_API void nf_data_free(nf_data *data);
 
-// Adds the arrays of an .npz by their names, or an .npy, PNG or JPEG file as the input called `name`, which may be
-// NULL if the model has only one. The kind of file comes from its content. A picture is resized to the input.
+// Adds the arrays of an .npz by their names, or an .npy, ONNX TensorProto, PNG or JPEG file as the input called `name`,
+// which may be NULL if the model has only one. The kind of file comes from its content. A picture is resized to the
+// input. Arrays that are named after the model's outputs are passed over.
 NF_API bool nf_data_load(nf_data *data, const char *name, const char *path, const nf_picture_options *options,
                          nf_error **error);
 
@@ -257,6 +263,19 @@ NF_API const nf_tensor *nf_data_tensors(const nf_data *data, int *count);
 
 // Writes an .npz keyed by the tensors' names, whole or not at all.
 NF_API bool nf_save_npz(const char *path, const nf_tensor *tensors, int count, nf_error **error);
+
+// Writes the inputs and the outputs of a call: as an .npz, or if the path ends with .h, as C arrays.
+NF_API bool nf_save_vectors(const char *path, const nf_model *model, const nf_tensor *inputs, int input_count,
+                            const nf_tensor *outputs, nf_error **error);
+
+typedef struct nf_picture_report {
+  int output;          // the position of the one that was saved
+  double black, white; // the numbers that became the pixels 0 and 255
+} nf_picture_report;
+
+// Writes the first of a call's outputs that has the shape of a picture as a PNG file. The report may be NULL.
+NF_API bool nf_save_picture(const char *path, const nf_model *model, const nf_tensor *outputs,
+                            nf_picture_report *report, nf_error **error);
 
 // ---- Converting
 
@@ -343,6 +362,203 @@ typedef struct nf_report {
 NF_API nf_report *nf_convert(const nf_model *model, const char *path, const nf_convert_options *options,
                              nf_error **error);
 NF_API void nf_report_free(nf_report *report);
+
+// ---- Results
+//
+// An nf_summary, nf_findings, nf_difference, nf_operators or nf_labels is a result. It may point into the models that
+// it was made from, so free it before closing them.
+
+// The result as the JSON text that the command prints. It lives as long as the result.
+NF_API const char *nf_result_json(const void *result, nf_error **error);
+NF_API void nf_result_free(void *result);
+
+// Takes the next piece of a text. Returning false cancels the job.
+typedef bool (*nf_write)(void *context, const char *data, size_t size);
+
+// Where text goes: to the file at `path`, whole or not at all, or else to write().
+typedef struct nf_output {
+  const char *path;
+  nf_write write;
+  void *context;
+} nf_output;
+
+// The candidate that `name` is probably a misspelling of; NULL if none is close.
+NF_API const char *nf_nearest_name(const char *name, const char *const *candidates, int count);
+
+#define NF_SHORT_TEXT 32
+
+// Writes a count as in "25.6 M", or with the unit "B" as in "25.6 MB". Returns `room`, which has NF_SHORT_TEXT bytes.
+NF_API const char *nf_spell_amount(double amount, const char *unit, char *room);
+
+typedef struct nf_labels {
+  const char *const *labels;
+  int count;
+} nf_labels;
+
+// Reads a file with one label a line. Spaces at the end of a line, and empty lines at the end of the file, are dropped.
+NF_API nf_labels *nf_read_labels(const char *path, nf_error **error);
+
+// ---- A model in numbers
+
+typedef struct nf_fact {
+  const char *name, *value;
+} nf_fact;
+
+// The weights that are stored in one type.
+typedef struct nf_storage {
+  nf_dtype dtype;
+  int tensors;
+  uint64_t elements, bytes;
+} nf_storage;
+
+// A node as the file has it.
+typedef struct nf_layer {
+  const char *name, *op;
+  int depth;          // how many branches, loops and calls it is inside
+  const char *result; // the types of its outputs, as in "float32[1,10]"
+  uint64_t parameters;
+  double multiply_adds;
+} nf_layer;
+
+typedef struct nf_summary {
+  const nf_model_info *model;
+  const nf_fact *facts; // versions, the producer and the like, in the format's words
+  int fact_count;
+  const nf_fact *figures; // the numbers below, in words
+  int figure_count;
+  const nf_fact *metadata;
+  int metadata_count;
+  uint64_t parameters; // the elements of all the constants that the file holds
+  const nf_storage *storage;
+  int storage_count;
+  const char *quantization;     // in a few words; NULL if there is none
+  double multiply_adds;         // of one call: a loop counts as one turn, and a branch as its costlier side
+  double peak_activation_bytes; // if each node ran by itself, in order
+  bool has_free_sizes;          // which those two figures count as 1
+  const nf_layer *layers;       // of the chosen entry point
+  int layer_count;
+} nf_summary;
+
+typedef struct nf_summary_options {
+  bool lists_layers;
+} nf_summary_options;
+
+// Does not read the weights.
+NF_API nf_summary *nf_summarize(const nf_model *model, const nf_summary_options *options, nf_error **error);
+
+// ---- Checking
+
+typedef struct nf_finding {
+  bool is_error;     // else a warning: runtimes let it pass, or only nnferry cannot do it
+  const char *place; // such as "node 'conv1' (Conv)"; empty for the file as a whole
+  const char *message;
+} nf_finding;
+
+typedef struct nf_findings {
+  const char *format;
+  const nf_finding *findings;
+  int count, error_count;
+} nf_findings;
+
+typedef struct nf_check_options {
+  nf_open_options open;
+} nf_check_options;
+
+// Lists what is wrong with a file. It fails only if the file cannot be opened, or is in no known format.
+NF_API nf_findings *nf_check(const char *path, const nf_check_options *options, nf_error **error);
+
+// ---- Dumping
+
+typedef struct nf_dump_options {
+  bool as_json;
+  bool is_whole; // long arrays too
+} nf_dump_options;
+
+// The file's own message tree. The file need not make sense as a model.
+NF_API bool nf_dump(const char *path, const nf_dump_options *options, const nf_output *output, nf_error **error);
+// The graph as nnferry has read it, in the IR's text form. In JSON it is the member "ir".
+NF_API bool nf_dump_graph(const nf_model *model, const nf_dump_options *options, const nf_output *output,
+                          nf_error **error);
+// Writes the weights as an .npz, by their names. Quantised ones stay codes.
+NF_API bool nf_save_weights(const nf_model *model, const char *path, nf_error **error);
+
+// ---- Comparing
+
+// How far one tensor of the second model is from its twin in the first, both dequantised.
+typedef struct nf_deviation {
+  const char *name;
+  const char *place; // the node of the first model that computes it
+  bool agrees;
+  double absolute,
+      relative; // the largest error, and that over the tensor's largest magnitude; infinite for other shapes
+} nf_deviation;
+
+typedef struct nf_change {
+  const char *aspect; // "interface", "structure", "weights", "outputs" or "definitions"
+  bool decides;       // it is a reason that the two count as different
+  const char *message;
+} nf_change;
+
+typedef struct nf_difference {
+  bool differ;
+  const nf_change *changes;
+  int change_count;
+  int weight_count, equal_weight_count; // of the first model, and those of them that the second has, in any layout
+  const char *reason;                   // why the outputs were not compared; NULL if they were
+  const nf_deviation *outputs, *layers; // the layers in the order of computing
+  int output_count, layer_count;
+} nf_difference;
+
+typedef struct nf_diff_options {
+  const nf_tensor *inputs; // for the first model; inputs left out are seeded
+  int input_count;
+  double tolerance;     // relative to a tensor's largest magnitude; by default what verification allows
+  bool compares_layers; // every tensor whose name both models have
+} nf_diff_options;
+
+// The models may be of different formats. Two lists of operator definitions are compared for compatibility.
+NF_API nf_difference *nf_diff(const nf_model *first, const nf_model *second, const nf_diff_options *options,
+                              nf_error **error);
+
+// ---- Viewing
+
+typedef struct nf_view_options {
+  bool as_svg;             // a picture, in place of a page
+  bool groups_scopes;      // a picture shows each name scope as one box, and a page opens so
+  const char *color_by;    // the overlay to show: "multiply-adds", "parameters", "time", "error" or "problems"
+  const nf_model *against; // adds the overlay "error"
+  const nf_tensor *inputs; // for "time" and "error"; inputs left out are seeded
+  int input_count;
+} nf_view_options;
+
+// Writes one HTML page that needs nothing else, or one SVG picture.
+NF_API bool nf_view(const nf_model *model, const nf_view_options *options, const nf_output *output, nf_error **error);
+
+// ---- Formats and operators
+
+typedef struct nf_format {
+  const char *name, *extension; // without a dot; may be empty
+  bool is_folder;
+} nf_format;
+
+// Returns false past the last one.
+NF_API bool nf_format_at(int index, nf_format *format);
+
+typedef struct nf_operator {
+  const char *format, *name;
+  bool is_read, is_run;
+  bool is_written;       // a converted model may have it; else it comes out as other operators
+  const char *gap;       // what is missing, and why; may be NULL
+  const char *signature; // may be NULL
+} nf_operator;
+
+typedef struct nf_operators {
+  const nf_operator *operators; // by format, and then by name
+  int count;
+} nf_operators;
+
+// `name` is that of a format or an operator, in any case, or NULL for all. `operator_list` is as in nf_open_options.
+NF_API nf_operators *nf_list_operators(const char *name, const char *operator_list, nf_error **error);
 
 #ifdef __cplusplus
 }

@@ -56,10 +56,34 @@ def test_version():
     assert cli("--version").stdout == f"nnferry {version}\n"
 
 
-def test_help_and_manual_have_the_same_options():
-    text = cli("--help").stdout
-    assert "Examples:" in text
-    assert set(re.findall(r"--[a-z-]+", text)) == set(re.findall(r"--[a-z][a-z-]+", (ROOT / "docs/cli.md").read_text()))
+def verbs():
+    return re.findall(r"^  ([a-z]+) ", cli("--help").stdout.split("Commands:")[1].split("Examples:")[0], re.MULTILINE)
+
+
+def options_in(text):
+    return set(re.findall(r"(?<![\w-])--[a-z][a-z-]+", text))
+
+
+def test_help_manual_page_completions_and_docs_have_the_same_options():
+    helps = [cli(verb, "--help").stdout for verb in verbs()]
+    assert all("Examples:\n  nnferry " in text for text in helps)
+    options = options_in("".join(helps)) | {"--help", "--version"}
+    docs = "".join((ROOT / "docs" / page).read_text() for page in ("cli.md", "inspecting.md"))
+    assert options_in(docs) - {"--install"} == options
+    assert options_in(cli("manual").stdout.replace("\\-", "-").replace("\\fB", "")) == options
+    assert options_in(cli("completion", "bash").stdout) == options
+    assert options_in(cli("completion", "zsh").stdout) == options - {"--help", "--version"}
+    assert options_in(cli("completion", "fish").stdout.replace("-l ", "--")) == options - {"--help", "--version"}
+
+
+@pytest.mark.parametrize(
+    ("line", "offered"),
+    [("vi", "view"), ("diff a b --l", "--layers"), ("convert a b --to mlp", "mlpackage"), ("info m", "")],
+)
+def test_bash_completes(line, offered):
+    call = f"COMP_WORDS=(nnferry {line}); COMP_CWORD={len(line.split())}; _nnferry; echo ${{COMPREPLY[*]}}"
+    script = cli("completion", "bash").stdout + call
+    assert subprocess.run(["bash", "-c", script], capture_output=True, text=True).stdout.strip() == offered
 
 
 def test_help_of_one_verb():
@@ -73,7 +97,17 @@ def test_help_of_one_verb():
     [
         ("", "a command is needed"),
         ("dance m", "'dance' is not a command"),
-        ("convert m", "convert IN OUT"),
+        ("veiw m", "did you mean 'view'?"),
+        ("run m --treads=2", "'--treads' is not an option; did you mean '--threads'?"),
+        ("info m --json=yes", "--json takes no value"),
+        ("diff a b --tolerance 0", "--tolerance needs a number above 0"),
+        ("convert a b --picture cmyk", "--picture needs gray, rgb or bgr"),
+        ("convert a b --shape 1,8..4", "--shape needs sizes"),
+        ("convert a b c", "--to must name a format"),
+        ("convert x/a.onnx y/a.pb out --to tflite", "would both become 'out/a.tflite'"),
+        ("view m -o m.pdf", "must end with .html or .svg"),
+        ("completion csh", "bash, zsh and fish"),
+        ("convert m", "convert IN... OUT"),
         ("run", "run MODEL"),
         ("info m n", "'n' is one too many"),
         ("info m --frobnicate", "'--frobnicate' is not an option"),
@@ -133,16 +167,9 @@ def test_info(classifier):
     assert info["inputs"] == [{"name": "x", "dtype": "float32", "shape": ["N", 4]}]
     assert info["outputs"] == [{"name": "y", "dtype": "float32", "shape": ["N", 8]}]
     assert info["operators"] == {"MatMul": 1, "Softmax": 1}
-    assert cli("info", classifier).stdout.splitlines() == [
-        "Format: onnx",
-        "Inputs:",
-        "  x: float32[N,4]",
-        "Outputs:",
-        "  y: float32[N,8]",
-        "Operators:",
-        "      1 MatMul",
-        "      1 Softmax",
-    ]
+    text = cli("info", classifier).stdout
+    assert text.startswith("Model:\n  format            onnx\n  opset             17\n")
+    assert text.endswith("Inputs:\n  x: float32[N,4]\nOutputs:\n  y: float32[N,8]\nOperators:\n  1 MatMul, 1 Softmax\n")
 
 
 @pytest.mark.parametrize("shape", ["x=5,4", "5,4", "x=5,-1"])

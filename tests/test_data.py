@@ -100,7 +100,7 @@ def test_header_of_another_writer(tmp_path):
 GOOD_NPY = npy_bytes(counting(3))
 BAD_ARRAYS = {
     "empty": (b"", "is empty"),
-    "text": (b"1, 2, 3\n", "not an .npz, .npy, PNG or JPEG"),
+    "text": (b"1, 2, 3\n", "not an .npz, .npy, TensorProto, PNG or JPEG"),
     "short header": (GOOD_NPY[:40], "truncated"),
     "short body": (GOOD_NPY[:-1], "truncated"),
     "long body": (GOOD_NPY + b"xy", "2 bytes after"),
@@ -417,7 +417,7 @@ BAD_PICTURES = {
     "truncated JPEG": (LARGE_JPEG[: len(LARGE_JPEG) // 2], "Premature end"),
     "JPEG without a picture": (b"\xff\xd8\xff\xd9", "no image"),
     "CMYK JPEG": (encoded(noise(6, 9, "CMYK"), "JPEG"), "CMYK"),
-    "GIF": (encoded(noise(6, 9), "GIF"), "not an .npz, .npy, PNG or JPEG"),
+    "GIF": (encoded(noise(6, 9), "GIF"), "not an .npz, .npy, TensorProto, PNG or JPEG"),
 }
 
 

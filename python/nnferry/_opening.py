@@ -34,6 +34,8 @@ class OpenOptions(TypedDict, total=False):
     outputs: Sequence[str]
     shapes: Mapping[str, Shape]
     pictures: Mapping[str, Picture]
+    ops: _native.FilePath  # a TensorFlow OpList
+    intermediates: bool  # every named tensor is an output
 
 
 def shape_struct(name: str, shape: Shape) -> Any:
@@ -65,6 +67,8 @@ def options_struct(options: OpenOptions) -> Any:
         shape_count=len(shapes),
         pictures=(_header.PictureInput * len(pictures))(*pictures),
         picture_count=len(pictures),
+        operator_list=_native.encode_path(options["ops"]) if "ops" in options else None,
+        gives_intermediates=options.get("intermediates", False),
     )
 
 

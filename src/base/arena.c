@@ -129,5 +129,8 @@ const char *attempt_in(Arena *arena, void (*body)(void *), void *argument) {
   if (!failure) return NULL;
   if (failure->kind != FAILURE_MODEL) raise_failure(failure);
   arena_defer(arena, release_failure, failure);
+  for (char *end = (char *)failure->message; (end = strchr(end, '\n'));) { // a list becomes one line
+    *end = end[-1] == ':' ? ' ' : ';';
+  }
   return failure->message;
 }

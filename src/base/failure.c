@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 typedef struct Trap {
   jmp_buf jump;
@@ -30,39 +31,61 @@ void raise_failure(Failure *failure) {
   longjmp(innermost_trap->jump, 1);
 }
 
-static Failure *format_failure(FailureKind kind, const char *format, va_list arguments) {
-  va_list measured;
-  va_copy(measured, arguments);
-  size_t size = (size_t)vsnprintf(NULL, 0, format, measured) + 1;
-  va_end(measured);
+// A failure's message is put together twice: first without a place to write it, for its size.
+typedef struct {
+  char *text;
+  size_t size;
+} Writing;
 
-  Failure *failure = malloc(sizeof *failure + size);
-  if (!failure) return (Failure *)&out_of_memory;
-  char *message = (char *)(failure + 1);
-  vsnprintf(message, size, format, arguments);
-  *failure = (Failure){.kind = kind, .message = message};
-  return failure;
+static void put(Writing *writing, const char *text, bool keeps_lines) {
+  for (; *text; text++) {
+    bool is_escaped = *text == '\n' && !keeps_lines;
+    if (writing->text) memcpy(writing->text + writing->size, is_escaped ? "\\n" : text, 1 + is_escaped);
+    writing->size += 1 + is_escaped;
+  }
 }
 
-static PRINTF_LIKE(2, 3) Failure *new_failure(FailureKind kind, const char *format, ...) {
-  va_list arguments;
-  va_start(arguments, format);
-  Failure *failure = format_failure(kind, format, arguments);
-  va_end(arguments);
+typedef struct {
+  const char *heading;
+  const char *const *items;
+  int count;
+  const char *earlier; // a finished message to follow the heading; may be NULL
+} Parts;
+
+static void put_parts(Writing *writing, const Parts *parts) {
+  put(writing, parts->heading, false);
+  if (parts->earlier) put(writing, ": ", true), put(writing, parts->earlier, true);
+  for (int i = 0; i < parts->count; i++) put(writing, "\n  ", true), put(writing, parts->items[i], false);
+}
+
+static Failure *new_failure(FailureKind kind, const Parts *parts) {
+  Writing measured = {0};
+  put_parts(&measured, parts);
+  Failure *failure = calloc(1, sizeof *failure + measured.size + 1);
+  if (!failure) return (Failure *)&out_of_memory;
+  *failure = (Failure){kind, parts->earlier != NULL, (char *)(failure + 1)};
+  put_parts(&(Writing){(char *)(failure + 1)}, parts);
   return failure;
 }
 
 void fail_as(FailureKind kind, const char *format, ...) {
+  char *text = NULL;
   va_list arguments;
   va_start(arguments, format);
-  Failure *failure = format_failure(kind, format, arguments);
+  int size = vasprintf(&text, format, arguments);
   va_end(arguments);
+  if (size < 0) raise_failure((Failure *)&out_of_memory);
+  Failure *failure = new_failure(kind, &(Parts){text});
+  free(text);
   raise_failure(failure);
 }
 
+void fail_with_list(FailureKind kind, const char *heading, const char *const *items, int count) {
+  raise_failure(new_failure(kind, &(Parts){heading, items, count}));
+}
+
 Failure *failure_prefix(Failure *failure, const char *place) {
-  Failure *longer = new_failure(failure->kind, "%s: %s", place, failure->message);
-  if (longer != &out_of_memory) longer->has_place = true;
+  Failure *longer = new_failure(failure->kind, &(Parts){place, .earlier = failure->message});
   failure_free(failure);
   return longer;
 }

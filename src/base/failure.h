@@ -26,6 +26,9 @@ Failure *attempt(void (*body)(void *), void *argument);
 _Noreturn void raise_failure(Failure *failure);
 _Noreturn void fail_as(FailureKind kind, const char *format, ...) PRINTF_LIKE(2, 3);
 
+// fail_as() keeps its message on one line, whatever a model's names hold. This adds an indented line for each item.
+_Noreturn void fail_with_list(FailureKind kind, const char *heading, const char *const *items, int count);
+
 // Returns the failure with "place: " before its message, and frees the original.
 Failure *failure_prefix(Failure *failure, const char *place);
 void failure_free(Failure *failure);

@@ -59,3 +59,13 @@ void texts_add_once(Arena *arena, Texts *texts, const char *text) {
   }
   APPEND(arena, *texts, text);
 }
+
+Texts split_lines(Arena *arena, const char *text) {
+  Texts lines = {0};
+  while (text && *text) {
+    APPEND(arena, lines, slice_to_text(arena, (Slice){text, strcspn(text, "\r\n")}));
+    text += strcspn(text, "\n");
+    text += *text == '\n';
+  }
+  return lines;
+}

@@ -45,5 +45,8 @@ static inline const char *buffer_text(const Buffer *buffer) { return buffer->dat
 
 typedef LIST(const char *) Texts;
 
+// Each is a copy, without its "\n" or "\r\n". The text may be NULL.
+Texts split_lines(Arena *arena, const char *text);
+
 // Appends the text unless the list already has it.
 void texts_add_once(Arena *arena, Texts *texts, const char *text);

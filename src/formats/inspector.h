@@ -84,4 +84,7 @@ struct Inspector {
   // target() or write(). compare() reports each change: as an error if it breaks what worked with `before`.
   void (*compare)(const Message *before, const Message *after, Findings *findings);
   void (*save)(Arena *arena, const Message *file, const WriteOptions *options, OutputFile *output);
+
+  // Reads a file that is one tensor in the format's words, as a constant with a name. NULL if it is no such file.
+  const Value *(*read_tensor)(Arena *arena, const Source *source);
 };

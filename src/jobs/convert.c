@@ -1,6 +1,6 @@
 #include <math.h>
 
-#include "formats/format.h"
+#include "formats/inspector.h"
 #include "ir/loop.h"
 #include "jobs/handles.h"
 #include "jobs/ports.h"
@@ -295,13 +295,34 @@ static OutputFile *open_output(Arena *arena, const Format *format, const char *p
   return format->folder_entries ? output_open_folder(arena, path, format->folder_entries) : output_open(arena, path);
 }
 
+// A file that is no model can only change its encoding. It is verified by reading it back and comparing.
+static Report *transcode(Arena *arena, const Request *request, const Format *format) {
+  const nf_model *source = request->source;
+  const Inspector *inspector = source->format->inspector;
+  require(!format->read && inspector == format->inspector, "a file in the format %s cannot become one in %s",
+          source->format->name, format->name);
+  Arena *scratch = arena_new(arena);
+  const Message *original = inspector->parse(scratch, &source->source);
+  OutputFile *file = output_open(scratch, request->path);
+  inspector->save(scratch, original, &(WriteOptions){.form = format->form, .changes = &(Texts){0}}, file);
+  Source written = source_at(scratch, output_finish(file));
+  Findings differences = {scratch};
+  inspector->compare(original, inspector->parse(scratch, &written), &differences);
+  if (differences.list.count) fail_as(FAILURE_MISMATCH, "the written file differs: %s", differences.list.at[0].message);
+  Report *report = arena_copy(arena, &(Report){{format->name, output_size(file), true}, arena}, sizeof *report);
+  output_commit(file);
+  arena_free(scratch);
+  return report;
+}
+
 static void *convert(Arena *arena, const void *context) {
   const Request *request = context;
   const nf_convert_options *options = &request->options;
   const char *path = without_final_slashes(arena, request->path);
   const Model *model = request->source->model;
-  const Format *source_format = format_named(model->format);
+  const Format *source_format = request->source->format;
   const Format *format = options->format ? format_named(options->format) : format_of_path(path, source_format);
+  if (!source_format->read || !format->read) return transcode(arena, request, format);
   Conversion conversion = {.arena = arena,
                            .scratch = arena_new(arena),
                            .options = options,
@@ -315,7 +336,7 @@ static void *convert(Arena *arena, const void *context) {
   take_given_metadata(&conversion);
   choose_entries(&conversion);
   Tensor *given = NEW_ARRAY(conversion.scratch, Tensor, entry_input_count(model->entries.at));
-  arrange_inputs(conversion.scratch, model->entries.at, options->inputs, options->input_count, given);
+  arrange_inputs(conversion.scratch, request->source, options->inputs, options->input_count, given);
   if (asks_to_quantize(&options->quantize)) quantize_source(&conversion, given);
   const Entry original = conversion.model.entries.at[0];
   settle_entries(&conversion);

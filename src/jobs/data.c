@@ -7,8 +7,10 @@
 #include "data/npy.h"
 #include "data/npz.h"
 #include "data/picture_input.h"
+#include "formats/inspector.h"
 #include "jobs/handles.h"
 #include "jobs/samples.h"
+#include "ops/constant.h"
 #include "passes/io_layout.h"
 
 enum { FILL_SEED = 1 };
@@ -16,6 +18,7 @@ enum { FILL_SEED = 1 };
 struct nf_data {
   Arena *arena;
   Arena *scratch; // empty between calls
+  const nf_model *model;
   const Entry *entry;
   Tensor *tensors;   // one for each input; DTYPE_UNKNOWN until it is given
   nf_tensor *listed; // those that are given, in the inputs' order
@@ -27,6 +30,7 @@ static void *new_data(Arena *arena, const void *model) {
   nf_data *data = NEW(arena, nf_data);
   *data = (nf_data){.arena = arena,
                     .scratch = arena_new(arena),
+                    .model = model,
                     .entry = entry,
                     .tensors = NEW_ARRAY(arena, Tensor, entry_input_count(entry)),
                     .listed = NEW_ARRAY(arena, nf_tensor, entry_input_count(entry))};
@@ -124,9 +128,33 @@ static void load_npz(const Loading *loading) {
   if (loading->name) fail_as(FAILURE_USAGE, "an .npz file names its own arrays, so it takes no input name");
   NamedTensors arrays = npz_read(loading->data->scratch, loading->file);
   require(arrays.count > 0 || entry_input_count(loading->data->entry) == 0, "it holds no arrays");
+  const nf_model *model = loading->data->model;
+  Map outputs = {.arena = loading->data->scratch};
+  for (int i = 0; i < model->info.output_count; i++)
+    map_put(&outputs, slice_of_text(model->info.outputs[i].name), model);
+  int taken = 0;
   for (int i = 0; i < arrays.count; i++) {
-    take(loading, find_input(loading->data->entry, arrays.at[i].name), arrays.at[i].tensor);
+    Slice name = slice_of_text(arrays.at[i].name);
+    if (map_get(&outputs, name) && !map_get(&model->inputs, name)) continue; // the file holds test vectors
+    take(loading, model_input(model, arrays.at[i].name), arrays.at[i].tensor);
+    taken++;
   }
+  require(taken || !model->info.input_count, "it holds only outputs of the model, such as '%s'", arrays.at[0].name);
+}
+
+// A tensor in a format's own words may name its input itself.
+static void load_native_tensor(const Loading *loading) {
+  const nf_data *data = loading->data;
+  Source source = source_of_bytes(data->scratch, loading->path, loading->file);
+  const Value *tensor = NULL;
+  for (int i = 0; format_at(i) && !tensor; i++) {
+    const Inspector *inspector = format_at(i)->inspector;
+    if (inspector && inspector->read_tensor) tensor = inspector->read_tensor(data->scratch, &source);
+  }
+  require(tensor, "it is not an .npz, .npy, TensorProto, PNG or JPEG file");
+  bool names_itself = !loading->name && data->model->info.input_count > 1 && *tensor->name;
+  take(loading, model_input(data->model, names_itself ? tensor->name : loading->name),
+       constant_tensor(data->scratch, tensor));
 }
 
 // A model that declares a picture scales the pixels itself.
@@ -152,7 +180,7 @@ Tensor picture_for_input(Arena *arena, const Entry *entry, int position, const n
 
 static void load_picture(const Loading *loading) {
   const nf_data *data = loading->data;
-  int position = find_input(data->entry, loading->name);
+  int position = model_input(data->model, loading->name);
   take(loading, position, picture_for_input(data->scratch, data->entry, position, loading->options, loading->file));
 }
 
@@ -163,9 +191,10 @@ static void load_contents(void *argument) {
     load_npz(loading);
   } else if (is_picture(loading->file)) {
     load_picture(loading);
+  } else if (is_npy(loading->file)) {
+    take(loading, model_input(loading->data->model, loading->name), npy_read(loading->data->scratch, loading->file));
   } else {
-    require(is_npy(loading->file), "it is not an .npz, .npy, PNG or JPEG file");
-    take(loading, find_input(loading->data->entry, loading->name), npy_read(loading->data->scratch, loading->file));
+    load_native_tensor(loading);
   }
 }
 
@@ -187,15 +216,28 @@ bool nf_data_load(nf_data *data, const char *name, const char *path, const nf_pi
 
 // ---- Seeding
 
+static Tensor *completed(Arena *arena, const Entry *entry, const Tensor *given) {
+  Tensor *known = default_inputs(arena, entry);
+  for (int i = 0; i < entry_input_count(entry); i++) {
+    if (is_given(&given[i])) known[i] = given[i];
+  }
+  return draw_samples(arena, entry, choose_shapes(arena, entry, known, NULL), SAMPLES_SIGNED, FILL_SEED);
+}
+
+const nf_tensor *with_seeded_inputs(Arena *arena, const nf_model *model, const nf_tensor *given, int count) {
+  Tensor *tensors = NEW_ARRAY(arena, Tensor, model->info.input_count);
+  arrange_inputs(arena, model, given, count, tensors);
+  tensors = completed(arena, chosen_entry(model), tensors);
+  nf_tensor *all = NEW_ARRAY(arena, nf_tensor, model->info.input_count);
+  for (int i = 0; i < model->info.input_count; i++)
+    all[i] = tensor_to_public(arena, &tensors[i], model->info.inputs[i].name);
+  return all;
+}
+
 static void fill(void *argument) {
   nf_data *data = argument;
-  if (data->listed_count == entry_input_count(data->entry)) return;
-  Tensor *known = default_inputs(data->scratch, data->entry);
-  for (int i = 0; i < entry_input_count(data->entry); i++) {
-    if (is_given(&data->tensors[i])) known[i] = data->tensors[i];
-  }
-  const Tensor *shapes = choose_shapes(data->scratch, data->entry, known, NULL);
-  adopt(data, draw_samples(data->scratch, data->entry, shapes, SAMPLES_SIGNED, FILL_SEED));
+  if (data->listed_count < entry_input_count(data->entry))
+    adopt(data, completed(data->scratch, data->entry, data->tensors));
 }
 
 bool nf_data_fill(nf_data *data, nf_error **error) { return change_data(data, fill, data, error); }

@@ -1,5 +1,7 @@
 #include "jobs/handles.h"
 
+#include "base/nearest.h"
+
 _Static_assert(NF_MAX_RANK == MAX_RANK && (int)NF_TENSOR == (int)DTYPE_TENSOR, "public types mirror the IR's");
 _Static_assert((int)NF_ERROR_CANCELLED == (int)FAILURE_CANCELLED, "statuses mirror the kinds of failure");
 
@@ -102,11 +104,14 @@ typedef struct {
 static void *complain_of_name(Arena *arena, const void *context) {
   const Complaint *complaint = context;
   Buffer names = {.arena = arena};
+  Texts candidates = {0};
   for (int i = 0; i < entry_input_count(complaint->entry); i++) {
-    buffer_print(&names, "%s'%s'", i ? ", " : "", complaint->entry->graph->inputs.at[i]->name);
+    APPEND(arena, candidates, complaint->entry->graph->inputs.at[i]->name);
+    buffer_print(&names, "%s'%s'", i ? ", " : "", candidates.at[i]);
   }
   require(complaint->name, "say which input is meant; the model has %s", names.size ? names.data : "none");
-  fail("the model has no input called '%s'; it has %s", complaint->name, names.size ? names.data : "none");
+  fail("the model has no input called '%s'; it has %s%s", complaint->name, names.size ? names.data : "none",
+       suggestion(arena, complaint->name, candidates));
 }
 
 static void *complain_of_type(Arena *arena, const void *context) {
@@ -130,6 +135,11 @@ int find_input(const Entry *entry, const char *name) {
   complain(complain_of_name, (Complaint){.entry = entry, .name = name});
 }
 
+int model_input(const nf_model *model, const char *name) {
+  const nf_port *port = name ? map_get(&model->inputs, slice_of_text(name)) : NULL;
+  return port ? (int)(port - model->info.inputs) : find_input(chosen_entry(model), name);
+}
+
 static bool has_type(const Tensor *tensor, const Type *type) {
   Type given = tensor_type(tensor);
   if (given.dtype != type->dtype || !shapes_compatible(&given, type)) return false;
@@ -149,12 +159,13 @@ void check_input(const Value *input, const Tensor *tensor) {
   complain(complain_of_type, (Complaint){.input = input, .tensor = tensor});
 }
 
-void arrange_inputs(Arena *arena, const Entry *entry, const nf_tensor *given, int count, Tensor *arranged) {
+void arrange_inputs(Arena *arena, const nf_model *model, const nf_tensor *given, int count, Tensor *arranged) {
+  const Entry *entry = chosen_entry(model);
   int expected = entry_input_count(entry);
   for (int i = 0; i < expected; i++) arranged[i].dtype = DTYPE_UNKNOWN;
   for (int i = 0; i < count; i++) {
     require(given[i].name || i < expected, "the model has %d inputs, but was given %d", expected, count);
-    int position = given[i].name ? find_input(entry, given[i].name) : i;
+    int position = given[i].name ? model_input(model, given[i].name) : i;
     const Value *input = entry->graph->inputs.at[position];
     require(arranged[position].dtype == DTYPE_UNKNOWN, "the input '%s' is given twice", input->name);
     arranged[position] = tensor_from_public(arena, &given[i]);

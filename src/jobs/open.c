@@ -45,7 +45,8 @@ static void apply_options(Arena *arena, Entry *entry, const nf_open_options *opt
 static Model *open_with_options(Arena *arena, const Source *source, const nf_open_options *options, Texts *problems) {
   Model *model = read_model(arena, source);
   apply_options(arena, &model->entries.at[0], options);
-  model->is_altered = options->input_count || options->output_count || options->picture_count;
+  model->is_altered =
+      options->input_count || options->output_count || options->picture_count || options->gives_intermediates;
   model->is_narrowed = options->shape_count > 0;
   if (options->signature || model->is_altered) model->entries.count = 1;
   *problems = (Texts){0};
@@ -78,16 +79,6 @@ static nf_port describe_noted_port(Arena *arena, const Entry *entry, const char 
   port.picture = note ? (nf_picture)note->picture : NF_NO_PICTURE;
   port.is_optional = note && note->fallback;
   return port;
-}
-
-static Texts split_lines(Arena *arena, const char *text) {
-  Texts lines = {0};
-  while (text && *text) {
-    APPEND(arena, lines, slice_to_text(arena, (Slice){text, strcspn(text, "\r\n")}));
-    text += strcspn(text, "\n");
-    text += *text == '\n';
-  }
-  return lines;
 }
 
 static nf_model_info describe_model(Arena *arena, const Model *model, Texts problems) {
@@ -158,29 +149,68 @@ static Map wanted_shapes(Arena *arena, const nf_open_options *options) {
   return shapes;
 }
 
+static Source with_wishes(Arena *arena, Source source, const nf_open_options *options) {
+  source.signature = options->signature ? format_text(arena, "%s", options->signature) : NULL;
+  source.operator_list = options->operator_list ? format_text(arena, "%s", options->operator_list) : NULL;
+  source.input_names = copy_names(arena, options->inputs, options->input_count);
+  source.output_names = copy_names(arena, options->outputs, options->output_count);
+  source.input_shapes = shapes_by_name(arena, options);
+  source.wanted_shapes = wanted_shapes(arena, options);
+  return source;
+}
+
+Source source_with(Arena *arena, const char *path, const nf_open_options *options) {
+  return with_wishes(arena, source_at(arena, path), options);
+}
+
+Map input_types_of(Arena *arena, const Entry *entry) {
+  Map types = {.arena = arena};
+  Values inputs = entry->graph->inputs;
+  for (int i = 0; i < inputs.count; i++) map_put(&types, slice_of_text(inputs.at[i]->name), &inputs.at[i]->type);
+  return types;
+}
+
+static Model *read_as_asked(Arena *arena, Source source, const nf_open_options *options, Texts *problems) {
+  Model *model = open_with_options(arena, &source, options, problems);
+  if (problems->count && options->shape_count) { // some nodes can be read only once their shapes are known
+    source.input_types = input_types_of(arena, model->entries.at);
+    model = open_with_options(arena, &source, options, problems);
+  }
+  for (int i = 0; i < options->picture_count; i++) declare_picture(arena, model->entries.at, &options->pictures[i]);
+  if (options->gives_intermediates) give_intermediates(arena, model->entries.at);
+  return model;
+}
+
+static Model *empty_model(Arena *arena, const Format *format) {
+  Model *model = NEW(arena, Model);
+  model->format = format->name;
+  APPEND(arena, model->entries, (Entry){"", graph_finish(arena, (Values){0}, (Values){0})});
+  return model;
+}
+
+void require_model(const nf_model *model) {
+  require(model->format->read, "'%s' is not a model, but a file in the format %s", model->source.path,
+          model->format->name);
+}
+
+nf_model *model_open(Arena *arena, const Source *source, const nf_open_options *options) {
+  const Format *format = format_of_content(source);
+  Texts problems = {0};
+  Model *model = format->read ? read_as_asked(arena, *source, options, &problems) : empty_model(arena, format);
+  nf_model *handle = NEW(arena, nf_model);
+  *handle = (nf_model){arena, model, describe_model(arena, model, problems), format, *source, {.arena = arena}};
+  list_files(arena, source, &handle->info);
+  for (int i = handle->info.input_count - 1; i >= 0; i--)
+    map_put(&handle->inputs, slice_of_text(handle->info.inputs[i].name), &handle->info.inputs[i]);
+  return handle;
+}
+
 static void *open_model(Arena *arena, const void *context) {
   const Request *request = context;
   Source source =
       request->path ? source_at(arena, request->path) : source_in_memory(arena, request->files, request->file_count);
-  source.signature = request->options.signature;
-  source.input_names = copy_names(arena, request->options.inputs, request->options.input_count);
-  source.output_names = copy_names(arena, request->options.outputs, request->options.output_count);
-  source.input_shapes = shapes_by_name(arena, &request->options);
-  source.wanted_shapes = wanted_shapes(arena, &request->options);
-  Texts problems = {0};
-  Model *model = open_with_options(arena, &source, &request->options, &problems);
-  if (problems.count && request->options.shape_count) { // some nodes can be read only once their shapes are known
-    Values inputs = model->entries.at[0].graph->inputs;
-    for (int i = 0; i < inputs.count; i++)
-      map_put(&source.input_types, slice_of_text(inputs.at[i]->name), &inputs.at[i]->type);
-    model = open_with_options(arena, &source, &request->options, &problems);
-  }
-  for (int i = 0; i < request->options.picture_count; i++)
-    declare_picture(arena, model->entries.at, &request->options.pictures[i]);
-  nf_model *handle = NEW(arena, nf_model);
-  *handle = (nf_model){arena, model, describe_model(arena, model, problems)};
-  list_files(arena, &source, &handle->info);
-  return handle;
+  source = with_wishes(arena, source, &request->options);
+  return model_open(arena, &source, &request->options);
 }
 
 nf_model *nf_model_open(const char *path, const nf_open_options *options, nf_error **error) {

@@ -11,6 +11,7 @@ struct nf_session {
   Arena *containers; // of the latest call
   Arena *profiles;
   const Tensor *defaults; // of the inputs
+  const nf_model *model;
 };
 
 typedef struct {
@@ -24,6 +25,7 @@ static void *new_session(Arena *arena, const void *context) {
   int threads = request->options.threads;
   if (threads < 0 || threads > MAX_THREADS)
     fail_as(FAILURE_USAGE, "the number of threads must be from 1 to %d", MAX_THREADS);
+  require_model(request->model);
   require_readable(arena, entry->graph);
   Engine *engine = engine_new(arena, threads ? threads : threads_available(), request->options.isa);
   nf_session *session = NEW(arena, nf_session);
@@ -33,9 +35,12 @@ static void *new_session(Arena *arena, const void *context) {
                           NEW_ARRAY(arena, nf_tensor, entry_output_count(entry)),
                           arena_new(arena),
                           arena_new(arena),
-                          default_inputs(arena, entry)};
+                          default_inputs(arena, entry),
+                          request->model};
   return session;
 }
+
+int nf_processor_count(void) { return threads_available(); }
 
 nf_session *nf_session_new(const nf_model *model, const nf_session_options *options, nf_error **error) {
   return guarded_new(new_session, &(Request){model, options ? *options : (nf_session_options){0}}, error);
@@ -80,7 +85,7 @@ static void run(void *context) {
   const Entry *entry = runner->entry;
   Arena *containers = call->session->containers;
   arena_clear(containers);
-  arrange_inputs(containers, entry, call->inputs, call->count, runner->inputs);
+  arrange_inputs(containers, call->session->model, call->inputs, call->count, runner->inputs);
   for (int i = 0; i < entry_input_count(entry); i++) {
     if (runner->inputs[i].dtype == DTYPE_UNKNOWN) runner->inputs[i] = call->session->defaults[i];
     require(runner->inputs[i].dtype != DTYPE_UNKNOWN, "the input '%s' is missing", entry->graph->inputs.at[i]->name);

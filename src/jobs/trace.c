@@ -34,12 +34,8 @@ static Slice whole_name(Arena *arena, const char *name) { return slice_of_text(n
 // From each name to the last value that has it.
 static Map index_names(Arena *arena, const Graph *graph, Slice (*key_of)(Arena *, const char *)) {
   Map values = {.arena = arena};
-  for (int i = 0; i < graph->nodes.count; i++) {
-    Values outputs = graph->nodes.at[i]->outputs;
-    for (int j = 0; j < outputs.count; j++) {
-      if (outputs.at[j]->name) map_put(&values, key_of(arena, outputs.at[j]->name), outputs.at[j]);
-    }
-  }
+  Values named = named_values(arena, graph);
+  for (int i = 0; i < named.count; i++) map_put(&values, key_of(arena, named.at[i]->name), named.at[i]);
   return values;
 }
 
@@ -49,12 +45,28 @@ typedef struct {
 
 // The written model's value of the same name; NULL if there is none.
 static Value *find_twin(Arena *arena, const Names *names, const Value *value) {
-  if (!value->name || map_get(&names->source, slice_of_text(value->name)) != value) return NULL;
   Value *twin = map_get(&names->written, slice_of_text(value->name));
   if (twin) return twin;
   Slice bare = bare_name(arena, value->name);
   twin = map_get(&names->source_bare, bare) == value ? map_get(&names->written_bare, bare) : NULL;
   return twin && !map_get(&names->source, slice_of_text(twin->name)) ? twin : NULL;
+}
+
+static Twins pair_values(Arena *arena, const Side *source, const Side *written, const Tensor *expected) {
+  const Tensor *actual = compute_all(arena, written);
+  Names names = {index_names(arena, source->graph, whole_name), index_names(arena, written->graph, whole_name),
+                 index_names(arena, source->graph, bare_name), index_names(arena, written->graph, bare_name)};
+  Twins twins = {0};
+  Values own = named_values(arena, source->graph);
+  for (int i = 0; i < own.count; i++) {
+    Value *other = find_twin(arena, &names, own.at[i]);
+    if (other) APPEND(arena, twins, (Twin){own.at[i], other, &expected[own.at[i]->index], &actual[other->index]});
+  }
+  return twins;
+}
+
+Twins find_twins(Arena *arena, const Side *source, const Side *written) {
+  return pair_values(arena, source, written, compute_all(arena, source));
 }
 
 // ---- Layouts. A value's twin may have its axes in another order, and equal sizes do not show it.
@@ -119,17 +131,28 @@ static bool find_order(Arena *arena, const Tensor *tensor, const Tensor *model, 
 }
 
 // For a twin that was reshaped as well: the elements are also compared in sorted order.
-static Comparison compare_in_any_layout(Arena *arena, const Tensor *expected, const Tensor *actual, double tolerance) {
-  Comparison direct = compare_tensors(arena, expected, actual, (Tolerance){tolerance}, NULL);
+static Comparison compare_in_any_layout(Arena *arena, const Tensor *expected, const Tensor *actual,
+                                        Tolerance tolerance) {
+  Comparison direct = compare_tensors(arena, expected, actual, tolerance, NULL);
   if (direct.agrees || (direct.worst >= 0 && expected->rank < 2)) return direct;
   Arena *scratch = arena_new(arena);
   Tensor want = sorted_elements(scratch, expected);
   Tensor got = sorted_elements(scratch, actual);
   Comparison sorted =
-      compare_tensors(scratch, &want, &got, (Tolerance){dtype_in(expected->dtype, FLOATS) ? tolerance : 0}, NULL);
+      compare_tensors(scratch, &want, &got, dtype_in(expected->dtype, FLOATS) ? tolerance : (Tolerance){0}, NULL);
   arena_free(scratch);
   bool only_moves = sorted.agrees && direct.worst >= 0 && !dtype_in(expected->dtype, FLOATS);
   return only_moves || !sorted.agrees ? (direct.worst >= 0 ? direct : sorted) : sorted;
+}
+
+// Where an order of the axes gives the same shape, the elements are in their places, and sorting would hide a fault.
+Comparison compare_twins(Arena *arena, const Tensor *expected, const Tensor *actual, Tolerance tolerance) {
+  Comparison direct = compare_tensors(arena, expected, actual, tolerance, NULL);
+  Axes order;
+  if (direct.agrees) return direct;
+  if (!find_order(arena, actual, expected, &order)) return compare_in_any_layout(arena, expected, actual, tolerance);
+  Tensor moved = reordered(arena, actual, order, expected);
+  return compare_tensors(arena, expected, &moved, tolerance, NULL);
 }
 
 // ---- Ties
@@ -205,39 +228,34 @@ static const Value *deciding_value(const Value *value) {
 Divergence find_divergence(Arena *arena, Side *source, Side *written, double tolerance) {
   Arena *scratch = arena_new(arena);
   const Tensor *expected = compute_all(scratch, source);
-  const Tensor *actual = compute_all(scratch, written);
-  Names names = {index_names(scratch, source->graph, whole_name), index_names(scratch, written->graph, whole_name),
-                 index_names(scratch, source->graph, bare_name), index_names(scratch, written->graph, bare_name)};
+  Twins twins = pair_values(scratch, source, written, expected);
   Divergence divergence = {0};
-  for (int i = 0; i < source->graph->nodes.count && !divergence.origin; i++) {
-    const Node *node = source->graph->nodes.at[i];
-    for (int j = 0; j < node->outputs.count && !divergence.origin; j++) {
-      Value *value = node->outputs.at[j];
-      Value *twin = find_twin(scratch, &names, value);
-      if (!twin || !dtype_in(value->type.dtype, PLAIN_TYPES) ||
-          dtype_in(twin->type.dtype, FLOATS) != dtype_in(value->type.dtype, FLOATS))
-        continue;
-      const Tensor *want = &expected[value->index];
-      Tensor got = recoded(scratch, &actual[twin->index], want->dtype);
-      if (compare_tensors(scratch, want, &got, (Tolerance){tolerance}, NULL).agrees) continue;
-      Axes order;
-      bool is_aligned = find_order(scratch, &got, want, &order);
-      if (is_aligned) got = reordered(scratch, &got, order, want);
-      Comparison comparison = compare_in_any_layout(scratch, want, &got, tolerance);
-      if (comparison.agrees) continue;
-      divergence = (Divergence){node->origin, comparison.error};
-      if (!is_aligned) break;
-      const Value *decider = deciding_value(value);
-      Tensor decided = tensor_converted(scratch, &got, decider->type.dtype);
-      decided = (Tensor){decided.dtype, expected[decider->index].rank, .data = decided.data};
-      memcpy(decided.dims, expected[decider->index].dims, sizeof decided.dims);
-      divergence.was_near_tie = is_near_tie(scratch, decider, expected, &decided, tolerance);
-      if (!divergence.was_near_tie) break;
-      Tensor converted = recoded(scratch, want, twin->type.dtype);
-      converted = reordered(scratch, &converted, permutation_inverse(order), &actual[twin->index]);
-      pin(arena, written, twin, &converted);
-      pin(arena, source, value, want);
-    }
+  for (const Twin *pair = twins.at; pair < twins.at + twins.count && !divergence.origin; pair++) {
+    Value *value = pair->value;
+    Value *twin = pair->other;
+    if (!dtype_in(value->type.dtype, PLAIN_TYPES) ||
+        dtype_in(twin->type.dtype, FLOATS) != dtype_in(value->type.dtype, FLOATS))
+      continue;
+    const Tensor *want = pair->expected;
+    Tensor got = recoded(scratch, pair->actual, want->dtype);
+    if (compare_tensors(scratch, want, &got, (Tolerance){tolerance}, NULL).agrees) continue;
+    Axes order;
+    bool is_aligned = find_order(scratch, &got, want, &order);
+    if (is_aligned) got = reordered(scratch, &got, order, want);
+    Comparison comparison = compare_in_any_layout(scratch, want, &got, (Tolerance){tolerance});
+    if (comparison.agrees) continue;
+    divergence = (Divergence){value->producer->origin, comparison.error};
+    if (!is_aligned) continue;
+    const Value *decider = deciding_value(value);
+    Tensor decided = tensor_converted(scratch, &got, decider->type.dtype);
+    decided = (Tensor){decided.dtype, expected[decider->index].rank, .data = decided.data};
+    memcpy(decided.dims, expected[decider->index].dims, sizeof decided.dims);
+    divergence.was_near_tie = is_near_tie(scratch, decider, expected, &decided, tolerance);
+    if (!divergence.was_near_tie) continue;
+    Tensor converted = recoded(scratch, want, twin->type.dtype);
+    converted = reordered(scratch, &converted, permutation_inverse(order), pair->actual);
+    pin(arena, written, twin, &converted);
+    pin(arena, source, value, want);
   }
   arena_free(scratch);
   return divergence;

@@ -12,6 +12,19 @@ typedef struct {
   Engine *engine;
 } Side;
 
+// A value of the source, the one of its name in the written model, and what each holds.
+typedef struct {
+  Value *value, *other;
+  const Tensor *expected, *actual;
+} Twin;
+
+typedef LIST(Twin) Twins;
+
+// In the source's order of computing.
+Twins find_twins(Arena *arena, const Side *source, const Side *written);
+// compare_tensors() for two of one type whose layouts may differ.
+Comparison compare_twins(Arena *arena, const Tensor *expected, const Tensor *actual, Tolerance tolerance);
+
 typedef struct {
   const Origin *origin; // NULL if all the values that both models have agree
   double error;

@@ -8,7 +8,6 @@
 #include "ops/builder.h"
 
 enum {
-  CALLS_WITH_STATE = 3,
   MAX_NEAR_TIES = 64,
   MAX_LOOP_TURNS = 100000,
 };
@@ -58,13 +57,12 @@ static void compare_interfaces(Arena *arena, const Entry *source, const Entry *w
 
 // ---- One call
 
-// Codes may differ by a step, and so may the floats that they are turned back into.
-static Tolerance tolerance_for(const Verifier *verifier, const Value *output) {
+Tolerance tolerance_for(const Value *output, double relative) {
   const Node *producer = live_producer(output);
   const Value *codes =
       producer && (producer->op == OP_DEQUANTIZE || producer->op == OP_RETYPE) ? producer->inputs.at[0] : output;
   const Quantization *quantization = output->type.quantization ? output->type.quantization : codes->type.quantization;
-  return (Tolerance){verifier->tolerance, quantization && !is_per_axis(quantization) ? quantization->scales[0] : 0,
+  return (Tolerance){relative, quantization && !is_per_axis(quantization) ? quantization->scales[0] : 0,
                      quantization != NULL};
 }
 
@@ -82,7 +80,7 @@ static int compare_outputs(Verifier *verifier, const Tensor *expected, const Ten
                            Comparison *worst) {
   Agreement agreement = verifier->agreement;
   for (int i = 0; i < entry_output_count(verifier->source); i++) {
-    Tolerance tolerance = tolerance_for(verifier, verifier->source->graph->outputs.at[i]);
+    Tolerance tolerance = tolerance_for(verifier->source->graph->outputs.at[i], verifier->tolerance);
     *worst = compare_tensors(verifier->arena, &expected[i], &actual[i], tolerance, noise ? &noise[i] : NULL);
     if (!worst->agrees && !(is_only_rounding(verifier->arena, &expected[i], worst) &&
                             is_only_rounding(verifier->arena, &actual[i], worst)))
@@ -132,8 +130,8 @@ static _Noreturn void report_mismatch(const Verifier *verifier, int output, Comp
   }
   const Node *producer = verifier->source->graph->outputs.at[output]->producer;
   const Origin *origin = divergence.origin ? divergence.origin : producer ? producer->origin : NULL;
-  buffer_print(&text, "\n  the first to diverge is %s", origin_text(arena, origin));
-  fail_as(FAILURE_MISMATCH, "%s", text.data);
+  const char *culprit = format_text(arena, "the first to diverge is %s", origin_text(arena, origin));
+  fail_with_list(FAILURE_MISMATCH, text.data, &culprit, 1);
 }
 
 // A difference is excused if rounding error in the inputs makes as much, or if it comes from near-ties alone.
@@ -217,6 +215,19 @@ static void survey_node(const Node *node, void *context) {
   if (dtype_in(output_type(node)->dtype, HALF_FLOATS)) verifier->tolerance = half_tolerance;
 }
 
+double rounding_tolerance(const Graph *graph) {
+  Verifier verifier = {.tolerance = float32_tolerance};
+  graph_visit(graph, survey_node, &verifier);
+  return verifier.tolerance;
+}
+
+Engine *verifying_engine(Arena *arena) {
+  Engine *engine = engine_new(arena, threads_available(), NULL);
+  engine->is_literal = true;
+  engine->max_turns = MAX_LOOP_TURNS;
+  return engine;
+}
+
 typedef struct {
   Verifier *verifier;
   const Verification *verification;
@@ -252,9 +263,7 @@ Agreement verify_entry(Arena *arena, const Entry *source, const Entry *written, 
   Verifier verifier = {scratch, source, written, .tolerance = float32_tolerance};
   verifier.has_spoken = NEW_ARRAY(scratch, bool, entry_output_count(source));
   graph_visit(source->graph, survey_node, &verifier);
-  Engine *engine = verifier.engine = engine_new(scratch, threads_available(), NULL);
-  engine->is_literal = true;
-  engine->max_turns = MAX_LOOP_TURNS;
+  Engine *engine = verifier.engine = verifying_engine(scratch);
   for (int side = 0; side < 2; side++) verifier.runners[side] = runner_new(scratch, engine, side ? written : source);
   Texts notes = {0};
   Verification own = *verification;

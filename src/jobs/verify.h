@@ -1,7 +1,11 @@
 // Runs a model and the file that was written from it, and compares them.
 #pragma once
 
+#include "engine/engine.h"
 #include "ir/model.h"
+#include "jobs/compare.h"
+
+enum { CALLS_WITH_STATE = 3 };
 
 typedef struct {
   const Tensor *given; // for each input; those of DTYPE_UNKNOWN are seeded. May be NULL.
@@ -18,3 +22,10 @@ typedef struct {
 
 // Fails with FAILURE_MISMATCH, naming the first node that diverges, if the two differ.
 Agreement verify_entry(Arena *arena, const Entry *source, const Entry *written, const Verification *verification);
+
+// One that runs a graph as it stands, and ends a loop that goes on for too long.
+Engine *verifying_engine(Arena *arena);
+// What rounding may do to the graph's floats, as a share of their largest magnitude.
+double rounding_tolerance(const Graph *graph);
+// Codes may also differ by a step, and so may the floats that they are turned back into.
+Tolerance tolerance_for(const Value *output, double relative);

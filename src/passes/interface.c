@@ -1,5 +1,6 @@
 #include "passes/interface.h"
 
+#include "base/nearest.h"
 #include "ops/compose.h"
 
 static Value *find_among(Values values, const char *name) {
@@ -14,6 +15,22 @@ Value *find_value(const Graph *graph, const char *name) {
   Value *found = find_among(graph->inputs, name);
   for (int i = graph->nodes.count - 1; !found && i >= 0; i--) found = find_among(graph->nodes.at[i]->outputs, name);
   return found;
+}
+
+Values named_values(Arena *arena, const Graph *graph) {
+  Map seen = {.arena = arena};
+  Values named = values_new(arena, graph->value_count);
+  int first = named.count;
+  for (int i = graph->nodes.count - 1; i >= 0; i--) {
+    Values outputs = graph->nodes.at[i]->outputs;
+    for (int j = outputs.count - 1; j >= 0; j--) {
+      const char *name = outputs.at[j]->name;
+      if (!name || map_get(&seen, slice_of_text(name))) continue;
+      map_put(&seen, slice_of_text(name), name);
+      named.at[--first] = outputs.at[j];
+    }
+  }
+  return values_from(named, first);
 }
 
 const Graph *with_outputs(Arena *arena, const Graph *graph, Values outputs) {
@@ -60,8 +77,11 @@ static Value *require_value(Arena *arena, const Entry *entry, const char *name) 
     buffer_print(&outputs, "%s'%s'", i ? ", " : "; its outputs are ", entry->output_names.at[i]);
   }
   Value *value = find_value(entry->graph, name);
-  require(value, "the model computes no tensor called '%s'%s", name, buffer_text(&outputs));
-  return value;
+  if (value) return value;
+  Texts names = {0};
+  Values named = values_join(arena, entry->graph->inputs, named_values(arena, entry->graph));
+  for (int i = 0; i < named.count; i++) APPEND(arena, names, named.at[i]->name ? named.at[i]->name : "");
+  fail("the model computes no tensor called '%s'%s%s", name, buffer_text(&outputs), suggestion(arena, name, names));
 }
 
 static void cut_outputs(Arena *arena, Entry *entry, Texts names) {
@@ -69,6 +89,25 @@ static void cut_outputs(Arena *arena, Entry *entry, Texts names) {
   for (int i = 0; i < names.count; i++) outputs.at[i] = require_value(arena, entry, names.at[i]);
   Values states = values_from(entry->graph->outputs, entry_output_count(entry));
   entry->graph = with_outputs(arena, entry->graph, values_join(arena, outputs, states));
+  entry->output_names = names;
+}
+
+void give_intermediates(Arena *arena, Entry *entry) {
+  Map taken = {.arena = arena};
+  Texts names = {0};
+  ValueList outputs = {0};
+  Values own = {entry->graph->outputs.at, entry_output_count(entry)};
+  Values all = values_join(arena, own, named_values(arena, entry->graph));
+  for (int i = 0; i < all.count; i++) {
+    const char *name = i < own.count ? entry->output_names.at[i] : all.at[i]->name;
+    if (i >= own.count && (map_get(&taken, slice_of_text(name)) || all.at[i]->type.container)) continue;
+    map_put(&taken, slice_of_text(name), name);
+    APPEND(arena, names, name);
+    APPEND(arena, outputs, all.at[i]);
+  }
+  Graph wider = *entry->graph;
+  wider.outputs = values_join(arena, listed_values(outputs), values_from(wider.outputs, own.count));
+  entry->graph = rebuild_graph(&(Pass){.arena = arena}, &wider, wider.inputs);
   entry->output_names = names;
 }
 

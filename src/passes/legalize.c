@@ -157,11 +157,10 @@ void list_unreadable_nodes(Arena *arena, const Graph *graph, Texts *problems) {
 
 static void refuse_if_any(Arena *arena, const Texts *problems, const char *objector) {
   if (!problems->count) return;
-  Buffer list = {.arena = arena};
-  for (int i = 0; i < problems->count; i++) buffer_print(&list, "\n  %s", problems->at[i]);
   const char *plural = problems->count > 1 ? "s" : "";
-  require(objector, "%d node%s cannot be read:%s", problems->count, plural, list.data);
-  fail("%s cannot take %d node%s:%s", objector, problems->count, plural, list.data);
+  const char *heading = objector ? format_text(arena, "%s cannot take %d node%s:", objector, problems->count, plural)
+                                 : format_text(arena, "%d node%s cannot be read:", problems->count, plural);
+  fail_with_list(FAILURE_MODEL, heading, problems->at, problems->count);
 }
 
 void require_readable(Arena *arena, const Graph *graph) {

@@ -1,6 +1,7 @@
 #include "formats/onnx/inspect.h"
 
 #include "formats/onnx/reader.h"
+#include "wire/protobuf.h"
 
 static const Message *parse(Arena *arena, const Source *source) { return onnx_parse(arena, source->bytes); }
 
@@ -29,7 +30,15 @@ static void describe_attribute(Arena *arena, const Message *attribute, NodeDetai
   const char *name = get_text(arena, attribute, ONNX_ATTRIBUTE__NAME);
   for (int i = 0; i < COUNT_OF(value_fields); i++)
     add_field_fact(&details->attributes, name, attribute, value_fields[i]);
-  if (field_present(attribute, ONNX_ATTRIBUTE__G)) APPEND(arena, details->graph_names, name);
+}
+
+// An If reads only the branch that a constant condition takes.
+static void name_graphs(Arena *arena, const FileNode *node, const Message *message, Texts *names) {
+  if (!slice_is(get_bytes(message, ONNX_NODE__OP_TYPE), "If")) return;
+  double condition = 1;
+  if (node->inputs.count) constant_scalar(node->inputs.at[0], &condition);
+  if (condition != 0) APPEND(arena, *names, "then");
+  APPEND(arena, *names, "else");
 }
 
 static void list_names(Arena *arena, const Message *message, int field, Texts *names) {
@@ -39,6 +48,7 @@ static void list_names(Arena *arena, const Message *message, int field, Texts *n
 
 static void describe_node(Arena *arena, const FileNode *node, NodeDetails *details) {
   const Message *message = ((const SourceNode *)node->origin->native)->message;
+  name_graphs(arena, node, message, &details->graph_names);
   list_names(arena, message, ONNX_NODE__INPUT, &details->input_names);
   list_names(arena, message, ONNX_NODE__OUTPUT, &details->output_names);
   for (int i = 0; i < field_count(message, ONNX_NODE__ATTRIBUTE); i++)
@@ -77,4 +87,13 @@ static void list_operators(Arena *arena, const Source *source, OperatorSupports 
   }
 }
 
-const Inspector onnx_inspector = {"onnx", parse, list_facts, onnx_check, describe_node, list_operators};
+static const Value *read_tensor_file(Arena *arena, const Source *source) {
+  if (protobuf_probe(onnx_schema, ONNX_TENSOR, source->bytes) < 2) return NULL;
+  const Message *message = protobuf_read(arena, onnx_schema, ONNX_TENSOR, source->bytes);
+  Value *tensor = read_tensor(&(Reader){arena, source}, message);
+  tensor->name = get_text(arena, message, ONNX_TENSOR__NAME);
+  return tensor;
+}
+
+const Inspector onnx_inspector = {
+    "onnx", parse, list_facts, onnx_check, describe_node, list_operators, .read_tensor = read_tensor_file};

@@ -154,6 +154,7 @@ Value *read_implied(Scope *scope, const char *op_type, Values inputs, const char
     put_int(entry, ONNX_ATTRIBUTE__I, number);
   }
   Value *result = read_operation(scope, node, inputs, FIRST_OPSET_WITH_OPTIONALS).at[0];
+  scope->builder->pass->file_nodes->list.count--; // it is not the file's
   require(result->type.dtype != DTYPE_UNKNOWN, "%s",
           result->producer->origin->problem ? result->producer->origin->problem : "an operand has no type");
   scope->builder->origin = origin;

@@ -5,6 +5,7 @@
 typedef struct {
   Buffer text;
   Map taken, constants;
+  bool is_whole;
 } Printer;
 
 static void print_name(Buffer *text, const char *name) {
@@ -59,7 +60,6 @@ static void print_type(Buffer *text, const Type *type) {
 
 static void print_attribute(Buffer *text, const AttributeField *field, const Attributes *attributes) {
   const void *value = (const char *)attributes + field->offset;
-  buffer_print(text, " %s%s", field->name, field->kind == ATTRIBUTE_FLAG ? "" : "=");
   switch (field->kind) {
   case ATTRIBUTE_DTYPE:
     buffer_print(text, "%s", dtype_name(attributes->dtype));
@@ -74,8 +74,16 @@ static void print_attribute(Buffer *text, const AttributeField *field, const Att
   case ATTRIBUTE_CHOICE:
     buffer_print(text, "%s", slice_to_text(text->arena, choice_word(field, *(const int32_t *)value)));
     break;
-  case ATTRIBUTE_FLAG: break;
+  case ATTRIBUTE_FLAG: buffer_print(text, "true"); break;
   }
+}
+
+const char *attribute_text(Arena *arena, const AttributeField *field, const Attributes *attributes) {
+  static const Attributes defaults = {0};
+  Buffer text = {.arena = arena};
+  if (memcmp((const char *)attributes + field->offset, &defaults, field->size) != 0)
+    print_attribute(&text, field, attributes);
+  return buffer_text(&text);
 }
 
 // A small constant stands where it is used; a large one is defined before the first entry point.
@@ -94,9 +102,13 @@ static void print_constant(Printer *printer, Buffer *text, const Value *constant
   }
   if (definition) {
     Arena *scratch = arena_new(text->arena);
-    Tensor tensor = constant_tensor(scratch, constant);
     print_type(definition, &constant->type);
-    print_elements(definition, &tensor);
+    if ((printer->is_whole || !name) && !dtype_in(constant->type.dtype, REFERENCES)) {
+      Tensor tensor = constant_tensor(scratch, constant);
+      print_elements(definition, &tensor);
+    } else {
+      buffer_print(definition, "[...]");
+    }
     buffer_print(definition, name ? "\n" : "");
     arena_free(scratch);
   }
@@ -120,7 +132,6 @@ static void print_values(Printer *printer, Buffer *text, const char **names, Val
 }
 
 static void print_graph(Printer *printer, Buffer *text, const Graph *graph, int depth) {
-  static const Attributes defaults = {0};
   const char **names = NEW_ARRAY(text->arena, const char *, graph->value_count);
   for (int i = 0; depth == 0 && i < graph->inputs.count; i++) names[i] = graph->inputs.at[i]->name;
   buffer_print(text, " (");
@@ -134,8 +145,12 @@ static void print_graph(Printer *printer, Buffer *text, const Graph *graph, int 
     print_values(printer, text, names, node->inputs, false);
     buffer_print(text, ")");
     for (const AttributeField *field = attribute_fields; field->name; field++) {
-      if (memcmp((const char *)&node->attributes + field->offset, &defaults, field->size) != 0)
-        print_attribute(text, field, &node->attributes);
+      const char *value = attribute_text(text->arena, field, &node->attributes);
+      if (*value) buffer_print(text, field->kind == ATTRIBUTE_FLAG ? " %s" : " %s=%s", field->name, value);
+    }
+    if (node->op == OP_OPAQUE || node->op == OP_COMPOSITE) {
+      buffer_print(text, " ");
+      print_name(text, node->origin ? node->origin->op_name : "");
     }
     for (int j = 0; j < COUNT_OF(node->graphs) && node->graphs[j]; j++)
       print_graph(printer, text, node->graphs[j], depth + 1);
@@ -163,11 +178,16 @@ static void print_entry(Printer *printer, Buffer *text, const Entry *entry) {
   buffer_print(text, "\n");
 }
 
-void text_write(Arena *arena, const Model *model, const WriteOptions *options, OutputFile *file) {
-  Printer printer = {{.arena = arena}, {.arena = arena}, {.arena = arena}};
+Slice text_of_model(Arena *arena, const Model *model, bool is_whole) {
+  Printer printer = {{.arena = arena}, {.arena = arena}, {.arena = arena}, is_whole};
   Buffer entries = {.arena = arena};
   buffer_print(&printer.text, TEXT_HEADER "\n");
   for (int i = 0; i < model->entries.count; i++) print_entry(&printer, &entries, &model->entries.at[i]);
-  output_write(file, printer.text.data, printer.text.size);
-  output_write(file, entries.data, entries.size);
+  buffer_append(&printer.text, entries.data, entries.size);
+  return (Slice){printer.text.data, printer.text.size};
+}
+
+void text_write(Arena *arena, const Model *model, const WriteOptions *options, OutputFile *file) {
+  Slice text = text_of_model(arena, model, true);
+  output_write(file, text.data, text.size);
 }

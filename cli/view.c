@@ -1,0 +1,35 @@
+// nnferry view
+#include <stdlib.h>
+#include <string.h>
+
+#include "describe.h"
+#include "loading.h"
+#include "signals.h"
+#include "terminal.h"
+
+void view(const Command *command) {
+  const char *model_path = command->operands.at[0];
+  char *name = final_name(model_path);
+  char *path = command->output_path ? new_text("%s", command->output_path) : new_text("%s.html", name);
+  nf_view_options options = command->viewing;
+  options.as_svg = has_extension(path, ".svg");
+  if (!options.as_svg && !has_extension(path, ".html") && !has_extension(path, ".htm"))
+    exit_with(EXIT_USAGE, "the name '%s' must end with .html or .svg", path);
+
+  nf_model *model = open_model(command, model_path);
+  nf_model *against = command->against_path ? open_model(command, command->against_path) : NULL;
+  nf_data *data = load_inputs(command, model);
+  options.against = against;
+  options.inputs = nf_data_tensors(data, &options.input_count);
+  signals_defer();
+  nf_error *error = NULL;
+  nf_view(model, &options, &(nf_output){path}, &error);
+  signals_deliver();
+  exit_on(error);
+  print_written(path, command->json);
+  nf_data_free(data);
+  nf_model_close(against);
+  nf_model_close(model);
+  free(path);
+  free(name);
+}

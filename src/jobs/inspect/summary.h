@@ -1,0 +1,6 @@
+#pragma once
+
+#include "jobs/inspect/outline.h"
+
+// All of nf_summarize() but the layers.
+void summarize(Arena *arena, const nf_model *model, const Outline *outline, nf_summary *summary);
