@@ -169,6 +169,7 @@ Work work_of(Op op) {
 }
 
 Op heavier_operator(Op op, const Node *node) {
+  if (node->op == OP_CLIP && work_of(op) == WORK_ARITHMETIC) return op; // it is a fused activation
   if (node->op != OP_COMPOSITE) return work_of(node->op) > work_of(op) ? node->op : op;
   for (int i = 0; i < node->graphs[0]->nodes.count; i++) op = heavier_operator(op, node->graphs[0]->nodes.at[i]);
   return op;

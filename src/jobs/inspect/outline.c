@@ -114,15 +114,20 @@ static const Value *earlier_value(const Value *value) {
   return NULL;
 }
 
+// NULL if the sheet has none.
+static Wire *known_wire(Outliner *outliner, const Draft *draft, const char *name, const Value *value) {
+  Wire *wire = map_get(&draft->by_name_and_value, wire_key(outliner, name, value));
+  return wire ? wire : map_get(&draft->by_value, SLICE_OF(value));
+}
+
 // A reader may build nodes between the file's own, as for a picture's preprocessing. The search passes through them.
 static Wire *find_wire(Outliner *outliner, Draft *draft, const char *name, const Value *value) {
   name = name_or(name, value);
-  Wire *wire = map_get(&draft->by_name_and_value, wire_key(outliner, name, value));
-  if (!wire) wire = map_get(&draft->by_value, SLICE_OF(value));
+  Wire *wire = known_wire(outliner, draft, name, value);
   if (wire) return wire;
   if (is_made_of_constants(value)) return define(outliner, draft, constant_wire(outliner, name, value));
   for (const Value *source = value; source; source = earlier_value(source)) {
-    wire = map_get(&draft->by_value, SLICE_OF(source));
+    wire = known_wire(outliner, draft, name, source);
     if (wire) return wire;
     if (!map_get(&outliner->computed, SLICE_OF(source))) continue;
     if (draft->sheet.owner) capture(outliner, draft->sheet.owner, source);
@@ -281,12 +286,19 @@ static void add_entry_inputs(Outliner *outliner, Draft *top, const Entry *whole,
   }
 }
 
+// An output need not have its tensor's name. Of the layers that hand one value on, it is then the last that gives it.
+static Wire *output_wire(Outliner *outliner, Draft *top, const char *name, const Value *value) {
+  Wire *wire = find_wire(outliner, top, name, value);
+  Wire *last = map_get(&outliner->computed, SLICE_OF(wire->value));
+  return last && last->producer->sheet == &top->sheet && !text_equals(wire->name, name) ? last : wire;
+}
+
 static void add_entry_outputs(Outliner *outliner, Draft *top, const Entry *whole, const Entry *cut) {
   const Entry *entry = cut ? cut : whole;
   for (int i = 0; i < entry_output_count(entry); i++) {
     const char *name = entry->output_names.at[i];
     const Value *value = cut ? counterpart(whole, name) : entry->graph->outputs.at[i];
-    if (value) add_output(outliner, top, "output", name, find_wire(outliner, top, name, value));
+    if (value) add_output(outliner, top, "output", name, output_wire(outliner, top, name, value));
   }
   for (int i = 0; i < whole->states.count; i++) {
     const Value *value = whole->graph->outputs.at[entry_output_count(whole) + i];

@@ -58,12 +58,24 @@ static const char *weight_text(Arena *arena, const Layer *layer) {
     if (!wire->producer && (!largest || type_count(&wire->value->type) > type_count(&largest->type)))
       largest = wire->value;
   }
-  if (!largest || (dtype_in(largest->type.dtype, INDEX_TYPES) && largest->type.rank < 2 && !largest->type.quantization))
-    return "";
+  if (!largest) return "";
+  bool is_index = dtype_in(largest->type.dtype, INDEX_TYPES) && largest->type.rank < 2 && !largest->type.quantization;
   double number = 0;
-  bool is_plain_number = layer->inputs.count == 2 && constant_scalar(largest, &number);
-  if (is_plain_number) return format_text(arena, "%.4g", number);
-  return type_count(&largest->type) > 1 ? shape_text(arena, &largest->type) : "";
+  if (layer->inputs.count == 2 && (!is_index || work_of(layer->heaviest) == WORK_ARITHMETIC) &&
+      constant_scalar(largest, &number))
+    return format_text(arena, "%.5g", number);
+  return type_count(&largest->type) > 1 && !is_index ? shape_text(arena, &largest->type) : "";
+}
+
+// That, and its fused activation.
+static const char *subtitle_of(Arena *arena, const Layer *layer) {
+  const char *weight = weight_text(arena, layer);
+  for (int i = 0; i < layer->attributes.list.count; i++) {
+    const Fact *fact = &layer->attributes.list.at[i];
+    if (strstr(fact->name, "fused_activation") && !text_equals(fact->value, "NONE"))
+      return format_text(arena, "%s%s%.16s", weight, *weight ? " \u00b7 " : "", fact->value);
+  }
+  return weight;
 }
 
 static const char *style_of(const Layer *layer) {
@@ -91,7 +103,7 @@ static Box layer_box(Drawings *drawings, const Layer *layer, bool groups_scopes)
     return (Box){layer->sheet->owner ? "port" : "terminal", *layer->name ? layer->name : layer->op,
                  layer->sheet->owner ? "" : dtype, layer};
   }
-  Box box = {style_of(layer), layer->op, weight_text(arena, layer), layer};
+  Box box = {style_of(layer), layer->op, subtitle_of(arena, layer), layer};
   for (int i = 0; i < layer->inner.count; i++) {
     Drawing *pane = draw_sheet(drawings, layer->inner.at[i], groups_scopes);
     APPEND(arena, box.panes, pane);
@@ -111,7 +123,7 @@ static int add_box(Arena *arena, Drawing *drawing, Box box, bool is_aside) {
   box.width = (int)round_up(max64(LEAST_WIDTH, text + 2 * PADDING + (box.panes.count ? TOGGLE_ROOM : 0)), 2);
   box.height = *box.subtitle ? TWO_LINES : ONE_LINE;
   APPEND(arena, drawing->boxes, box);
-  APPEND(arena, drawing->layout.slots, (Slot){box.width / 2, box.width / 2, is_aside});
+  APPEND(arena, drawing->layout.slots, (Slot){box.width / 2, is_aside});
   return drawing->boxes.count - 1;
 }
 
@@ -188,9 +200,8 @@ static void add_exits(Sketch *sketch) {
   }
 }
 
-// A box's links say each shape once, to the right of the line.
+// A box's links say each shape once, with room for it on either side of the line.
 static void settle_labels(Arena *arena, Drawing *drawing) {
-  enum { LABEL_OFFSET = 6 };
   Map said = {.arena = arena};
   for (int i = 0; i < drawing->links.count; i++) {
     Link *link = &drawing->links.at[i];
@@ -199,7 +210,34 @@ static void settle_labels(Arena *arena, Drawing *drawing) {
     Slice key = slice_of_text(format_text(arena, "%d %s", from, link->label));
     if (map_get(&said, key) || slot->is_aside) link->label = "";
     map_put(&said, key, link);
-    slot->right = (int)max64(slot->right, text_width(link->label, SMALL_SIZE) + LABEL_OFFSET);
+    slot->reach = (int)max64(slot->reach, text_width(link->label, SMALL_SIZE));
+  }
+}
+
+// A label goes on the right, unless only that side has a line in its way. Those of one box stand below each other.
+static void place_labels(Arena *arena, Drawing *drawing) {
+  enum { LABEL_OFFSET = 6, FIRST_LINE = 13, LINE_HEIGHT = 11, MOST_LINES = 3 };
+  const Layout *layout = &drawing->layout;
+  struct {
+    bool goes_left, goes_right;
+    int lines;
+  } *exits = arena_array(arena, (size_t)layout->slots.count, sizeof *exits);
+  for (const Route *route = layout->routes.at; route < layout->routes.at + layout->routes.count; route++) {
+    const Slot *source = &layout->slots.at[route->from];
+    for (int i = 0; i < route->to.count; i++) {
+      const Slot *target = &layout->slots.at[route->to.at[i]];
+      int x = route->length && target->row > source->row + 1 ? route->trunk[0] : target->x;
+      exits[route->from].goes_left |= x < source->x - LABEL_OFFSET;
+      exits[route->from].goes_right |= x > source->x + LABEL_OFFSET;
+    }
+  }
+  for (int i = 0; i < drawing->links.count; i++) {
+    Link *link = &drawing->links.at[i];
+    int from = layout->routes.at[i].from;
+    if (exits[from].lines == MOST_LINES) link->label = "";
+    if (!*link->label) continue;
+    link->label_x = exits[from].goes_right && !exits[from].goes_left ? -LABEL_OFFSET : LABEL_OFFSET;
+    link->label_y = FIRST_LINE + LINE_HEIGHT * exits[from].lines++;
   }
 }
 
@@ -260,6 +298,7 @@ static Drawing *draw_run(const Arrangement *arrangement, int begin, int end, int
   add_exits(&sketch);
   settle_labels(arena, drawing);
   lay_out(arena, &drawing->layout);
+  place_labels(arena, drawing);
   return drawing;
 }
 

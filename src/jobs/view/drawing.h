@@ -20,7 +20,8 @@ typedef struct {
 
 typedef struct {
   const Wire *wire;
-  const char *label; // empty if another link from its box says the same
+  const char *label;    // empty if another link from its box says the same
+  int label_x, label_y; // from where the link starts. A label on the left ends there
 } Link;
 
 // Each box has a slot of the layout, and each link a route, at its own position.

@@ -11,7 +11,7 @@ typedef struct {
 } Segment;
 
 typedef struct {
-  int left, right;
+  int reach;
   bool is_waypoint; // of a long edge
   int row, place;   // `place` counts from the left
   int x;

@@ -94,9 +94,9 @@ static int beside(const Corner *corner, int index, int away) {
 }
 
 static int separation(const Corner *corner, int near, int far) {
-  const Vertex *left = &corner->grid->vertices.at[corner->step > 0 ? near : far];
-  const Vertex *right = &corner->grid->vertices.at[corner->step > 0 ? far : near];
-  return left->right + right->left + (left->is_waypoint || right->is_waypoint ? LINE_GAP : BOX_GAP);
+  const Vertex *a = &corner->grid->vertices.at[near];
+  const Vertex *b = &corner->grid->vertices.at[far];
+  return a->reach + b->reach + (a->is_waypoint || b->is_waypoint ? LINE_GAP : BOX_GAP);
 }
 
 // Packs the blocks towards the corner, and returns their roots in the order in which they were settled.
@@ -168,7 +168,7 @@ void place_vertices(Grid *grid) {
     }
     Vertex *vertex = &grid->vertices.at[i];
     vertex->x = (int)floor_divide(sum - least - most, 2);
-    leftmost = min64(leftmost, vertex->x - vertex->left);
+    leftmost = min64(leftmost, vertex->x - vertex->reach);
   }
   for (int i = 0; i < count; i++) grid->vertices.at[i].x -= (int)leftmost;
 }

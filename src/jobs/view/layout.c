@@ -106,7 +106,7 @@ static void read_results(Arena *arena, const Grid *grid, Layout *layout) {
     for (int i = 0; i < route->length; i++) route->trunk[i] = vertex++->x;
   }
   for (int i = 0; i < grid->vertices.count; i++)
-    layout->width = (int)max64(layout->width, grid->vertices.at[i].x + grid->vertices.at[i].right);
+    layout->width = (int)max64(layout->width, grid->vertices.at[i].x + grid->vertices.at[i].reach);
 }
 
 void lay_out(Arena *arena, Layout *layout) {
@@ -116,7 +116,7 @@ void lay_out(Arena *arena, Layout *layout) {
   measure_trunks(layout);
   grid.row_count = layout->row_count;
   for (const Slot *slot = layout->slots.at; slot < layout->slots.at + layout->slots.count; slot++)
-    APPEND(grid.arena, grid.vertices, (Vertex){slot->left, slot->right, .row = slot->row});
+    APPEND(grid.arena, grid.vertices, (Vertex){slot->reach, .row = slot->row});
   for (int i = 0; i < layout->routes.count; i++) add_route(&grid, layout, &layout->routes.at[i]);
   attach_segments(&grid);
   order_rows(&grid);

@@ -5,9 +5,9 @@
 
 // The room for one box.
 typedef struct {
-  int left, right; // how far it reaches from its centre
-  bool is_aside;   // it makes way for the main line, as the preparation of a weight does
-  int row, x;      // the results
+  int reach;     // from its centre to either side
+  bool is_aside; // it makes way for the main line, as the preparation of a weight does
+  int row, x;    // the results
 } Slot;
 
 // The edges that carry one thing out of a box. They share a trunk, from which each leaves in the row above its end.

@@ -133,7 +133,10 @@ static void write_box(json_object *object, const Box *box, const Slot *slot) {
 
 static void write_link(json_object *object, const Link *link, const Route *route) {
   json_add_integer(object, "wire", link->wire->index);
-  if (*link->label) json_add_text(object, "label", link->label);
+  if (*link->label) {
+    json_add_text(object, "label", link->label);
+    add_integers(object, "labelAt", (int[]){link->label_x, link->label_y}, 2);
+  }
   json_add_integer(object, "from", route->from);
   add_integers(object, "to", route->to.at, route->to.count);
   add_integers(object, "trunk", route->trunk, route->length);

@@ -70,7 +70,9 @@ static void put_link(const Picture *picture, int index) {
     buffer_print(text, "m-3 -5l3 5l3 -5");
   }
   buffer_print(text, "\"/>");
-  put_label(text, "label", start_x + 6, start_y + 13, picture->drawing->links.at[index].label);
+  const Link *link = &picture->drawing->links.at[index];
+  put_label(text, link->label_x < 0 ? "label left" : "label", start_x + link->label_x, start_y + link->label_y,
+            link->label);
   buffer_print(text, "</g>\n");
 }
 

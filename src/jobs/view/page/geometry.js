@@ -67,7 +67,7 @@ function placeLink(link, shapes, place) {
   const labelRoom = 200;
   return {
     link, source, trunk, targets, place,
-    left: xs.reduce((a, b) => Math.min(a, b)),
+    left: xs.reduce((a, b) => Math.min(a, b), source.x - labelRoom),
     right: xs.reduce((a, b) => Math.max(a, b), source.x + labelRoom),
     top: source.bottom,
     bottom: targets.reduce((lowest, target) => Math.max(lowest, target.top), source.bottom),

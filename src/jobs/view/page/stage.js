@@ -77,7 +77,8 @@ class Stage {
   makeLink(shape, hasText) {
     const element = svgElement("g", {}, svgElement("path", {d: linkPath(shape)}));
     if (hasText) {
-      element.append(...svgLabel("label", shape.source.x + 6, shape.top + 13, shape.link.label));
+      const {label, labelAt: [x, y] = []} = shape.link;
+      element.append(...svgLabel(x < 0 ? "label left" : "label", shape.source.x + x, shape.top + y, label));
       element.append(svgElement("title", {}, this.look.hint(shape)));
     }
     return this.links.appendChild(element);
