@@ -1,0 +1,96 @@
+"""Models of other formats as .mlmodel files: what changes, what is declared, and what is refused."""
+
+import nnferry
+import numpy as np
+import onnx
+import pytest
+from coreml_builder import kinds_of, read
+from coreml_rules import assert_valid
+from onnx import TensorProto, helper
+from onnx_builder import OnnxModel
+from PIL import Image
+from support import assert_same, cli, run_onnxruntime
+from tensors import booleans, floats, integers, weights
+
+
+def test_names_become_legal_and_stay_distinct(tmp_path):
+    names = ["17", "a/b", "a_b", "conv4-2", "tensor"]
+    ports = [helper.make_tensor_value_info(name, TensorProto.FLOAT, [1, 3, 2, 2]) for name in names]
+    nodes = [helper.make_node(kind, [a], [b]) for kind, a, b in zip(["Relu", "Sin", "Neg", "Exp"], names, names[1:], strict=False)]
+    graph = helper.make_graph(nodes, "chain", ports[:1], ports[1:])
+    source, target = tmp_path / "source.onnx", tmp_path / "written.mlmodel"
+    onnx.save(helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)]), source)
+    report = nnferry.convert(source, target, pictures={"17": nnferry.Picture()})
+    assert_valid(target)
+    assert set(report.renamed) == set(names) - {"a_b"}
+    assert read(target).description.input[0].type.HasField("imageType")
+    pixels = floats(1, 3, 2, 2, low=0, high=255).draw("x")
+    expected = {report.renamed.get(name, name): y for name, y in run_onnxruntime(source, {"17": pixels / 255}).items()}
+    assert_same(nnferry.load(target).run({report.renamed["17"]: pixels}), expected)
+    printed = cli("convert", source, target)
+    assert all(old in printed.stdout + printed.stderr and new in printed.stdout + printed.stderr for old, new in report.renamed.items())
+
+
+def test_an_image_classifier_takes_raw_pixels(tmp_path):
+    """Core ML's own preprocessing has one scale for all channels."""
+    layers = "c = Conv(x, w) f = Flatten(c) y = Softmax(f)"
+    source = OnnxModel(layers, x=floats(1, 3, 2, 2), w=weights(2, 3, 2, 2)).save(tmp_path)
+    target, mean, std = tmp_path / "written.mlmodel", (120, 110, 100), (58, 40, 70)
+    about = {"author": "Us", "license": "MIT", "description": "Tells pets apart"}
+    picture = nnferry.Picture("bgr", mean, std)
+    assert nnferry.convert(source, target, pictures={"x": picture}, labels=["cat", "dog"], **about).verified
+    assert_valid(target)
+    spec = read(target)
+    declared, metadata = spec.description.input[0].type.imageType, spec.description.metadata
+    assert (declared.colorSpace, declared.height, declared.width) == (declared.BGR, 2, 2)
+    assert [metadata.author, metadata.license, metadata.shortDescription] == list(about.values())
+    assert spec.neuralNetworkClassifier.stringClassLabels.vector == ["cat", "dog"]
+
+    pixels = integers(2, 2, 3, dtype="uint8", low=0, high=255).draw("x")
+    chances = run_onnxruntime(source, {"x": np.float32((pixels[..., ::-1] - np.array(mean)) / std).transpose(2, 0, 1)[None]})["y"][0]
+    Image.fromarray(pixels).save(tmp_path / "picture.png")
+    cli("run", target, "--input", tmp_path / "picture.png", "--output", tmp_path / "results.npz")
+    outputs = np.load(tmp_path / "results.npz")
+    assert outputs[spec.description.predictedFeatureName] == ["cat", "dog"][chances.argmax()]
+    np.testing.assert_allclose(outputs[spec.description.predictedProbabilitiesName], chances, rtol=1e-4)
+
+
+def test_types_and_scalars_that_core_ml_lacks(tmp_path):
+    model = OnnxModel("s = ReduceSum<keepdims=0>(n) y = Where(c, n, s)", n=integers(4, dtype="int64"), c=booleans(4))
+    source, target = model.save(tmp_path), tmp_path / "written.mlmodel"
+    report = nnferry.convert(source, target)
+    assert_valid(target)
+    written = nnferry.load(target)
+    assert {port.dtype.name for port in (*written.inputs, *written.outputs)} == {"int32"}
+    assert any("2^24" in change for change in report.changes)
+    inputs = {"n": np.int32([1, 2, 3, 4]), "c": np.int32([1, 0, 0, 1])}
+    assert_same(written.run(inputs), {"y": np.int32([1, 10, 10, 4])})
+
+
+def test_a_range_of_sizes_is_declared(tmp_path):
+    source, target = OnnxModel("y = Relu(x)", x=floats("N", "T")).save(tmp_path), tmp_path / "written.mlmodel"
+    nnferry.convert(source, target, shapes={"x": ((2, 8), (3, None))})
+    assert_valid(target)
+    ranges = read(target).description.input[0].type.multiArrayType.shapeRange.sizeRanges
+    assert [(bounds.lowerBound, bounds.upperBound) for bounds in ranges] == [(2, 8), (3, -1)]
+
+
+def test_common_layers_stay_whole(tmp_path):
+    layers = "c = Conv<pads=[1,1,1,1]>(x, w, b) r = Relu(c) p = GlobalAveragePool(r) f = Flatten(p) y = Gemm(f, d)"
+    model = OnnxModel(layers, x=floats(1, 3, 5, 5), w=weights(4, 3, 3, 3), b=weights(4), d=weights(4, 2))
+    nnferry.convert(model.save(tmp_path), tmp_path / "written.mlmodel")
+    assert kinds_of(tmp_path / "written.mlmodel") == ["convolution", "activation", "pooling", "reshapeStatic", "innerProduct"]
+
+
+def test_the_report_says_what_checked_it(tmp_path):
+    source, target = OnnxModel("y = Relu(x)", x=floats(3)).save(tmp_path), tmp_path / "written.mlmodel"
+    for pair in [(source, target), (target, tmp_path / "back.onnx")]:
+        assert "not on Apple hardware" in cli("convert", *pair).stdout
+        assert "not on Apple hardware" in nnferry.convert(*pair).caveat
+
+
+def test_six_axes_at_a_port_are_refused(tmp_path):
+    source = OnnxModel("y = Relu(x)", x=floats(2, 2, 2, 2, 2, 2)).save(tmp_path)
+    with pytest.raises(nnferry.ModelError, match="more than five axes"):
+        nnferry.convert(source, tmp_path / "written.mlmodel")
+    assert list(tmp_path.iterdir()) == [source]
