@@ -27,6 +27,7 @@ void print_report(const char *path, const nf_report *report) {
   char room[NF_SHORT_TEXT];
   print_line("Wrote %s (%s, %s)", path, report->format, nf_spell_amount((double)report->bytes, "B", room));
   print_verdict(report);
+  if (report->caveat) print_line("Note: %s", report->caveat);
   for (int i = 0; i < report->renamed_count; i++) {
     print_line("Renamed: '%s' is now '%s'", report->renamed[i].from, report->renamed[i].to);
   }
@@ -45,6 +46,7 @@ json_object *json_report(const char *path, const nf_report *report) {
   json_object_object_add(object, "bytes", json_object_new_uint64(report->bytes));
   json_object_object_add(object, "verified", json_object_new_boolean(report->verified));
   json_object_object_add(object, "reason", json_text(report->reason));
+  json_object_object_add(object, "caveat", json_text(report->caveat));
   json_object_object_add(object, "runs", json_object_new_int(report->runs));
   json_object_object_add(object, "largest_error", json_real(report->largest_error));
   json_object_object_add(object, "largest_steps", json_real(report->largest_steps));

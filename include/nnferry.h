@@ -355,6 +355,7 @@ typedef struct nf_report {
   int output_loss_count;
   const nf_loss *layer_losses; // the roundings that lose most, each by itself
   int layer_loss_count;
+  const char *caveat; // what "verified" leaves open for these formats, or NULL
 } nf_report;
 
 // Writes the model, reads the bytes back, and runs both. After a failure there is no new file, and an old one is as

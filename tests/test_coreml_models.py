@@ -12,7 +12,7 @@ from PIL import Image
 from support import assert_same, cli, convert, run_engine, run_onnxruntime
 from tensors import floats
 
-DENSE, KERNELS = drawn("w", 3, 5), drawn("w", 4, 3, 2, 2)
+DENSE, KERNELS = drawn("w", 3, 5), drawn("w", 32, 3, 3, 4)
 PRODUCT = layer("y = innerProduct x", inputChannels=5, outputChannels=3, weights=DENSE)
 RELU = layer("y = activation x", ReLU={})
 PIXELS = np.random.default_rng(0).integers(0, 256, (1, 3, 4, 5)).astype("float32")
@@ -70,7 +70,11 @@ def test_a_range_survives(path):
 def test_an_optional_input_has_its_default(fields, value, path):
     save(path, network([layer("y = add x z")], [array("x", [3]), array("z", [3], optional=True, **fields)]))
     x = drawn("x", 3)
-    for model in (path, convert(path, path.with_name("written.mlmodel")), convert(path, path.with_name("written.onnx"))):
+    for model in (
+        path,
+        convert(path, path.with_name("written.mlmodel")),
+        convert(path, path.with_name("written.onnx")),
+    ):
         assert_same(nnferry.load(model).run({"x": x}), {"y": x + value})
         assert_same(nnferry.load(model).run({"x": x, "z": x}), {"y": x + x})
     assert_valid(path.with_name("written.mlmodel"))
@@ -137,10 +141,17 @@ def test_metadata_survives(path):
 
 def compressible():
     builder = NeuralNetworkBuilder([("x", ct.models.datatypes.Array(3, 4, 5))], [("y", ct.models.datatypes.Array(3))])
-    sizes = {"kernel_channels": 3, "output_channels": 4, "height": 2, "width": 2, "stride_height": 1, "stride_width": 1}
-    weights = {"W": KERNELS.transpose(2, 3, 1, 0), "b": drawn("b", 4), "has_bias": True}
+    sizes = {
+        "kernel_channels": 3,
+        "output_channels": 32,
+        "height": 3,
+        "width": 4,
+        "stride_height": 1,
+        "stride_width": 1,
+    }
+    weights = {"W": KERNELS.transpose(2, 3, 1, 0), "b": drawn("b", 32), "has_bias": True}
     builder.add_convolution("a", border_mode="valid", groups=1, input_name="x", output_name="a", **sizes, **weights)
-    builder.add_inner_product("b", drawn("w", 3, 48), None, 48, 3, False, input_name="a", output_name="y")
+    builder.add_inner_product("b", drawn("w", 3, 128), None, 128, 3, False, input_name="a", output_name="y")
     return builder.spec
 
 
@@ -151,7 +162,7 @@ def computed(spec, x):
         for weights in (first.weights, first.bias, second.weights)
     )
     maps = define.convolve(x[None], kernels.reshape(KERNELS.shape), (1, 1)) + bias[:, None, None]
-    return dense.reshape(3, 48) @ maps.ravel()
+    return dense.reshape(3, 128) @ maps.ravel()
 
 
 MODES = ["_linear_quantization", "_lookup_table_quantization_linear"]

@@ -49,7 +49,11 @@ STAGES = {  # the kind, its fields and its result
     "largest": ("normalizer", {"normType": "LMax"}, X / 3),
     "sum": ("normalizer", {"normType": "L1"}, X / 6.75),
     "length": ("normalizer", {"normType": "L2"}, X / np.linalg.norm(X)),
-    "imputer": ("imputer", {"imputedDoubleArray": {"vector": [6, 7, 8, 9]}, "replaceDoubleValue": -2}, [0.5, 7, 1.25, 3]),
+    "imputer": (
+        "imputer",
+        {"imputedDoubleArray": {"vector": [6, 7, 8, 9]}, "replaceDoubleValue": -2},
+        [0.5, 7, 1.25, 3],
+    ),
     "extractor": ("arrayFeatureExtractor", {"extractIndex": [3, 0]}, X[[3, 0]]),
     "linear": ("glmRegressor", LINEAR, SUMS),
     "logit": ("glmRegressor", LINEAR | {"postEvaluationTransform": "Logit"}, define.sigmoid(SUMS)),
@@ -134,7 +138,9 @@ def test_suppression_with_thresholds_that_a_caller_may_set(per_class, tmp_path):
     boxes, chances = np.float64(drawn("b", 12, 4, low=1, high=3)), np.float64(drawn("c", 12, 3, low=0, high=1))
     for given, overlap in [({}, 0.3), ({"overlap": np.array(0.1)}, 0.1)]:
         kept = define.survivors(boxes, chances, overlap, 0.6, per_class)
-        outputs = nnferry.load(save(tmp_path / "model.mlmodel", stage)).run({"boxes": boxes, "chances": chances} | given)
+        outputs = nnferry.load(save(tmp_path / "model.mlmodel", stage)).run(
+            {"boxes": boxes, "chances": chances} | given
+        )
         assert_same(outputs, {"kept": boxes[kept], "sureness": chances[kept]})
 
 

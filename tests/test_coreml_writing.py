@@ -16,7 +16,10 @@ from tensors import booleans, floats, integers, weights
 def test_names_become_legal_and_stay_distinct(tmp_path):
     names = ["17", "a/b", "a_b", "conv4-2", "tensor"]
     ports = [helper.make_tensor_value_info(name, TensorProto.FLOAT, [1, 3, 2, 2]) for name in names]
-    nodes = [helper.make_node(kind, [a], [b]) for kind, a, b in zip(["Relu", "Sin", "Neg", "Exp"], names, names[1:], strict=False)]
+    nodes = [
+        helper.make_node(kind, [a], [b])
+        for kind, a, b in zip(["Relu", "Sin", "Neg", "Exp"], names, names[1:], strict=False)
+    ]
     graph = helper.make_graph(nodes, "chain", ports[:1], ports[1:])
     source, target = tmp_path / "source.onnx", tmp_path / "written.mlmodel"
     onnx.save(helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)]), source)
@@ -28,7 +31,10 @@ def test_names_become_legal_and_stay_distinct(tmp_path):
     expected = {report.renamed.get(name, name): y for name, y in run_onnxruntime(source, {"17": pixels / 255}).items()}
     assert_same(nnferry.load(target).run({report.renamed["17"]: pixels}), expected)
     printed = cli("convert", source, target)
-    assert all(old in printed.stdout + printed.stderr and new in printed.stdout + printed.stderr for old, new in report.renamed.items())
+    assert all(
+        old in printed.stdout + printed.stderr and new in printed.stdout + printed.stderr
+        for old, new in report.renamed.items()
+    )
 
 
 def test_an_image_classifier_takes_raw_pixels(tmp_path):
@@ -47,7 +53,9 @@ def test_an_image_classifier_takes_raw_pixels(tmp_path):
     assert spec.neuralNetworkClassifier.stringClassLabels.vector == ["cat", "dog"]
 
     pixels = integers(2, 2, 3, dtype="uint8", low=0, high=255).draw("x")
-    chances = run_onnxruntime(source, {"x": np.float32((pixels[..., ::-1] - np.array(mean)) / std).transpose(2, 0, 1)[None]})["y"][0]
+    chances = run_onnxruntime(
+        source, {"x": np.float32((pixels[..., ::-1] - np.array(mean)) / std).transpose(2, 0, 1)[None]}
+    )["y"][0]
     Image.fromarray(pixels).save(tmp_path / "picture.png")
     cli("run", target, "--input", tmp_path / "picture.png", "--output", tmp_path / "results.npz")
     outputs = np.load(tmp_path / "results.npz")
@@ -79,7 +87,13 @@ def test_common_layers_stay_whole(tmp_path):
     layers = "c = Conv<pads=[1,1,1,1]>(x, w, b) r = Relu(c) p = GlobalAveragePool(r) f = Flatten(p) y = Gemm(f, d)"
     model = OnnxModel(layers, x=floats(1, 3, 5, 5), w=weights(4, 3, 3, 3), b=weights(4), d=weights(4, 2))
     nnferry.convert(model.save(tmp_path), tmp_path / "written.mlmodel")
-    assert kinds_of(tmp_path / "written.mlmodel") == ["convolution", "activation", "pooling", "reshapeStatic", "innerProduct"]
+    assert kinds_of(tmp_path / "written.mlmodel") == [
+        "convolution",
+        "activation",
+        "pooling",
+        "reshapeStatic",
+        "innerProduct",
+    ]
 
 
 def test_the_report_says_what_checked_it(tmp_path):

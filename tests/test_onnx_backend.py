@@ -3,6 +3,7 @@
 import functools
 from pathlib import Path
 
+import coreml_rules
 import mil_builder
 import nnferry
 import numpy as np
@@ -148,18 +149,22 @@ def test_to_tflite(name, tmp_path, record_property):
     assert not target.exists()
 
 
+CORE_ML_CHECKS = {"mlpackage": mil_builder.assert_well_typed, "mlmodel": coreml_rules.assert_valid}
+
+
 @pytest.mark.parametrize("name", cases(DISPUTED))
-def test_to_mlpackage(name, tmp_path, record_property):
-    """coremltools accepts the program and the engine confirms it, or the conversion is refused and leaves nothing."""
+@pytest.mark.parametrize("suffix", CORE_ML_CHECKS)
+def test_to_core_ml(suffix, name, tmp_path, record_property):
+    """The file is well formed and the engine confirms it, or the conversion is refused and leaves nothing."""
     model, inputs = with_constant_parameters(name)
-    source, target = tmp_path / "source.onnx", tmp_path / "written.mlpackage"
+    source, target = tmp_path / "source.onnx", tmp_path / f"written.{suffix}"
     onnx.save(model, source)
     try:
         nnferry.convert(source, target, verify=False)
     except nnferry.ModelError as error:
         refusal = str(error)
     else:
-        mil_builder.assert_well_typed(target)
+        CORE_ML_CHECKS[suffix](target)
         written = nnferry.load(target)
         ports = zip(written.inputs, inputs.values(), strict=True)
         outputs = written.run({port.name: np.atleast_1d(array).astype(port.dtype) for port, array in ports})

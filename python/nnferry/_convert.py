@@ -32,6 +32,7 @@ class Report:
     source_bytes: int
     output_losses: dict[str, float]
     layer_losses: dict[str, float]
+    caveat: str | None
 
 
 def read_losses(losses: Any, count: int) -> dict[str, float]:
@@ -54,6 +55,7 @@ def read_report(report: Any) -> Report:
         source_bytes=report.source_bytes,
         output_losses=read_losses(report.output_losses, report.output_loss_count),
         layer_losses=read_losses(report.layer_losses, report.layer_loss_count),
+        caveat=_native.decode(report.caveat) if report.caveat else None,
     )
 
 

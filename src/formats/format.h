@@ -55,6 +55,7 @@ typedef struct {
   const char *(*legal_name)(Arena *arena, const char *name);
   bool needs_default_shapes; // for inputs whose sizes are free
   bool has_classifiers;      // so labels that the user gives become outputs: see add_classification()
+  const char *caveat;        // for the report of a verified conversion from or to it
   // The type of an input or output that holds the same numbers, in as many elements.
   Type (*port_type)(const Type *type);
 

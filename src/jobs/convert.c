@@ -352,6 +352,7 @@ static void *convert(Arena *arena, const void *context) {
     verify_file(&conversion, file, given);
   }
   report->verified = !report->reason;
+  if (report->verified) report->caveat = format->caveat ? format->caveat : source_format->caveat;
   for (const OutputFile *part = file; part; part = output_companion(part)) report->bytes += output_size(part);
   for (int i = 0; i < request->source->info.file_count; i++)
     report->source_bytes += request->source->info.files[i].size;

@@ -46,6 +46,7 @@ const Format mlmodel_format = {
     .needs_distinct_names = true,
     .needs_default_shapes = true,
     .has_classifiers = true,
+    .caveat = COREML_CAVEAT,
     .legal_name = coreml_legal_name,
     .port_type = coreml_port_type,
     .probe = probe,

@@ -121,11 +121,22 @@ static Value *as_integers(Writer *writer, const Value *source, DType dtype) {
   return with_number(builder, OP_ADD, offset, low);
 }
 
+// Rounded to the eight leading bits. Core ML chooses between float32 and float16 itself, so those need no rounding.
+static Value *as_bfloat16(Builder *builder, Value *x) {
+  Value *exponent = with_number(builder, OP_MUL, unary(builder, OP_LOG, unary(builder, OP_ABS, x)), M_LOG2E);
+  exponent = clip(builder, unary(builder, OP_FLOOR, exponent), FLT_MIN_EXP - 1, FLT_MAX_EXP - 1);
+  exponent = with_number(builder, OP_SUB, exponent, 7);
+  Value *step = binary(builder, OP_POW, scalar_like(builder, x, 2), exponent);
+  return binary(builder, OP_MUL, unary(builder, OP_ROUND, binary(builder, OP_DIV, x, step)), step);
+}
+
 static void write_cast(Writer *writer, const Node *node) {
   Value *x = node->inputs.at[0];
   DType dtype = output_type(node)->dtype;
   if (dtype == DTYPE_BOOL) {
     write_as(writer, with_number(writer->builder, OP_NOT_EQUAL, as_real(writer, x), 0));
+  } else if (dtype == DTYPE_BFLOAT16) {
+    write_as(writer, as_bfloat16(writer->builder, as_real(writer, x)));
   } else {
     write_as(writer, dtype_in(dtype, FLOATS) ? x : as_integers(writer, x, dtype));
   }

@@ -110,6 +110,17 @@ static Affine affine_of(Writer *writer, const Node *decoding, int channel_axis) 
   return (Affine){vectors[BLOCK_SCALES], vectors[BLOCK_ZERO_POINTS], vectors[BLOCK_OFFSETS]};
 }
 
+// Codes of fewer bits are held as bytes.
+static int bits_in_use(Arena *arena, const Value *codes) {
+  if (codes->type.dtype != DTYPE_UINT8) return dtype_bits(codes->type.dtype);
+  Arena *scratch = arena_new(arena);
+  const uint8_t *bytes = constant_bytes(scratch, codes);
+  unsigned used = 1;
+  for (int64_t i = 0, count = type_count(&codes->type); i < count && used <= INT8_MAX; i++) used |= bytes[i];
+  arena_free(scratch);
+  return 32 - __builtin_clz(used);
+}
+
 static bool put_scaled_codes(Writer *writer, Message *weights, const Value *weight, int channel_axis) {
   const Node *decoding = live_producer(weight);
   if (!decoding || decoding->op == OP_CAST || !dtype_in(input_type(decoding, 0)->dtype, BYTE_INTEGERS | SMALL_INTEGERS))
@@ -122,7 +133,7 @@ static bool put_scaled_codes(Writer *writer, Message *weights, const Value *weig
   if (affine.zero_points) steps = binary(builder, OP_SUB, steps, affine.zero_points);
   Value *biases = binary(builder, OP_MUL, steps, affine.scales);
   if (affine.offsets) biases = binary(builder, OP_ADD, biases, affine.offsets);
-  Message *linear = put_new_message(put_codes(writer, weights, codes, dtype_bits(codes->type.dtype)),
+  Message *linear = put_new_message(put_codes(writer, weights, codes, bits_in_use(writer->arena, codes)),
                                     CML_QUANTIZATION_PARAMS__LINEAR_QUANTIZATION);
   put_floats(linear, CML_LINEAR_QUANTIZATION_PARAMS__SCALE, affine.scales);
   put_floats(linear, CML_LINEAR_QUANTIZATION_PARAMS__BIAS, biases);
