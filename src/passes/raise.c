@@ -3,6 +3,7 @@
 
 #include "ops/compose.h"
 #include "ops/target.h"
+#include "passes/raise_recurrent.h"
 #include "passes/rules.h"
 
 enum { MAX_FACTORS = 4 };
@@ -23,6 +24,9 @@ static void collect(Product *product, Value *value, int depth) {
   if (!inner) inner = sole_producer(value, OP_DIV);
   if (constant_scalar(value, &number)) {
     product->coefficient *= number;
+  } else if (sole_producer(value, OP_NEG) && depth < MAX_FACTORS) {
+    product->coefficient *= -1;
+    collect(product, value->producer->inputs.at[0], depth + 1);
   } else if (inner && depth < MAX_FACTORS && (inner->op == OP_MUL || constant_scalar(inner->inputs.at[1], &number))) {
     collect_operands(product, inner, depth + 1);
   } else if (product->count++ < MAX_FACTORS) {
@@ -118,26 +122,92 @@ static const Node *mean_node(const Value *value) {
   return mean && mean->attributes.keep_dims && mean->attributes.axes.count ? mean : NULL;
 }
 
-// x / sqrt(mean(x * x) + epsilon), where x may be y - mean(y).
-static Value *raise_normalize(Builder *builder, const Node *node, Value *x, const Node *root) {
-  double epsilon = 0;
-  const Value *variance = root ? term_beside(root->inputs.at[0], &epsilon) : NULL;
-  const Node *mean = variance ? mean_node(variance) : NULL;
-  if (!mean || !same_shape(&x->type, output_type(node)) || !is_power_of(mean->inputs.at[0], x, 2, 1)) return NULL;
+// If x is y - mean(y) over these axes, the subtraction.
+static const Node *centering_of(const Value *x, Axes axes) {
   const Node *centering = producer_of(x, OP_SUB);
   const Node *center = centering ? mean_node(centering->inputs.at[1]) : NULL;
-  bool is_centered = center && center->inputs.at[0] == centering->inputs.at[0] &&
-                     axes_equal(center->attributes.axes, mean->attributes.axes);
-  Attributes attributes = {.axes = mean->attributes.axes, .epsilon = (float)epsilon, .uncentered = !is_centered};
-  return build(builder, OP_NORMALIZE, &attributes, VALUES(is_centered ? center->inputs.at[0] : x));
+  return center && center->inputs.at[0] == centering->inputs.at[0] && axes_equal(center->attributes.axes, axes)
+             ? centering
+             : NULL;
+}
+
+static bool is_square_of(Value *value, const Value *x) {
+  const Node *both = producer_of(value, OP_SQUARED_DIFFERENCE);
+  const Node *difference = producer_of(x, OP_SUB);
+  if (!both) return is_power_of(value, x, 2, 1);
+  return difference && both->inputs.at[0] == difference->inputs.at[0] && both->inputs.at[1] == difference->inputs.at[1];
+}
+
+// mean(z * z) - mean(z) ^ 2, perhaps kept from falling below 0, where z is x before or after it was centred.
+static const Node *two_moment_variance(const Value *variance, const Value *x) {
+  const Node *floor = producer_of(variance, OP_CLIP);
+  if (floor && floor->attributes.low == 0 && isinf(floor->attributes.high)) variance = floor->inputs.at[0];
+  const Node *difference = producer_of(variance, OP_SUB);
+  const Node *second = difference ? mean_node(difference->inputs.at[0]) : NULL;
+  const Node *square = second ? producer_of(difference->inputs.at[1], OP_MUL) : NULL;
+  const Node *first = square && square->inputs.at[0] == square->inputs.at[1] ? mean_node(square->inputs.at[0]) : NULL;
+  const Node *centering = first ? centering_of(x, first->attributes.axes) : NULL;
+  if (!centering || !axes_equal(first->attributes.axes, second->attributes.axes)) return NULL;
+  const Value *z = first->inputs.at[0];
+  return (z == x || z == centering->inputs.at[0]) && is_square_of(second->inputs.at[0], z) ? second : NULL;
+}
+
+// x / sqrt(mean(x * x) + epsilon), where x may be y - mean(y).
+static Value *raise_normalize(Builder *builder, Value *x, const Node *root) {
+  double epsilon = 0;
+  const Value *variance = root ? term_beside(root->inputs.at[0], &epsilon) : NULL;
+  if (!variance || output_type(root)->rank != x->type.rank) return NULL;
+  const Node *mean = mean_node(variance);
+  if (!mean || !is_square_of(mean->inputs.at[0], x)) mean = two_moment_variance(variance, x);
+  if (!mean) return NULL;
+  const Node *centering = centering_of(x, mean->attributes.axes);
+  Attributes attributes = {.axes = mean->attributes.axes, .epsilon = (float)epsilon, .uncentered = !centering};
+  return build(builder, OP_NORMALIZE, &attributes, VALUES(centering ? centering->inputs.at[0] : x));
+}
+
+// A reciprocal root, or its product with a constant.
+static const Node *root_in(const Value *factor, Value **scale) {
+  const Node *product = producer_of(factor, OP_MUL);
+  int side = product && product->inputs.at[1]->is_constant;
+  if (!product || !product->inputs.at[side]->is_constant) return producer_of(factor, OP_RSQRT);
+  *scale = product->inputs.at[side];
+  return producer_of(product->inputs.at[!side], OP_RSQRT);
+}
+
+static Value *times_root(Builder *builder, Value *x, const Value *factor) {
+  Value *scale = NULL;
+  Value *normalized = raise_normalize(builder, x, root_in(factor, &scale));
+  return normalized && scale ? binary(builder, OP_MUL, normalized, scale) : normalized;
 }
 
 static Value *raise_mul(Builder *builder, const Node *node) {
   Value *raised = raise_gated(builder, node);
   for (int i = 0; !raised && i < 2; i++) {
-    raised = raise_normalize(builder, node, node->inputs.at[i], sole_producer(node->inputs.at[!i], OP_RSQRT));
+    if (node->inputs.at[!i]->uses <= 1) raised = times_root(builder, node->inputs.at[i], node->inputs.at[!i]);
   }
   return raised;
+}
+
+// If the value is shift - mean * factor for a constant shift, the mean.
+static Value *mean_in_shift(const Value *value, const Value *factor, Value **shift) {
+  const Node *sum = live_producer(value);
+  if (!sum || (sum->op != OP_ADD && sum->op != OP_SUB)) return NULL;
+  int side = sum->op == OP_ADD && sum->inputs.at[1]->is_constant;
+  const Node *product = sum->inputs.at[side]->is_constant ? producer_of(sum->inputs.at[!side], OP_MUL) : NULL;
+  if (!product || product->inputs.at[1] != factor) return NULL;
+  *shift = sum->inputs.at[side];
+  const Node *negation = producer_of(product->inputs.at[0], OP_NEG);
+  return sum->op == OP_SUB ? product->inputs.at[0] : negation ? negation->inputs.at[0] : NULL;
+}
+
+// y * factor + (shift - mean * factor), as TensorFlow's batch_normalization() has it.
+static Value *raise_expanded_normalize(Builder *builder, const Node *node) {
+  const Node *product = sole_producer(node->inputs.at[0], OP_MUL);
+  Value *shift = NULL;
+  Value *mean = product ? mean_in_shift(node->inputs.at[1], product->inputs.at[1], &shift) : NULL;
+  if (!mean || !mean_node(mean)) return NULL;
+  Value *scaled = times_root(builder, binary(builder, OP_SUB, product->inputs.at[0], mean), product->inputs.at[1]);
+  return scaled ? binary(builder, OP_ADD, scaled, shift) : NULL;
 }
 
 static Value *raise_div(Builder *builder, const Node *node) {
@@ -145,7 +215,7 @@ static Value *raise_div(Builder *builder, const Node *node) {
   if (!root) return raise_gated(builder, node);
   bool is_reciprocal = constant_is_near(node->inputs.at[0], 1) && same_shape(output_type(root), output_type(node));
   return is_reciprocal ? build(builder, OP_RSQRT, NULL, root->inputs)
-                       : raise_normalize(builder, node, node->inputs.at[0], root);
+                       : raise_normalize(builder, node->inputs.at[0], root);
 }
 
 // ---- Others
@@ -186,14 +256,49 @@ static Value *raise_depth_to_space(Builder *builder, const Node *node) {
   return build(builder, OP_DEPTH_TO_SPACE, &attributes, VALUES(split->inputs.at[0]));
 }
 
+// A dense layer whose input's leading axes are merged before it, and parted again after it.
+static Value *raise_dense(Builder *builder, const Node *node) {
+  const Node *product = sole_producer(node->inputs.at[0], OP_MATMUL);
+  const Node *merging = product ? producer_of(product->inputs.at[0], OP_RESHAPE) : NULL;
+  if (!merging || product->attributes.transpose_a || output_type(product)->rank != 2 ||
+      !value_is_weight(product->inputs.at[1]))
+    return NULL;
+  Type shape = *input_type(merging, 0);
+  if (shape.rank <= 2 || !dim_equal(shape.dims[shape.rank - 1], output_type(merging)->dims[1])) return NULL;
+  shape.dims[shape.rank - 1] = output_type(product)->dims[1];
+  return same_shape(&shape, output_type(node)) ? build_with_input(builder, product, 0, merging->inputs.at[0]) : NULL;
+}
+
+static Value *raise_reshape(Builder *builder, const Node *node) {
+  Value *raised = raise_depth_to_space(builder, node);
+  return raised ? raised : raise_dense(builder, node);
+}
+
+// A bias that is added once a product's columns have been parted into heads goes before that.
+static Value *raise_bias(Builder *builder, const Node *node) {
+  Value *bias = node->inputs.at[1];
+  const Node *parting = sole_producer(node->inputs.at[0], OP_RESHAPE);
+  const Node *product = parting && bias->is_constant ? sole_producer(parting->inputs.at[0], OP_MATMUL) : NULL;
+  const Type *result = output_type(node);
+  if (!product || !node_is_ranked(product) || !same_shape(result, output_type(parting))) return NULL;
+  const Type *columns = output_type(product);
+  Dim covered = type_product(builder->arena, result, result->rank - bias->type.rank, result->rank);
+  if (!dim_is(covered, type_count(&bias->type)) || !dim_equal(covered, columns->dims[columns->rank - 1])) return NULL;
+  Value *sum = binary(builder, OP_ADD, parting->inputs.at[0], reshape(builder, bias, INTEGERS_OF(builder, -1)));
+  return build_with_input(builder, parting, 0, sum);
+}
+
+static Value *raise_add(Builder *builder, const Node *node) {
+  Value *raised = raise_expanded_normalize(builder, node);
+  return raised ? raised : raise_bias(builder, node);
+}
+
 Value *raise_composite(Builder *builder, const Node *node) {
   static const Rule rules[OP_COUNT] = {
-      [OP_MUL] = raise_mul,
-      [OP_DIV] = raise_div,
-      [OP_MIN] = raise_clip,
-      [OP_MAX] = raise_clip,
-      [OP_RESHAPE] = raise_depth_to_space,
+      [OP_ADD] = raise_add,  [OP_MUL] = raise_mul,  [OP_DIV] = raise_div,
+      [OP_MIN] = raise_clip, [OP_MAX] = raise_clip, [OP_RESHAPE] = raise_reshape,
   };
+  if (node->op == OP_WHILE) return raise_recurrent(builder, node);
   // Coefficients are matched, and attributes kept, only to the precision of float32.
   bool is_narrow = dtype_in(output_type(node)->dtype, FLOATS) && output_type(node)->dtype != DTYPE_FLOAT64;
   return is_narrow && node_is_ranked(node) ? apply_from(rules, builder, node) : NULL;

@@ -164,7 +164,8 @@ static Values build_branches(const Branches *branches, Builder *builder, int fir
   Draft drafts[2];
   for (int side = 0; side < 2; side++) {
     drafts[side] = begin_draft(builder, operands.count);
-    for (int i = 0; i < operands.count; i++) pass_in(&drafts[side], i, operands.at[i], NULL);
+    bool needs_selector = first + 2 < branches->blocks.count;
+    for (int i = !needs_selector; i < operands.count; i++) pass_in(&drafts[side], i, operands.at[i], NULL);
   }
   Values taken =
       run_block(&branches->control, drafts[0].builder, branches->blocks.at[first], values_from(drafts[0].arguments, 1));

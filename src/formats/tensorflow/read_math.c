@@ -66,16 +66,20 @@ static Value *zero_where_input_is(Import *import, Value *result) {
 
 static Value *read_guarded(Import *import) { return zero_where_input_is(import, tf_read_plain(import)); }
 
-// Kahan's forms: the rounding of 1 + x, or of exp(x), is the same above and below the line, and so cancels.
+// Near zero, where 1 + x loses digits, it is the series of 2 atanh(x / (2 + x)).
 static Value *log_one_plus(Builder *builder, Value *x) {
   Value *sum = with_number(builder, OP_ADD, x, 1);
-  Value *rounded = with_number(builder, OP_SUB, sum, 1);
-  Value *logarithm = unary(builder, OP_LOG, sum);
-  Value *corrected = binary(builder, OP_MUL, logarithm, binary(builder, OP_DIV, x, rounded));
-  Value *result = where(builder, binary(builder, OP_EQUAL, rounded, x), logarithm, corrected);
-  return where(builder, with_number(builder, OP_EQUAL, sum, 1), x, result);
+  Value *ratio = binary(builder, OP_DIV, x, with_number(builder, OP_ADD, x, 2));
+  Value *square = binary(builder, OP_MUL, ratio, ratio);
+  int power = x->type.dtype == DTYPE_FLOAT64 ? 13 : 5;
+  Value *series = scalar_like(builder, x, 2.0 / power);
+  for (power -= 2; power > 0; power -= 2)
+    series = with_number(builder, OP_ADD, binary(builder, OP_MUL, series, square), 2.0 / power);
+  Value *is_small = with_number(builder, OP_LESS, unary(builder, OP_ABS, x), 0.125);
+  return where(builder, is_small, binary(builder, OP_MUL, series, ratio), unary(builder, OP_LOG, sum));
 }
 
+// Near zero it is tanh(x / 2) (exp(x) + 1), in which nothing cancels.
 static Value *read_expm1(Import *import) {
   Builder *builder = import->builder;
   Value *x = tf_input(import, 0);

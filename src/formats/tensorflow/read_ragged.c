@@ -8,6 +8,10 @@ static Value *lengths_of(Builder *builder, Value *splits) {
   return binary(builder, OP_SUB, slice(builder, splits, 0, 1, INT64_MAX), slice(builder, splits, 0, 0, -1));
 }
 
+static Value *total_of(Builder *builder, Value *splits) {
+  return unsqueeze(builder, take(builder, splits, 0, -1), AXES(0));
+}
+
 static Value *splits_of(Builder *builder, Value *lengths) {
   return unary(builder, OP_CUMSUM, concat(builder, VALUES(INTEGERS_OF(builder, 0), lengths), 0));
 }
@@ -23,7 +27,7 @@ typedef struct {
 
 // An element's row is the number of rows that end before it.
 static Places places_in(Builder *builder, Value *splits) {
-  Value *total = slice(builder, splits, 0, -1, INT64_MAX);
+  Value *total = total_of(builder, splits);
   Value *ends = slice(builder, splits, 0, 1, INT64_MAX);
   Value *endings = reduce_segments(builder, COMBINE_ADD, filled_like(builder, ends, 1), ends,
                                    with_number(builder, OP_ADD, total, 1));
@@ -135,7 +139,7 @@ static Values partitions_as_splits(Import *import, int first) {
       require(slice_is(kind, "VALUE_ROWIDS") && rows, "its kinds of partition are not supported");
       own = splits_of(builder, reduce_segments(builder, COMBINE_ADD, filled_like(builder, own, 1), own, rows));
     }
-    rows = slice(builder, own, 0, -1, INT64_MAX);
+    rows = total_of(builder, own);
     APPEND(import->arena, splits, own);
   }
   require(splits.count, "it has no ragged axis");

@@ -1,0 +1,426 @@
+"""Graphs as a whole: control flow, functions, variables, the choice of inputs and outputs, and bad files."""
+
+import io
+import json
+import wave
+
+import numpy as np
+import onnx
+import pytest
+import tensorflow as tf
+from google.protobuf import text_format
+from support import ROUTES, assert_same, cli, interface, operator_counts, run_engine
+from tensorflow_builder import Graph, assert_like_tensorflow, convert_to, results_by, v1
+from tensorflow_cases import CUBE, FILTER, IMAGE, SIGNED, f32, i32, op, reals
+
+BOTH_KINDS = pytest.mark.parametrize("old", [False, True], ids=["functions", "frames"])
+
+
+def describe(path, *options):
+    return json.loads(cli("info", path, "--json", *options).stdout)
+
+
+def names(ports):
+    return [port["name"] for port in ports]
+
+
+def refusal(*arguments):
+    done = cli(*arguments, check=False)
+    assert done.returncode == 1, done.stderr
+    return done.stderr
+
+
+# ---- Control flow
+
+
+def two_choices(x, flag):
+    first, same = tf.cond(flag, lambda: (x * 2, x), lambda: (tf.ones_like(x), x))
+    return tf.cond(flag, lambda: first + same, lambda: tf.cond(x[0, 0] > 0, lambda: -first, lambda: first - x))
+
+
+def nested_loops(x, count):
+    def body(i, total):
+        inner = tf.while_loop(lambda j, _: j < i, lambda j, y: (j + 1, y * 0.5 + x), (0, total))[1]
+        return i + 1, tf.cond(i % 2 > 0, lambda: inner - 1, lambda: inner + total)
+
+    return tf.while_loop(lambda i, _: i < count, body, (0, x))
+
+
+def loop_in_branch(x, flag):
+    return tf.cond(
+        flag, lambda: tf.while_loop(lambda y: tf.reduce_sum(y) < 99, lambda y: [y * 2], [tf.abs(x)]), lambda: [x]
+    )
+
+
+def growing(x, count):
+    shapes = (tf.TensorShape([]), tf.TensorShape([None, 4]))
+    return tf.while_loop(
+        lambda i, _: i < count,
+        lambda i, y: (i + 1, tf.concat([y, x + y[-1]], 0)),
+        (0, tf.ensure_shape(x, [3, 4])),
+        shapes,
+    )[1]
+
+
+def uneven_items(x, count):
+    start = tf.TensorArray(tf.float32, 0, dynamic_size=True, infer_shape=False, element_shape=[None, 4])
+    items = tf.while_loop(lambda i, _: i < count, lambda i, items: (i + 1, items.write(i, x[: 3 - i])), (0, start))[1]
+    return items.concat(), items.size()
+
+
+def item_in_branch(x, flag):
+    items = tf.TensorArray(tf.float32, 2, clear_after_read=False)
+    return tf.cond(flag, lambda: items.write(0, x[0]), lambda: items.write(0, x[1] * 2)).write(1, x[2]).stack()
+
+
+YES, NO = np.array(True), np.array(False)
+FLOWS = {
+    "true": (two_choices, SIGNED, YES),
+    "false": (two_choices, SIGNED, NO),
+    "nested": (nested_loops, SIGNED, i32(4)),
+    "no turns": (nested_loops, SIGNED, i32(0)),
+    "loop in branch": (loop_in_branch, SIGNED, YES),
+    "growing": (growing, SIGNED, i32(3)),
+    "map": (lambda x: tf.map_fn(lambda item: tf.reduce_sum(item, 0) * 2, x), CUBE),
+    "scan": (lambda x: tf.scan(lambda total, item: total * item + 1, x, reverse=True), CUBE),
+    "uneven items": (uneven_items, SIGNED, i32(3)),
+    "item in branch": (item_in_branch, SIGNED, NO),
+}
+
+
+@BOTH_KINDS
+@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("name", FLOWS)
+def test_control_flow(name, route, old, tmp_path):
+    function, *arrays = FLOWS[name]
+    assert_like_tensorflow(Graph(function, arrays, old=old), tmp_path, route)
+
+
+@BOTH_KINDS
+@pytest.mark.parametrize("name", FLOWS)
+def test_control_flow_on_free_sizes(name, old, tmp_path):
+    function, *arrays = FLOWS[name]
+    assert_like_tensorflow(Graph(function, arrays, free=True, old=old), tmp_path, "onnx")
+
+
+@pytest.mark.parametrize("index", [-1, 0, 1, 2, 7])
+def test_case(index, tmp_path):
+    graph = Graph(lambda x, i: tf.switch_case(i, [lambda: x + 1, lambda: x * 2, lambda: -x]), [SIGNED, i32(index)])
+    assert_like_tensorflow(graph, tmp_path, "onnx")
+
+
+@BOTH_KINDS
+def test_constant_condition_leaves_the_other_branch_unread(old, tmp_path):
+    def function(x):
+        return tf.cond(v1.placeholder_with_default(False, []), lambda: tf.math.lgamma(x), lambda: tf.tanh(x))
+
+    graph = Graph(function, [SIGNED], old=old)
+    assert operator_counts(convert_to(graph.save(tmp_path), "onnx", *graph.cut)) == {"Tanh": 1}
+
+
+def test_functions_are_inlined(tmp_path):
+    inner = tf.function(lambda a, b: (a - b, tf.split(a, 2, 1)[1]))
+    outer = tf.function(lambda a: inner(inner(a, 1.0)[0], a * a))
+    graph = Graph(outer, [SIGNED])
+    assert "PartitionedCall" in graph.operators
+    assert_like_tensorflow(graph, tmp_path, "tflite")
+
+
+# ---- Recurrent cells as TensorFlow 1 spelled them, with one matrix for the input and the state
+
+
+def dense(weights, *parts):
+    return tf.nn.bias_add(tf.matmul(tf.concat(parts, 1), weights[1:]), weights[0])
+
+
+def old_lstm_cell(weights):
+    def step(x, state):
+        admit, candidate, forget, show = tf.split(dense(weights, x, state[0]), 4, 1)
+        cell = state[1] * tf.sigmoid(forget + 1.0) + tf.sigmoid(admit) * tf.tanh(candidate)
+        return [tf.tanh(cell) * tf.sigmoid(show), cell]
+
+    return step
+
+
+def old_gru_cell(weights, activation=tf.tanh):
+    def step(x, state):
+        reset, update = tf.split(tf.sigmoid(dense(weights[:, :8], x, state[0])), 2, 1)
+        return [update * state[0] + (1 - update) * activation(dense(weights[:, 8:12], x, reset * state[0]))]
+
+    return step
+
+
+def two_layers(first, second):
+    def function(x):
+        steps = tf.shape(x)[0]
+        items = tf.TensorArray(tf.float32, steps).unstack(x)
+        blank = tf.zeros([tf.shape(x)[1], 4])
+
+        def body(time, outputs, lower, upper):
+            lower = first(items.read(time), lower)
+            upper = second(lower[0], upper)
+            return time + 1, outputs.write(time, upper[0]), lower, upper
+
+        start = (0, tf.TensorArray(tf.float32, steps), [blank + 0.5, blank], [blank])
+        _, outputs, lower, _ = tf.while_loop(
+            lambda time, *_: time < tf.minimum(steps, tf.maximum(1, steps)), body, start
+        )
+        return outputs.stack(), lower[1]
+
+    return function
+
+
+@BOTH_KINDS
+@pytest.mark.parametrize("free", [False, True])
+@pytest.mark.parametrize(("activation", "expected"), [(tf.tanh, (1, 1, 0)), (tf.nn.relu, (0, 0, 1))])
+def test_cells_become_single_operators(activation, expected, free, old, tmp_path):
+    function = two_layers(old_lstm_cell(reals(8, 16)), old_gru_cell(reals(9, 16), activation))
+    graph = Graph(function, [reals(5, 2, 3)], old=old)
+    if free:
+        graph = Graph(lambda x: function(tf.ensure_shape(x, [None, None, 3])), [reals(5, 2, 3)], free=True, old=old)
+    assert_like_tensorflow(graph, tmp_path, "onnx")
+    counts = operator_counts(tmp_path / "converted.onnx")
+    assert (counts["LSTM"], counts["GRU"], counts["Loop"]) == expected
+
+
+@pytest.mark.parametrize("free", [False, True])
+def test_dilation_becomes_one_convolution(free, tmp_path):
+    def function(x, line):
+        wide = tf.nn.atrous_conv2d(tf.ensure_shape(x, [None, None, None, 4]), FILTER, 2, "SAME")
+        return wide, tf.nn.convolution(
+            tf.ensure_shape(line, [None, None, 4]), FILTER[:, 0], padding="VALID", dilations=[3]
+        )
+
+    graph = Graph(function, [IMAGE, reals(2, 11, 4)], free)
+    assert "SpaceToBatchND" in graph.operators
+    assert_like_tensorflow(graph, tmp_path, "onnx")
+    convolutions = [node for node in onnx.load(tmp_path / "converted.onnx").graph.node if node.op_type == "Conv"]
+    assert sorted(list(onnx.helper.get_node_attr_value(node, "dilations")) for node in convolutions) == [[1, 3], [2, 2]]
+    assert not {"Pad", "Slice"} & set(operator_counts(tmp_path / "converted.onnx"))
+
+
+def test_fake_quant_ranges_give_an_integer_layer(tmp_path):
+    def function(x):
+        rounded = tf.quantization.fake_quant_with_min_max_args
+        weights = rounded(FILTER, -2, 2, narrow_range=True)
+        return rounded(tf.nn.conv2d(rounded(x, -2, 2), weights, 1, "VALID"), -20, 20)
+
+    graph = Graph(function, [IMAGE])
+    assert_like_tensorflow(graph, tmp_path, "tflite", tolerance=1 / 100)  # one step of the result
+    assert operator_counts(tmp_path / "converted.tflite") == {"QUANTIZE": 1, "CONV_2D": 1, "DEQUANTIZE": 1}
+
+
+# ---- Known traps
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_integer_division_rounds_down(route, tmp_path):
+    graph = Graph(lambda x: x // 3, [i32([-3, -7, -10])])
+    assert results_by(route, graph.save(tmp_path), graph.inputs)["y0"].tolist() == [-1, -3, -4]
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_batch_norm_in_training_uses_the_batch(route, tmp_path):
+    graph = Graph(
+        lambda x: op("FusedBatchNormV3", is_training=True)(x, [1.0], [0.0], [], [])[0],
+        [f32([1, 3]).reshape(1, 1, 2, 1)],
+    )
+    np.testing.assert_allclose(results_by(route, graph.save(tmp_path), graph.inputs)["y0"].ravel(), [-1, 1], atol=1e-4)
+
+
+def test_pinning_the_batch_folds_shape_arithmetic(tmp_path):
+    graph = Graph(
+        lambda x: tf.nn.softmax(tf.reshape(x, tf.stack([tf.shape(x)[0], 48]))), [reals(2, 4, 4, 3)], free=True
+    )
+    target = convert_to(graph.save(tmp_path), "tflite", "--shape", "x0=2,4,4,3")
+    assert operator_counts(target) == {"RESHAPE": 1, "SOFTMAX": 1}
+    assert interface(target)[1][0].shape == [2, 48]
+
+
+# ---- Variables
+
+
+class Counter(tf.Module):
+    def __init__(self):
+        self.total, self.calls = tf.Variable(reals(3, 4)), tf.Variable(0)
+        self.weight = tf.Variable(reals(4))
+
+    @tf.function(input_signature=[tf.TensorSpec([3, 4])])
+    def __call__(self, x):
+        self.calls.assign_add(1)
+        for _ in tf.range(self.calls):
+            self.total.assign_sub(x * self.weight)
+        if self.calls > 1:
+            self.total.scatter_update(tf.IndexedSlices(x[:1], [2]))
+            self.total.scatter_nd_add([[0, 1]], [5.0])
+        return {"y": self.total + self.total.sparse_read(1)}
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_assigned_variables_are_state(route, tmp_path):
+    module = Counter()
+    tf.saved_model.save(module, tmp_path / "model", module.__call__)
+    expected = [module(SIGNED) for _ in range(3)][-1]
+    assert len(describe(tmp_path / "model")["states"]) == 2
+    assert_same(results_by(route, tmp_path / "model", {"x": SIGNED}, calls=3), {"y": expected["y"].numpy()})
+
+
+def test_reference_variables_are_state(tmp_path):
+    with tf.Graph().as_default(), v1.Session() as session:
+        x = v1.placeholder(tf.float32, [3, 4])
+        total = v1.Variable(reals(3, 4), use_resource=False)
+        y = v1.scatter_add(v1.assign_add(total, x), [1], x[:1]) * 2
+        session.run(total.initializer)
+        v1.saved_model.simple_save(session, str(tmp_path / "model"), {"x": x}, {"y": y})
+        expected = [session.run(y, {x: SIGNED}) for _ in range(2)][-1]
+    assert_same(run_engine(tmp_path / "model", {"x": SIGNED}, calls=2), {"y": expected})
+
+
+def test_table_from_an_asset(tmp_path):
+    (tmp_path / "words.txt").write_bytes(b"ferry\r\nboat\r\nship")
+    module = tf.Module()
+    source = tf.lookup.TextFileInitializer(str(tmp_path / "words.txt"), tf.string, -2, tf.int64, -1)
+    module.table = tf.lookup.StaticHashTable(source, -1)
+    find = tf.function(lambda x: {"y": module.table.lookup(x)}, input_signature=[tf.TensorSpec([None], tf.string)])
+    tf.saved_model.save(module, tmp_path / "model", find)
+    words = np.array(["ship", "raft", "ferry"])
+    assert_same(run_engine(tmp_path / "model", {"x": words}), {"y": find(words)["y"].numpy()})
+
+
+# ---- Inputs and outputs
+
+
+def with_training_parts(x):
+    labels = v1.placeholder(tf.float32, [3, 4], "labels")
+    v1.summary.scalar("loss", tf.reduce_mean(labels * x))
+    v1.train.Saver([v1.Variable(1.0)])
+    return tf.math.top_k(x, 2).values, tf.while_loop(lambda i, _: i < 2, lambda i, y: (i + 1, y * y), (0, x))[1]
+
+
+def test_inputs_and_outputs_are_inferred(tmp_path):
+    graph = Graph(with_training_parts, [SIGNED], old=True)
+    text = tmp_path / "model.pbtxt"
+    text.write_text(text_format.MessageToString(graph.definition))
+    for path in (graph.save(tmp_path), text):
+        assert names(describe(path)["inputs"]) == ["x0"]
+        assert_same(run_engine(path, graph.inputs), graph.expected())
+
+
+def test_cutting_leaves_unreadable_nodes_out(tmp_path):
+    def function(x):
+        middle = tf.identity(tf.math.lgamma(x), "middle")
+        return tf.math.digamma(tf.split(middle * 2, 2, 1, name="halves")[1])
+
+    path = Graph(function, [SIGNED]).save(tmp_path)
+    assert "'Lgamma' (Lgamma): the operator is not supported" in refusal("convert", path, tmp_path / "a.onnx")
+    cut = ["--inputs", "middle:0", "--outputs", "halves:1", "--shape", "middle:0=3,4"]
+    assert_same(results_by("onnx", path, {"middle:0": SIGNED}, *cut), {"halves:1": SIGNED[:, 2:] * 2})
+
+
+def test_an_inner_tensor_keeps_its_shape_as_an_input(tmp_path):
+    path = Graph(lambda x: tf.tanh(tf.transpose(x, name="turned")), [SIGNED]).save(tmp_path)
+    assert describe(path, "--inputs", "turned")["inputs"][0]["shape"] == [4, 3]
+
+
+def test_datasets_and_queues_supply_inputs(tmp_path):
+    def function():
+        first = v1.data.make_one_shot_iterator(tf.data.Dataset.from_tensors(SIGNED)).get_next("next")
+        queue = tf.queue.FIFOQueue(5, [tf.float32], [[4]])
+        return first + queue.dequeue("one") + queue.dequeue_many(3, "many") + queue.dequeue_up_to(3, "some")
+
+    path = Graph(function, []).save(tmp_path)
+    inputs = {"next": SIGNED, "one": SIGNED[0], "many": SIGNED, "some": SIGNED}
+    assert_same(run_engine(path, inputs, "--outputs", "y0"), {"y0": 3 * SIGNED + SIGNED[0]})
+
+
+def test_ranks_follow_from_uses(tmp_path):
+    def function():
+        images, rate = v1.placeholder(tf.float32, None, "images"), v1.placeholder(tf.float32, None, "rate")
+        return tf.nn.dropout(tf.nn.conv2d(images, FILTER, 1, "SAME"), rate)
+
+    ports = describe(Graph(function, []).save(tmp_path))["inputs"]
+    assert [len(port["shape"]) for port in ports] == [4, 0]
+
+
+def test_speech_front_end_takes_a_wav_file(tmp_path):
+    def function():
+        sound = tf.audio.decode_wav(v1.placeholder(tf.string, [], "wav"), 3, 700)
+        return op("Mfcc")(
+            op("AudioSpectrogram", window_size=400, stride=160, magnitude_squared=True)(sound[0]), sound[1]
+        )
+
+    contents = io.BytesIO()
+    with wave.open(contents, "wb") as file:
+        file.setparams((2, 2, 16000, 0, "NONE", ""))
+        file.writeframes((reals(650, 2) * 9000).astype("<i2").tobytes())
+    (tmp_path / "word.wav").write_bytes(contents.getvalue())
+    (tmp_path / "cut.wav").write_bytes(contents.getvalue()[:-9])
+    graph = Graph(function, [])
+    path = graph.save(tmp_path)
+    cli("run", path, "--input", tmp_path / "word.wav", "--output", tmp_path / "y.npz")
+    assert_same(dict(np.load(tmp_path / "y.npz")), graph.expected({"wav": contents.getvalue()}))
+    assert "the WAV file is truncated" in refusal("run", path, "--input", tmp_path / "cut.wav")
+
+
+# ---- Bad input
+
+
+@pytest.mark.parametrize("use_resource", [False, True])
+def test_unfrozen_variable(use_resource, tmp_path):
+    graph = Graph(lambda x: x * v1.Variable(2.0, name="gain", use_resource=use_resource), [SIGNED])
+    message = refusal("convert", graph.save(tmp_path), tmp_path / "a.onnx", *graph.cut)
+    assert "the variable 'gain' has no value: the graph is not frozen" in message
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        (["--outputs", "result"], "no tensor called 'result'; the candidates are 'y0'"),
+        (["--outputs", "Tan"], "the candidates are 'Tanh'"),
+        (["--outputs", "Tanh:1"], "has no output 1"),
+        (["--inputs", "image"], "the candidates are 'x0', 'x1'"),
+        (["--inputs", "x0"], "node 'x1' (Placeholder): it is needed, but is not among the inputs"),
+    ],
+)
+def test_wrong_names(options, expected, tmp_path):
+    path = Graph(lambda a, b: tf.tanh(a + b), [SIGNED, SIGNED]).save(tmp_path)
+    assert expected in refusal("convert", path, tmp_path / "a.onnx", *options)
+
+
+INPUT = 'node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } } }\n'
+CALL = 'op: "f" input: "x"'
+RECURSION = f"""library {{ function {{
+  signature {{ name: "f" input_arg {{ name: "x" type: DT_FLOAT }} output_arg {{ name: "y" type: DT_FLOAT }} }}
+  node_def {{ name: "a" {CALL} }} ret {{ key: "y" value: "a:y:0" }} }} }}"""
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ('node { name: "y" op: "Neg" input: "z" }', "its input 'z' is defined nowhere"),
+        ('node { name: "y" op: "Neg" input: "y" }', "depends on itself"),
+        ('node { name: "x" op: "Neg" input: "x" }', "two nodes are called 'x'"),
+        ('node { name: "y" op: "Sub" input: "x" }', "it has 1 inputs, but takes 2"),
+        ('node { name: "y" op: "Neg" input: "x" attr { key: "twice" value { b: true } } }', "'twice' is not supported"),
+        ('node { name: "y" op: "Switch" input: "x" input: "x" }', "no part of a whole loop"),
+        (f'node {{ name: "y" {CALL} }} {RECURSION}', "functions call each other more than 100 deep"),
+    ],
+)
+def test_malformed_graphs(text, expected, tmp_path):
+    (tmp_path / "model.pbtxt").write_text(INPUT + text)
+    assert expected in refusal("convert", tmp_path / "model.pbtxt", tmp_path / "a.onnx", "--outputs", "y")
+
+
+@BOTH_KINDS
+def test_damaged_copies_never_crash(old, tmp_path):
+    data = (
+        Graph(lambda x, count: (nested_loops(x, count), uneven_items(x, count)), [SIGNED, i32(3)], old=old)
+        .save(tmp_path)
+        .read_bytes()
+    )
+    rng = np.random.default_rng(0)
+    for place in rng.integers(len(data), size=60):
+        for damaged in (data[:place], data[:place] + bytes([data[place] ^ 1 << place % 7]) + data[place + 1 :]):
+            (tmp_path / "damaged.pb").write_bytes(damaged)
+            done = cli("convert", tmp_path / "damaged.pb", tmp_path / "a.onnx", "--no-verify", check=False)
+            assert done.returncode in (0, 1), (place, done.stderr)
