@@ -252,7 +252,7 @@ class Counter(tf.Module):
             self.total.assign_sub(x * self.weight)
         if self.calls > 1:
             self.total.scatter_update(tf.IndexedSlices(x[:1], [2]))
-            self.total.scatter_nd_add([[0, 1]], [5.0])
+        self.total.scatter_nd_add([[0, 1]], [5.0])
         return {"y": self.total + self.total.sparse_read(1)}
 
 

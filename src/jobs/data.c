@@ -184,6 +184,16 @@ static void load_picture(const Loading *loading) {
   take(loading, position, picture_for_input(data->scratch, data->entry, position, loading->options, loading->file));
 }
 
+// The model decodes it.
+static void load_sound(const Loading *loading) {
+  int position = find_input(loading->data->entry, loading->name);
+  const Value *input = input_at(loading->data, position);
+  require(input->type.dtype == DTYPE_STRING, "a WAV file can only go to an input of strings, which '%s' is not",
+          input->name);
+  take(loading, position,
+       (Tensor){DTYPE_STRING, .data = arena_copy(loading->data->scratch, &loading->file, sizeof(Slice))});
+}
+
 static void load_contents(void *argument) {
   const Loading *loading = argument;
   require(loading->file.size > 0, "the file is empty");
@@ -193,6 +203,8 @@ static void load_contents(void *argument) {
     load_picture(loading);
   } else if (is_npy(loading->file)) {
     take(loading, model_input(loading->data->model, loading->name), npy_read(loading->data->scratch, loading->file));
+  } else if (slice_starts_with(loading->file, "RIFF") && text_equals(file_extension(loading->path), "wav")) {
+    load_sound(loading);
   } else {
     load_native_tensor(loading);
   }

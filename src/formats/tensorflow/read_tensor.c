@@ -46,7 +46,7 @@ static Value *filled_up(Builder *builder, const Type *type, Slice elements) {
     Tensor whole = tensor_new(arena, type);
     for (size_t at = 0; at < tensor_bytes(&whole); at += size)
       memcpy((char *)whole.data + at, at < elements.size ? elements.data + at : last, size);
-    return constant_view(arena, type, whole.data);
+    return constant_copy(arena, type, whole.data);
   }
   Value *shape = integer_vector(builder, type->rank, tensor_view(type, NULL).dims);
   Value *filler = constant_copy(arena, &(Type){type->dtype}, last);
