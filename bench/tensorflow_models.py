@@ -42,7 +42,7 @@ pathlib.Path(sys.argv[2]).write_bytes(converted)
 
 def sequence_model(keras: Any, name: str) -> Any:
     layers = keras.layers
-    x = start = keras.Input((STEPS, FEATURES), batch_size=1)
+    x = start = keras.Input((STEPS, FEATURES))
     for _ in range(2):
         if name == "attention":
             x = layers.LayerNormalization()(x + layers.MultiHeadAttention(4, FEATURES // 4)(x, x))
@@ -66,7 +66,9 @@ def export(name: str, folder: Path) -> None:
         if len(weight.shape) == 1:
             weight.assign(weight.numpy() + rng.uniform(0.01, 0.1, weight.shape).astype(np.float32))
     x = rng.uniform(0, 255 if name in APPLICATIONS else 1, (1, *model.input_shape[1:])).astype(np.float32)
-    model.export(folder / name, verbose=False)
+    # TensorFlow's converter takes recurrent layers only with a fixed batch.
+    signature = None if name in APPLICATIONS else [keras.InputSpec("float32", x.shape, name="x")]
+    model.export(folder / name, verbose=False, input_signature=signature)
     np.savez(folder / f"{name}.npz", x=x, y=model(x).numpy())
 
 

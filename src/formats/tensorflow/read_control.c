@@ -140,8 +140,9 @@ typedef struct {
 
 static Values choose(const Branches *branches, Builder *builder, int first, Values operands);
 
-// The operand that both branches hand back as it came; NULL if there is none.
-static Value *untouched_operand(const Draft drafts[2], Values operands, const Value *a, const Value *b) {
+// The constant that both branches give, or the operand that both hand back as it came; NULL if there is none.
+static Value *common_result(const Draft drafts[2], Values operands, Value *a, const Value *b) {
+  if (a->is_constant && b->is_constant && a->fingerprint == b->fingerprint) return a;
   for (int i = 0; i < operands.count; i++) {
     if (drafts[0].arguments.at[i] == a && drafts[1].arguments.at[i] == b) return operands.at[i];
   }
@@ -175,7 +176,7 @@ static Values build_branches(const Branches *branches, Builder *builder, int fir
   Values results = values_new(arena, taken.count);
   ValueList outputs[2] = {0};
   for (int i = 0; i < results.count; i++) {
-    results.at[i] = untouched_operand(drafts, operands, taken.at[i], other.at[i]);
+    results.at[i] = common_result(drafts, operands, taken.at[i], other.at[i]);
     if (!results.at[i] && !match_results(drafts, &taken.at[i], &other.at[i])) results.at[i] = taken.at[i];
     if (results.at[i]) continue;
     append_parts(arena, &outputs[0], taken.at[i]);

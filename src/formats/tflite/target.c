@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "formats/tflite/tflite.h"
+#include "ops/compose.h"
 #include "ops/recurrent.h"
 #include "ops/resize.h"
 #include "ops/slicing.h"
@@ -150,8 +151,9 @@ static Verdict judge_conversion(const Node *node) {
   const Type *codes = node->op == OP_QUANTIZE ? output_type(node) : input_type(node, 0);
   const Type *reals = node->op == OP_QUANTIZE ? input_type(node, 0) : output_type(node);
   unsigned centered_types = DTYPE_BIT(DTYPE_INT16) | (node->op == OP_DEQUANTIZE ? DTYPE_BIT(DTYPE_INT4) : 0);
-  bool fits = reals->dtype == DTYPE_FLOAT32 && (dtype_in(codes->dtype, BYTE_INTEGERS) ||
-              (dtype_in(codes->dtype, centered_types) && quantization_is_centered(codes->quantization)));
+  bool fits = reals->dtype == DTYPE_FLOAT32 &&
+              (dtype_in(codes->dtype, BYTE_INTEGERS) ||
+               (dtype_in(codes->dtype, centered_types) && quantization_is_centered(codes->quantization)));
   return fits ? ACCEPT : OBJECT(DECOMPOSE, "TFLite cannot convert between these types");
 }
 
@@ -216,6 +218,12 @@ static bool gets_rank_from_a_number(const Node *node) {
   return false;
 }
 
+static Value *with_expanded_operands(Builder *builder, const Node *node) {
+  Value *a = expand(builder, node->inputs.at[0], shape_of(builder, node->inputs.at[1]));
+  Value *b = expand(builder, node->inputs.at[1], shape_of(builder, node->inputs.at[0]));
+  return build_like(builder, node, VALUES(a, reshape(builder, b, shape_of(builder, a))));
+}
+
 // What has to be settled while the operator is still as the source had it.
 static Verdict judge_form(const Node *node) {
   const Attributes *attributes = &node->attributes;
@@ -226,6 +234,8 @@ static Verdict judge_form(const Node *node) {
   if (needs_last_axis && attributes->axis != input_type(node, 0)->rank - 1)
     return OBJECT(AXIS_LAST, "its axis is not the last");
   if (gets_rank_from_a_number(node)) return OBJECT(EQUAL_RANKS, "a constant of one element adds axes");
+  if (node->op == OP_ATAN2 && !same_shape(input_type(node, 0), input_type(node, 1)))
+    return OBJECT(REWRITE, "its operands broadcast", .rewrite = with_expanded_operands);
   if (attributes->wraps) return OBJECT(WRAP_INDICES, "its indices may be negative");
   if (node->op == OP_SCATTER_ND && !replaces_one_part(node)) return OBJECT(DECOMPOSE, "it replaces several parts");
   return ACCEPT;
@@ -235,7 +245,8 @@ static Verdict judge_raising(const Node *node) {
   const char *reason = "TFLite has a builtin for it";
   if (node->op == OP_WHERE && is_one_hot(node)) return OBJECT(REWRITE, reason, .rewrite = raise_one_hot);
   if (node->op == OP_DFT && is_real_fft(node)) return OBJECT(REWRITE, reason, .rewrite = raise_real_fft);
-  if (node->op == OP_REINTERPRET && input_type(node, 0)->dtype == DTYPE_COMPLEX64 && output_type(node)->dtype == DTYPE_FLOAT32)
+  if (node->op == OP_REINTERPRET && input_type(node, 0)->dtype == DTYPE_COMPLEX64 &&
+      output_type(node)->dtype == DTYPE_FLOAT32)
     return OBJECT(REWRITE, reason, .rewrite = raise_complex_parts);
   return ACCEPT;
 }
