@@ -89,14 +89,29 @@ static void settle_route(Conversion *conversion) {
   conversion->is_copy = true;
 }
 
+// NULL if it can be written.
+static const char *reason_to_leave_out(const Conversion *conversion, const Entry *entry) {
+  if (!conversion->format->has_entry_points) return "the file holds one; convert it with --signature";
+  if (is_same_family(conversion) && conversion->format->copy) return NULL;
+  Texts unread = {0};
+  list_unreadable_nodes(conversion->scratch, entry->graph, &unread);
+  return unread.count ? format_text(conversion->scratch, "it cannot be read: %s", unread.at[0]) : NULL;
+}
+
+// The chosen one is never left out.
 static void choose_entries(Conversion *conversion) {
   Arena *arena = conversion->scratch;
-  Model *model = &conversion->model;
-  model->entries.at = arena_copy(arena, model->entries.at, (size_t)model->entries.count * sizeof(Entry));
-  for (; model->entries.count > 1 && !conversion->format->has_entry_points; model->entries.count--) {
-    APPEND(arena, conversion->changes,
-           format_text(arena, "the signature '%s' is left out, since the file holds one; convert it with --signature",
-                       model->entries.at[model->entries.count - 1].name));
+  Model all = conversion->model;
+  conversion->model.entries.at = NEW_ARRAY(arena, Entry, all.entries.count);
+  conversion->model.entries.count = 0;
+  for (const Entry *entry = all.entries.at; entry < all.entries.at + all.entries.count; entry++) {
+    const char *reason = entry == all.entries.at ? NULL : reason_to_leave_out(conversion, entry);
+    if (reason) {
+      APPEND(arena, conversion->changes,
+             format_text(arena, "the signature '%s' is left out, since %s", entry->name, reason));
+    } else {
+      conversion->model.entries.at[conversion->model.entries.count++] = *entry;
+    }
   }
 }
 
