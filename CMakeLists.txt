@@ -22,6 +22,8 @@ add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra -Wshadow -Wno-unused-parameter -Wno-missing-field-initializers)
 # Results must not depend on where a compiler chooses to fuse a multiply and an add.
 add_compile_options(-ffp-contract=off -fno-math-errno)
+# A program that links the static library with --gc-sections keeps only the verbs that it calls.
+add_compile_options(-ffunction-sections -fdata-sections)
 if(NNFERRY_WERROR)
   add_compile_options(-Werror)
 endif()
@@ -41,6 +43,15 @@ pkg_check_modules(DEPENDENCIES REQUIRED IMPORTED_TARGET ${dependencies})
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER library_sources EXCLUDE REGEX /src/engine/kernels/)
+
+foreach(family ONNX TFLITE COREML TENSORFLOW)
+  option(NNFERRY_${family} "Read and write the formats of this family" ON)
+  if(NOT NNFERRY_${family})
+    string(TOLOWER ${family} folder)
+    list(FILTER library_sources EXCLUDE REGEX /src/formats/${folder}/)
+    set_property(SOURCE src/formats/registry.c APPEND PROPERTY COMPILE_DEFINITIONS WITHOUT_${family})
+  endif()
+endforeach()
 
 file(GLOB page_files CONFIGURE_DEPENDS src/jobs/view/page/*)
 list(JOIN page_files "," page_list)

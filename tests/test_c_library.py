@@ -70,3 +70,8 @@ def test_stream(examples, tmp_path):
     printed = output_of(examples / "stream", path, input=frame["x"].tobytes() * 3)
     expected = [run_litert(path, frame, calls)["y"].flat[0] for calls in (1, 2, 3)]
     np.testing.assert_allclose([float(line) for line in printed.split()], expected, atol=1e-5)
+
+
+def test_the_manual_and_completions_are_installed(prefix):
+    assert ".TH NNFERRY" in (prefix / "share/man/man1/nnferry.1").read_text().upper()
+    assert "convert" in (prefix / "share/bash-completion/completions/nnferry").read_text()

@@ -1,4 +1,5 @@
 #include <ctype.h>
+#include <stdio.h>
 #include <strings.h>
 
 #include "base/numbers.h"
@@ -11,13 +12,37 @@ extern const Format graphdef_format, graphdef_text_format, graphdef_json_format,
 extern const Format mlmodel_format, mlpackage_format;
 extern const Format oplist_format, oplist_text_format, oplist_json_format;
 
+// A build may leave families out.
 static const Format *const formats[] = {
-    &onnx_format,       &onnx_text_format,       &onnx_json_format,  &tflite_format,        &tflite_json_format,
-    &circle_format,     &circle_json_format,     &graphdef_format,   &graphdef_text_format, &graphdef_json_format,
-    &savedmodel_format, &savedmodel_text_format, &text_format,       &mlmodel_format,       &mlpackage_format,
-    &oplist_format,     &oplist_text_format,     &oplist_json_format};
-static const char *const format_list =
-    "onnx, onnx-text, onnx-json, tflite, tflite-json, circle, circle-json, graphdef, graphdef-text, graphdef-json, savedmodel, savedmodel-text, mlmodel, mlpackage and nfir";
+#ifndef WITHOUT_ONNX
+    &onnx_format,     &onnx_text_format,     &onnx_json_format,
+#endif
+#ifndef WITHOUT_TFLITE
+    &tflite_format,   &tflite_json_format,   &circle_format,        &circle_json_format,
+#endif
+#ifndef WITHOUT_COREML
+    &mlmodel_format,  &mlpackage_format,
+#endif
+#ifndef WITHOUT_TENSORFLOW
+    &graphdef_format, &graphdef_text_format, &graphdef_json_format, &savedmodel_format,  &savedmodel_text_format,
+    &oplist_format,   &oplist_text_format,   &oplist_json_format,
+#endif
+    &text_format};
+
+typedef struct {
+  char text[256];
+} FormatList;
+
+// Those of models, each in its first form.
+static FormatList list_formats(void) {
+  FormatList list = {""};
+  for (int i = 0; i < COUNT_OF(formats); i++) {
+    size_t size = strlen(list.text);
+    if (formats[i]->read && !strchr(formats[i]->name, '-'))
+      snprintf(list.text + size, sizeof list.text - size, "%s%s", size ? ", " : "", formats[i]->name);
+  }
+  return list;
+}
 
 #define KERAS_ADVICE "export a SavedModel with keras.models.load_model(file).export(folder)"
 
@@ -77,7 +102,8 @@ const Format *format_of_content(const Source *source) {
   }
   const char *impostor = best_score < SURE ? describe_impostor(source->bytes) : NULL;
   require(!impostor, "'%s' is %s", source->path, impostor);
-  require(best, "'%s' is in none of the formats that nnferry reads (%s), or is truncated", source->path, format_list);
+  require(best, "'%s' is in none of the formats that nnferry reads (%s), or is truncated", source->path,
+          list_formats().text);
   return best;
 }
 
@@ -85,7 +111,7 @@ const Format *format_named(const char *name) {
   for (int i = 0; i < COUNT_OF(formats); i++) {
     if (strcasecmp(formats[i]->name, name) == 0) return formats[i];
   }
-  fail_as(FAILURE_USAGE, "there is no format called '%s'; the formats are %s", name, format_list);
+  fail_as(FAILURE_USAGE, "there is no format called '%s'; the formats are %s", name, list_formats().text);
 }
 
 static bool has_extension(const Format *format, const char *extension) {
@@ -112,7 +138,7 @@ const Format *format_of_path(const char *path, const Format *source) {
     if (path_score(path, formats[i], source) > path_score(path, best, source)) best = formats[i];
   }
   if (path_score(path, best, source)) return best;
-  fail_as(FAILURE_USAGE, "the extension of '%s' names no format; the formats are %s", path, format_list);
+  fail_as(FAILURE_USAGE, "the extension of '%s' names no format; the formats are %s", path, list_formats().text);
 }
 
 typedef struct {
