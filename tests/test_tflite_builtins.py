@@ -15,9 +15,9 @@ from support import (
     run_owner,
     tflite_operators,
 )
-from tensors import floats, given, result
+from tensors import floats, given, integers, result
 from tflite_builder import TfliteModel, op, pack
-from tflite_cases import CASES, HYBRID, WIDE_CODES
+from tflite_cases import CASES, HYBRID, RARER_KERNELS
 from tflite_defined_cases import DEFINED
 from tflite_recurrent_cases import HYBRID_STATEFUL, STATEFUL
 from tflite_special_cases import FEATURES, WHOLE
@@ -99,12 +99,24 @@ def test_a_hybrid_layer_stays_hybrid_in_tflite_and_takes_floats_elsewhere(name, 
 
 
 @pytest.mark.parametrize("route", ROUTES)
-@pytest.mark.parametrize("name", WIDE_CODES)
+@pytest.mark.parametrize("name", RARER_KERNELS)
 def test_rarer_integer_kernels_are_kept_in_tflite_and_within_a_step_elsewhere(name, route, tmp_path):
-    source = assert_agrees_with_litert(WIDE_CODES[name], route, tmp_path, steps=int(route != "tflite"))
+    source = assert_agrees_with_litert(
+        RARER_KERNELS[name], route, tmp_path, steps=int(route != "tflite" and "of " not in name)
+    )
     if route == "tflite":
         assert_written_back(source)
         assert_same_interface(source.with_name("converted.tflite"), source)
+
+
+def test_a_16_bit_softmax_is_the_exact_one_rounded(tmp_path):
+    """LiteRT's kernel interpolates in tables, and is two steps from that."""
+    x = integers(5, 7, dtype="int16", low=-20000, high=20000).quantised(2e-4)
+    model = TfliteModel(op("y = SOFTMAX x", "Softmax", beta=1.0), x=x, y=result("int16").quantised(2**-15))
+    inputs = model.input_sets()[0]
+    powers = np.exp(inputs["x"] * 2e-4)
+    exact = np.rint(powers / powers.sum(1, keepdims=True) * 2**15).astype("int16")
+    assert_same(run_engine(model.save(tmp_path), inputs), {"y": exact}, steps=1)
 
 
 @pytest.mark.parametrize("name", [name for name in STATEFUL if "variable" not in name])

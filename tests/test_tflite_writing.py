@@ -1,5 +1,6 @@
 """What the TFLite writer makes of models from elsewhere, and the mistakes that TFLite converters are known for."""
 
+import multiprocessing
 import struct
 
 import numpy as np
@@ -22,7 +23,7 @@ from support import (
 )
 from tensors import Tensor, floats, given, integers, result, weights
 from tflite_builder import DefinedModel, TfliteModel, custom_op, op, pack
-from tflite_cases import CASES, HYBRID, WIDE_CODES
+from tflite_cases import CASES, HYBRID, RARER_KERNELS
 from tflite_defined_cases import transposed_convolution
 from tflite_recurrent_cases import HYBRID_STATEFUL, STATEFUL
 from tflite_special_cases import WHOLE
@@ -60,7 +61,8 @@ def test_the_transform_of_a_real_signal_is_rfft2d(one_sided, tmp_path):
 @pytest.mark.parametrize("batch", [1, "N"])
 def test_a_shuffle_of_channels_is_one_transposition(batch, tmp_path):
     nodes = """a = Conv(x, w); b = Relu(a); joined = Concat<axis=1>(a, b)
-        groups = Reshape(joined, split); swapped = Transpose<perm=[0, 2, 1, 3, 4]>(groups); mixed = Reshape(swapped, flat)
+        groups = Reshape(joined, split); swapped = Transpose<perm=[0, 2, 1, 3, 4]>(groups)
+        mixed = Reshape(swapped, flat)
         c, d = Split<axis=1>(mixed); e = Conv(c, w); f = Conv(d, w); y = Add(e, f)"""
     model = OnnxModel(
         nodes, x=floats(batch, 3, 5, 7), w=weights(3, 3, 1, 1), split=[-1, 2, 3, 5, 7], flat=[-1, 6, 5, 7]
@@ -83,6 +85,35 @@ def test_a_branch_need_not_fit_the_input_while_it_is_not_taken(tmp_path):
     for size in [3, 4]:
         inputs = {"x": floats(size).draw("x")}
         assert_same(run_litert(target, inputs), run_onnxruntime(source, inputs))
+
+
+FIXED_RESULTS = {
+    "a constant": (2, "r = Constant<value = int32[2] {7, 7}>()"),
+    "a splat": (900, "n = Constant<value_ints = [900]>() r = ConstantOfShape<value = int32[1] {7}>(n)"),
+}
+
+
+def take_turns(path, size):
+    interpreter = Interpreter(str(path))
+    for condition in [True, False, True]:
+        invoke(interpreter, {"x": np.full(size, -2, "int32"), "c": np.array(condition)})
+        assert set(interpreter.get_tensor(interpreter.get_output_details()[0]["index"])) == {5 if condition else 0}
+
+
+@pytest.mark.parametrize("name", FIXED_RESULTS)
+def test_a_branch_may_give_what_no_input_affects(name, tmp_path):
+    """In a process of its own, since LiteRT would end it by freeing the wrong memory."""
+    size, nodes = FIXED_RESULTS[name]
+    text = f"""<ir_version: 9, opset_import: ["" : 17]> g (int32[{size}] x, bool c) => (int32[{size}] y) {{
+        t = If(c) <then_branch = a () => (int32[{size}] r) {{ {nodes} }},
+                   else_branch = b () => (int32[{size}] q) {{ q = Abs(x) }}> y = Add(t, x) }}"""
+    source = tmp_path / "source.onnx"
+    onnx.save(onnx.parser.parse_model(text), source)
+    target = convert(source, tmp_path / "converted.tflite")
+    process = multiprocessing.get_context("spawn").Process(target=take_turns, args=(target, size))
+    process.start()
+    process.join()
+    assert process.exitcode == 0
 
 
 ON_FINDINGS = {
@@ -210,7 +241,7 @@ def test_mediapipe_s_transposed_convolution_becomes_the_ordinary_one(route, expe
 # ---- Versions. The sources all declare version 1; these are the ones that LiteRT's converter would give.
 
 MODELS = (
-    CASES | WHOLE | HYBRID | WIDE_CODES | {name: model for name, (model, _) in (STATEFUL | HYBRID_STATEFUL).items()}
+    CASES | WHOLE | HYBRID | RARER_KERNELS | {name: model for name, (model, _) in (STATEFUL | HYBRID_STATEFUL).items()}
 )
 
 LOWEST_VERSIONS = {

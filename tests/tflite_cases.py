@@ -393,6 +393,37 @@ def quantised_cases():
         yield f"QUANTIZE {dtype}", Model(op("y = QUANTIZE x"), x=CUBE, y=same_codes)
         yield f"QUANTIZE anew {dtype}", Model(op("y = QUANTIZE x"), x=x, y=rescaled)
         yield f"DEQUANTIZE {dtype}", Model(op("y = DEQUANTIZE x"), x=x)
+    x, other, rescaled = (
+        codes("int8", 2, 5, 7, 3),
+        codes("int8", 2, 5, 7, 3, scale=0.013),
+        coded_result("int8", 0.035, 7),
+    )
+    same_codes, shape = coded_result("int8", INPUT_SCALE, -3), [2, 10, 21, 6]
+    for name in ["RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1", "HARD_SWISH"]:
+        yield f"{name} int8", Model(op(f"y = {name} x"), x=x, y=coded_result("int8", 0.013, -60))
+    yield "TANH int8", Model(op("y = TANH x"), x=x, y=coded_result("int8", 1 / 128, 0))
+    yield "GELU int8", Model(op("y = GELU x", "Gelu"), x=x, y=rescaled)
+    yield "LEAKY_RELU int8", Model(op("y = LEAKY_RELU x", "LeakyRelu", alpha=0.3), x=x, y=rescaled)
+    slopes = weights(3, dtype="int8", low=-127, high=127).quantised(0.005)
+    yield "PRELU int8", Model(op("y = PRELU x slope"), x=x, slope=slopes, y=rescaled)
+    yield "SUB int8", Model(op("y = SUB a b", "Sub"), a=x, b=other, y=rescaled)
+    yield "MAXIMUM int8", Model(op("y = MAXIMUM a b"), a=x, b=x, y=same_codes)
+    yield "SUM int8", Model(op("y = SUM x axes", "Reducer"), x=x, axes=[1], y=coded_result("int8", 0.06, 7))
+    yield "REDUCE_MAX int8", Model(op("y = REDUCE_MAX x axes", "Reducer"), x=x, axes=[3], y=same_codes)
+    yield "BATCH_MATMUL int8", Model(op("y = BATCH_MATMUL a b", "BatchMatMul", adjY=True), a=x, b=other, y=rescaled)
+    yield (
+        "RESIZE_BILINEAR int8",
+        Model(op("y = RESIZE_BILINEAR x size", "ResizeBilinear"), x=x, size=[8, 9], y=same_codes),
+    )
+    yield (
+        "SPACE_TO_BATCH_ND int8",
+        Model(op("y = SPACE_TO_BATCH_ND x b p"), x=x, b=[2, 2], p=[[1, 0], [0, 1]], y=same_codes),
+    )
+    filters = weights(6, 3, 4, 3, dtype="int8", low=-127, high=127).quantised(np.linspace(0.002, 0.006, 6))
+    upwards = op("y = TRANSPOSE_CONV shape w x", "TransposeConv", strideH=2, strideW=3)
+    yield "TRANSPOSE_CONV int8", Model(upwards, x=x, shape=shape, w=filters, y=rescaled)
+    pair = {"a": codes("uint8", 5, 7), "b": codes("uint8", 5, 7, scale=0.013), "y": coded_result("uint8", 0.017, 7)}
+    yield "CONCATENATION uint8", Model(op("y = CONCATENATION a b", "Concatenation"), **pair)
     yield "FULLY_CONNECTED by channel int8", weighted(fully_connected, "int8", (5, 19), (7, 19), channel_axis=0)
 
 
@@ -436,8 +467,55 @@ def rarer_code_cases():
         Model(op("y = ADD a b", "Add", potScaleInt16=False), a=short_codes(5, 7), b=short_codes(7), y=short),
     )
     yield "MUL int16", Model(op("y = MUL a b", "Mul"), a=short_codes(5, 7), b=short_codes(7), y=short)
+    for name in ["LOG", "SQRT"]:
+        yield f"{name} int8", Model(op(f"y = {name} x"), x=positive, y=coded_result("int8", 0.02, 0))
+    yield "ELU int8", Model(op("y = ELU x"), x=x, y=same)
+    yield "DIV int8", Model(op("y = DIV a b", "Div"), a=x, b=positive, y=coded_result("int8", 0.04, 0))
+    yield (
+        "REDUCE_PROD int8",
+        Model(
+            op("y = REDUCE_PROD x axes", "Reducer"), x=codes("int8", 9, 2), axes=[1], y=coded_result("int8", 0.05, 0)
+        ),
+    )
+    fraction = result("int16").quantised(2**-15)
+    for name in ["TANH", "LOGISTIC"]:
+        yield f"{name} int16", Model(op(f"y = {name} x"), x=short_codes(5, 7), y=fraction)
+    yield "LEAKY_RELU int16", Model(op("y = LEAKY_RELU x", "LeakyRelu", alpha=0.3), x=short_codes(5, 7), y=short)
+    yield "MEAN int16", Model(op("y = MEAN x axes", "Reducer"), x=short_codes(5, 7), axes=[1], y=short)
+    yield (
+        "AVERAGE_POOL_2D int16",
+        Model(pool_op("AVERAGE_POOL_2D"), x=short_codes(2, 7, 10, 3), y=result("int16").quantised(2e-4)),
+    )
+    yield (
+        "BATCH_MATMUL int16",
+        Model(
+            op("y = BATCH_MATMUL a b", "BatchMatMul"),
+            a=short_codes(5, 7),
+            b=short_codes(7, 4),
+            y=result("int16").quantised(2e-3),
+        ),
+    )
+    yield (
+        "BATCH_MATMUL to int32",
+        Model(
+            op("y = BATCH_MATMUL a b", "BatchMatMul"),
+            a=x,
+            b=codes("int8", 7, 4),
+            y=result("int32").quantised(INPUT_SCALE**2),
+        ),
+    )
     yield "CONV_2D int16", with_short_codes(conv_op(), (2, 7, 10, 3), (5, 3, 3, 3))
     yield "FULLY_CONNECTED int16", with_short_codes(op("y = FULLY_CONNECTED x w b", "FullyConnected"), (5, 19), (7, 19))
+
+
+def rarer_type_cases():
+    short, long = integers(5, 7, dtype="int16"), integers(5, 7, dtype="int64")
+    yield "ADD of plain int16", Model(op("y = ADD a b", "Add"), a=short, b=short, y=result("int16"))
+    yield "FLOOR_DIV of plain int16", Model(op("y = FLOOR_DIV a b"), a=short, b=np.int16([3]), y=result("int16"))
+    yield (
+        "WHERE of int64",
+        Model(op("at = WHERE x"), op("y = SUM at axis", "Reducer"), x=long, axis=0, at=INT64, y=INT64),
+    )
 
 
 def hybrid(operator, x, filter_shape, scales=0.004, axis=0, dtype="int8"):
@@ -457,7 +535,7 @@ HYBRID = {
     "DEPTHWISE_CONV_2D hybrid": hybrid(depthwise_op(), IMAGE, (1, 3, 3, 3), np.linspace(0.002, 0.006, 3), axis=3),
 }
 
-WIDE_CODES = dict(rarer_code_cases())
+RARER_KERNELS = dict(rarer_code_cases()) | dict(rarer_type_cases())
 QUANTISED = dict(quantised_cases())
 
 FAMILIES = [

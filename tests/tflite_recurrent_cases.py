@@ -12,8 +12,8 @@ MATRIX, INT32 = floats(5, 7), result("int32")
 WEIGHT_SCALE, INPUT_SCALE, HIDDEN_SCALE, CELL_SCALE = 0.006, 0.02, 1 / 128, 2**-11
 
 
-def sequence(time_major, features=FEATURES):
-    return floats(STEPS, BATCH, features) if time_major else floats(BATCH, STEPS, features)
+def sequence(time_major, steps=STEPS):
+    return floats(steps, BATCH, FEATURES) if time_major else floats(BATCH, steps, FEATURES)
 
 
 def coded_weights(*shape, dtype="int8", scale=WEIGHT_SCALE, largest=127):
@@ -59,12 +59,12 @@ def cell_operands(form, parts):
     return operands | {"h": hidden, "c": state(BATCH, UNITS, dtype="int16").quantised(CELL_SCALE)}
 
 
-def lstm(name, form="float", parts="", intermediates=5, **fields):
+def lstm(name, form="float", parts="", intermediates=5, steps=STEPS, **fields):
     operands = cell_operands(form, parts.split())
     fields.setdefault("fusedActivationFunction", Activation.TANH)
     options = "LSTM" if name == "LSTM" else "UnidirectionalSequenceLSTM"
     operator = op(f"y = {name} x {listed([*CELL_OPERANDS, 'h', 'c', *NORMS], operands)}", options, **fields)
-    x = floats(BATCH, FEATURES) if name == "LSTM" else sequence(fields.get("timeMajor"))
+    x = floats(BATCH, FEATURES) if name == "LSTM" else sequence(fields.get("timeMajor"), steps)
     if form != "integer":
         return Model(operator, x=x, **operands), 2
     sums = [result("int16").quantised(6e-4)] * 4 + [result("int8").quantised(HIDDEN_SCALE, 2)]
@@ -119,6 +119,7 @@ FLOAT_LSTMS = {
     f"{SEQUENCE_LSTM} cell clip": lstm(SEQUENCE_LSTM, cellClip=0.6),
     f"{SEQUENCE_LSTM} coupled peepholes": lstm(SEQUENCE_LSTM, parts="coupled peepholes"),
     f"{SEQUENCE_LSTM} diagonal": lstm(SEQUENCE_LSTM, parts="diagonal", diagonalRecurrentTensors=True),
+    f"{SEQUENCE_LSTM} of any length": lstm(SEQUENCE_LSTM, parts="projection", steps="T"),
     f"{SEQUENCE_LSTM} RELU": lstm(SEQUENCE_LSTM, parts="coupled", fusedActivationFunction=Activation.RELU),
     f"{SEQUENCE_LSTM} with everything": lstm(SEQUENCE_LSTM, parts="peepholes projection norms", projClip=0.3),
     "BIDIRECTIONAL_SEQUENCE_LSTM": bidirectional_lstm(timeMajor=True),

@@ -104,6 +104,9 @@ static Value *fitting_starts(Builder *builder, Value *x, Value *starts, Value *s
   starts = as_integer_vector(builder, starts);
   require_size(starts->type.dims[0], dim_of(rank_of(x)), "the list of starts");
   Value *room = binary(builder, OP_SUB, shape_of(builder, x), sizes);
+  const Dim *known = value_contents(builder->arena, room);
+  for (int axis = 0; known && axis < rank_of(x); axis++)
+    require(!dim_is_known(known[axis]) || known[axis].constant >= 0, "its window is larger than its data");
   return binary(builder, OP_MIN, with_number(builder, OP_MAX, starts, 0), room);
 }
 

@@ -182,19 +182,31 @@ static Value *read_as_composite(Import *import) {
   return result;
 }
 
-static bool has_codes(Import *import) {
-  bool found = output_count(import) && declared_result(import).quantization;
+static bool is_rare_type(const Import *import, const Type *type) {
+  const unsigned usual = DTYPE_BIT(DTYPE_FLOAT32) | DTYPE_BIT(DTYPE_INT32);
+  return type->quantization || (!dtype_in(type->dtype, usual) && !import->source->is_circle);
+}
+
+static bool has_rare_types(Import *import) {
+  Type result = output_count(import) ? declared_result(import) : (Type){DTYPE_FLOAT32};
+  bool found = is_rare_type(import, &result);
   for (int i = 0; !found && i < operand_count(import); i++)
-    found = optional_operand(import, i) && operand(import, i)->type.quantization;
+    found = optional_operand(import, i) && is_rare_type(import, &operand(import, i)->type);
   return found;
 }
 
-// Whether the writer would compute in float what the runtime has an integer or hybrid kernel for.
+static bool writer_lacks_kernel(const Node *node) {
+  if (node_computes_on_codes(node)) return !tflite_takes_codes(node);
+  const Value *data = node_data(node);
+  unsigned types = tflite_counterparts[node->op].types;
+  return node->op == OP_DEQUANTIZE || (data && types && !data->type.quantization && !dtype_in(data->type.dtype, types));
+}
+
+// Whether the writer would compute in another type what the runtime has a kernel for.
 static bool loses_its_kernel(const Value *result) {
   const Node *composite = live_producer(result);
   for (int i = 0; composite && i < composite->graphs[0]->nodes.count; i++) {
-    const Node *node = composite->graphs[0]->nodes.at[i];
-    if (node->op == OP_DEQUANTIZE || (node_computes_on_codes(node) && !tflite_takes_codes(node))) return true;
+    if (writer_lacks_kernel(composite->graphs[0]->nodes.at[i])) return true;
   }
   return false;
 }
@@ -255,7 +267,7 @@ Value *read_builtin(void *context) {
   bool has_options = options && options->type == row->options;
   import->options = has_options ? options : message_new(import->arena, tflite_schema, row->options);
   if (row->is_composite || row->is_recurrent) return read_as_composite(import);
-  if (!row->is_never_composite && has_codes(import)) {
+  if (!row->is_never_composite && has_rare_types(import)) {
     Value *whole = read_as_composite(import);
     if (loses_its_kernel(tuple_members(import->builder, whole).at[0])) return whole;
   }

@@ -15,6 +15,7 @@ static Value *read_gather(Import *import) {
 }
 
 static Value *read_where(Import *import) {
+  import->source->is_spelled_out = operand(import, 0)->type.dtype != DTYPE_BOOL;
   Value *mask = cast(import->builder, retype(import->builder, operand(import, 0), NULL), DTYPE_BOOL);
   return build(import->builder, OP_NON_ZERO, ATTRIBUTES(.dtype = DTYPE_INT64), VALUES(mask));
 }

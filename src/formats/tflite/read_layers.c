@@ -131,7 +131,13 @@ static Value *read_fully_connected(Import *import) {
 
 static Value *read_batch_matmul(Import *import) {
   Attributes attributes = {.transpose_a = option(import, "adj_x"), .transpose_b = option(import, "adj_y")};
-  return build_layer(import, OP_MATMUL, attributes, operand(import, 0), operand(import, 1), NULL);
+  Values factors = VALUES(operand(import, 0), operand(import, 1));
+  if (factors.at[0]->type.dtype != DTYPE_INT8 || declared_result(import).dtype != DTYPE_INT32)
+    return build_layer(import, OP_MATMUL, attributes, factors.at[0], factors.at[1], NULL);
+  // These are the sums of the codes' products, without regard to zero points.
+  import->source->is_spelled_out = true;
+  for (int i = 0; i < factors.count; i++) factors.at[i] = cast(import->builder, retype(import->builder, factors.at[i], NULL), DTYPE_INT32);
+  return build(import->builder, OP_MATMUL, &attributes, factors);
 }
 
 static Value *read_resize(Import *import) {

@@ -61,7 +61,7 @@ struct BuiltinReader {
   int options; // the row of its options table
   const char *custom_name;
 
-  // An operator becomes a composite, which is written back whole, if its row says so or its quantisation needs that.
+  // An operator becomes a composite, which is written back whole, if its row says so or its types need that.
   bool is_composite, is_never_composite;
   bool is_recurrent; // a composite that applies its own activation, and whose variable tensors are states
 };

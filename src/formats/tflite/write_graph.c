@@ -170,6 +170,28 @@ static void delay_free_inputs(SubgraphWriter *subgraph) {
   }
 }
 
+// For each value, whether it depends on an input.
+static const bool *find_live_values(Arena *arena, const Graph *graph) {
+  bool *is_live = NEW_ARRAY(arena, bool, graph->value_count);
+  for (int i = 0; i < graph->inputs.count; i++) is_live[graph->inputs.at[i]->index] = true;
+  for (int i = 0; i < graph->nodes.count; i++) {
+    const Node *node = graph->nodes.at[i];
+    bool has_live_input = false;
+    for (int j = 0; j < node->inputs.count; j++) {
+      const Value *input = node->inputs.at[j];
+      has_live_input |= input && !input->is_constant && is_live[input->index];
+    }
+    for (int j = 0; j < node->outputs.count; j++) is_live[node->outputs.at[j]->index] = has_live_input;
+  }
+  return is_live;
+}
+
+// LiteRT computes what depends on constants alone in advance, and then frees the wrong memory if a branch gives it out.
+static void put_fixed_output(SubgraphWriter *subgraph, const Value *value) {
+  bool is_stored = value->is_constant && type_count(&value->type) > 0;
+  put_int(subgraph->message, TFL_SUB_GRAPH__OUTPUTS, is_stored ? tensor_of(subgraph, value) : add_late_copy(subgraph, value));
+}
+
 static const char *reserve_name(SubgraphWriter *subgraph, const Value *value, const char *wish) {
   const char *name =
       format_text(subgraph->writer->arena, "%s", map_claim_name(&subgraph->tensor_names, wish ? wish : "value"));
@@ -195,12 +217,16 @@ int write_inner_subgraph(Writer *writer, const Graph *graph, const char *name) {
   for (int i = 0; i < graph->outputs.count; i++)
     names[i] = reserve_name(&subgraph, graph->outputs.at[i], graph->outputs.at[i]->name);
   write_operators(&subgraph);
+  bool is_loop = text_equals(name, "body") || text_equals(name, "cond");
+  const bool *is_live = find_live_values(writer->arena, graph);
   for (int i = 0; i < graph->outputs.count; i++) {
     const Value *output = graph->outputs.at[i];
     const Value *variable = text_equals(name, "body") ? graph->inputs.at[i] : NULL;
     if (variable && output->type.rank > 0 && !dim_equal(variable->type.dims[0], output->type.dims[0])) {
       // Else LiteRT takes a variable whose first size goes from 0 to 1 for a scalar, and so for fixed.
       put_int(subgraph.message, TFL_SUB_GRAPH__OUTPUTS, add_late_copy(&subgraph, output));
+    } else if (!is_loop && (output->is_constant || !is_live[output->index])) {
+      put_fixed_output(&subgraph, output);
     } else {
       put_output(&subgraph, output, output == variable ? subgraph.names[output->index] : names[i]);
     }

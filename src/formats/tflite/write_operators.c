@@ -2,27 +2,24 @@
 #include "formats/tflite/writer.h"
 #include "ops/indexing.h"
 #include "ops/random.h"
-#include "ops/recurrent.h"
 #include "ops/slicing.h"
-#include "ops/windows.h"
 
-static void add_input(Export *export, int tensor) { APPEND(export->builder->arena, export->inputs, tensor); }
-static void add_value(Export *export, const Value *value) { add_input(export, tensor_of(export->subgraph, value)); }
-static void add_operand(Export *export, int index) { add_value(export, node_input(export->node, index)); }
+void add_input(Export *export, int tensor) { APPEND(export->builder->arena, export->inputs, tensor); }
+void add_value(Export *export, const Value *value) { add_input(export, tensor_of(export->subgraph, value)); }
+void add_operand(Export *export, int index) { add_value(export, node_input(export->node, index)); }
 
-static void add_all_operands(Export *export) {
+void add_all_operands(Export *export) {
   for (int i = 0; i < export->node->inputs.count; i++) add_operand(export, i);
 }
 
-static void add_axis(Export *export, int axis) { add_value(export, scalar(export->builder, DTYPE_INT32, axis)); }
+void add_axis(Export *export, int axis) { add_value(export, scalar(export->builder, DTYPE_INT32, axis)); }
 
-static void become(Export *export, int builtin, int options) {
+void become(Export *export, int builtin, int options) {
   export->builtin = builtin;
   export->options = new_options(export->subgraph->writer, options);
 }
 
-// Options that a table lacks are those that the builtin has no use for.
-static void set_option(Export *export, const char *name, double value) {
+void set_option(Export *export, const char *name, double value) {
   int field = options_field(export->options->type, name);
   if (field && kind_is_real(tflite_schema[field].kind)) {
     put_real(export->options, field, value);
@@ -31,8 +28,7 @@ static void set_option(Export *export, const char *name, double value) {
   }
 }
 
-// The node that alone takes the value, if it has this operator.
-static const Node *sole_user(const SubgraphWriter *subgraph, const Value *value, Op op) {
+const Node *sole_user(const SubgraphWriter *subgraph, const Value *value, Op op) {
   const Node *user = value->uses == 1 ? subgraph->users[value->index] : NULL;
   return user && user->op == op ? user : NULL;
 }
@@ -139,12 +135,23 @@ static void write_with_options(Export *export) {
 }
 
 static void write_with_axis_operand(Export *export) {
-  set_option(export, "num_splits", export->node->outputs.count);
   set_option(export, "exclusive", export->attributes->exclusive);
   set_option(export, "reverse", export->attributes->reverse);
   set_option(export, "output_type", dtype_to_tflite(output_type(export->node)->dtype));
   add_all_operands(export);
   add_axis(export, export->attributes->axis);
+}
+
+// Delegates take only the split into equal parts.
+static void write_split(Export *export) {
+  const Node *node = export->node;
+  bool is_even = node->inputs.at[1]->is_constant && dtype_in(output_type(node)->dtype, DTYPE_BIT(DTYPE_FLOAT32) | BYTE_INTEGERS);
+  for (int i = 1; i < node->outputs.count; i++) is_even &= same_shape(&node->outputs.at[i]->type, output_type(node));
+  if (is_even) become(export, BUILTIN(SPLIT), TFL_SPLIT_OPTIONS);
+  set_option(export, "num_splits", node->outputs.count);
+  if (!is_even) add_all_operands(export);
+  add_axis(export, export->attributes->axis);
+  if (is_even) add_operand(export, 0);
 }
 
 // Constant bounds are written inside the axis or as masks: runtimes and delegates clamp differently.
@@ -274,131 +281,7 @@ static void write_random(Export *export) {
   export->builtin = NO_BUILTIN;
 }
 
-// ---- Layers
-
-static void write_lrn(Export *export) {
-  int radius = export->attributes->size / 2;
-  set_option(export, "radius", radius);
-  set_option(export, "bias", export->attributes->epsilon);
-  set_option(export, "alpha", export->attributes->alpha);
-  set_option(export, "beta", export->attributes->beta);
-  add_all_operands(export);
-}
-
-static void write_matmul(Export *export) {
-  add_operand(export, 0);
-  add_operand(export, 1);
-  if (is_dense_layer(export->node)) {
-    become(export, BUILTIN(FULLY_CONNECTED), TFL_FULLY_CONNECTED_OPTIONS);
-    set_option(export, "keep_num_dims", output_type(export->node)->rank > 2);
-    add_operand(export, 2);
-  }
-  set_option(export, "adj_x", export->attributes->transpose_a);
-  set_option(export, "adj_y", export->attributes->transpose_b);
-}
-
-static void set_window_options(Export *export) {
-  int rank = spatial_rank(export->node);
-  set_option(export, "padding",
-             window_is_padded_as(export->node, PADDING_EXPLICIT) ? TFL_PADDING__VALID : TFL_PADDING__SAME);
-  for (int i = 0; i < rank; i++) {
-    const WindowOptions *names = &window_options[MAX_SPATIAL_RANK - rank + i];
-    set_option(export, names->stride, export->attributes->strides[i]);
-    set_option(export, names->dilation, export->attributes->dilations[i]);
-    set_option(export, names->kernel, export->attributes->kernel[i]);
-  }
-}
-
-// CONV_3D's filter is [depth, height, width, in, out], and a transposed one's ends in [out, in].
-static int filter_for_3d(Export *export) {
-  Value *filter = export->node->inputs.at[1];
-  Axes permutation = export->node->op == OP_CONV ? AXES(1, 2, 3, 4, 0) : AXES(1, 2, 3, 0, 4);
-  Value *moved = transpose(export->builder, filter, permutation);
-  if (moved->is_constant) return tensor_of(export->subgraph, moved);
-  int inputs[] = {tensor_of(export->subgraph, filter),
-                  int32_constant(export->subgraph, axes_vector(export->builder, permutation))};
-  int result = add_tensor(export->subgraph, &moved->type, filter->name);
-  add_operator(export->subgraph, BUILTIN(TRANSPOSE), NULL, (Tensors){inputs, COUNT_OF(inputs)},
-               (Tensors){&result, 1});
-  return result;
-}
-
-static void write_window(Export *export) {
-  const Node *node = export->node;
-  if (node->op == OP_CONV_TRANSPOSE) {
-    static const int order[] = {3, 1, 0, 2};
-    for (int i = 0; i < COUNT_OF(order) && node_input(node, order[i]); i++) add_operand(export, order[i]);
-  } else {
-    add_all_operands(export);
-  }
-  if (spatial_rank(node) == 3) {
-    become(export, node->op == OP_CONV ? BUILTIN(CONV_3D) : BUILTIN(CONV_3D_TRANSPOSE), TFL_CONV_3D_OPTIONS);
-    export->inputs.at[1] = filter_for_3d(export);
-  } else if (node->op == OP_CONV && conv_is_depthwise(node)) {
-    become(export, BUILTIN(DEPTHWISE_CONV_2D), TFL_DEPTHWISE_CONV_2D_OPTIONS);
-    set_option(export, "depth_multiplier", (double)output_type(node)->dims[3].constant / node->attributes.groups);
-  }
-  set_window_options(export);
-}
-
-static void write_resize(Export *export) {
-  const ResizeRule *rule = resize_rules;
-  while (rule->attributes.sampling != export->attributes->sampling ||
-         rule->attributes.coordinates != export->attributes->coordinates)
-    rule++;
-  if (export->attributes->sampling == SAMPLE_NEAREST)
-    become(export, BUILTIN(RESIZE_NEAREST_NEIGHBOR), TFL_RESIZE_NEAREST_NEIGHBOR_OPTIONS);
-  set_option(export, "align_corners", rule->align_corners);
-  set_option(export, "half_pixel_centers", rule->half_pixel_centers);
-  add_all_operands(export);
-}
-
-// One tensor for each gate, in TFLite's order. There is no peephole for the cell gate.
-static void add_gates(Export *export, Value *joined, int count) {
-  Values gates = joined ? split_evenly(export->builder, take(export->builder, joined, 0, 0), 0, count)
-                        : values_new(export->builder->arena, count);
-  for (int i = 0; i < LSTM_GATES; i++) {
-    if (lstm_gate_order[i] < count) add_value(export, gates.at[lstm_gate_order[i]]);
-  }
-}
-
-static void add_lstm_state(Export *export, const Value *state) {
-  Type type = {DTYPE_FLOAT32, .rank = 2, .dims = {state->type.dims[1], state->type.dims[2]}};
-  add_input(export, add_variable_tensor(export->subgraph, &type, state->name));
-}
-
-static void write_lstm(Export *export) {
-  Builder *builder = export->builder;
-  const Node *node = export->node;
-  Values biases = split_evenly(builder, node->inputs.at[RECURRENT_BIAS], 1, 2);
-  add_operand(export, RECURRENT_X);
-  add_gates(export, node->inputs.at[RECURRENT_W], LSTM_GATES);
-  add_gates(export, node->inputs.at[RECURRENT_R], LSTM_GATES);
-  add_gates(export, node_input(node, RECURRENT_PEEPHOLES), LSTM_GATES - 1);
-  add_gates(export, binary(builder, OP_ADD, biases.at[0], biases.at[1]), LSTM_GATES);
-  while (export->inputs.count < LSTM_HIDDEN_STATE) add_input(export, ABSENT_TENSOR);
-  add_lstm_state(export, node->inputs.at[RECURRENT_HIDDEN]);
-  add_lstm_state(export, node->inputs.at[RECURRENT_CELL]);
-  while (export->inputs.count < LSTM_OPERAND_COUNT) add_input(export, ABSENT_TENSOR);
-  set_option(export, "fused_activation_function", ACTIVATION(TANH));
-  set_option(export, "cell_clip", export->attributes->cell_clip);
-  set_option(export, "time_major", true);
-
-  // The builtin's result has no axis for the direction.
-  const Value *history = node->outputs.at[0];
-  Type type = {DTYPE_FLOAT32, .rank = 3, .dims = {history->type.dims[0], history->type.dims[2], history->type.dims[3]}};
-  int result = add_tensor(export->subgraph, &type, history->name);
-  add_operator(export->subgraph, export->builtin, export->options, export->inputs, (Tensors){&result, 1});
-  export->inputs.count = 0;
-  become(export, BUILTIN(EXPAND_DIMS), 0);
-  add_input(export, result);
-  add_axis(export, 1);
-  if (sole_user(export->subgraph, history, OP_RESHAPE)) {
-    export->subgraph->tensors[history->index] = result;
-    export->builtin = NO_BUILTIN;
-  }
-  APPEND(builder->arena, export->outputs, tensor_of(export->subgraph, history));
-}
+// ---- Graphs and whole nodes
 
 static void write_control(Export *export) {
   static const char *const parts[2][2] = {{"cond", "body"}, {"then", "else"}};
@@ -448,7 +331,7 @@ void write_operator(SubgraphWriter *subgraph, const Node *node) {
       [OP_UNSQUEEZE] = write_expand_dims,
       [OP_TRANSPOSE] = write_with_axes,
       [OP_CONCAT] = write_with_options,
-      [OP_SPLIT] = write_with_axis_operand,
+      [OP_SPLIT] = write_split,
       [OP_SLICE] = write_slice,
       [OP_PAD] = write_pad,
       [OP_EXPAND] = write_expand,

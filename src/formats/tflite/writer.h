@@ -96,7 +96,26 @@ void write_source_operator(SubgraphWriter *subgraph, const Node *node);
 bool is_kept_state(const Value *next);
 int add_variable_tensor(SubgraphWriter *subgraph, const Type *type, const char *name);
 
+// ---- write_layers.c
+
+void write_lrn(Export *export);
+void write_matmul(Export *export);
+void write_window(Export *export);
+void write_resize(Export *export);
+void write_lstm(Export *export);
+
 // ---- write_operators.c
+
+void add_input(Export *export, int tensor);
+void add_value(Export *export, const Value *value);
+void add_operand(Export *export, int index);
+void add_all_operands(Export *export);
+void add_axis(Export *export, int axis);
+void become(Export *export, int builtin, int options);
+// Options that a table lacks are those that the builtin has no use for.
+void set_option(Export *export, const char *name, double value);
+// The node that alone takes the value, if it has this operator.
+const Node *sole_user(const SubgraphWriter *subgraph, const Value *value, Op op);
 
 void write_operator(SubgraphWriter *subgraph, const Node *node);
 // The codes that a QUANTIZE can take in place of the reals that were made from them; NULL if there are none.
