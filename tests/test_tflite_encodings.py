@@ -399,7 +399,7 @@ def test_damage_ends_in_a_result_or_a_message(tmp_path, form):
     path = convert(every_encoding(tmp_path / "source.circle"), tmp_path / "source.json")
     content = path.with_suffix(f".{form}").read_bytes()
     commands = itertools.cycle(
-        [["run"], ["info"], *(["convert", tmp_path / f"m.{to}"] for to in ("tflite", "circle", "json"))]
+        [["run"], ["check"], ["dump"], *(["convert", tmp_path / f"m.{to}"] for to in ("tflite", "circle", "json"))]
     )
     for seed, (verb, *rest) in zip(range(250), commands, strict=False):
         chance, damaged = random.Random(seed), bytearray(content)

@@ -356,3 +356,34 @@ def test_signatures_cross_to_circle_and_back(tmp_path):
             Interpreter(str(path)).get_signature_runner(name)(value=file.inputs["x"]) for path in (back, file.path)
         ]
         assert_same(*results)
+
+
+# ---- What runtimes refuse at load
+
+
+def quantised_layer(path):
+    file = File(path)
+    inputs = [
+        file.input("x", np.ones((1, 4), "int8"), quantization=file.scaled(0.5)),
+        file.constant(np.ones((2, 4), "int8"), quantization=file.scaled(0.25)),
+        file.constant(np.ones(2, "int32"), quantization=file.scaled(0.125)),
+    ]
+    file.op("FULLY_CONNECTED", inputs, file.output([1, 2], "INT8", quantization=file.scaled(1.0)), "FullyConnected")
+    return file
+
+
+FAULTS = {
+    "schema version": lambda file: setattr(file.model, "version", 2),
+    "its bias has the scale 0.25": lambda file: setattr(file.graph.tensors[2].quantization, "scale", [0.25]),
+    "quantized_dimension is 3": lambda file: setattr(file.graph.tensors[2].quantization, "quantizedDimension", 3),
+    "an earlier output": lambda file: file.graph.operators.append(file.graph.operators[0]),
+    "a variable, but has data": lambda file: setattr(file.graph.tensors[1], "isVariable", True),
+}
+
+
+@pytest.mark.parametrize("finding", FAULTS)
+def test_check_names_what_breaks_the_rules(tmp_path, finding):
+    file = quantised_layer(tmp_path / "source.tflite")
+    assert finding not in cli("check", file.save()).stdout
+    FAULTS[finding](file)
+    assert finding in cli("check", file.save(), check=False).stdout
