@@ -133,6 +133,7 @@ def test_mistakes_in_json_are_named(tmp_path, old, new, message):
     path = convert(layers(tmp_path / "source.tflite")[0].save(), tmp_path / "m.json")
     path.write_text(path.read_text().replace(old, new, 1))
     assert message in refusal("run", path)
+    assert cli("check", path, check=False).returncode == 1
 
 
 def test_an_extension_of_two_parts_names_the_dialect(tmp_path):

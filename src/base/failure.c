@@ -1,5 +1,6 @@
 #include "base/failure.h"
 
+#include <locale.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -18,10 +19,12 @@ static const Failure out_of_memory = {.kind = FAILURE_MEMORY, .message = "out of
 
 Failure *attempt(void (*body)(void *), void *argument) {
   Trap *const outer = innermost_trap;
+  locale_t locale = uselocale((locale_t)0);
   Trap trap;
   trap.failure = NULL;
   innermost_trap = &trap;
   if (setjmp(trap.jump) == 0) body(argument);
+  if (trap.failure) uselocale(locale); // the body may have been inside enter_utf8()
   innermost_trap = outer;
   return trap.failure;
 }

@@ -6,13 +6,24 @@
 
 enum { REPLACEMENT_CHARACTER = 0xFFFD };
 
-static void leave_locale(void *outer) { freelocale(uselocale(outer)); }
+typedef struct {
+  locale_t own, outer;
+} LocaleScope;
+
+// After a failure, attempt() has already left it, and its arena may be freed at any later time.
+static void leave_locale(void *context) {
+  const LocaleScope *scope = context;
+  if (uselocale((locale_t)0) == scope->own) uselocale(scope->outer);
+  freelocale(scope->own);
+}
 
 Arena *enter_utf8(Arena *parent) {
   Arena *scope = arena_new(parent);
-  locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
-  require(utf8, "the system has no C.UTF-8 locale");
-  arena_defer(scope, leave_locale, uselocale(utf8));
+  LocaleScope *locales = NEW(scope, LocaleScope);
+  locales->own = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
+  require(locales->own, "the system has no C.UTF-8 locale");
+  locales->outer = uselocale(locales->own);
+  arena_defer(scope, leave_locale, locales);
   return scope;
 }
 
