@@ -1,6 +1,8 @@
 // nnferry convert
 #include "convert.h"
 
+#include <math.h>
+
 #include "loading.h"
 #include "progress.h"
 #include "signals.h"
@@ -23,9 +25,27 @@ static void print_verdict(const nf_report *report) {
   putchar('\n');
 }
 
+static void print_losses(const nf_report *report) {
+  if (!report->output_loss_count) return;
+  print_line("Quantised: %.0f%% of the source's size", 100 * (double)report->bytes / (double)report->source_bytes);
+  for (const nf_loss *loss = report->output_losses; loss < report->output_losses + report->output_loss_count; loss++) {
+    if (isnan(loss->error)) print_line("  the error of '%s' cannot be measured", loss->name);
+    if (!isnan(loss->error)) print_line("  the error of '%s' is %.2g%%", loss->name, 100 * loss->error);
+  }
+  for (const nf_loss *loss = report->layer_losses; loss < report->layer_losses + report->layer_loss_count; loss++)
+    print_line("  %.2g%% is lost in %s", 100 * loss->error, loss->name);
+}
+
+static json_object *json_losses(const nf_loss *losses, int count) {
+  json_object *object = json_object_new_object();
+  for (int i = 0; i < count; i++) json_object_object_add(object, losses[i].name, json_real(losses[i].error));
+  return object;
+}
+
 void print_report(const char *path, const nf_report *report) {
   char room[NF_SHORT_TEXT];
   print_line("Wrote %s (%s, %s)", path, report->format, nf_spell_amount((double)report->bytes, "B", room));
+  print_losses(report);
   print_verdict(report);
   if (report->caveat) print_line("Note: %s", report->caveat);
   for (int i = 0; i < report->renamed_count; i++) {
@@ -53,6 +73,9 @@ json_object *json_report(const char *path, const nf_report *report) {
   json_object_object_add(object, "renamed", renamed);
   json_object_object_add(object, "changes", json_texts(report->changes, report->change_count));
   json_object_object_add(object, "approximations", json_texts(report->approximations, report->approximation_count));
+  json_object_object_add(object, "source_bytes", json_object_new_uint64(report->source_bytes));
+  json_object_object_add(object, "output_losses", json_losses(report->output_losses, report->output_loss_count));
+  json_object_object_add(object, "layer_losses", json_losses(report->layer_losses, report->layer_loss_count));
   return object;
 }
 
@@ -65,6 +88,9 @@ nf_convert_options conversion_options(const Command *command, const nf_labels *l
   nf_convert_options options = command->conversion;
   options.labels = labels ? labels->labels : NULL;
   options.label_count = labels ? labels->count : 0;
+  options.quantize.float_nodes = command->float_nodes.at;
+  options.quantize.float_node_count = command->float_nodes.count;
+  if (!command->pictures.count) options.quantize.calibration.scaling = command->picture; // else the model scales them
   return options;
 }
 

@@ -29,7 +29,7 @@ enum {
 const Verb verbs[] = {
     {"convert", CONVERT, convert, 2, INT_MAX, "IN... OUT", "Write a model in another format, and verify it by running both",
      {"model.onnx model.tflite",
-      "model.onnx model.tflite --shape input=1,3,224,224 --io-layout nhwc",
+      "model.onnx model.tflite --io-layout nhwc --quantize int8 --calibration samples.npz",
       "model.onnx model.mlpackage --picture rgb --mean 127.5 --std 127.5 --labels labels.txt",
       "models/*.onnx converted --to tflite"}},
     {"run", RUN, run, 1, 1, "MODEL", "Run a model, and summarise or save its outputs",
@@ -58,12 +58,21 @@ const Verb verbs[] = {
     {0}};
 
 #define FIELD(name) offsetof(Command, name)
+#define QUANTIZE(name) FIELD(conversion.quantize.name)
 
 const Option options[] = {
     {"to", 0, "FORMAT", CONVERT, parse_text, FIELD(conversion.format), "the format to write (default: from OUT)"},
     {"no-verify", 0, NULL, CONVERT, parse_flag, FIELD(conversion.skip_verification), "do not run the two models"},
     {"opset", 0, "N", CONVERT, parse_positive, FIELD(conversion.opset), "of an ONNX file (default: 17, or as needed)"},
     {"io-layout", 0, "keep|nhwc|nchw", CONVERT, parse_layout, FIELD(conversion.io_layout), "of the images that go in and out"},
+    {"quantize", 0, "MODE", CONVERT, parse_text, QUANTIZE(mode), "fp16, w8, w4, palette1 to palette8, dynamic, int8, uint8, int16 or none"},
+    {"calibration", 0, "DATA", CONVERT, parse_text, QUANTIZE(calibration.path), "an .npz of samples, or a folder of .npy files or pictures"},
+    {"ranges", 0, "min-max|least-error", CONVERT, parse_range_rule, QUANTIZE(clip_outliers), "how calibration chooses them"},
+    {"input-type", 0, "float32|int8|uint8|int16", CONVERT, parse_dtype, QUANTIZE(input_type), "of a quantised model's inputs (default: as they are)"},
+    {"output-type", 0, "float32|int8|uint8|int16", CONVERT, parse_dtype, QUANTIZE(output_type), "of its outputs"},
+    {"keep-float", 0, "A,B", CONVERT, parse_names, FIELD(float_nodes), "nodes that are not quantised"},
+    {"block-size", 0, "N", CONVERT, parse_block_size, QUANTIZE(block_size), "of quantised weights; 0 for none (default: 32 for w4)"},
+    {"per-tensor", 0, NULL, CONVERT, parse_flag, QUANTIZE(per_tensor), "give each weight one scale, not one for each channel"},
     {"picture", 0, "[NAME=]KIND", CONVERT, parse_picture, FIELD(pictures), "make an input take gray, rgb or bgr pixels, and scale them itself"},
     {"author", 0, "TEXT", CONVERT, parse_text, FIELD(conversion.author), "to record in the file"},
     {"license", 0, "TEXT", CONVERT, parse_text, FIELD(conversion.license), "to record in the file"},

@@ -62,6 +62,27 @@ const char *parse_picture(char *text, void *field) {
   return NULL;
 }
 
+const char *parse_dtype(char *text, void *field) {
+  for (nf_dtype dtype = NF_BOOL; nf_dtype_name(dtype); dtype++) {
+    if (strcmp(text, nf_dtype_name(dtype)) != 0) continue;
+    *(nf_dtype *)field = dtype;
+    return NULL;
+  }
+  return "an element type, such as int8";
+}
+
+const char *parse_range_rule(char *text, void *field) {
+  bool clips = *(bool *)field = strcmp(text, "least-error") == 0;
+  return clips || strcmp(text, "min-max") == 0 ? NULL : "min-max or least-error";
+}
+
+const char *parse_block_size(char *text, void *field) {
+  int64_t number = 0;
+  if (!read_integer(text, 0, INT_MAX, &number)) return "a whole number";
+  *(int *)field = number ? (int)number : -1;
+  return NULL;
+}
+
 const char *parse_layout(char *text, void *field) {
   static const char *const names[] = {[NF_LAYOUT_KEEP] = "keep", [NF_LAYOUT_NHWC] = "nhwc", [NF_LAYOUT_NCHW] = "nchw"};
   for (int layout = 0; layout < COUNT_OF(names); layout++) {

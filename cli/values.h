@@ -10,6 +10,9 @@ Parser parse_positive;      // int
 Parser parse_positive_real; // double
 Parser parse_picture;       // appends to Pictures
 Parser parse_layout;        // nf_layout
+Parser parse_dtype;         // nf_dtype
+Parser parse_range_rule;    // bool: whether outliers are clipped
+Parser parse_block_size;    // int, with -1 for none
 Parser parse_word;          // appends to Words
 Parser parse_names;         // appends each of "a,b" to Words
 Parser parse_shape;         // appends to Shapes

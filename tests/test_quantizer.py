@@ -7,7 +7,7 @@ import pytest
 from nnferry import Quantization
 from onnx_builder import OnnxModel
 from PIL import Image
-from support import assert_well_formed, interface, operator_counts, read_tflite, run_owner
+from support import assert_well_formed, cli, interface, operator_counts, read_tflite, run_owner
 from tensors import floats, integers, weights
 
 IMAGE = floats(1, 16, 9, 9)
@@ -287,6 +287,17 @@ def test_samples_from_files(tmp_path):
         np.save(tmp_path / f"folder/{number:02}.npy", sample)
     for calibration in (tmp_path / "all.npz", tmp_path / "folder", {"x": samples["x"][:, None]}):
         assert quantize(CNN, tmp_path, "tflite", "int8", calibration=calibration)[1].read_bytes() == expected
+
+
+def test_the_command(tmp_path):
+    settings = {"clip_outliers": True, "per_tensor": True, "float_nodes": ["d"], "input_type": "uint8"}
+    source, expected, _ = quantize(CNN, tmp_path, "tflite", "int8", **settings)
+    np.savez(tmp_path / "samples.npz", **samples_for(CNN))
+    command = ["convert", source, tmp_path / "out.tflite", "--calibration", tmp_path / "samples.npz"]
+    assert "no mode" in cli(*command, check=False).stderr
+    options = "--quantize int8 --ranges least-error --per-tensor --keep-float d --input-type uint8"
+    assert "the error of 'y' is" in cli(*command, *options.split()).stdout
+    assert (tmp_path / "out.tflite").read_bytes() == expected.read_bytes()
 
 
 def test_a_folder_of_pictures(tmp_path):

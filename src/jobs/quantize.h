@@ -18,6 +18,10 @@ typedef struct {
 } Quantizing;
 
 static inline bool asks_to_quantize(const nf_quantize_options *options) {
+  bool has_settings = options->calibration.path || options->calibration.array_count || options->clip_outliers ||
+                      options->block_size || options->per_tensor || options->float_node_count;
+  if (has_settings && !options->mode)
+    fail_as(FAILURE_USAGE, "there are settings for quantisation, but no mode; add --quantize");
   return options->mode || options->input_type || options->output_type;
 }
 
