@@ -20,10 +20,13 @@ from support import assert_same, cli, convert, run_engine, run_owner
 from tensorflow_files import FORMATS, convert_to, load_graph_def, run_session, run_signature
 from tensors import floats, integers, weights
 from test_random_graphs import SEEDS, TOLERANCE
+from test_tflite_builtins import as_text
 from test_tflite_operators import two_signatures  # noqa: F401 (a fixture)
+from tflite_recurrent_cases import INTEGER_STATEFUL, STATEFUL
+from tflite_special_cases import WHOLE
 
 CASES = {f"ONNX {name}": model for name, model in onnx_cases.CASES.items()}
-CASES |= {f"TFLite {name}": model for name, model in tflite_cases.CASES.items()}
+CASES |= {f"TFLite {name}": model for name, model in (tflite_cases.CASES | WHOLE).items()}
 
 
 def operator_counts(path):
@@ -36,7 +39,7 @@ def assert_runs_alike(model, folder, format_name="graphdef", run=run_session, **
     assert not report["renamed"]
     for inputs in model.input_sets():
         expected = run_owner(source, inputs)
-        assert_same(run(target, inputs, expected), expected, **allowances)
+        assert_same(as_text(run(target, inputs, expected)), as_text(expected), **allowances)
     return target
 
 
@@ -279,18 +282,18 @@ def test_metadata_comes_back(format_name, tmp_path):
 
 
 @pytest.mark.parametrize("run", [run_session, run_signature])
-@pytest.mark.parametrize("name", tflite_cases.STATEFUL)
+@pytest.mark.parametrize("name", STATEFUL)
 def test_state_becomes_variables(name, run, tmp_path):
-    model, _ = tflite_cases.STATEFUL[name]
+    model, _ = STATEFUL[name]
     source = model.save(tmp_path)
     target, _ = convert_to(source, "savedmodel")
     inputs = model.input_sets()[0]
     expected = run_owner(source, inputs, 3)
-    assert_same(run(target, inputs, expected, calls=3), expected)
+    assert_same(run(target, inputs, expected, calls=3), expected, steps=int(name in INTEGER_STATEFUL))
 
 
 def test_a_frozen_graph_hands_its_state_out(tmp_path):
-    model, _ = tflite_cases.STATEFUL["resource variable"]
+    model, _ = STATEFUL["resource variable"]
     source = model.save(tmp_path)
     target, _ = convert_to(source, "graphdef")
     (state,) = [node.name for node in load_graph_def(target).node if node.op == "PlaceholderWithDefault"]
@@ -302,7 +305,7 @@ def test_a_frozen_graph_hands_its_state_out(tmp_path):
 
 
 def test_a_loaded_model_can_be_saved_again(tmp_path):
-    model, _ = tflite_cases.STATEFUL["resource variable"]
+    model, _ = STATEFUL["resource variable"]
     source = model.save(tmp_path)
     loaded = tf.saved_model.load(str(convert_to(source, "savedmodel")[0]))
     tf.saved_model.save(loaded, str(tmp_path / "again"), signatures=loaded.signatures)
