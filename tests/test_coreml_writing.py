@@ -3,7 +3,9 @@
 import nnferry
 import numpy as np
 import onnx
+import onnx_cases
 import pytest
+import tflite_cases
 from coreml_builder import kinds_of, read
 from coreml_rules import assert_valid
 from onnx import TensorProto, helper
@@ -11,6 +13,31 @@ from onnx_builder import OnnxModel
 from PIL import Image
 from support import assert_same, cli, run_onnxruntime
 from tensors import booleans, floats, integers, weights
+
+CASES = {f"ONNX {name}": case for name, case in onnx_cases.CASES.items()}
+CASES |= {f"TFLite {name}": case for name, case in tflite_cases.CASES.items()}
+REFUSALS = {
+    "ONNX Add rank 6": "more than five axes",
+    "ONNX Transpose rank 7": "more than five axes",
+    "ONNX Add past 32 bits": "loses digits",
+    "ONNX Resize to another input's size": "fix the model's input shapes",
+    "TFLite BITWISE_XOR": "no such operator",
+    "TFLite BITCAST": "no such operator",
+}
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if name not in REFUSALS])
+def test_an_operator_is_verified_and_valid(name, tmp_path):
+    assert nnferry.convert(CASES[name].save(tmp_path), tmp_path / "written.mlmodel").verified
+    assert_valid(tmp_path / "written.mlmodel")
+
+
+@pytest.mark.parametrize("name", REFUSALS)
+def test_a_refusal_has_its_reason_and_leaves_nothing(name, tmp_path):
+    source = CASES[name].save(tmp_path)
+    with pytest.raises(nnferry.ModelError, match=REFUSALS[name]):
+        nnferry.convert(source, tmp_path / "written.mlmodel")
+    assert list(tmp_path.iterdir()) == [source]
 
 
 def test_names_become_legal_and_stay_distinct(tmp_path):
@@ -101,10 +128,3 @@ def test_the_report_says_what_checked_it(tmp_path):
     for pair in [(source, target), (target, tmp_path / "back.onnx")]:
         assert "not on Apple hardware" in cli("convert", *pair).stdout
         assert "not on Apple hardware" in nnferry.convert(*pair).caveat
-
-
-def test_six_axes_at_a_port_are_refused(tmp_path):
-    source = OnnxModel("y = Relu(x)", x=floats(2, 2, 2, 2, 2, 2)).save(tmp_path)
-    with pytest.raises(nnferry.ModelError, match="more than five axes"):
-        nnferry.convert(source, tmp_path / "written.mlmodel")
-    assert list(tmp_path.iterdir()) == [source]

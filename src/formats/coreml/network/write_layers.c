@@ -295,7 +295,13 @@ static void put_cell(Writer *writer, Message *parameters, const Node *node) {
            node->attributes.cell_clip > 0 ? node->attributes.cell_clip : NO_CELL_LIMIT);
 }
 
-// The layer takes all its states or none.
+static Value *zero_state(Builder *builder, Value *sequence, int64_t units) {
+  Value *batch = size_of(builder, sequence, 1);
+  Value *shape = concat(builder, VALUES(INTEGERS_OF(builder, 1), batch, INTEGERS_OF(builder, units, 1, 1)), 0);
+  return expand(builder, scalar_like(builder, sequence, 0), shape);
+}
+
+// The layer takes all its states or none, and a simple one always takes its state.
 static void write_recurrent(Writer *writer, const Node *node) {
   Builder *builder = writer->builder;
   Values inputs =
@@ -304,10 +310,10 @@ static void write_recurrent(Writer *writer, const Node *node) {
   for (int i = 0; i < inputs.count; i++) {
     if (inputs.at[i]) inputs.at[i] = unsqueeze(builder, as_real(writer, inputs.at[i]), AXES(3, 4));
   }
-  for (int i = 1; node->op == OP_LSTM && i < inputs.count; i++) {
-    Value *other = inputs.at[inputs.count - i];
-    if (!inputs.at[i] && other)
-      inputs.at[i] = expand(builder, scalar_like(builder, other, 0), shape_of(builder, other));
+  bool needs_states = node->op == OP_RNN || inputs.at[1] || inputs.at[inputs.count - 1];
+  for (int i = 1; needs_states && i < inputs.count; i++) {
+    if (!inputs.at[i])
+      inputs.at[i] = zero_state(builder, inputs.at[0], input_type(node, RECURRENT_R)->dims[2].constant);
   }
   put_cell(writer, add_layer(writer, coreml_layer_writers[node->op].kind, inputs), node);
   Values results = values_new(writer->arena, node->outputs.count);
