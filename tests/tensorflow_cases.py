@@ -35,7 +35,7 @@ def i64(values):
     return np.array(values, np.int64)
 
 
-def op(name, **fixed):
+def op(name, /, **fixed):
     """The raw operator, with its other inputs given in order."""
     function = getattr(raw, name)
     names = [parameter for parameter in inspect.signature(function).parameters if parameter not in fixed]
@@ -689,3 +689,99 @@ case(
     TEXTS,
     without=ENGINE_ONLY,
 )
+
+# ---- Functions, and checks that have no effect on the results
+
+
+def call_functions(x):
+    inner = tf.function(lambda a, b: (a - b, tf.split(a, 2, 1)[1]))
+
+    @tf.function
+    def with_effects(a):
+        tf.debugging.Assert(tf.size(a) > 0, [a])
+        tf.print("", end="")
+        return inner(inner(a, 1.0)[0], a * a)
+
+    with tf.control_dependencies([raw.ControlTrigger()]):
+        return with_effects(raw.Print(input=x, data=[x], first_n=0) + tf.compat.v1.placeholder_with_default(2.0, []))
+
+
+def choose_by_number(x, numbers):
+    def checked():
+        tf.debugging.Assert(tf.size(x) > 0, [x])
+        return x + 1
+
+    def counted(i, y):
+        return i + 1, y + checked()
+
+    others = [lambda: x * 2, lambda: -x]
+    results = [tf.switch_case(number, [lambda: x + 1, *others]) for number in tf.unstack(numbers)]
+    stateful = tf.function(
+        lambda: [
+            tf.switch_case(numbers[1], [checked, *others]),
+            tf.cond(numbers[0] < 0, checked, others[0]),
+            tf.while_loop(lambda i, _: i < numbers[3], counted, (0, x))[1],
+        ]
+    )
+    return results + stateful()
+
+
+case("functions", call_functions, SIGNED)
+case("Case", choose_by_number, SIGNED, i32([-1, 0, 1, 2, 7]))
+
+# ---- Control flow, of which each is built in both of TensorFlow's ways
+
+
+def two_choices(x, flag):
+    first, same = tf.cond(flag, lambda: (x * 2, x), lambda: (tf.ones_like(x), x))
+    return tf.cond(flag, lambda: first + same, lambda: tf.cond(x[0, 0] > 0, lambda: -first, lambda: first - x))
+
+
+def nested_loops(x, count):
+    def body(i, total):
+        inner = tf.while_loop(lambda j, _: j < i, lambda j, y: (j + 1, y * 0.5 + x), (0, total))[1]
+        return i + 1, tf.cond(i % 2 > 0, lambda: inner - 1, lambda: inner + total)
+
+    return tf.while_loop(lambda i, _: i < count, body, (0, x))
+
+
+def loop_in_branch(x, flag):
+    return tf.cond(
+        flag, lambda: tf.while_loop(lambda y: tf.reduce_sum(y) < 99, lambda y: [y * 2], [tf.abs(x)]), lambda: [x]
+    )
+
+
+def growing(x, count):
+    shapes = (tf.TensorShape([]), tf.TensorShape([None, 4]))
+    return tf.while_loop(
+        lambda i, _: i < count,
+        lambda i, y: (i + 1, tf.concat([y, x + y[-1]], 0)),
+        (0, tf.ensure_shape(x, [3, 4])),
+        shapes,
+    )[1]
+
+
+def uneven_items(x, count):
+    start = tf.TensorArray(tf.float32, 0, dynamic_size=True, infer_shape=False, element_shape=[None, 4])
+    items = tf.while_loop(lambda i, _: i < count, lambda i, items: (i + 1, items.write(i, x[: 3 - i])), (0, start))[1]
+    return items.concat(), items.size()
+
+
+def item_in_branch(x, flag):
+    items = tf.TensorArray(tf.float32, 2, clear_after_read=False)
+    return tf.cond(flag, lambda: items.write(0, x[0]), lambda: items.write(0, x[1] * 2)).write(1, x[2]).stack()
+
+
+YES, NO = np.array(True), np.array(False)
+FLOWS = {
+    "true": (two_choices, SIGNED, YES),
+    "false": (two_choices, SIGNED, NO),
+    "nested": (nested_loops, SIGNED, i32(4)),
+    "no turns": (nested_loops, SIGNED, i32(0)),
+    "loop in branch": (loop_in_branch, SIGNED, YES),
+    "growing": (growing, SIGNED, i32(3)),
+    "map": (lambda x: tf.map_fn(lambda item: tf.reduce_sum(item, 0) * 2, x), CUBE),
+    "scan": (lambda x: tf.scan(lambda total, item: total * item + 1, x, reverse=True), CUBE),
+    "uneven items": (uneven_items, SIGNED, i32(3)),
+    "item in branch": (item_in_branch, SIGNED, NO),
+}

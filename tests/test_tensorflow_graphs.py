@@ -1,8 +1,6 @@
 """Graphs as a whole: control flow, functions, variables, the choice of inputs and outputs, and bad files."""
 
-import io
 import json
-import wave
 
 import numpy as np
 import onnx
@@ -11,7 +9,7 @@ import tensorflow as tf
 from google.protobuf import text_format
 from support import ROUTES, assert_same, cli, interface, operator_counts, run_engine
 from tensorflow_builder import Graph, assert_like_tensorflow, convert_to, results_by, v1
-from tensorflow_cases import CUBE, FILTER, IMAGE, SIGNED, f32, i32, op, reals
+from tensorflow_cases import FILTER, FLOWS, IMAGE, SIGNED, f32, i32, nested_loops, op, reals, uneven_items
 
 BOTH_KINDS = pytest.mark.parametrize("old", [False, True], ids=["functions", "frames"])
 
@@ -33,61 +31,6 @@ def refusal(*arguments):
 # ---- Control flow
 
 
-def two_choices(x, flag):
-    first, same = tf.cond(flag, lambda: (x * 2, x), lambda: (tf.ones_like(x), x))
-    return tf.cond(flag, lambda: first + same, lambda: tf.cond(x[0, 0] > 0, lambda: -first, lambda: first - x))
-
-
-def nested_loops(x, count):
-    def body(i, total):
-        inner = tf.while_loop(lambda j, _: j < i, lambda j, y: (j + 1, y * 0.5 + x), (0, total))[1]
-        return i + 1, tf.cond(i % 2 > 0, lambda: inner - 1, lambda: inner + total)
-
-    return tf.while_loop(lambda i, _: i < count, body, (0, x))
-
-
-def loop_in_branch(x, flag):
-    return tf.cond(
-        flag, lambda: tf.while_loop(lambda y: tf.reduce_sum(y) < 99, lambda y: [y * 2], [tf.abs(x)]), lambda: [x]
-    )
-
-
-def growing(x, count):
-    shapes = (tf.TensorShape([]), tf.TensorShape([None, 4]))
-    return tf.while_loop(
-        lambda i, _: i < count,
-        lambda i, y: (i + 1, tf.concat([y, x + y[-1]], 0)),
-        (0, tf.ensure_shape(x, [3, 4])),
-        shapes,
-    )[1]
-
-
-def uneven_items(x, count):
-    start = tf.TensorArray(tf.float32, 0, dynamic_size=True, infer_shape=False, element_shape=[None, 4])
-    items = tf.while_loop(lambda i, _: i < count, lambda i, items: (i + 1, items.write(i, x[: 3 - i])), (0, start))[1]
-    return items.concat(), items.size()
-
-
-def item_in_branch(x, flag):
-    items = tf.TensorArray(tf.float32, 2, clear_after_read=False)
-    return tf.cond(flag, lambda: items.write(0, x[0]), lambda: items.write(0, x[1] * 2)).write(1, x[2]).stack()
-
-
-YES, NO = np.array(True), np.array(False)
-FLOWS = {
-    "true": (two_choices, SIGNED, YES),
-    "false": (two_choices, SIGNED, NO),
-    "nested": (nested_loops, SIGNED, i32(4)),
-    "no turns": (nested_loops, SIGNED, i32(0)),
-    "loop in branch": (loop_in_branch, SIGNED, YES),
-    "growing": (growing, SIGNED, i32(3)),
-    "map": (lambda x: tf.map_fn(lambda item: tf.reduce_sum(item, 0) * 2, x), CUBE),
-    "scan": (lambda x: tf.scan(lambda total, item: total * item + 1, x, reverse=True), CUBE),
-    "uneven items": (uneven_items, SIGNED, i32(3)),
-    "item in branch": (item_in_branch, SIGNED, NO),
-}
-
-
 @BOTH_KINDS
 @pytest.mark.parametrize("route", ROUTES)
 @pytest.mark.parametrize("name", FLOWS)
@@ -103,12 +46,6 @@ def test_control_flow_on_free_sizes(name, old, tmp_path):
     assert_like_tensorflow(Graph(function, arrays, free=True, old=old), tmp_path, "onnx")
 
 
-@pytest.mark.parametrize("index", [-1, 0, 1, 2, 7])
-def test_case(index, tmp_path):
-    graph = Graph(lambda x, i: tf.switch_case(i, [lambda: x + 1, lambda: x * 2, lambda: -x]), [SIGNED, i32(index)])
-    assert_like_tensorflow(graph, tmp_path, "onnx")
-
-
 @BOTH_KINDS
 def test_constant_condition_leaves_the_other_branch_unread(old, tmp_path):
     def function(x):
@@ -116,14 +53,6 @@ def test_constant_condition_leaves_the_other_branch_unread(old, tmp_path):
 
     graph = Graph(function, [SIGNED], old=old)
     assert operator_counts(convert_to(graph.save(tmp_path), "onnx", *graph.cut)) == {"Tanh": 1}
-
-
-def test_functions_are_inlined(tmp_path):
-    inner = tf.function(lambda a, b: (a - b, tf.split(a, 2, 1)[1]))
-    outer = tf.function(lambda a: inner(inner(a, 1.0)[0], a * a))
-    graph = Graph(outer, [SIGNED])
-    assert "PartitionedCall" in graph.operators
-    assert_like_tensorflow(graph, tmp_path, "tflite")
 
 
 # ---- Recurrent cells as TensorFlow 1 spelled them, with one matrix for the input and the state
@@ -265,17 +194,6 @@ def test_assigned_variables_are_state(route, tmp_path):
     assert_same(results_by(route, tmp_path / "model", {"x": SIGNED}, calls=3), {"y": expected["y"].numpy()})
 
 
-def test_reference_variables_are_state(tmp_path):
-    with tf.Graph().as_default(), v1.Session() as session:
-        x = v1.placeholder(tf.float32, [3, 4])
-        total = v1.Variable(reals(3, 4), use_resource=False)
-        y = v1.scatter_add(v1.assign_add(total, x), [1], x[:1]) * 2
-        session.run(total.initializer)
-        v1.saved_model.simple_save(session, str(tmp_path / "model"), {"x": x}, {"y": y})
-        expected = [session.run(y, {x: SIGNED}) for _ in range(2)][-1]
-    assert_same(run_engine(tmp_path / "model", {"x": SIGNED}, calls=2), {"y": expected})
-
-
 def test_table_from_an_asset(tmp_path):
     (tmp_path / "words.txt").write_bytes(b"ferry\r\nboat\r\nship")
     module = tf.Module()
@@ -322,17 +240,6 @@ def test_an_inner_tensor_keeps_its_shape_as_an_input(tmp_path):
     assert describe(path, "--inputs", "turned")["inputs"][0]["shape"] == [4, 3]
 
 
-def test_datasets_and_queues_supply_inputs(tmp_path):
-    def function():
-        first = v1.data.make_one_shot_iterator(tf.data.Dataset.from_tensors(SIGNED)).get_next("next")
-        queue = tf.queue.FIFOQueue(5, [tf.float32], [[4]])
-        return first + queue.dequeue("one") + queue.dequeue_many(3, "many") + queue.dequeue_up_to(3, "some")
-
-    path = Graph(function, []).save(tmp_path)
-    inputs = {"next": SIGNED, "one": SIGNED[0], "many": SIGNED, "some": SIGNED}
-    assert_same(run_engine(path, inputs, "--outputs", "y0"), {"y0": 3 * SIGNED + SIGNED[0]})
-
-
 def test_ranks_follow_from_uses(tmp_path):
     def function():
         images, rate = v1.placeholder(tf.float32, None, "images"), v1.placeholder(tf.float32, None, "rate")
@@ -340,26 +247,6 @@ def test_ranks_follow_from_uses(tmp_path):
 
     ports = describe(Graph(function, []).save(tmp_path))["inputs"]
     assert [len(port["shape"]) for port in ports] == [4, 0]
-
-
-def test_speech_front_end_takes_a_wav_file(tmp_path):
-    def function():
-        sound = tf.audio.decode_wav(v1.placeholder(tf.string, [], "wav"), 3, 700)
-        return op("Mfcc")(
-            op("AudioSpectrogram", window_size=400, stride=160, magnitude_squared=True)(sound[0]), sound[1]
-        )
-
-    contents = io.BytesIO()
-    with wave.open(contents, "wb") as file:
-        file.setparams((2, 2, 16000, 0, "NONE", ""))
-        file.writeframes((reals(650, 2) * 9000).astype("<i2").tobytes())
-    (tmp_path / "word.wav").write_bytes(contents.getvalue())
-    (tmp_path / "cut.wav").write_bytes(contents.getvalue()[:-9])
-    graph = Graph(function, [])
-    path = graph.save(tmp_path)
-    cli("run", path, "--input", tmp_path / "word.wav", "--output", tmp_path / "y.npz")
-    assert_same(dict(np.load(tmp_path / "y.npz")), graph.expected({"wav": contents.getvalue()}))
-    assert "the WAV file is truncated" in refusal("run", path, "--input", tmp_path / "cut.wav")
 
 
 # ---- Bad input

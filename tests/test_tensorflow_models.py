@@ -76,5 +76,5 @@ def test_model(function, route, exported):
 )
 def test_layers_come_out_whole(function, route, expected, exported):
     pin = ["--shape", "x=" + ",".join(map(str, MODELS[function][1]))] if route == "tflite" else []
-    counts = operator_counts(convert_to(exported[function][0], route, "--signature", "serve", *pin))
+    counts = operator_counts(convert_to(exported[function][0], route, *pin))
     assert {name: counts[name] for name in expected} == expected

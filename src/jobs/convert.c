@@ -5,6 +5,7 @@
 #include "jobs/handles.h"
 #include "jobs/ports.h"
 #include "jobs/quantize.h"
+#include "jobs/signatures.h"
 #include "jobs/verify.h"
 #include "ops/builder.h"
 #include "passes/interface.h"
@@ -93,6 +94,7 @@ static void settle_route(Conversion *conversion) {
 static const char *reason_to_leave_out(const Conversion *conversion, const Entry *entry) {
   if (!conversion->format->has_entry_points) return "the file holds one; convert it with --signature";
   if (is_same_family(conversion) && conversion->format->copy) return NULL;
+  if (!is_same_family(conversion) && is_same_entry(conversion->model.entries.at, entry)) return "it repeats the first";
   Texts unread = {0};
   list_unreadable_nodes(conversion->scratch, entry->graph, &unread);
   return unread.count ? format_text(conversion->scratch, "it cannot be read: %s", unread.at[0]) : NULL;

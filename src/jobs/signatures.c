@@ -1,7 +1,5 @@
 #include "jobs/signatures.h"
 
-#include "passes/legalize.h"
-
 // Each reading of a graph has its own symbols, so free sizes are all alike.
 static bool is_same_type(const Type *a, const Type *b) {
   if (a->dtype != b->dtype || a->rank != b->rank || !quantization_equal(a->quantization, b->quantization)) return false;
@@ -38,7 +36,7 @@ static bool is_same_graph(const Graph *a, const Graph *b) {
          are_same_values(a->outputs, b->outputs);
 }
 
-static bool is_same_entry(const Entry *a, const Entry *b) {
+bool is_same_entry(const Entry *a, const Entry *b) {
   if (a->states.count != b->states.count || !is_same_graph(a->graph, b->graph)) return false;
   for (int i = 0; i < a->graph->inputs.count; i++) {
     if (!text_equals(a->graph->inputs.at[i]->name, b->graph->inputs.at[i]->name)) return false;
@@ -47,22 +45,4 @@ static bool is_same_entry(const Entry *a, const Entry *b) {
     if (!text_equals(a->output_names.at[i], b->output_names.at[i])) return false;
   }
   return true;
-}
-
-// Served models have signatures that parse requests or train, and Keras exports each model under two names.
-void drop_needless_entries(Arena *arena, Model *model, Texts *changes) {
-  const Entry *first = model->entries.at;
-  int kept = 1;
-  for (int i = 1; i < model->entries.count; i++) {
-    const Entry *entry = &model->entries.at[i];
-    Texts reasons = {0};
-    list_unreadable_nodes(arena, entry->graph, &reasons);
-    if (is_same_entry(first, entry)) APPEND(arena, reasons, format_text(arena, "it is the same as '%s'", first->name));
-    if (reasons.count) {
-      APPEND(arena, *changes, format_text(arena, "the signature '%s' is left out: %s", entry->name, reasons.at[0]));
-    } else {
-      model->entries.at[kept++] = *entry;
-    }
-  }
-  model->entries.count = kept;
 }

@@ -118,7 +118,7 @@ static bool has_no_type(const Value *value) { return value->type.dtype == DTYPE_
 
 static void require_alike(const Value *a, const Value *b) {
   if (has_no_type(a) || has_no_type(b)) return;
-  require(tf_resource(a) == tf_resource(b), "which resource a handle stands for depends on the data");
+  require(tf_resource(a) == tf_resource(b), "choosing a resource by the data is not supported");
   require(!tf_list(a) == !tf_list(b), "a value is a list on one path and a tensor on another");
 }
 
@@ -208,8 +208,8 @@ static Values choose(const Branches *branches, Builder *builder, int first, Valu
 
 static Value *read_branches(Import *import, Branches *branches) {
   enum { MAX_BRANCHES = 64 };
-  require(branches->blocks.count > 0 && branches->blocks.count <= MAX_BRANCHES, "it must have 1 to %d branches",
-          MAX_BRANCHES);
+  require(branches->blocks.count > 0 && branches->blocks.count <= MAX_BRANCHES,
+          "it has no branches, or more than %d, which is not supported", MAX_BRANCHES);
   Value *selector = tf_input(import, 0);
   branches->control = begin_control(import);
   branches->control.operands.at[0] = selector;
@@ -353,7 +353,7 @@ static const Graph *test_graph(const Loop *loop) {
   require(loop->test->results.count == 1, "its condition has %d results", loop->test->results.count);
   for (int i = 1; i < results.count; i++) {
     require(results.at[results.count - i] == draft.arguments.at[draft.arguments.count - i],
-            "its condition assigns a variable");
+            "assigning a variable in its condition is not supported");
   }
   return finish_inner_graph(draft.builder->arena, listed_values(draft.inner),
                             VALUES(truth_of(draft.builder, results.at[0])));

@@ -175,7 +175,8 @@ static void finish_enclosure(Enclosure *enclosure, const Edges results[2]) {
     for (int i = 0; i < inside.count; i++) {
       Operation *operation = inside.at[i];
       if (operation->is_enclosed && operation->row && operation->row->writes && !enclosure->construct->is_loop)
-        enclosure->whole->problem = "an assignment inside it belongs to branches that cannot be told apart";
+        enclosure->whole->problem =
+            "an assignment in branches whose results are needed at different times is not supported";
       const Site *site = site_of(enclosure->frames, operation);
       operation->is_enclosed |= (site->opens ? site->opens : site->place.construct) == enclosure->construct;
     }

@@ -79,7 +79,7 @@ Value *tf_conformed_list(Builder *builder, Value *value, const Value *model, Val
 static TensorList readable(Builder *builder, TensorList list) {
   if (list.items) return list;
   bool is_known = list.element.rank != UNRANKED && (type_is_static(&list.element) || constant_is_near(list.length, 0));
-  require(is_known, "it reads a list before anything is written, and the shape of the items is not known");
+  require(is_known, "reading a blank list whose items have no known shape is not supported");
   int64_t sizes[MAX_RANK];
   for (int axis = 0; axis < list.element.rank; axis++)
     sizes[axis] = dim_is_known(list.element.dims[axis]) ? list.element.dims[axis].constant : 0;

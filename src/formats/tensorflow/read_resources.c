@@ -160,8 +160,8 @@ static Value *read_table(Import *import) {
 
 static Value *fill_table(Import *import, Value *keys, Value *values) {
   Resource *table = resource_input(import, false);
-  require(keys->is_constant && values->is_constant, "the table's contents are computed, but must be constant");
-  require(table->builder == import->builder, "it fills a table inside a branch or loop");
+  require(keys->is_constant && values->is_constant, "tables with computed contents are not supported");
+  require(table->builder == import->builder, "filling a table inside a branch or loop is not supported");
   require_rank(import->arena, &keys->type, 1, "the list of keys");
   require(values->type.rank > 0 && dim_equal(keys->type.dims[0], values->type.dims[0]),
           "it has not one value for each key");
@@ -220,7 +220,7 @@ static Value *read_table_file(Import *import) {
   const Resource *table = resource_input(import, false);
   const Value *path = tf_input(import, 1);
   require(path->is_constant && path->type.dtype == DTYPE_STRING && type_count(&path->type) == 1,
-          "the name of its file is not constant");
+          "a computed name of a file is not supported");
   const char *name = file_name(slice_to_text(arena, *(const Slice *)path->data));
   if (request->signatures.count) name = format_text(arena, "assets/%s", name);
   Slices lines = split_at(arena, side_file(request->source, name), '\n');

@@ -8,7 +8,7 @@ static Value *read_as_string(Import *import) {
   if (x->type.dtype == DTYPE_STRING) return x;
   if (x->type.dtype == DTYPE_BOOL)
     return where(builder, x, tf_string(builder, slice_of_text("true")), tf_string(builder, slice_of_text("false")));
-  require(dtype_in(x->type.dtype, INTEGERS), "only whole numbers and booleans can become strings");
+  require(dtype_in(x->type.dtype, INTEGERS), "turning floats into strings is not supported");
   return cast(builder, x, DTYPE_STRING);
 }
 
@@ -43,7 +43,7 @@ static Value *read_split(Import *import) {
   Value *delimiter = as_scalar(builder, tf_input(import, 1));
   require(!is_first_version || (delimiter->is_constant && delimiter->type.dtype == DTYPE_STRING &&
                                 ((const Slice *)delimiter->data)->size == 1),
-          "its delimiter must be one constant character");
+          "delimiters other than one constant character are not supported");
   Attributes attributes = {.size = is_first_version ? -1 : checked_int32(tf_int(import, "maxsplit"))};
   if (attributes.size == 0) attributes.size = -1;
   Values split = build(builder, OP_STRING_SPLIT, &attributes, VALUES(texts, delimiter))->members;
