@@ -2,7 +2,7 @@
 
 import coreml_definitions as define
 import numpy as np
-from coreml_builder import constant, drawn, layer
+from coreml_builder import constant, drawn, layer, network, save
 from tensors import floats, given, integers, positives
 
 MATRIX, CUBE, MAPS = floats("N", 7), floats("N", 4, 5), floats("N", 4, "H", 6)
@@ -15,6 +15,9 @@ class Case:
     def __init__(self, definition, *layers, outputs=None, **inputs):
         self.definition, self.layers, self.inputs = definition, layers, inputs
         self.outputs = outputs or " ".join(layers[-1]["output"])
+
+    def save(self, folder):
+        return save(folder / "source.mlmodel", network(self.layers, self.inputs, self.outputs))
 
 
 def whole(*values):

@@ -49,18 +49,14 @@ def assert_defined(case, run):
         assert_same(run(inputs), expected_outputs(case, inputs))
 
 
-def source_of(case, folder):
-    return save(folder / "source.mlmodel", network(case.layers, case.inputs, case.outputs))
-
-
 def written(case, path):
-    nnferry.convert(source_of(case, path.parent), path, verify=False)
+    nnferry.convert(case.save(path.parent), path, verify=False)
     return path
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_engine(name, tmp_path):
-    assert_defined(CASES[name], nnferry.load(source_of(CASES[name], tmp_path)).run)
+    assert_defined(CASES[name], nnferry.load(CASES[name].save(tmp_path)).run)
 
 
 @pytest.mark.parametrize("name", CASES)

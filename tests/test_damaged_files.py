@@ -2,12 +2,15 @@
 
 import random
 
+import coreml_cases
+import coreml_layer_cases
 import onnx_cases
 import pytest
 import tflite_cases
 from support import cli
 
 MODELS = {"onnx": list(onnx_cases.CASES.values()), "tflite": list(tflite_cases.CASES.values())}
+MODELS["mlmodel"] = [*coreml_cases.CASES.values(), *coreml_layer_cases.CASES.values()]
 REFUSED, MISMATCH = 1, 3
 
 
