@@ -183,6 +183,15 @@ def test_numbers_and_strings_convert(nodes, given, expected, tmp_path):
     assert run_session(target, {"x": given}, ["y"])["y"].tolist() == expected.tolist()
 
 
+@pytest.mark.parametrize("seed", ["", "<seed=0.0>", "<seed=5.0>"])
+def test_draws_are_verified_and_repeat_only_with_a_seed(seed, tmp_path):
+    source = OnnxModel(f"r = RandomUniformLike{seed}(x); y = Add(x, r)", x=floats(40)).save(tmp_path)
+    target, _ = convert_to(source, "graphdef")
+    first, second = (run_session(target, {"x": np.zeros(40, "float32")}, ["y"])["y"] for _ in range(2))
+    assert 0 <= first.min() < first.max() < 1
+    assert np.array_equal(first, second) == bool(seed)
+
+
 OPTIMISED = """
 import numpy, tensorflow
 for name in ("grouped", "moved"):

@@ -226,13 +226,12 @@ static Wire write_top_k(TfScope *scope, const Node *node) {
   return emit_on(scope, "TopKV2", VALUES(node->inputs.at[0], as_scalar(scope->builder, node->inputs.at[1])));
 }
 
-// Two seeds of zero mean that there is none, so the second is set where a key has no bits.
+// A seed of zero means that there is none, so a bit is set that no key has.
 static Wire write_random(TfScope *scope, const Node *node) {
   Wire draws = emit_on(scope, node->attributes.is_normal ? "RandomStandardNormal" : "RandomUniform", node->inputs);
   set_dtype(draws, "dtype", DTYPE_FLOAT32);
   if (node->attributes.is_seeded) {
-    set_integer(draws, "seed", node->attributes.seed);
-    set_integer(draws, "seed2", 1LL << 32);
+    set_integer(draws, "seed", node->attributes.seed + (1LL << 32));
     return draws;
   }
   draws.source->wish = draws_name(scope->arena, node);
