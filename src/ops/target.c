@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "ops/constant.h"
 #include "ops/windows.h"
 
 Verdict judge_data_type(const Node *node, unsigned types) {
@@ -66,6 +67,28 @@ bool layer_sums_codes(const Node *node) {
   if (is_per_axis(input->quantization) || is_per_axis(output_type(node)->quantization)) return false;
   if (is_per_axis(weight->quantization) && weight->quantization->axis != weight_channel_axis(node)) return false;
   return !node_input(node, 2) || has_product_scale(input_type(node, 2), input->quantization, weight->quantization);
+}
+
+Value *quantized_bias(Arena *arena, const Value *bias, const Value *x, const Value *weight, bool *is_exact) {
+  const Quantization *own = bias->type.quantization;
+  if (!bias->is_constant || is_per_axis(x->type.quantization)) return NULL;
+  Type type = bias->type;
+  type.dtype = DTYPE_INT32;
+  type.quantization = product_quantization(arena, x->type.quantization, weight->type.quantization);
+  if (is_per_axis(type.quantization) && type.quantization->count != type_count(&type)) return NULL;
+  double limit = bias->type.dtype == DTYPE_INT32 ? INT32_MAX : INT32_MAX >> 1; // one of ours leaves room for the sums
+  Tensor stored = constant_tensor(arena, bias);
+  Tensor codes = tensor_new(arena, &type);
+  for (int64_t i = 0; i < tensor_count(&codes); i++) {
+    double real = tensor_real(&stored, i);
+    if (own) real = (real - own->zero_points[i % own->count]) * own->scales[i % own->count];
+    double scale = type.quantization->scales[i % type.quantization->count];
+    double steps = nearbyint(real / scale);
+    if (!(fabs(steps) <= limit)) return NULL;
+    tensor_set_real(&codes, i, steps);
+    *is_exact &= fabs(steps * scale - real) <= 1e-6 * fabs(real);
+  }
+  return constant_view(arena, &type, codes.data);
 }
 
 bool node_has_only(const Node *node, unsigned types) {

@@ -85,32 +85,12 @@ static Value *codes_behind(Builder *builder, const Value *reals, int depth) {
 
 // ---- Layers
 
-// A constant bias as int32 steps of the products that it is added to; NULL if it does not fit.
 static Value *bias_codes(Builder *builder, const Value *bias, const Value *x, const Value *weight) {
-  Arena *arena = builder->arena;
-  const Quantization *own = bias->type.quantization;
-  if (!bias->is_constant || is_per_axis(x->type.quantization)) return NULL;
-  Type type = bias->type;
-  type.dtype = DTYPE_INT32;
-  type.quantization = product_quantization(arena, x->type.quantization, weight->type.quantization);
-  if (is_per_axis(type.quantization) && type.quantization->count != type_count(&type)) return NULL;
-  double limit = bias->type.dtype == DTYPE_INT32 ? INT32_MAX : INT32_MAX >> 1; // one of ours leaves room for the sums
-  Tensor stored = constant_tensor(arena, bias);
-  Tensor codes = tensor_new(arena, &type);
   bool is_exact = true;
-  for (int64_t i = 0; i < tensor_count(&codes); i++) {
-    double real = tensor_real(&stored, i);
-    if (own) real = (real - own->zero_points[i % own->count]) * own->scales[i % own->count];
-    double scale = type.quantization->scales[i % type.quantization->count];
-    double steps = nearbyint(real / scale);
-    if (!(fabs(steps) <= limit)) return NULL;
-    tensor_set_real(&codes, i, steps);
-    is_exact &= fabs(steps * scale - real) <= 1e-6 * fabs(real);
-  }
-  if (!is_exact && builder->pass->approximations)
-    texts_add_once(arena, builder->pass->approximations,
-                   "a quantised layer's bias is rounded to the steps of its sums");
-  return constant_view(arena, &type, codes.data);
+  Value *codes = quantized_bias(builder->arena, bias, x, weight, &is_exact);
+  if (codes && !is_exact && builder->pass->approximations)
+    texts_add_once(builder->arena, builder->pass->approximations, "a quantised layer's bias is rounded to the steps of its sums");
+  return codes;
 }
 
 // The node from codes to the codes that `rounding` makes; NULL if an operand has none.

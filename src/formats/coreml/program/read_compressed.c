@@ -33,10 +33,35 @@ static const Quantization *given_quantization(Operation *operation, const Value 
                            optional_argument(operation, "zero_point"));
 }
 
+// Core ML spells an integer layer as a float one between conversions. NULL unless the reals come from such a layer.
+static Value *integer_layer(Builder *builder, const Value *reals, DType dtype, const Quantization *quantization) {
+  enum { BIAS = 2 };
+  const Node *layer = live_producer(reals);
+  if (!layer || (layer->op != OP_CONV && layer->op != OP_CONV_TRANSPOSE && layer->op != OP_MATMUL)) return NULL;
+  Node request = *layer;
+  request.attributes.dtype = dtype;
+  request.attributes.quantization = quantization;
+  Value **codes = (request.inputs = values_copy(builder->arena, layer->inputs)).at;
+  for (int i = 0; i < BIAS; i++) {
+    const Node *decoding = producer_of(codes[i], OP_DEQUANTIZE);
+    if (!decoding) return NULL;
+    codes[i] = decoding->inputs.at[0];
+  }
+  bool is_exact = true;
+  if (node_input(layer, BIAS)) {
+    codes[BIAS] = quantized_bias(builder->arena, codes[BIAS], codes[0], codes[1], &is_exact);
+    if (!codes[BIAS]) return NULL;
+  }
+  return is_exact && layer_sums_codes(node_infer(builder->arena, &request)) ? build_node(builder, &request) : NULL;
+}
+
 static Value *read_quantize(Operation *operation) {
+  Builder *builder = operation->builder;
   Value *x = argument(operation, "input");
   DType dtype = element_named(text_argument(operation, "output_dtype", ""))->dtype;
-  return retype(operation->builder, quantize(operation->builder, x, dtype, given_quantization(operation, x)), NULL);
+  const Quantization *quantization = given_quantization(operation, x);
+  Value *codes = integer_layer(builder, x, dtype, quantization);
+  return retype(builder, codes ? codes : quantize(builder, x, dtype, quantization), NULL);
 }
 
 static Value *decoded(Builder *builder, Value *codes, const Quantization *quantization, DType dtype) {

@@ -3,7 +3,7 @@
 #include "ops/blocks.h"
 #include "ops/indexing.h"
 
-// Below this, a weight takes more room compressed, and is not worth a later version.
+// Below this, compressing a float weight is not worth a later version.
 enum { FEWEST_ELEMENTS = 64 };
 
 // ---- Scales and zero points
@@ -187,9 +187,10 @@ static Statement *as_sparse(BlockWriter *writer, Value *weight) {
 
 static Statement *compressed(BlockWriter *writer, Value *weight) {
   const Node *decoding = live_producer(weight);
-  if (!dtype_in(weight->type.dtype, FLOATS) || type_count(&weight->type) < FEWEST_ELEMENTS) return NULL;
+  if (!dtype_in(weight->type.dtype, FLOATS) || weight->type.rank == 0) return NULL;
   if (decoding && decoding->op == OP_DEQUANTIZE_BLOCKS) return as_blocks(writer, decoding);
   if (decoding && decoding->op == OP_DEQUANTIZE) return as_affine(writer, decoding);
+  if (type_count(&weight->type) < FEWEST_ELEMENTS) return NULL;
   const Node *source = source_of(weight);
   Statement *statement = NULL;
   if (source && source->op == OP_GATHER) statement = as_palette(writer, weight, source);
