@@ -48,11 +48,11 @@ def make_function(build, inputs, ios=15, free=(), states=None):
     return function
 
 
-def save_converted(source, path, ios=15, **options):
+def save_converted(model, path, ios=15, **options):
     options = {"compute_precision": ct.precision.FLOAT32} | options
     with warnings.catch_warnings(), mock.patch("gc.collect"):  # a collection takes longer than the rest of a test
         warnings.simplefilter("ignore")
-        ct.convert(source, minimum_deployment_target=TARGETS[ios], skip_model_load=True, **options).save(str(path))
+        ct.convert(model, minimum_deployment_target=TARGETS[ios], skip_model_load=True, **options).save(str(path))
     return path
 
 
@@ -96,19 +96,21 @@ def operator_names(path):
     return {operation.type for operation in operations(path)}
 
 
+def loaded(path):
+    spec = read_spec(path)
+    return load_program(spec, spec.specificationVersion, str((path / WEIGHTS).parent))
+
+
 def assert_well_typed(path):
     """The loader checks each operation's arguments, and infers each result's type against its declaration."""
     spec = read_spec(path)
-    program = load_program(spec, spec.specificationVersion, str((path / WEIGHTS).parent))
-    written = operations(path)
-    arguments = {op.outputs[0].name: {*op.inputs, *op.attributes} for op in written if op.outputs}
+    program = loaded(path)
     for name, function in program.functions.items():
         source = spec.mlProgram.functions[name]
-        defined = [port.name for port in source.inputs] + [
-            port.name
-            for op in all_operations(source.block_specializations[source.opset])
-            for port in [*op.outputs, *(port for block in op.blocks for port in block.inputs)]
-        ]
+        written = list(all_operations(source.block_specializations[source.opset]))
+        arguments = {op.outputs[0].name: {*op.inputs, *op.attributes} for op in written if op.outputs}
+        ports = [source.inputs, *(op.outputs for op in written), *(b.inputs for op in written for b in op.blocks)]
+        defined = [port.name for group in ports for port in group]
         assert len(set(defined)) == len(defined), "a name is defined twice"
         assert_rank_and_arguments(function, arguments)
         signature = next((one for one in spec.description.functions if one.name == name), spec.description)

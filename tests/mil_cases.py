@@ -50,7 +50,8 @@ def of_x(name, x, expect=None, **arguments):
 
 # ---- On each element
 
-for name in ["abs", "atan", "ceil", "cos", "cosh", "erf", "exp", "exp2", "floor", "round", "sign", "sin", "sinh", "square", "tanh"]:
+ROUNDINGS = ["ceil", "floor", "round", "sign"]
+for name in ["abs", "atan", "cos", "cosh", "erf", "exp", "exp2", "sin", "sinh", "square", "tanh", *ROUNDINGS]:
     of_x(name, reals(2, 5))
 for name in ["relu", "relu6", "sigmoid", "softplus", "softsign"]:
     of_x(name, reals(2, 5) * 4)
@@ -63,10 +64,15 @@ for name in ["log", "rsqrt", "inverse"]:
     of_x(f"{name}-epsilon", positives(7), epsilon=0.25)
 for name in ["add", "sub", "mul", "real_div", "floor_div", "mod", "pow", "maximum", "minimum"]:
     simple(name, {"x": positives(2, 1, 3) if name == "pow" else reals(2, 1, 3) * 3, "y": positives(4, 1)})
-for name in ["add", "floor_div", "mod", "maximum", "equal", "not_equal", "greater", "greater_equal", "less", "less_equal"]:
+COMPARISONS = ["equal", "not_equal", "greater", "greater_equal", "less", "less_equal"]
+for name in ["add", "floor_div", "mod", "maximum", *COMPARISONS]:
     simple(f"{name}-integers", {"x": integers(8, 3, low=-4, high=4), "y": ints(2, -3, 1)})
 for name in ["logical_and", "logical_or", "logical_xor"]:
-    case(name, [reals(9), reals(9)], lambda a, b, f=getattr(mb, name): f(x=mb.less(x=a, y=0.0), y=mb.less(x=b, y=0.0)))
+    case(
+        name,
+        [reals(9), reals(9)],
+        lambda a, b, name=name: getattr(mb, name)(x=mb.less(x=a, y=0.0), y=mb.less(x=b, y=0.0)),
+    )
 case("logical_not", [reals(9)], lambda a: mb.logical_not(x=mb.less(x=a, y=0.0)))
 case("select", [reals(2, 3), reals(2, 3)], lambda a, b: mb.select(cond=mb.less(x=a, y=0.0), a=b, b=np.float32([7])))
 for dtype in ["int32", "bool", "fp16"]:

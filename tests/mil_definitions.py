@@ -40,7 +40,10 @@ def conv(x, weight, bias, strides, margins, dilations=None, groups=1):
 
 def conv_transpose(x, weight, strides, cuts, dilations=(1, 1), groups=1):
     """Each pixel adds the filter to the result. A negative cut adds zeros."""
-    sizes = [(n - 1) * s + (k - 1) * d + 1 for n, s, k, d in zip(x.shape[2:], strides, weight.shape[2:], dilations)]
+    sizes = [
+        (n - 1) * s + (k - 1) * d + 1
+        for n, s, k, d in zip(x.shape[2:], strides, weight.shape[2:], dilations, strict=True)
+    ]
     results = []
     for part, filters in zip(np.split(x, groups, 1), np.split(weight, groups), strict=True):
         full = np.zeros((len(x), weight.shape[1], *sizes))
@@ -127,7 +130,9 @@ def resize_bilinear(x, height, width, mode):
 
 
 def resize_nearest(x, height, width, shift):
-    rows, columns = (((np.arange(n) + shift) * m / n).astype(int) for n, m in zip((height, width), x.shape[-2:]))
+    rows, columns = (
+        ((np.arange(n) + shift) * m / n).astype(int) for n, m in zip((height, width), x.shape[-2:], strict=True)
+    )
     return x[..., rows[:, None], columns]
 
 

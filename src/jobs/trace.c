@@ -20,9 +20,12 @@ static const Tensor *compute_all(Arena *arena, const Side *side) {
   return program_run(program_new(arena, side->engine, with_outputs(arena, graph, all)), side->inputs);
 }
 
-// What is left of a name in a format that allows few characters: its letters and digits, without a final ":0".
+// What is left of a name in a format that allows few characters: its letters and digits, without a final ":0"
+// or the "var_" that goes before a digit.
 static Slice bare_name(Arena *arena, const char *name) {
+  static const char prefix[] = "var_";
   Buffer bare = {.arena = arena};
+  if (slice_starts_with(slice_of_text(name), prefix)) name += strlen(prefix);
   for (const char *at = name; *at && !text_equals(at, ":0"); at++) {
     if (isascii(*at) && isalnum(*at)) buffer_append(&bare, at, 1);
   }
@@ -209,10 +212,17 @@ static Tensor recoded(Arena *arena, const Tensor *tensor, DType dtype) {
   return result;
 }
 
+// The contents become a further input. As a constant, they would have all that follows folded by reference kernels.
 static void pin(Arena *arena, Side *side, Value *value, const Tensor *contents) {
   Type type = tensor_type(contents);
   type.quantization = value->type.quantization;
-  side->graph = replace_values(arena, side->graph, VALUES(value), VALUES(constant_copy(arena, &type, contents->data)));
+  int count = side->graph->inputs.count;
+  Tensor *inputs = NEW_ARRAY(arena, Tensor, count + 1);
+  for (int i = 0; i < count; i++) inputs[i] = side->inputs[i];
+  inputs[count] = tensor_copy(arena, contents);
+  side->inputs = inputs;
+  side->pinned_count++;
+  side->graph = replace_values(arena, side->graph, VALUES(value), VALUES(value_new(arena, &type, NULL)));
 }
 
 // The node that decided a value which was only retyped, cast or reshaped after it.

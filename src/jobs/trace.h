@@ -10,6 +10,7 @@ typedef struct {
   const Graph *graph;
   const Tensor *inputs;
   Engine *engine;
+  int pinned_count; // the last inputs stand for results at near-ties, and are exact
 } Side;
 
 // A value of the source, the one of its name in the written model, and what each holds.

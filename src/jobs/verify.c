@@ -109,7 +109,8 @@ static const Tensor *run_disturbed(Arena *arena, const Side *side) {
   Tensor *inputs = NEW_ARRAY(arena, Tensor, side->graph->inputs.count);
   for (int i = 0; i < side->graph->inputs.count; i++) {
     double amount = dtype_in(side->inputs[i].dtype, HALF_FLOATS) ? half_input_rounding : input_rounding;
-    inputs[i] = disturbed(arena, &side->inputs[i], amount, 0, (uint64_t)i);
+    bool is_pinned = i >= side->graph->inputs.count - side->pinned_count;
+    inputs[i] = is_pinned ? side->inputs[i] : disturbed(arena, &side->inputs[i], amount, 0, (uint64_t)i);
   }
   return run_side(arena, &(Side){side->graph, .engine = other}, inputs);
 }

@@ -89,7 +89,8 @@ static Value *bias_codes(Builder *builder, const Value *bias, const Value *x, co
   bool is_exact = true;
   Value *codes = quantized_bias(builder->arena, bias, x, weight, &is_exact);
   if (codes && !is_exact && builder->pass->approximations)
-    texts_add_once(builder->arena, builder->pass->approximations, "a quantised layer's bias is rounded to the steps of its sums");
+    texts_add_once(builder->arena, builder->pass->approximations,
+                   "a quantised layer's bias is rounded to the steps of its sums");
   return codes;
 }
 

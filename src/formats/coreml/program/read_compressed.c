@@ -33,9 +33,29 @@ static const Quantization *given_quantization(Operation *operation, const Value 
                            optional_argument(operation, "zero_point"));
 }
 
+// A change of layout may stand on either side of a layer.
+static const Node *rearrangement(const Value *reals, int depth) {
+  enum { MAX_DEPTH = 3 };
+  const Node *node = live_producer(reals);
+  return node && depth < MAX_DEPTH && (node->op == OP_TRANSPOSE || op_has(node->op, VIEW)) ? node : NULL;
+}
+
+// The codes that the reals were decoded from; NULL if there are none.
+static Value *codes_of(Builder *builder, const Value *reals, int depth) {
+  const Node *decoding = producer_of(reals, OP_DEQUANTIZE);
+  if (decoding) return decoding->inputs.at[0];
+  const Node *move = rearrangement(reals, depth);
+  Value *codes = move ? codes_of(builder, move->inputs.at[0], depth + 1) : NULL;
+  return codes && !is_per_axis(codes->type.quantization) ? build_with_input(builder, move, 0, codes) : NULL;
+}
+
 // Core ML spells an integer layer as a float one between conversions. NULL unless the reals come from such a layer.
-static Value *integer_layer(Builder *builder, const Value *reals, DType dtype, const Quantization *quantization) {
+static Value *integer_layer(Builder *builder, const Value *reals, DType dtype, const Quantization *quantization,
+                            int depth) {
   enum { BIAS = 2 };
+  const Node *move = is_per_axis(quantization) ? NULL : rearrangement(reals, depth);
+  Value *unmoved = move ? integer_layer(builder, move->inputs.at[0], dtype, quantization, depth + 1) : NULL;
+  if (unmoved) return build_with_input(builder, move, 0, unmoved);
   const Node *layer = live_producer(reals);
   if (!layer || (layer->op != OP_CONV && layer->op != OP_CONV_TRANSPOSE && layer->op != OP_MATMUL)) return NULL;
   Node request = *layer;
@@ -43,9 +63,8 @@ static Value *integer_layer(Builder *builder, const Value *reals, DType dtype, c
   request.attributes.quantization = quantization;
   Value **codes = (request.inputs = values_copy(builder->arena, layer->inputs)).at;
   for (int i = 0; i < BIAS; i++) {
-    const Node *decoding = producer_of(codes[i], OP_DEQUANTIZE);
-    if (!decoding) return NULL;
-    codes[i] = decoding->inputs.at[0];
+    codes[i] = codes_of(builder, codes[i], 0);
+    if (!codes[i]) return NULL;
   }
   bool is_exact = true;
   if (node_input(layer, BIAS)) {
@@ -60,7 +79,7 @@ static Value *read_quantize(Operation *operation) {
   Value *x = argument(operation, "input");
   DType dtype = element_named(text_argument(operation, "output_dtype", ""))->dtype;
   const Quantization *quantization = given_quantization(operation, x);
-  Value *codes = integer_layer(builder, x, dtype, quantization);
+  Value *codes = integer_layer(builder, x, dtype, quantization, 0);
   return retype(builder, codes ? codes : quantize(builder, x, dtype, quantization), NULL);
 }
 
