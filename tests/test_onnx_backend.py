@@ -122,10 +122,15 @@ def with_constant_parameters(name):
     """The model with its shape-like inputs as initialisers, and the inputs that are left."""
     model, inputs = onnx.ModelProto(), load_values(name, "input")
     model.CopyFrom(load_model(name))
-    for port in list(model.graph.input)[1:]:
+    for position, port in enumerate(list(model.graph.input)):
         value = inputs[port.name]
-        is_small = isinstance(value, np.ndarray) and value.ndim <= 1 and value.size <= 8
-        if is_small and (value.dtype == np.int64 or any(word in port.name for word in ("scale", "zero", "roi"))):
+        if not isinstance(value, np.ndarray):
+            continue
+        is_small = position > 0 and value.ndim <= 1 and value.size <= 8
+        is_parameter = value.dtype == np.int64 or any(word in port.name for word in ("scale", "zero", "roi"))
+        # LiteRT's binding cannot be handed codes of less than a byte.
+        is_packed = "dequantize" in name and value.dtype.name in ("int2", "int4", "uint4")
+        if (is_small and is_parameter) or is_packed:
             model.graph.initializer.append(numpy_helper.from_array(inputs.pop(port.name), port.name))
             model.graph.input.remove(port)
     return model, inputs

@@ -19,7 +19,7 @@ from tensors import floats, given, integers, result
 from tflite_builder import TfliteModel, op, pack
 from tflite_cases import CASES, HYBRID, RARER_KERNELS
 from tflite_defined_cases import DEFINED
-from tflite_recurrent_cases import HYBRID_STATEFUL, STATEFUL
+from tflite_recurrent_cases import HANDLE, HYBRID_STATEFUL, INITIALISE, INITIALISER, RESOURCE, STATEFUL, UPDATE
 from tflite_special_cases import FEATURES, WHOLE
 
 # LiteRT rounds a hybrid layer's inputs to 8 bits on the fly, which is off by up to 1/254 of their range.
@@ -123,6 +123,28 @@ def test_a_16_bit_softmax_is_the_exact_one_rounded(tmp_path):
 def test_a_recurrent_operator_goes_back_whole(name, tmp_path):
     source = STATEFUL[name][0].save(tmp_path)
     assert operator_counts(convert(source, tmp_path / "converted.tflite")) == operator_counts(source)
+
+
+def test_a_composite_stays_whole_beside_a_variable(tmp_path):
+    fields = {"name": "example.squash", "decompositionSubgraphIndex": 2, "compositeAttributes": [0, 0, 1]}
+    composite = op("y = STABLEHLO_COMPOSITE old", "StableHLOComposite", **fields)
+    subgraphs = [INITIALISER, TfliteModel(op("y = TANH x"), x=floats(5, 7))]
+    model = TfliteModel(INITIALISE, HANDLE, *UPDATE, composite, subgraphs=subgraphs, x=floats(5, 7), v=RESOURCE)
+    source = model.save(tmp_path)
+    target = convert(source, tmp_path / "converted.tflite")
+    assert operator_counts(target)["STABLEHLO_COMPOSITE"] == 1
+    inputs = model.input_sets()[0]
+    assert_same(run_litert(target, inputs, calls=3), run_litert(source, inputs, calls=3))
+
+
+def test_a_reduction_s_body_cannot_reach_a_variable(tmp_path):
+    body = TfliteModel(HANDLE, op("y = READ_VARIABLE v"), a=floats(), b=floats(), v=RESOURCE)
+    reduction = op("y = STABLEHLO_REDUCE old zero", "StablehloReduce", dimensions=[0], bodySubgraphIndex=2)
+    operands = {"x": floats(5, 7), "v": RESOURCE, "zero": 0.0}
+    model = TfliteModel(INITIALISE, HANDLE, *UPDATE, reduction, subgraphs=[INITIALISER, body], **operands)
+    path = tmp_path / "source.tflite"
+    path.write_bytes(pack(model.declared_tree()))
+    assert "the variable 'history' cannot be used inside this sub-graph" in cli("run", path, check=False).stderr
 
 
 # ---- Random draws: only their distribution is defined

@@ -11,9 +11,17 @@ static Subgraph open_inner_subgraph(const Import *import, Builder *builder, int6
   return inner;
 }
 
+static Values without_gaps(Arena *arena, Values values) {
+  ValueList present = {0};
+  for (int i = 0; i < values.count; i++) {
+    if (values.at[i]) APPEND(arena, present, values.at[i]);
+  }
+  return listed_values(present);
+}
+
 const Graph *read_inner_subgraph(Import *import, int64_t index, Values inputs) {
   Subgraph inner = open_inner_subgraph(import, import->builder, index);
-  return finish_inner_graph(import->arena, inputs, read_subgraph(&inner, inputs));
+  return finish_inner_graph(import->arena, inputs, without_gaps(import->arena, read_subgraph(&inner, inputs)));
 }
 
 // What an operator hands to its sub-graphs. A handle is no value of the IR, and leaves a gap among the operands.
@@ -25,14 +33,6 @@ typedef struct {
   Values arguments; // the operands without gaps, and then the variables
   Values results;   // of the last sub-graph that was read, with gaps
 } Handover;
-
-static Values without_gaps(Arena *arena, Values values) {
-  ValueList present = {0};
-  for (int i = 0; i < values.count; i++) {
-    if (values.at[i]) APPEND(arena, present, values.at[i]);
-  }
-  return listed_values(present);
-}
 
 static Values with_gaps(Arena *arena, Values present, Values model) {
   Values values = values_new(arena, model.count);
@@ -83,6 +83,7 @@ static void try_reading_part(void *context) {
   Subgraph inner = open_inner_subgraph(import, import->builder, part->index);
   for (int i = 0; i < handover->operands.count; i++)
     inner.handles[port_tensor(&inner, TFL_SUB_GRAPH__INPUTS, i)] = operand_handle(import, handover->first + i);
+  inner.has_variables = !import->subgraph->is_inner || import->subgraph->has_variables;
   set_current_values(handover->variables, part->inputs);
   handover->results = read_subgraph(&inner, with_gaps(arena, part->inputs, handover->operands));
   Values outputs = without_gaps(arena, handover->results);
@@ -169,25 +170,33 @@ static Value *read_while(Import *import) {
   return take_results(&handover, tuple_members(import->builder, build_node(import->builder, &request)));
 }
 
-static Value *read_call(Import *import) {
+static Value *inline_subgraph(Import *import, int64_t index) {
   Handover handover = prepare_handover(import, 0);
-  const Graph *graph = read_branch(&handover, option(import, "subgraph"));
+  const Graph *graph = read_branch(&handover, index);
   return take_results(&handover, build_graph(import->builder, graph, handover.arguments));
 }
+
+static Value *read_call(Import *import) { return inline_subgraph(import, option(import, "subgraph")); }
 
 static Value *read_decomposition(Import *import) {
   Subgraph inner = open_inner_subgraph(import, import->builder, option(import, "decomposition_subgraph_index"));
   inner.builder = import->builder;
-  return build_tuple(import->builder, read_subgraph(&inner, all_operands(import)));
+  return build_tuple(import->builder, without_gaps(import->arena, read_subgraph(&inner, all_operands(import))));
+}
+
+static bool has_handles(const Subgraph *subgraph) {
+  for (int i = 0; i < field_count(subgraph->message, TFL_SUB_GRAPH__TENSORS); i++) {
+    if (get_int(tensor_message(subgraph, i), TFL_TENSOR__TYPE) == TFL_TENSOR_TYPE__RESOURCE) return true;
+  }
+  return false;
 }
 
 // Delegates know such an operator by its name, so it stays whole, with its decomposition legalised for them.
 static Value *read_composite(Import *import) {
-  Handover handover = prepare_handover(import, 0);
-  if (!handover.variables.count && handover.arguments.count == handover.operands.count)
-    return build_whole(import, handover.operands, read_decomposition, (Attributes){.is_literal = true});
-  const Graph *graph = read_branch(&handover, option(import, "decomposition_subgraph_index"));
-  return take_results(&handover, build_graph(import->builder, graph, handover.arguments));
+  int64_t index = option(import, "decomposition_subgraph_index");
+  Subgraph decomposition = open_inner_subgraph(import, import->builder, index);
+  if (has_handles(&decomposition)) return inline_subgraph(import, index);
+  return build_whole(import, all_operands(import), read_decomposition, (Attributes){.is_literal = true});
 }
 
 #define CONTROL_ROW(name, function, table) {BUILTIN(name), function, .options = (table), .is_never_composite = true}

@@ -21,8 +21,11 @@ static Value *as_constant(Builder *builder, Value *value) {
 }
 
 static Value *variable_value(Import *import, Variable *variable, const Type *type) {
+  const Subgraph *subgraph = import->subgraph;
+  require(!subgraph->is_inner || (subgraph->has_variables && !variable->declared.dtype),
+          "the variable '%s' cannot be used inside this sub-graph", variable->name);
   if (variable->input) return variable->current;
-  require(!import->subgraph->is_inner, "the variable '%s' has no value before this branch or loop", variable->name);
+  require(!subgraph->is_inner, "the variable '%s' has no value before this branch or loop", variable->name);
   if (!variable->initial) {
     require(type_is_static(type), "the variable '%s' has no fixed shape", variable->name);
     // The runtime clears the bytes, except that int8 codes start at their zero point.
@@ -39,7 +42,8 @@ static Value *variable_value(Import *import, Variable *variable, const Type *typ
 Variables reachable_variables(Import *import) {
   Reader *reader = import->subgraph->reader;
   Variables found = {0};
-  for (int i = 0; i < reader->variables.count && !reader->is_initializing; i++) {
+  if (reader->is_initializing || (import->subgraph->is_inner && !import->subgraph->has_variables)) return found;
+  for (int i = 0; i < reader->variables.count; i++) {
     Variable *variable = reader->variables.at[i];
     if (!variable->initial || variable->declared.dtype) continue;
     variable_value(import, variable, &variable->initial->type);

@@ -37,6 +37,7 @@ typedef struct {
   Builder *builder;
   Value **values;     // by tensor; a constant appears when it is first used
   Variable **handles; // by tensor
+  bool has_variables; // an inner one has been handed those that are reachable
 } Subgraph;
 
 typedef struct BuiltinReader BuiltinReader;
