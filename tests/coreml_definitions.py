@@ -20,7 +20,7 @@ def standardised(x, axes, epsilon):
 
 
 def lrn(x, alpha, beta, size, k):
-    sums = [np.square(x[:, max(0, c - size // 2) : c + size // 2 + 1]).sum(1) for c in range(x.shape[1])]
+    sums = [np.square(x[:, max(0, c - size // 2) : c + (size + 1) // 2]).sum(1) for c in range(x.shape[1])]
     return x / (k + alpha / size * np.stack(sums, 1)) ** beta
 
 

@@ -298,6 +298,9 @@ CASES |= {
     "lrn": Case(
         lambda x: define.lrn(x, 0.5, 0.75, 3, 1), layer("y = lrn x", alpha=0.5, beta=0.75, localSize=3), x=MAPS
     ),
+    "lrn of an even size": Case(
+        lambda x: define.lrn(x, 0.5, 0.75, 2, 3), layer("y = lrn x", alpha=0.5, beta=0.75, localSize=2, k=3), x=MAPS
+    ),
     "softmax": Case(lambda x: define.softmax(x, -3), layer("y = softmax x"), x=SEQUENCE),
     "softmaxND": Case(lambda x: define.softmax(x, -2), layer("y = softmaxND x", axis=-2), x=CUBE),
 }

@@ -194,6 +194,11 @@ Value *scatter_slices(Builder *builder, ScatterMode mode, Value *data, Value *in
   return transpose(builder, rows, permutation_moving(rank, 0, axis));
 }
 
+Value *response_norm(Builder *builder, const Attributes *attributes, Value *x) {
+  if (attributes->size % 2) return build(builder, OP_LRN, attributes, VALUES(x));
+  return reversed(builder, build(builder, OP_LRN, attributes, VALUES(reversed(builder, x, AXES(1)))), AXES(1));
+}
+
 Value *sliding_windows(Builder *builder, Value *x, int axis, int64_t size, int64_t step) {
   axis = checked_axis(axis, rank_of(x));
   require(checked_int32(size) > 0 && checked_int32(step) > 0, "the size and the step of the windows must be positive");

@@ -60,5 +60,8 @@ typedef enum {
 Value *scatter_by_mode(Builder *builder, ScatterMode mode, Value *data, Value *coordinates, Value *updates);
 Value *scatter_slices(Builder *builder, ScatterMode mode, Value *data, Value *indices, Value *updates, int axis);
 
+// An LRN. One of an even size reaches further down the channels, as PyTorch's does, where the IR's reaches up.
+Value *response_norm(Builder *builder, const Attributes *attributes, Value *x);
+
 // The axis becomes two: the windows, and the positions in each.
 Value *sliding_windows(Builder *builder, Value *x, int axis, int64_t size, int64_t step);

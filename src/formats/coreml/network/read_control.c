@@ -4,6 +4,8 @@
 
 #include "formats/coreml/network/reader.h"
 
+static const double NEAR_ZERO = 1e-6; // a condition up to this is false
+
 // Blobs of the reader's own, which no file can name.
 static const Slice turns_name = {"\xff turns", 7}, limit_name = {"\xff limit", 7};
 static const Slice leaves_turn = {"\xff continue", 10}, leaves_loop = {"\xff break", 7};
@@ -95,7 +97,7 @@ static Scope inner_scope(const Scope *outer) {
 static Value *is_true(Builder *builder, Value *x) {
   x = as_scalar(builder, x);
   if (x->type.dtype == DTYPE_BOOL) return x;
-  return with_number(builder, OP_GREATER, unary(builder, OP_ABS, cast(builder, x, DTYPE_FLOAT32)), 1e-6);
+  return with_number(builder, OP_GREATER, unary(builder, OP_ABS, cast(builder, x, DTYPE_FLOAT32)), NEAR_ZERO);
 }
 
 // ---- Branches
@@ -377,6 +379,8 @@ bool read_control_layer(Scope *scope, const Message *network, int position) {
       scope,
       input,
       {get_message(parameters, CML_BRANCH_LAYER__IF_BRANCH), get_message(parameters, CML_BRANCH_LAYER__ELSE_BRANCH)}};
+  double known; // Apple's converter leaves layers that cannot run on a side that is never taken
+  if (input && constant_scalar(input, &known)) choice.networks[fabs(known) > NEAR_ZERO] = NULL;
   plan_choice(&choice);
   Values inputs = values_join(builder->arena, VALUES(input), used_blobs(scope, &choice.uses));
   define_results(scope, choice.results.at,

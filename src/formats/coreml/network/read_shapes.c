@@ -249,6 +249,8 @@ static Value *read_slice(Layer *layer) {
   Value *lists[LIST_COUNT];
   for (int i = 0; i < LIST_COUNT; i++) {
     lists[i] = i + 1 < layer->inputs.count ? integer_input(layer, i + 1) : list_parameter(layer, fields[i]);
+    if (i + 1 >= layer->inputs.count && lists[i]->type.dims[0].constant > rank_of(x)) // Apple's default has five
+      lists[i] = slice(builder, lists[i], 0, 0, rank_of(x));
     if (dim_is(lists[i]->type.dims[0], 0))
       lists[i] = expand(builder, INTEGERS_OF(builder, i == STEPS), INTEGERS_OF(builder, rank_of(x)));
     operand_contents(layer->arena, lists[i], rank_of(x), coreml_schema[fields[i]].name);

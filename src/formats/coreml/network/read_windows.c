@@ -222,7 +222,8 @@ static Value *read_lrn(Layer *layer) {
                            .alpha = (float)(real_parameter(layer, CML_LRN_LAYER__ALPHA) / size),
                            .beta = (float)real_parameter(layer, CML_LRN_LAYER__BETA),
                            .epsilon = (float)real_or(layer, CML_LRN_LAYER__K, 1)};
-  return on_images(layer->builder, OP_LRN, &attributes, ranked_input(layer, 0, 3));
+  Value *x = ranked_input(layer, 0, 3);
+  return with_batch_of(layer->builder, response_norm(layer->builder, &attributes, as_one_batch(layer->builder, x)), x);
 }
 
 static Value *read_reorganize(Layer *layer) {

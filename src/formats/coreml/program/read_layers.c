@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "base/numbers.h"
+#include "formats/coreml/operations.h"
 #include "formats/coreml/program/reader.h"
 #include "ops/windows.h"
 #include "recipes/einsum.h"
@@ -204,16 +205,13 @@ static Value *read_l2_normalization(Operation *operation) {
   return binary(builder, OP_MUL, x, unary(builder, OP_RSQRT, total));
 }
 
-// An even size reaches further down, as PyTorch's does, where the IR's reaches up.
 static Value *read_response_norm(Operation *operation) {
   Builder *builder = operation->builder;
   Attributes attributes = {.size = int_argument(operation, "size", 0)};
   attributes.alpha = (float)(real_argument(operation, "alpha", 1e-4) / attributes.size);
   attributes.beta = (float)real_argument(operation, "beta", 0.75);
   attributes.epsilon = (float)real_argument(operation, "k", 1);
-  Value *x = argument(operation, "x");
-  if (attributes.size % 2) return build(builder, OP_LRN, &attributes, VALUES(x));
-  return reversed(builder, build(builder, OP_LRN, &attributes, VALUES(reversed(builder, x, AXES(1)))), AXES(1));
+  return response_norm(builder, &attributes, argument(operation, "x"));
 }
 
 const OperationReader mil_layer_readers[] = {
