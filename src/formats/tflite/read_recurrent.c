@@ -18,6 +18,7 @@ float operand_scale(Import *import, int index) {
 
 Value *bias_in_steps(Import *import, int index, float scale) {
   Builder *builder = import->builder;
+  require(dtype_in(operand(import, index)->type.dtype, INDEX_TYPES), "its input is integer, but a bias is not");
   return with_number(builder, OP_MUL, cast(builder, retype(builder, operand(import, index), NULL), DTYPE_FLOAT32), scale);
 }
 
