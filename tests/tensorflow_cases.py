@@ -401,6 +401,18 @@ for rule in [{}, {"align_corners": True}, {"half_pixel_centers": True}]:
 raw_case("ResizeNearestNeighbor", reals(1, 14, 26, 1), size=[46, 22], label="rounding", without="free")
 raw_case("ResizeArea", IMAGE, size=[3, 8])
 raw_case("ResizeArea", IMAGE, size=[3, 4], align_corners=True, label="corners")
+for kernel in ["lanczos1", "lanczos3", "lanczos5", "gaussian", "box", "triangle", "keyscubic", "mitchellcubic"]:
+    raw_case(
+        "ScaleAndTranslate",
+        IMAGE,
+        size=[4, 9],
+        scale=[0.47, 1.37],
+        translation=[0.3, 1.1],
+        kernel_type=kernel,
+        antialias=kernel != "lanczos1",
+        label=kernel,
+    )
+case("antialias", lambda x: tf.image.resize(x, [3, 4], antialias=True), IMAGE)
 CROPS = f32([[0.1, 0.2, 0.9, 0.7], [0.8, -0.23, 0.1, 1.21], [0, 0, 1, 1]])
 for method, size in [("bilinear", [3, 4]), ("nearest", [4, 1])]:
     raw_case(

@@ -78,3 +78,13 @@ def test_layers_come_out_whole(function, route, expected, exported):
     pin = ["--shape", "x=" + ",".join(map(str, MODELS[function][1]))] if route == "tflite" else []
     counts = operator_counts(convert_to(exported[function][0], route, *pin))
     assert {name: counts[name] for name in expected} == expected
+
+
+def test_streaming_lstm_takes_its_state_as_inputs(tmp_path):
+    inputs = {"x": reals(2, 5, 3), "hidden": reals(2, 4), "cell": reals(2, 4)}
+    x, *state = (keras.Input(array.shape[1:], name=name) for name, array in inputs.items())
+    model = keras.Model([x, *state], layers.LSTM(4, return_sequences=True, return_state=True)(x, initial_state=state))
+    model.export(tmp_path / "model", verbose=False)
+    expected = {f"output_{i}": np.asarray(y) for i, y in enumerate(model(list(inputs.values())))}
+    assert_same(results_by("onnx", tmp_path / "model", inputs), expected)
+    assert operator_counts(tmp_path / "converted.onnx")["LSTM"] == 1

@@ -298,18 +298,25 @@ static bool match_rnn(Loop *loop, Cell *cell) {
   return match_gate(loop, cell, 0, loop->body->outputs.at[cell->hidden], OP_TANH);
 }
 
+// Two free batch sizes are taken for one. Where they turn out to differ, the operator fails.
+static bool is_batch_of(Dim size, const Value *sequence) {
+  Dim batch = sequence->type.dims[1];
+  return dim_equal(size, batch) || (!dim_is_known(size) && !dim_is_known(batch));
+}
+
 // Nothing may rely on broadcasting.
 static bool fits_shapes(const Loop *loop, const Cell *cell) {
-  const Value *hidden = loop->node->inputs.at[cell->hidden];
-  if (!width_of(hidden) || hidden->type.dtype != DTYPE_FLOAT32 ||
-      !dim_equal(hidden->type.dims[0], cell->x->type.dims[1]))
-    return false;
+  int64_t units = width_of(loop->node->inputs.at[cell->hidden]);
+  const int states[] = {cell->hidden, cell->cell};
+  for (int i = 0; i <= (cell->op == OP_LSTM); i++) {
+    const Value *state = loop->node->inputs.at[states[i]];
+    if (!units || width_of(state) != units || !is_batch_of(state->type.dims[0], cell->x)) return false;
+  }
   for (int gate = 0; gate < recurrent_gate_count(cell->op); gate++) {
-    if (!cell->recurrences[gate] || width_of(cell->recurrences[gate]) != width_of(hidden) ||
-        width_of(cell->inputs[gate]) != width_of(hidden))
+    if (!cell->recurrences[gate] || width_of(cell->recurrences[gate]) != units || width_of(cell->inputs[gate]) != units)
       return false;
   }
-  return cell->op != OP_LSTM || same_shape(&hidden->type, input_type(loop->node, cell->cell));
+  return true;
 }
 
 static Value *gate_matrix(Builder *builder, Value **gates, int count) {
@@ -365,7 +372,7 @@ static Value *recorded_results(Loop *loop, int variable) {
   Value *all = sequence_of(loop, item);
   const Node *raising = live_producer(writing->inputs.at[1]);
   if (all && raising && op_has(raising->op, VIEW) && is_counter(loop, variable_of(loop->body, raising->inputs.at[0])))
-    return same_shape(&all->type, input_type(loop->node, variable)) ? all : NULL;
+    return dim_equal(all->type.dims[0], input_type(loop->node, variable)->dims[0]) ? all : NULL;
   bool keeps_last = constant_is_near(writing->inputs.at[1], 0) && dim_is(input_type(loop->node, variable)->dims[0], 1);
   for (int i = 0; all && keeps_last && i < loop->ends.count; i++) {
     if (loop->body->outputs.at[i] == item && loop->ends.at[i])

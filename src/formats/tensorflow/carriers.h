@@ -45,7 +45,7 @@ Value *tf_with_parts(Builder *builder, Value *model, Value *const *parts);
 
 ListForm tf_list_form(const TensorList *list);
 // The list in the model's form, if that is a later one. Free sizes of the model's items are looked for in `nearby`.
-Value *tf_conformed_list(Builder *builder, Value *list, const Value *model, Values nearby);
+Value *tf_conformed_list(Builder *builder, Value *value, const Value *model, Values nearby);
 // The first axes of all items, joined; and their int64 lengths, as a tuple.
 Value *tf_joined_items(Builder *builder, TensorList list);
 // The rows of x in items of these lengths.

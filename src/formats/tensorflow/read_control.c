@@ -1,13 +1,12 @@
-// Calls, branches and loops. A list crosses into an inner graph as its parts, and a variable as its present value.
-#include "formats/tensorflow/carriers.h"
+// Calls, branches, and what they share with loops.
+#include "formats/tensorflow/control.h"
 
 static const Block *named_block(Import *import, const Message *function) {
   require(function, "it names no function");
   return tf_function_block(import->scope->invocation->reader, get_bytes(function, TF_NAME_ATTR_LIST__NAME));
 }
 
-// The operation has its own blocks if it stands for nodes of TensorFlow 1.
-static const Block *block_attribute(Import *import, const char *name, int position) {
+const Block *tf_block_attribute(Import *import, const char *name, int position) {
   if (import->operation->blocks[position]) return import->operation->blocks[position];
   return named_block(import, get_message(tf_attribute(import, name), TF_ATTR_VALUE__FUNC));
 }
@@ -22,20 +21,14 @@ static Value *read_call(Import *import) {
   Reader *reader = import->scope->invocation->reader;
   Slice op_name = slice_of_text(import->operation->op_name);
   const Block *block =
-      map_get(&reader->functions, op_name) ? tf_function_block(reader, op_name) : block_attribute(import, "f", 0);
+      map_get(&reader->functions, op_name) ? tf_function_block(reader, op_name) : tf_block_attribute(import, "f", 0);
   Values results = tf_read_block(import->scope, import->builder, block, any_inputs(import));
   return results.count ? build_tuple(import->builder, results) : NULL;
 }
 
 // ---- Inner graphs
 
-typedef struct {
-  Import *import;
-  LIST(Resource *) variables; // among the inputs
-  Values operands;            // the inputs, and then the values of those variables
-} Control;
-
-static Control begin_control(Import *import) {
+Control tf_begin_control(Import *import) {
   Arena *arena = import->arena;
   Control control = {import};
   ValueList contents = {0};
@@ -61,8 +54,7 @@ static void set_variables(const Control *control, const Builder *builder, Values
   }
 }
 
-// The arguments and the results both end with the values of the variables.
-static Values run_block(const Control *control, Builder *builder, const Block *block, Values arguments) {
+Values tf_run_block(const Control *control, Builder *builder, const Block *block, Values arguments) {
   set_variables(control, builder, arguments);
   arguments.count -= control->variables.count;
   Values results = tf_read_block(control->import->scope, builder, block, arguments);
@@ -71,24 +63,17 @@ static Values run_block(const Control *control, Builder *builder, const Block *b
   return values_join(builder->arena, results, contents);
 }
 
-static Value *end_control(const Control *control, Values results) {
+Value *tf_end_control(const Control *control, Values results) {
   set_variables(control, control->import->builder, results);
   results.count -= control->variables.count;
   return results.count ? build_tuple(control->import->builder, results) : NULL;
 }
 
-typedef struct {
-  Builder *builder;
-  ValueList outer, inner; // the tensors that the graph takes, as seen from either side
-  Values arguments;       // made of them
-} Draft;
-
-static Draft begin_draft(const Builder *outer, int count) {
+Draft tf_begin_draft(const Builder *outer, int count) {
   return (Draft){builder_nested(outer), .arguments = values_new(outer->arena, count)};
 }
 
-// Without `types`, the value is the same inside, so that its constants need not be passed.
-static void pass_in(Draft *draft, int position, Value *value, const Type *types) {
+void tf_pass_in(Draft *draft, int position, Value *value, const Type *types) {
   Arena *arena = draft->builder->arena;
   Values parts = tf_parts(arena, value);
   for (int i = 0; i < parts.count; i++) {
@@ -107,23 +92,19 @@ static void append_parts(Arena *arena, ValueList *list, Value *value) {
   for (int i = 0; i < parts.count; i++) APPEND(arena, *list, parts.at[i]);
 }
 
-// Takes the parts of a value like the model from the front of the list.
-static Value *take_parts(Builder *builder, Values *parts, Value *model) {
+Value *tf_take_parts(Builder *builder, Values *parts, Value *model) {
   Value *value = tf_with_parts(builder, model, parts->at);
   *parts = values_from(*parts, tf_parts(builder->arena, model).count);
   return value;
 }
 
-static bool has_no_type(const Value *value) { return value->type.dtype == DTYPE_UNKNOWN; }
-
-static void require_alike(const Value *a, const Value *b) {
+void tf_require_alike(const Value *a, const Value *b) {
   if (has_no_type(a) || has_no_type(b)) return;
   require(tf_resource(a) == tf_resource(b), "choosing a resource by the data is not supported");
   require(!tf_list(a) == !tf_list(b), "a value is a list on one path and a tensor on another");
 }
 
-// Any tensor can be a condition: a scalar is true unless it is zero, and any other unless it is empty.
-static Value *truth_of(Builder *builder, Value *x) {
+Value *tf_truth_of(Builder *builder, Value *x) {
   require(!tf_carrier(x), "its condition is not a tensor");
   if (has_no_type(x)) return x;
   if (x->type.rank > 0 && x->type.dtype != DTYPE_BOOL) x = product_of_sizes(builder, x, 0, rank_of(x));
@@ -151,7 +132,7 @@ static Value *common_result(const Draft drafts[2], Values operands, Value *a, co
 
 // Makes the two values of one form. Returns false if the branches need not give them.
 static bool match_results(const Draft drafts[2], Value **a, Value **b) {
-  require_alike(*a, *b);
+  tf_require_alike(*a, *b);
   if (tf_list(*a) && tf_list(*b)) {
     *a = tf_conformed_list(drafts[0].builder, *a, *b, listed_values(drafts[0].inner));
     *b = tf_conformed_list(drafts[1].builder, *b, *a, listed_values(drafts[1].inner));
@@ -164,12 +145,12 @@ static Values build_branches(const Branches *branches, Builder *builder, int fir
   Arena *arena = builder->arena;
   Draft drafts[2];
   for (int side = 0; side < 2; side++) {
-    drafts[side] = begin_draft(builder, operands.count);
+    drafts[side] = tf_begin_draft(builder, operands.count);
     bool needs_selector = first + 2 < branches->blocks.count;
-    for (int i = !needs_selector; i < operands.count; i++) pass_in(&drafts[side], i, operands.at[i], NULL);
+    for (int i = !needs_selector; i < operands.count; i++) tf_pass_in(&drafts[side], i, operands.at[i], NULL);
   }
-  Values taken =
-      run_block(&branches->control, drafts[0].builder, branches->blocks.at[first], values_from(drafts[0].arguments, 1));
+  Values taken = tf_run_block(&branches->control, drafts[0].builder, branches->blocks.at[first],
+                              values_from(drafts[0].arguments, 1));
   Values other = choose(branches, drafts[1].builder, first + 1, drafts[1].arguments);
   require(taken.count == other.count, "its branches have different numbers of results");
 
@@ -188,7 +169,7 @@ static Values build_branches(const Branches *branches, Builder *builder, int fir
     request.graphs[side] = finish_inner_graph(arena, listed_values(drafts[side].inner), listed_values(outputs[side]));
   Values parts = tuple_members(builder, build_node(builder, &request));
   for (int i = 0; i < results.count; i++) {
-    if (!results.at[i]) results.at[i] = take_parts(builder, &parts, taken.at[i]);
+    if (!results.at[i]) results.at[i] = tf_take_parts(builder, &parts, taken.at[i]);
   }
   return results;
 }
@@ -198,12 +179,12 @@ static Values choose(const Branches *branches, Builder *builder, int first, Valu
   for (; first < branches->blocks.count - 1; first++) {
     Value *selector = operands.at[0];
     Value *condition =
-        truth_of(builder, branches->is_numbered ? with_number(builder, OP_EQUAL, selector, first) : selector);
+        tf_truth_of(builder, branches->is_numbered ? with_number(builder, OP_EQUAL, selector, first) : selector);
     double is_taken = 0;
     if (!constant_scalar(condition, &is_taken)) return build_branches(branches, builder, first, condition, operands);
     if (is_taken != 0) break;
   }
-  return run_block(&branches->control, builder, branches->blocks.at[first], values_from(operands, 1));
+  return tf_run_block(&branches->control, builder, branches->blocks.at[first], values_from(operands, 1));
 }
 
 static Value *read_branches(Import *import, Branches *branches) {
@@ -211,15 +192,15 @@ static Value *read_branches(Import *import, Branches *branches) {
   require(branches->blocks.count > 0 && branches->blocks.count <= MAX_BRANCHES,
           "it has no branches, or more than %d, which is not supported", MAX_BRANCHES);
   Value *selector = tf_input(import, 0);
-  branches->control = begin_control(import);
+  branches->control = tf_begin_control(import);
   branches->control.operands.at[0] = selector;
-  return end_control(&branches->control, choose(branches, import->builder, 0, branches->control.operands));
+  return tf_end_control(&branches->control, choose(branches, import->builder, 0, branches->control.operands));
 }
 
 static Value *read_if(Import *import) {
   Branches branches = {0};
-  APPEND(import->arena, branches.blocks, block_attribute(import, "then_branch", 0));
-  APPEND(import->arena, branches.blocks, block_attribute(import, "else_branch", 1));
+  APPEND(import->arena, branches.blocks, tf_block_attribute(import, "then_branch", 0));
+  APPEND(import->arena, branches.blocks, tf_block_attribute(import, "else_branch", 1));
   return read_branches(import, &branches);
 }
 
@@ -230,178 +211,6 @@ static Value *read_case(Import *import) {
     APPEND(import->arena, branches.blocks,
            named_block(import, get_message_at(list, TF_ATTR_VALUE_LIST_VALUE__FUNC, i)));
   return read_branches(import, &branches);
-}
-
-// ---- Loops. The body is drafted again and again, until it is clear which operands it leaves alone, which sizes it
-// changes, and what it puts in its lists.
-
-typedef struct {
-  enum { UNDECIDED, INVARIANT, VARYING } motion;
-  Type types[MAX_PARTS]; // that cover every turn
-  Axes varying_axes[MAX_PARTS];
-} Operand;
-
-typedef struct {
-  Control control;
-  const Block *test, *body;
-  Operand *operands;
-} Loop;
-
-static void start_as(Loop *loop, int position, Value *initial) {
-  Operand *operand = &loop->operands[position];
-  Values parts = tf_parts(loop->control.import->arena, initial);
-  loop->control.operands.at[position] = initial;
-  *operand = (Operand){operand->motion};
-  for (int i = 0; i < parts.count; i++) operand->types[i] = parts.at[i]->type;
-}
-
-static Draft draft_turn(const Loop *loop) {
-  Values initial = loop->control.operands;
-  Draft draft = begin_draft(loop->control.import->builder, initial.count);
-  for (int i = 0; i < initial.count; i++)
-    pass_in(&draft, i, initial.at[i], loop->operands[i].motion == INVARIANT ? NULL : loop->operands[i].types);
-  return draft;
-}
-
-// The operands that the body only takes, and does not give, stay as they are.
-static Values run_body(const Loop *loop, const Draft *draft) {
-  Values results = run_block(&loop->control, draft->builder, loop->body, draft->arguments);
-  Values next = values_copy(draft->builder->arena, draft->arguments);
-  int own_count = loop->body->results.count;
-  for (int i = 0; i < results.count; i++) next.at[i < own_count ? i : i + next.count - results.count] = results.at[i];
-  return next;
-}
-
-static bool find_invariants(Loop *loop, Values current, Values next) {
-  bool has_changed = false;
-  for (int i = 0; i < next.count; i++) {
-    Operand *operand = &loop->operands[i];
-    require_alike(current.at[i], next.at[i]);
-    bool stays = next.at[i] == current.at[i] || tf_resource(current.at[i]);
-    if (operand->motion == (stays ? UNDECIDED : INVARIANT)) {
-      operand->motion = stays ? INVARIANT : VARYING;
-      has_changed = true;
-    }
-  }
-  return has_changed;
-}
-
-static bool widen(Arena *arena, Type *type, Axes *varying, const Type *next) {
-  if (type->rank == UNRANKED || next->dtype == DTYPE_UNKNOWN) return false;
-  if (type->rank != next->rank) {
-    type->rank = UNRANKED;
-    return true;
-  }
-  int count = (int)varying->count;
-  for (int axis = 0; axis < type->rank; axis++) {
-    if (axes_contain(*varying, axis) || dim_equal(type->dims[axis], next->dims[axis])) continue;
-    type->dims[axis] = dim_unknown(arena);
-    axes_append(varying, axis);
-  }
-  return varying->count > count;
-}
-
-// Above 0 if both are lists and the second has a later form; below 0 if the first has.
-static int compare_forms(const Value *a, const Value *b) {
-  return tf_list(a) && tf_list(b) ? (int)tf_list_form(tf_list(b)) - (int)tf_list_form(tf_list(a)) : 0;
-}
-
-static bool widen_operands(Loop *loop, const Draft *draft, Values next) {
-  Arena *arena = draft->builder->arena;
-  bool has_changed = false;
-  for (int i = 0; i < next.count; i++) {
-    Operand *operand = &loop->operands[i];
-    Value *current = draft->arguments.at[i];
-    if (compare_forms(current, next.at[i]) < 0)
-      next.at[i] = tf_conformed_list(draft->builder, next.at[i], current, listed_values(draft->inner));
-    if (operand->motion == INVARIANT || compare_forms(current, next.at[i]) || has_no_type(current)) continue;
-    Values parts = tf_parts(arena, next.at[i]);
-    for (int j = 0; j < parts.count; j++)
-      has_changed |= widen(arena, &operand->types[j], &operand->varying_axes[j], &parts.at[j]->type);
-  }
-  return has_changed;
-}
-
-static bool conform_lists(Loop *loop, const Draft *draft, Values next) {
-  Builder *builder = loop->control.import->builder;
-  Values initial = loop->control.operands;
-  bool has_changed = false;
-  for (int i = 0; i < next.count; i++) {
-    if (compare_forms(initial.at[i], next.at[i]) <= 0) continue;
-    start_as(loop, i, tf_conformed_list(builder, initial.at[i], next.at[i], listed_values(draft->outer)));
-    has_changed = true;
-  }
-  return has_changed;
-}
-
-// Only the last draft's nodes stay on the record of the file's nodes.
-static Values settle_body(Loop *loop, Draft *draft) {
-  FileNodes *record = loop->control.import->builder->pass->file_nodes;
-  int recorded = record ? record->list.count : 0;
-  for (;;) {
-    if (record) record->list.count = recorded;
-    *draft = draft_turn(loop);
-    Values next = run_body(loop, draft);
-    if (find_invariants(loop, draft->arguments, next) || widen_operands(loop, draft, next)) continue;
-    if (!conform_lists(loop, draft, next)) return next;
-  }
-}
-
-static const Graph *test_graph(const Loop *loop) {
-  Draft draft = draft_turn(loop);
-  Values results = run_block(&loop->control, draft.builder, loop->test, draft.arguments);
-  require(loop->test->results.count == 1, "its condition has %d results", loop->test->results.count);
-  for (int i = 1; i < results.count; i++) {
-    require(results.at[results.count - i] == draft.arguments.at[draft.arguments.count - i],
-            "assigning a variable in its condition is not supported");
-  }
-  return finish_inner_graph(draft.builder->arena, listed_values(draft.inner),
-                            VALUES(truth_of(draft.builder, results.at[0])));
-}
-
-static const Graph *body_graph(const Loop *loop, const Draft *draft, Values next) {
-  Arena *arena = draft->builder->arena;
-  ValueList outputs = {0};
-  for (int i = 0; i < next.count; i++) {
-    Values parts = tf_parts(arena, next.at[i]);
-    for (int j = 0; j < parts.count; j++) {
-      if (loop->operands[i].motion != INVARIANT || !parts.at[j]->is_constant) APPEND(arena, outputs, parts.at[j]);
-    }
-  }
-  return finish_inner_graph(arena, listed_values(draft->inner), listed_values(outputs));
-}
-
-static int computed_part_count(Arena *arena, Value *value) {
-  Values parts = tf_parts(arena, value);
-  int count = 0;
-  for (int i = 0; i < parts.count; i++) count += !parts.at[i]->is_constant;
-  return count;
-}
-
-static Value *read_while(Import *import) {
-  Builder *builder = import->builder;
-  Loop loop = {begin_control(import), block_attribute(import, "cond", 0), block_attribute(import, "body", 1)};
-  Values initial = loop.control.operands;
-  require(loop.body->results.count <= import->inputs.count, "its body gives more values than it takes");
-  loop.operands = NEW_ARRAY(import->arena, Operand, initial.count);
-  for (int i = 0; i < initial.count; i++)
-    start_as(&loop, i, i < loop.body->results.count ? tf_any_input(import, i) : initial.at[i]);
-
-  Draft draft;
-  Values next = settle_body(&loop, &draft);
-  Node request = {OP_WHILE, .inputs = listed_values(draft.outer)};
-  request.graphs[1] = body_graph(&loop, &draft, next);
-  request.graphs[0] = test_graph(&loop);
-  Values parts = request.inputs.count ? tuple_members(builder, build_node(builder, &request)) : request.inputs;
-  Values results = values_copy(import->arena, initial);
-  for (int i = 0; i < results.count; i++) {
-    if (loop.operands[i].motion == INVARIANT) {
-      parts = values_from(parts, computed_part_count(import->arena, initial.at[i]));
-    } else {
-      results.at[i] = take_parts(builder, &parts, initial.at[i]);
-    }
-  }
-  return end_control(&loop.control, results);
 }
 
 // ---- Nodes that pass values on
@@ -445,8 +254,8 @@ const OperatorReader tf_control_readers[] = {
     {"StatelessIf", read_if, OP_IF},
     {"Case", read_case, OP_IF},
     {"StatelessCase", read_case, OP_IF},
-    {"While", read_while, OP_WHILE},
-    {"StatelessWhile", read_while, OP_WHILE},
+    {"While", tf_read_while, OP_WHILE},
+    {"StatelessWhile", tf_read_while, OP_WHILE},
     {"Switch", read_frame_part},
     {"RefSwitch", read_frame_part, .form = true},
     {"Enter", read_frame_part},

@@ -133,6 +133,75 @@ static Value *read_area(Import *import) {
   return x;
 }
 
+// ---- Resizing by a kernel, which may be widened against aliasing
+
+enum { LANCZOS1, LANCZOS3, LANCZOS5, GAUSSIAN, BOX, TRIANGLE, KEYS_CUBIC, MITCHELL_CUBIC };
+static const float kernel_radii[] = {1, 3, 5, 1.5F, 1, 1, 2, 2};
+
+// From the highest power down.
+static Value *cubic(Builder *builder, Value *x, const double coefficients[4]) {
+  Value *sum = scalar_like(builder, x, coefficients[0]);
+  for (int i = 1; i < 4; i++) sum = with_number(builder, OP_ADD, binary(builder, OP_MUL, sum, x), coefficients[i]);
+  return sum;
+}
+
+static Value *sinc(Builder *builder, Value *x) {
+  Value *angle = with_number(builder, OP_MUL, with_number(builder, OP_MAX, x, 1e-6), M_PI);
+  return binary(builder, OP_DIV, unary(builder, OP_SIN, angle), angle);
+}
+
+// For distances within its radius.
+static Value *kernel_weights(Builder *builder, int kernel, Value *distance) {
+  static const double pieces[2][2][4] = {{{1.5, -2.5, 0, 1}, {-0.5, 2.5, -4, 2}},
+                                         {{7 / 6.0, -2, 0, 8 / 9.0}, {-7 / 18.0, 2, -10 / 3.0, 16 / 9.0}}};
+  Value *one = scalar_like(builder, distance, 1);
+  switch (kernel) {
+  case GAUSSIAN:
+    return unary(builder, OP_EXP, with_number(builder, OP_MUL, binary(builder, OP_MUL, distance, distance), -2));
+  case BOX: return binary(builder, OP_SUB, one, unary(builder, OP_SIGN, with_number(builder, OP_SUB, distance, 0.5)));
+  case TRIANGLE: return binary(builder, OP_SUB, one, distance);
+  case KEYS_CUBIC:
+  case MITCHELL_CUBIC:
+    return where(builder, binary(builder, OP_LESS, distance, one),
+                 cubic(builder, distance, pieces[kernel - KEYS_CUBIC][0]),
+                 cubic(builder, distance, pieces[kernel - KEYS_CUBIC][1]));
+  default:
+    return binary(builder, OP_MUL, sinc(builder, distance),
+                  sinc(builder, with_number(builder, OP_DIV, distance, kernel_radii[kernel])));
+  }
+}
+
+// A sample whose centre lies outside the image is zero.
+static Value *scaled_along(Import *import, int kernel, Value *x, int axis) {
+  Builder *builder = import->builder;
+  Value *size = real_size(builder, x, axis, x);
+  Value *zero = scalar_like(builder, x, 0);
+  Value *ratio = binary(builder, OP_DIV, scalar_like(builder, x, 1), take(builder, tf_input(import, 2), 0, axis - 1));
+  Value *width = tf_flag(import, "antialias") ? with_number(builder, OP_MAX, ratio, 1) : scalar_like(builder, x, 1);
+  Value *centers =
+      with_number(builder, OP_ADD, reals_up_to(builder, take(builder, tf_input(import, 1), 0, axis - 1)), 0.5);
+  centers =
+      binary(builder, OP_MUL, binary(builder, OP_SUB, centers, take(builder, tf_input(import, 3), 0, axis - 1)), ratio);
+  Value *sharpness = binary(builder, OP_DIV, scalar_like(builder, x, 1 / kernel_radii[kernel]), width);
+  Value *positions = with_number(builder, OP_SUB, centers, 0.5);
+  Taps taps = taps_around(builder, positions, &(Filter){FILTER_LINEAR, .sharpness = sharpness});
+  Value *offsets = binary(builder, OP_SUB, taps.positions, unsqueeze(builder, positions, AXES(1)));
+  Value *distances = binary(builder, OP_DIV, unary(builder, OP_ABS, offsets), width);
+  taps.weights = where(builder, with_number(builder, OP_LESS, distances, kernel_radii[kernel]),
+                       kernel_weights(builder, kernel, distances), zero);
+  taps = taps_inside(builder, taps, size);
+  Value *shares = binary(builder, OP_DIV, taps.weights, reduce(builder, OP_REDUCE_SUM, taps.weights, AXES(1), true));
+  taps.weights = where(builder, unsqueeze(builder, is_between(builder, centers, zero, size), AXES(1)), shares, zero);
+  return filtered_along(builder, x, axis, taps, size);
+}
+
+static Value *read_scale_and_translate(Import *import) {
+  int kernel =
+      tf_choice(import, "kernel_type", "lanczos1 lanczos3 lanczos5 gaussian box triangle keyscubic mitchellcubic");
+  return scaled_along(import, kernel,
+                      scaled_along(import, kernel, cast(import->builder, images_input(import), DTYPE_FLOAT32), 1), 2);
+}
+
 // ---- Crops
 
 // [boxes, samples]. A box runs from the centre of one pixel to that of another, and a lone sample lies in its middle.
@@ -275,6 +344,7 @@ const OperatorReader tf_image_readers[] = {
     {"ResizeNearestNeighbor", read_nearest},
     {"ResizeBicubic", read_bicubic},
     {"ResizeArea", read_area},
+    {"ScaleAndTranslate", read_scale_and_translate},
     {"CropAndResize", read_crop_and_resize},
     {"ExtractImagePatches", read_patches},
     {"Dilation2D", read_morphological_dilation},
