@@ -276,6 +276,12 @@ CASES |= {
     "stack": Case(lambda *parts: np.stack(parts, -2), layer("y = stack a b", axis=-2), a=CUBE, b=CUBE),
     "split": Case(lambda x: np.split(x, 2, -3), layer("y z = split x", nOutputs=2), x=MAPS),
     "splitND": Case(lambda x: np.split(x, 3, -1), layer("y z w = splitND x", axis=-1, numSplits=3), x=MAPS),
+    "splitND unevenly": Case(
+        lambda x: np.array_split(x, 3, 1), layer("y z w = splitND x", axis=1, numSplits=3), x=MATRIX
+    ),
+    "splitND of a free size": Case(
+        lambda x: np.array_split(x, 3), layer("y z w = splitND x", numSplits=3), x=floats("T", 2)
+    ),
     "splitND by sizes": Case(
         lambda x: np.split(x, [2], 1), layer("y z = splitND x", axis=1, splitSizes=[2, 5]), x=MATRIX
     ),

@@ -214,6 +214,13 @@ static Value *read_old_split(Layer *layer) {
                      split_evenly(layer->builder, ranked_input(layer, 0, 3), CHANNEL_AXIS, layer->output_count));
 }
 
+// As equal as they can be, with the larger ones first.
+static Value *even_sizes(Builder *builder, Value *total, int count) {
+  Value *reach = binary(builder, OP_SUB, with_number(builder, OP_ADD, total, count - 1),
+                        count_up_to(builder, INTEGERS_OF(builder, count)));
+  return with_number(builder, OP_FLOOR_DIV, reach, count);
+}
+
 static Value *read_split(Layer *layer) {
   Value *x = data_input(layer);
   int axis = axis_parameter(layer, CML_SPLIT_ND_LAYER__AXIS, rank_of(x));
@@ -222,7 +229,8 @@ static Value *read_split(Layer *layer) {
                           layer->output_count);
   require(int_parameter(layer, CML_SPLIT_ND_LAYER__NUM_SPLITS) == layer->output_count,
           "'numSplits' is not the number of its outputs");
-  return build_tuple(layer->builder, split_evenly(layer->builder, x, axis, layer->output_count));
+  Value *sizes = even_sizes(layer->builder, size_of(layer->builder, x, axis), layer->output_count);
+  return split_by_sizes(layer->builder, x, axis, sizes, layer->output_count);
 }
 
 // ---- Slices and padding
