@@ -5,8 +5,8 @@ CMAKE_FLAGS ?=
 MAKEFLAGS += --no-print-directory
 
 BUILD_PACKAGES = gcc libc6-dev cmake pkg-config libjson-c-dev libzip-dev libpng-dev libjpeg-dev
-TEST_PACKAGES = $(BUILD_PACKAGES) libcmocka-dev flatbuffers-compiler python3-dev python3-venv iproute2
-LINT_PACKAGES = $(TEST_PACKAGES) clang-format clang-tidy
+TEST_PACKAGES = $(BUILD_PACKAGES) libcmocka-dev flatbuffers-compiler python3-dev python3-venv iproute2 chromium
+LINT_PACKAGES = $(TEST_PACKAGES) clang-format clang-tidy eslint node-js-yaml node-css-tree
 C_FILES = $(shell find include src cli python examples tests bench -name '*.[ch]')
 CONFIGURE = cmake -S . -B $(BUILD) --log-level=WARNING $(CMAKE_FLAGS)
 
@@ -51,6 +51,8 @@ lint: $(VENV)/installed
 	@$(CONFIGURE) -DNNFERRY_TESTS=ON
 	@echo clang-format; clang-format --dry-run --Werror $(C_FILES)
 	run-clang-tidy -quiet -p $(BUILD) -j $(JOBS)
+	NODE_PATH=/usr/share/nodejs eslint --format unix --max-warnings 0 src/jobs/view/page tools
+	NODE_PATH=/usr/share/nodejs node tools/lint_styles.js src/jobs/view/page/*.css
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy

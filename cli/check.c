@@ -9,11 +9,10 @@ static void print_findings(const char *path, const nf_findings *all) {
     print_line(": %s%s%s", finding->place, *finding->place ? ": " : "", finding->message);
   }
   int warnings = all->count - all->error_count;
-  print("%s is ", path);
-  print_in(all->error_count ? RED : GREEN, all->error_count ? "not valid" : "valid");
-  print(" %s", all->format);
-  if (all->error_count) print(": %d error%s", all->error_count, plural(all->error_count));
-  if (warnings) print("%s %d warning%s", all->error_count ? "," : ", with", warnings, plural(warnings));
+  print("%s (%s): ", path, all->format);
+  if (all->error_count) print("%d ", all->error_count);
+  print_in(all->error_count ? RED : GREEN, all->error_count > 1 ? "errors" : all->error_count ? "error" : "valid");
+  if (warnings) print(", %d warning%s", warnings, plural(warnings));
   putchar('\n');
 }
 

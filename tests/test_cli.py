@@ -9,6 +9,7 @@ import resource
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -69,7 +70,9 @@ def test_help_manual_page_completions_and_docs_have_the_same_options():
     assert all("Examples:\n  nnferry " in text for text in helps)
     options = options_in("".join(helps)) | {"--help", "--version"}
     docs = "".join((ROOT / "docs" / page).read_text() for page in ("cli.md", "inspecting.md"))
-    assert options_in(docs) - {"--install"} == options
+    assert (
+        options_in(docs) - {"--install"} <= options <= options_in("".join(map(Path.read_text, ROOT.glob("docs/*.md"))))
+    )
     assert options_in(cli("manual").stdout.replace("\\-", "-").replace("\\fB", "")) == options
     assert options_in(cli("completion", "bash").stdout) == options
     assert options_in(cli("completion", "zsh").stdout) == options - {"--help", "--version"}

@@ -50,7 +50,7 @@ typedef struct {
   Texts input_names, output_names; // of the file's tensors, by position; without them, the values' own names serve
   Texts input_roles;               // such as "weight", by position, where the format names operands
   Texts graph_names;               // of the graphs inside it, in the order in which they were read
-  bool is_implied;                 // the reader made the node up, so it is not shown
+  bool is_hidden;                  // it would only be in the way
 } NodeDetails;
 
 // One operator of the format. What is read can also be run, unless `is_never_run`.

@@ -120,6 +120,12 @@ bool dim_is_never_negative(Dim dim) {
   return dim.constant >= 0 && dim_is_of_sizes(dim);
 }
 
+double dim_with_ones(Dim dim) {
+  double sum = (double)dim.constant;
+  for (int i = 0; dim.symbolic && i < dim.symbolic->count; i++) sum += (double)dim.symbolic->terms[i].coefficient;
+  return sum;
+}
+
 const char *dim_name(Dim dim) {
   if (dim.constant || !dim.symbolic || dim.symbolic->count != 1) return NULL;
   const Term *term = &dim.symbolic->terms[0];

@@ -28,6 +28,8 @@ static inline bool dim_conflict(Dim a, Dim b) { return dim_is_known(a) && dim_is
 // Whether every symbol in it is a size.
 bool dim_is_of_sizes(Dim dim);
 bool dim_is_never_negative(Dim dim);
+// What it comes to if every symbol is 1.
+double dim_with_ones(Dim dim);
 uint64_t dim_hash(Dim dim);
 // NULL unless the dimension is just one named symbol.
 const char *dim_name(Dim dim);

@@ -98,6 +98,24 @@ static void check_attribute(Checker *checker, const char *place, const Message *
     check_graph(checker, get_message(attribute, ONNX_ATTRIBUTE__G), names);
 }
 
+static bool is_experimental(Slice name) {
+  static const char *const names[] = {"ATen",
+                                      "Affine",
+                                      "ConstantFill",
+                                      "Crop",
+                                      "DynamicSlice",
+                                      "GRUUnit",
+                                      "GivenTensorFill",
+                                      "ImageScaler",
+                                      "ParametricSoftplus",
+                                      "Scale",
+                                      "ScaledTanh"};
+  for (int i = 0; i < COUNT_OF(names); i++) {
+    if (slice_is(name, names[i])) return true;
+  }
+  return false;
+}
+
 static void check_operator(Checker *checker, const char *place, const Message *node) {
   Slice domain = get_bytes(node, ONNX_NODE__DOMAIN);
   const Message *opset = map_get(&checker->opsets, is_default_domain(domain) ? slice_of_text("") : domain);
@@ -110,7 +128,11 @@ static void check_operator(Checker *checker, const char *place, const Message *n
   int version = (int)clamp64(get_int(opset, ONNX_OPERATOR_SET_ID__VERSION), 0, INT32_MAX);
   if (!is_default_domain(domain) || version > NEWEST_OPSET || called_function(&checker->reader, node)) return;
   const char *absence = onnx_absence(checker->arena, get_bytes(node, ONNX_NODE__OP_TYPE), version);
-  if (absence) report_error(checker->findings, place, "%s", absence);
+  if (absence && is_experimental(get_bytes(node, ONNX_NODE__OP_TYPE))) {
+    report_warning(checker->findings, place, "the operator was an experiment that ONNX has dropped");
+  } else if (absence) {
+    report_error(checker->findings, place, "%s", absence);
+  }
 }
 
 static void check_operands(Checker *checker, const char *place, const Message *node, const Namespace *names) {

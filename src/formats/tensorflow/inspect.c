@@ -1,5 +1,7 @@
 #include "formats/tensorflow/inspect.h"
 
+#include "formats/tensorflow/carriers.h"
+
 static const Message *parse(Arena *arena, const Source *source) { return tf_parse(arena, source->bytes); }
 
 // ---- Models
@@ -73,7 +75,17 @@ static void list_operators(Arena *arena, const Source *source, OperatorSupports 
   }
 }
 
+// A variable is shown where it is read, as a weight or a state, without the handles that lead there.
+static void hide_handles(Arena *arena, const FileNode *node, NodeDetails *details) {
+  details->inputs = values_copy(arena, node->inputs);
+  for (int i = 0; i < node->inputs.count; i++) {
+    if (node->inputs.at[i] && tf_resource(node->inputs.at[i])) details->inputs.at[i] = NULL;
+  }
+  details->is_hidden = node->outputs.count == 1 && node->outputs.at[0] && tf_resource(node->outputs.at[0]);
+}
+
 static void describe_node(Arena *arena, const FileNode *node, NodeDetails *details) {
+  hide_handles(arena, node, details);
   const Message *message = node->origin->native;
   for (int i = 0; i < field_count(message, TF_NODE_DEF__ATTR); i++) {
     const Message *entry = get_message_at(message, TF_NODE_DEF__ATTR, i);

@@ -29,7 +29,7 @@ const char *own_problem(const Layer *layer) {
 static void check_layer(Check *check, const Layer *layer) {
   const char *problem = own_problem(layer);
   if (!problem) return;
-  bool is_beyond_us = layer->origin->is_unknown || strstr(problem, "not supported");
+  bool is_beyond_us = layer->origin->is_unknown || strstr(problem, "operator is not supported");
   (is_beyond_us ? report_warning : report_error)(&check->findings, origin_text(check->arena, layer->origin), "%s",
                                                  problem);
 }

@@ -6,7 +6,8 @@
 #include "ops/windows.h"
 
 static double size_at(const Type *type, int axis) {
-  return axis >= 0 && axis < type->rank && dim_is_known(type->dims[axis]) ? (double)type->dims[axis].constant : 1;
+  if (axis < 0 || axis >= type->rank) return 1;
+  return fmax(dim_with_ones(type->dims[axis]), !dim_is_known(type->dims[axis]));
 }
 
 static double elements_of(const Type *type) {

@@ -26,9 +26,10 @@ static Operators list_all(Arena *arena, const char *operator_list) {
     inspector->list_operators(arena, &(Source){.operator_list = operator_list}, &supports);
     if (supports.count) qsort(supports.at, (size_t)supports.count, sizeof *supports.at, by_name);
     for (const OperatorSupport *row = supports.at; row < supports.at + supports.count; row++) {
+      const char *gap = row->gap || row->is_read ? row->gap : "nnferry has no reader for it";
       APPEND(arena, all,
              (nf_operator){inspector->family, row->name, row->is_read, row->is_read && !row->is_never_run,
-                           row->is_written, row->gap, row->signature});
+                           row->is_written, gap, row->signature});
     }
   }
   return all;

@@ -98,10 +98,14 @@ static void add_operand_once(Outliner *outliner, Layer *layer, const char *role,
   if (wire->producer != layer) APPEND(outliner->arena, layer->inputs, (Operand){role, wire});
 }
 
-// A graph may use a tensor of the one around it without naming it as an operand.
-static void capture(Outliner *outliner, Layer *owner, const Value *value) {
-  Wire *outer = map_get(&((Draft *)owner->sheet)->by_value, SLICE_OF(value));
+// A graph may use a tensor of those around it without naming it as an operand. Returns whether one has the tensor.
+static bool capture(Outliner *outliner, Layer *owner, const Value *value) {
+  Draft *draft = (Draft *)owner->sheet;
+  Wire *outer = map_get(&draft->by_value, SLICE_OF(value));
+  if (!outer && draft->sheet.owner && capture(outliner, draft->sheet.owner, value))
+    outer = add_input(outliner, draft, "input", name_or(NULL, value), value);
   if (outer) add_operand_once(outliner, owner, "captured", outer);
+  return outer;
 }
 
 // The first operand of what computes the value that is no weight; NULL if there is none.
@@ -209,11 +213,14 @@ static Draft *sheet_inside(Outliner *outliner, const Parent *parent, const void 
 
 // Such a node only declares a weight or an input.
 static bool is_declaration(Outliner *outliner, Draft *draft, const FileNode *node, const NodeDetails *details) {
-  if (details->inputs.count || node->origin->problem || node->outputs.count != 1 || !node->outputs.at[0]) return false;
+  for (int i = 0; i < details->inputs.count; i++) {
+    if (details->inputs.at[i]) return false;
+  }
+  if (node->origin->problem || node->outputs.count != 1 || !node->outputs.at[0]) return false;
   const Value *value = node->outputs.at[0];
   if (!is_made_of_constants(value)) return !value->producer;
   const char *name = text_at(details->output_names, 0);
-  define(outliner, draft, constant_wire(outliner, name ? name : node->origin->name, value));
+  define(outliner, draft, constant_wire(outliner, name ? name : value->name ? value->name : node->origin->name, value));
   return true;
 }
 
@@ -226,12 +233,12 @@ static void add_file_nodes(Outliner *outliner, Draft *top, const FileNodes *reco
     NodeDetails details = {.attributes = {arena}, .inputs = node->inputs};
     if (node->origin->native && outliner->inspector && outliner->inspector->describe_node)
       outliner->inspector->describe_node(arena, node, &details);
-    if ((node->parent && !parent) || details.is_implied) continue;
+    if ((node->parent && !parent) || details.is_hidden) continue;
     Draft *draft = parent ? sheet_inside(outliner, parent, node->scope) : top;
-    if (is_declaration(outliner, draft, node, &details)) continue;
+    bool has_children = i + 1 < record->list.count && record->list.at[i + 1]->parent == node;
+    if (!has_children && is_declaration(outliner, draft, node, &details)) continue;
     const Nodes *nodes = map_get(&outliner->nodes, SLICE_OF(node->origin));
     Layer *layer = add_operator(outliner, draft, node->origin, &details, node->outputs, nodes ? *nodes : (Nodes){0});
-    bool has_children = i + 1 < record->list.count && record->list.at[i + 1]->parent == node;
     if (has_children)
       map_put(&parents, SLICE_OF(node), arena_copy(arena, &(Parent){layer, details.graph_names}, sizeof(Parent)));
   }
@@ -302,7 +309,7 @@ static void add_entry_outputs(Outliner *outliner, Draft *top, const Entry *whole
   }
   for (int i = 0; i < whole->states.count; i++) {
     const Value *value = whole->graph->outputs.at[entry_output_count(whole) + i];
-    if (map_get(&top->by_value, SLICE_OF(value)) && value->producer)
+    if (map_get(&top->by_value, SLICE_OF(value)) && live_producer(value))
       add_output(outliner, top, "state", whole->states.at[i].name, find_wire(outliner, top, NULL, value));
   }
 }
@@ -354,7 +361,19 @@ static void add_loose_outputs(Outliner *outliner, Sheet *sheet) {
   }
 }
 
+// An inner graph's inputs are found as they are needed, and may be needed inside a layer that is already there.
+static void put_inputs_first(Arena *arena, Sheet *sheet) {
+  Layer **old = arena_copy(arena, sheet->layers.at, (size_t)sheet->layers.count * sizeof *old);
+  int next = 0;
+  for (int wants_inputs = 1; wants_inputs >= 0; wants_inputs--) {
+    for (int i = 0; i < sheet->layers.count; i++) {
+      if ((old[i]->kind == LAYER_INPUT) == wants_inputs) sheet->layers.at[next++] = old[i];
+    }
+  }
+}
+
 static void enroll_sheet(Census *census, Sheet *sheet) {
+  put_inputs_first(census->outliner->arena, sheet);
   for (int i = 0; i < sheet->layers.count; i++) {
     const Layer *layer = sheet->layers.at[i];
     for (int j = 0; j < layer->inputs.count; j++) layer->inputs.at[j].wire->last_use = i;

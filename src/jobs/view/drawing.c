@@ -6,6 +6,7 @@
 #include "base/numbers.h"
 #include "base/utf8.h"
 #include "jobs/inspect/costs.h"
+#include "jobs/inspect/weights.h"
 #include "jobs/view/scopes.h"
 #include "ops/constant.h"
 
@@ -55,7 +56,7 @@ static const char *weight_text(Arena *arena, const Layer *layer) {
   const Value *largest = NULL;
   for (int i = 0; i < layer->inputs.count; i++) {
     const Wire *wire = layer->inputs.at[i].wire;
-    if (!wire->producer && (!largest || type_count(&wire->value->type) > type_count(&largest->type)))
+    if (is_made_of_constants(wire->value) && (!largest || type_count(&wire->value->type) > type_count(&largest->type)))
       largest = wire->value;
   }
   if (!largest) return "";

@@ -11,32 +11,42 @@ enum { ASIDE, BRANCHING, MAIN_LINE }; // the priorities of segments
 
 // ---- Rows
 
-// Each box goes as high as it can. Then it sinks to what it feeds, unless that makes its edges longer in all.
+typedef struct {
+  LIST(int) successors;
+  int surplus;  // of routes out over edges in
+  bool is_tied; // something above it also feeds another box
+} Ties;
+
+static Ties *find_ties(Arena *arena, const Layout *layout) {
+  Ties *ties = NEW_ARRAY(arena, Ties, layout->slots.count);
+  for (const Route *route = layout->routes.at; route < layout->routes.at + layout->routes.count; route++) {
+    ties[route->from].surplus++;
+    for (int i = 0; i < route->to.count; i++) {
+      APPEND(arena, ties[route->from].successors, route->to.at[i]);
+      ties[route->to.at[i]].surplus--;
+    }
+  }
+  return ties;
+}
+
+// Each box goes as high as it can. Then it sinks to what it feeds, if that makes the edges shorter in all.
 static void assign_rows(Arena *arena, Layout *layout) {
   Slot *slots = layout->slots.at;
-  int *surplus = NEW_ARRAY(arena, int, layout->slots.count); // of routes out over edges in
-  LIST(const Route *) *leaving = arena_array(arena, (size_t)layout->slots.count, sizeof *leaving);
-  for (const Route *route = layout->routes.at; route < layout->routes.at + layout->routes.count; route++) {
-    APPEND(arena, leaving[route->from], route);
-    surplus[route->from]++;
-    for (int i = 0; i < route->to.count; i++)
-      surplus[route->to.at[i]] -= !slots[route->from].is_aside || slots[route->to.at[i]].is_aside;
-  }
+  Ties *ties = find_ties(arena, layout);
   for (int box = 0; box < layout->slots.count; box++) {
     layout->row_count = (int)max64(layout->row_count, slots[box].row + 1);
-    for (int i = 0; i < leaving[box].count; i++) {
-      const Route *route = leaving[box].at[i];
-      for (int j = 0; j < route->to.count; j++)
-        slots[route->to.at[j]].row = (int)max64(slots[route->to.at[j]].row, slots[box].row + 1);
+    for (int i = 0; i < ties[box].successors.count; i++) {
+      int next = ties[box].successors.at[i];
+      slots[next].row = (int)max64(slots[next].row, slots[box].row + 1);
+      ties[next].is_tied |= ties[box].is_tied || ties[box].successors.count > 1;
     }
   }
   for (int box = layout->slots.count - 1; box >= 0; box--) {
     int highest = INT_MAX;
-    for (int i = 0; i < leaving[box].count; i++) {
-      const Route *route = leaving[box].at[i];
-      for (int j = 0; j < route->to.count; j++) highest = (int)min64(highest, slots[route->to.at[j]].row);
-    }
-    if (leaving[box].count && (surplus[box] >= 0 || slots[box].is_aside)) slots[box].row = highest - 1;
+    for (int i = 0; i < ties[box].successors.count; i++)
+      highest = (int)min64(highest, slots[ties[box].successors.at[i]].row);
+    if (highest != INT_MAX && (!ties[box].is_tied || ties[box].surplus > 0 || slots[box].is_aside))
+      slots[box].row = highest - 1;
   }
 }
 

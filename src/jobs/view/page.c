@@ -7,7 +7,7 @@
 #include "jobs/inspect/weights.h"
 #include "jobs/view/view.h"
 
-enum { BINS = 40, SHOWN_ELEMENTS = 24, MOST_LAYERS_SHOWN_FLAT = 120 };
+enum { BINS = 40, FEW_ELEMENTS = 24, FIRST_ELEMENTS = 8, MOST_LAYERS_SHOWN_FLAT = 120 };
 
 // A list of pairs keeps its order, and any name is safe in it.
 static void add_pair(json_object *pairs, const char *name, const char *value) {
@@ -34,7 +34,8 @@ static void describe_quantization(Facts *facts, const Quantization *quantization
 
 static void describe_elements(Facts *facts, const Tensor *tensor) {
   Buffer text = {.arena = facts->arena};
-  for (int64_t i = 0; i < tensor_count(tensor) && i < SHOWN_ELEMENTS; i++) {
+  int64_t shown = tensor_count(tensor) > FEW_ELEMENTS ? FIRST_ELEMENTS : tensor_count(tensor);
+  for (int64_t i = 0; i < shown; i++) {
     if (i) buffer_print(&text, ", ");
     if (tensor->dtype == DTYPE_STRING) {
       buffer_print(&text, "%.80s", slice_to_text(facts->arena, ((const Slice *)tensor->data)[i]));
@@ -44,7 +45,7 @@ static void describe_elements(Facts *facts, const Tensor *tensor) {
       buffer_print(&text, "%lld", (long long)tensor_integer(tensor, i));
     }
   }
-  add_fact(facts, "values", "%s%s", buffer_text(&text), tensor_count(tensor) > SHOWN_ELEMENTS ? ", \u2026" : "");
+  add_fact(facts, "values", "%s%s", buffer_text(&text), shown < tensor_count(tensor) ? ", \u2026" : "");
 }
 
 typedef struct {
@@ -74,7 +75,7 @@ static void describe_distribution(const Portrait *portrait, const Tensor *stored
 static void describe_constant(void *context) {
   const Portrait *portrait = context;
   Tensor tensor = weight_tensor(portrait->facts->arena, portrait->value);
-  if (holds_numbers(tensor.dtype) && tensor_count(&tensor) > SHOWN_ELEMENTS) describe_distribution(portrait, &tensor);
+  if (holds_numbers(tensor.dtype) && tensor_count(&tensor) > FEW_ELEMENTS) describe_distribution(portrait, &tensor);
   if (holds_numbers(tensor.dtype) || tensor.dtype == DTYPE_STRING) describe_elements(portrait->facts, &tensor);
 }
 
@@ -84,7 +85,7 @@ static void write_wire(Arena *scratch, json_object *object, const Wire *wire) {
   json_add_text(object, "name", wire->name);
   json_add_text(object, "type", value->type.dtype ? type_text(scratch, &value->type) : "of unknown type");
   if (value->type.quantization) describe_quantization(&facts, value->type.quantization);
-  if (!wire->producer || (value->is_constant && type_count(&value->type) <= SHOWN_ELEMENTS)) {
+  if (!wire->producer || (value->is_constant && type_count(&value->type) <= FEW_ELEMENTS)) {
     const char *problem = attempt_in(scratch, describe_constant, &(Portrait){value, &facts, object});
     if (problem) add_fact(&facts, "problem", "%s", problem);
   }

@@ -67,7 +67,7 @@ const ScopedLayer *find_scopes(Arena *arena, const Sheet *sheet) {
   Item *items = NEW_ARRAY(arena, Item, count);
   for (int i = 0; i < count; i++) {
     const Layer *layer = sheet->layers.at[i];
-    items[i] = (Item){{layer, scope_of(layer), prepares_weight(layer, items)}, layer->kind == LAYER_INPUT ? -1 : i};
+    items[i] = (Item){{layer, scope_of(layer), prepares_weight(layer, items)}, i};
   }
   fill_gaps(items, count);
   anchor_asides(items, count);

@@ -30,7 +30,7 @@ static void put_box(const Picture *picture, int index, const Mark *mark) {
                picture->row_tops[slot->row], -box->width / 2, box->width, box->height, is_round ? box->height / 2 : 6);
   put_label(text, "title", 0, 17, box->title);
   put_label(text, "subtitle", 0, 30, box->subtitle);
-  if (mark && mark->text) put_label(text, "mark", box->width / 2, -4, mark->text);
+  if (mark && mark->text) put_label(text, "mark", 8, -4, mark->text);
   buffer_print(text, "</g>\n");
 }
 

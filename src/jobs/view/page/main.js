@@ -41,7 +41,7 @@ function owners(box) {
 // A graph that is only a few boxes says nothing until they are open.
 function openTheFew(drawing) {
   const closed = drawing.boxes.filter(box => box.panes);
-  const isBare = drawing.boxes.filter(box => box.style !== "terminal" && box.style !== "port").length <= 6;
+  const isBare = drawing.boxes.filter(box => box.style !== "terminal" && box.style !== "port").length <= 3;
   if (!isBare || !closed.length) return;
   const size = box => indexBoxes({boxes: [box]}, new Map()).size;
   const largest = closed.reduce((a, b) => size(b) > size(a) ? b : a);
@@ -59,7 +59,7 @@ class Viewer {
     this.found = new Set(); // the boxes of the results, and those around them
     this.stage = new Stage(byId("stage"), this);
     this.panel = new Panel(byId("panel"), model, this);
-    for (const entry of model.entries) new Set([entry.grouped, entry.flat]).forEach(index => openTheFew(model.drawings[index]));
+    for (const index of model.entries.flatMap(entry => [entry.grouped, entry.flat])) openTheFew(model.drawings[index]);
   }
 
   // ---- How things look
@@ -71,12 +71,14 @@ class Viewer {
   classes({box, link}) {
     const {selected} = this;
     if (link) {
-      const touches = selected && selected.layer && (link.wire.producer === selected.layer || selected.layer.inputs.includes(link.wire));
+      const layer = selected && selected.layer;
+      const touches = layer && (link.wire.producer === layer || layer.inputs.includes(link.wire));
       return touches || link.wire === this.selectedWire ? "link selected" : "link";
     }
     const mark = this.mark(box);
     return [
-      "box", box.style, box.isOpen && "open", box === selected && "selected", this.found.has(box) && !box.isOpen && "found",
+      "box", box.style, box.isOpen && "open", box === selected && "selected",
+      this.found.has(box) && !box.isOpen && "found",
       this.overlay >= 0 && (mark && !box.isOpen ? `heat-${mark.heat}` : "cold"),
     ].filter(Boolean).join(" ");
   }
@@ -156,9 +158,10 @@ class Viewer {
     const wanted = text.trim().toLowerCase();
     const has = name => name.toLowerCase().includes(wanted);
     const layers = wanted ? [...this.boxes.keys()] : [];
-    const ownsTensor = layer => layer.outputs.some(wire => has(wire.name)) || layer.inputs.some(wire => !wire.producer && has(wire.name));
+    const ownTensors = layer => layer.outputs.concat(layer.inputs.filter(wire => !wire.producer));
+    const matches = layer => has(layer.name) || has(layer.op) || ownTensors(layer).some(wire => has(wire.name));
     this.results = layers.filter(layer => layer.op === text);
-    if (!this.results.length) this.results = layers.filter(layer => has(layer.name) || has(layer.op) || ownsTensor(layer));
+    if (!this.results.length) this.results = layers.filter(matches);
     this.found = new Set(this.results.map(layer => this.boxes.get(layer)).flatMap(box => [box, ...owners(box)]));
     this.select(undefined);
   }
@@ -173,10 +176,12 @@ class Viewer {
   neighbour(box, across, down) {
     const {boxes, links, owner} = box.drawing;
     const index = boxes.indexOf(box);
-    const nearest = candidates => candidates.sort((a, b) => Math.abs(a.row - box.row) - Math.abs(b.row - box.row) || Math.abs(a.x - box.x) - Math.abs(b.x - box.x))[0];
+    const closer = (a, b, key) => Math.abs(a[key] - box[key]) - Math.abs(b[key] - box[key]);
+    const nearest = candidates => candidates.sort((a, b) => closer(a, b, "row") || closer(a, b, "x"))[0];
     if (across) return nearest(boxes.filter(other => other.row === box.row && (other.x - box.x) * across > 0));
     if (down < 0) return nearest(links.filter(link => link.to.includes(index)).map(link => boxes[link.from])) || owner;
-    return nearest(links.filter(link => link.from === index).flatMap(link => link.to).map(to => boxes[to])) || (owner && this.neighbour(owner, 0, 1));
+    const below = links.filter(link => link.from === index).flatMap(link => link.to).map(to => boxes[to]);
+    return nearest(below) || (owner && this.neighbour(owner, 0, 1));
   }
 
   step(across, down) {

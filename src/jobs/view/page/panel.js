@@ -67,7 +67,8 @@ class Panel {
 
   tensorCard(wire, role, layer) {
     const go = layer && (() => this.actions.goTo(layer));
-    return card(go, element("strong", "", wire.name || "(no name)"), element("p", "", role ? `${role} \u00b7 ${wire.type}` : wire.type),
+    const type = role ? `${role} \u00b7 ${wire.type}` : wire.type;
+    return card(go, element("strong", "", wire.name || "(no name)"), element("p", "", type),
       ...histogram(wire), ...factList(wire.facts));
   }
 
@@ -92,7 +93,8 @@ class Panel {
     const terminals = drawing.boxes.filter(box => box.style === "terminal").map(box => box.layer);
     const cards = side => terminals.filter(layer => layer[side].length).map(layer =>
       this.tensorCard(Object.assign({}, layer[side][0], {name: layer.name}), layer.op === "state" && "state", layer));
-    this.fill(name, "", ...factList(facts), ...section("Inputs", cards("outputs")), ...section("Outputs", cards("inputs")),
+    this.fill(name, "", ...factList(facts),
+      ...section("Inputs", cards("outputs")), ...section("Outputs", cards("inputs")),
       ...this.operatorCounts(operators), ...section("Metadata", factList(metadata)),
       ...section("Keys", factList([
         ["/", "find"], ["arrows", "move between nodes"], ["Enter", "open or close"], ["+ \u2212 f", "zoom, fit"],

@@ -31,7 +31,7 @@ function boxLabels({box, width, captions}, mark) {
     labels.push(...svgLabel("toggle", width / 2 - 15, height / 2 + 5, box.isOpen ? "\u2212" : "+"));
   }
   for (const caption of captions) labels.push(...svgLabel("caption", caption.x, HEADER_HEIGHT + 10, caption.name));
-  return labels.concat(svgLabel("mark", width / 2, -4, mark && mark.text));
+  return labels.concat(svgLabel("mark", 8, -4, mark && mark.text));
 }
 
 class Stage {
@@ -70,7 +70,9 @@ class Stage {
     const isRound = box.style === "port" || box.style === "terminal";
     const element = svgElement("g", {transform: `translate(${shape.x} ${shape.top})`},
       svgElement("rect", {x: -width / 2, width, height, rx: isRound ? height / 2 : 6}));
-    if (hasText) element.append(...boxLabels(shape, this.look.mark(box)), svgElement("title", {}, this.look.hint(shape)));
+    if (hasText) {
+      element.append(...boxLabels(shape, this.look.mark(box)), svgElement("title", {}, this.look.hint(shape)));
+    }
     return (box.isOpen ? this.frames : this.boxes).appendChild(element);
   }
 
@@ -112,6 +114,7 @@ class Stage {
     };
     this.scene.boxes.forEach(update);
     this.scene.links.forEach(update);
+    this.world.style.setProperty("--pixel", hasText ? "" : `${1 / this.scale}px`);
     this.world.setAttribute("class", hasText ? "" : "distant");
     this.world.setAttribute("transform", `translate(${this.x} ${this.y}) scale(${this.scale})`);
   }
@@ -127,7 +130,8 @@ class Stage {
   // Some of the graph always stays in sight.
   moveTo(x, y) {
     const {width, height} = this.size;
-    const clamp = (value, extent, room) => Math.max(STAGE_MARGIN - extent * this.scale, Math.min(room - STAGE_MARGIN, value));
+    const clamp = (value, extent, room) =>
+      Math.max(STAGE_MARGIN - extent * this.scale, Math.min(room - STAGE_MARGIN, value));
     this.x = clamp(x, this.scene.width, width);
     this.y = clamp(y, this.scene.height, height);
     this.draw();
@@ -155,7 +159,7 @@ class Stage {
     const scaleOfWidth = (width - 2 * STAGE_MARGIN) / this.scene.width;
     const top = [...this.scene.boxes.values()].find(shape => shape.top === 0);
     this.scale = Math.max(smallestLegible, Math.min(1, scaleOfWidth));
-    const centre = scaleOfWidth >= smallestLegible || !top ? this.scene.width / 2 : top.x;
+    const centre = scaleOfWidth >= smallestLegible / 2 || !top ? this.scene.width / 2 : top.x;
     return this.moveTo(width / 2 - centre * this.scale, STAGE_MARGIN);
   }
 
@@ -167,7 +171,9 @@ class Stage {
     const y = this.y + shape.top * this.scale;
     const margin = 2 * STAGE_MARGIN;
     const isBetween = (value, room) => value >= margin / 2 && value <= room - margin;
-    this.moveTo(isBetween(x, width) ? this.x : this.x + width / 2 - x, isBetween(y, height) ? this.y : this.y + height / 3 - y);
+    const across = isBetween(x, width) ? 0 : width / 2 - x;
+    const down = isBetween(y, height) ? 0 : height / 3 - y;
+    this.moveTo(this.x + across, this.y + down);
   }
 
   // ---- The pointer
@@ -212,7 +218,8 @@ class Stage {
       if (event.button === 0) pointers.set(event.pointerId, event);
     });
     window.addEventListener("pointermove", event => this.drag(pointers, event));
-    for (const type of ["pointerup", "pointercancel"]) window.addEventListener(type, event => pointers.delete(event.pointerId));
+    const release = event => pointers.delete(event.pointerId);
+    for (const type of ["pointerup", "pointercancel"]) window.addEventListener(type, release);
     this.svg.addEventListener("wheel", event => this.scroll(event), {passive: false});
     window.addEventListener("resize", () => this.draw());
   }
