@@ -2,10 +2,10 @@
 
 import argparse
 import json
+import resource
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -33,9 +33,9 @@ STEPS, FEATURES, UNITS = 100, 64, 128
 # In a process of its own, like nnferry. The time leaves out Python's start and the import.
 RIVAL = """
 import pathlib, sys, time, tensorflow as tf
-start = time.perf_counter()
+start = time.process_time()
 converted = tf.lite.TFLiteConverter.from_saved_model(sys.argv[1]).convert()
-print(time.perf_counter() - start)
+print(time.process_time() - start)
 pathlib.Path(sys.argv[2]).write_bytes(converted)
 """
 
@@ -91,10 +91,15 @@ def operator_count(path: Path) -> int:
     return sum(model.Subgraphs(i).OperatorsLength() for i in range(model.SubgraphsLength()))
 
 
+def children_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
 def convert(program: Path, source: Path, target: Path) -> float:
-    start = time.perf_counter()
+    start = children_seconds()
     report = subprocess.run([program, "convert", source, target, "--json"], check=True, stdout=subprocess.PIPE).stdout
-    seconds = time.perf_counter() - start
+    seconds = children_seconds() - start
     if not json.loads(report)["verified"]:
         raise SystemExit(f"{source.name} was not verified: {report!r}")
     return seconds
@@ -144,7 +149,7 @@ def main() -> None:
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         rows = [measure_model(arguments.program, name, arguments.keep or Path(scratch)) for name in arguments.models]
-    method = "nnferry's time is the whole process, with verification. Errors are shares of Keras's largest output."
+    method = "Processor time; nnferry's includes verification. Errors are shares of Keras's largest output."
     measure.print_table(HEADER, rows, method)
 
 

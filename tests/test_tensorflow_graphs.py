@@ -128,6 +128,28 @@ def test_dilation_becomes_one_convolution(free, tmp_path):
     assert not {"Pad", "Slice"} & set(operator_counts(tmp_path / "converted.onnx"))
 
 
+def by_moments(x, scale, shift):
+    return tf.nn.batch_normalization(x, *tf.nn.moments(x, [-1], keepdims=True), shift, scale, 1e-3)
+
+
+def by_raw_moments(x, scale, shift):
+    mean = tf.reduce_mean(x, -1, True)
+    factor = tf.math.rsqrt(tf.maximum(tf.reduce_mean(tf.square(x), -1, True) - tf.square(mean), 0) + 1e-3) * scale
+    return x * factor + (-mean * factor + shift)
+
+
+def by_other_moments(x, scale, shift):
+    return tf.nn.batch_normalization(x, *tf.nn.moments(x * x, [-1], keepdims=True), shift, scale, 1e-3)
+
+
+@pytest.mark.parametrize(("function", "count"), [(by_moments, 1), (by_raw_moments, 1), (by_other_moments, 0)])
+def test_layer_normalization_is_found(function, count, tmp_path):
+    assert_like_tensorflow(Graph(lambda x: function(x, reals(4), reals(4)), [reals(2, 3, 4)]), tmp_path, "onnx")
+    counts = operator_counts(tmp_path / "converted.onnx")
+    assert counts["LayerNormalization"] == count
+    assert not count or counts.total() == 1
+
+
 def test_fake_quant_ranges_give_an_integer_layer(tmp_path):
     def function(x):
         rounded = tf.quantization.fake_quant_with_min_max_args
