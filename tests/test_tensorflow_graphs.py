@@ -7,7 +7,7 @@ import onnx
 import pytest
 import tensorflow as tf
 from google.protobuf import text_format
-from support import ROUTES, assert_same, cli, interface, operator_counts, run_engine
+from support import ROUTES, assert_same, cli, interface, operator_counts, run_engine, run_owner
 from tensorflow_builder import Graph, assert_like_tensorflow, convert_to, results_by, v1
 from tensorflow_cases import FILTER, FLOWS, IMAGE, SIGNED, f32, i32, nested_loops, op, reals, uneven_items
 
@@ -157,8 +157,10 @@ def test_fake_quant_ranges_give_an_integer_layer(tmp_path):
         return rounded(tf.nn.conv2d(rounded(x, -2, 2), weights, 1, "VALID"), -20, 20)
 
     graph = Graph(function, [IMAGE])
-    assert_like_tensorflow(graph, tmp_path, "tflite", tolerance=1 / 100)  # one step of the result
-    assert operator_counts(tmp_path / "converted.tflite") == {"QUANTIZE": 1, "CONV_2D": 1, "DEQUANTIZE": 1}
+    target = convert_to(graph.save(tmp_path), "tflite", "--quantize", "int8")
+    assert operator_counts(target) == {"QUANTIZE": 1, "CONV_2D": 1, "DEQUANTIZE": 1}
+    one_step = 40 / 255
+    np.testing.assert_allclose(run_owner(target, graph.inputs)["y0"], graph.expected()["y0"], atol=one_step * 1.001)
 
 
 # ---- Known traps
@@ -244,6 +246,12 @@ def test_inputs_and_outputs_are_inferred(tmp_path):
     for path in (graph.save(tmp_path), text):
         assert names(describe(path)["inputs"]) == ["x0"]
         assert_same(run_engine(path, graph.inputs), graph.expected())
+
+
+def test_a_branch_may_end_the_graph(tmp_path):
+    graph = Graph(lambda x: tf.cond(x[0, 0] > 0, lambda: x, lambda: -x), [SIGNED], old=True)
+    graph.definition.node.remove(next(node for node in graph.definition.node if node.name == "y0"))
+    assert names(describe(graph.save(tmp_path))["outputs"]) == ["cond/Merge"]
 
 
 def test_cutting_leaves_unreadable_nodes_out(tmp_path):

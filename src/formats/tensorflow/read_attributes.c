@@ -82,7 +82,7 @@ DType tf_output_dtype(const Import *import, int index) {
 
 // These repeat what the inputs say, or concern only speed, checks, gradients or devices.
 static const char immaterial[] =
-    "N Tin Tout allowed_devices clear_after_read config config_proto container data_format_hint debug_name dtype "
+    "N Tin Tout allowed_devices clear_after_read config config_proto container debug_name dtype "
     "executor_type grad_a grad_b grad_x grad_y identical_element_shapes incompatible_shape_error output_shapes "
     "parallel_iterations sorted sparse_gradient tensor_array_name use_cudnn_on_gpu use_locking use_node_name_sharing "
     "validate_indices validate_shape";

@@ -1,5 +1,4 @@
-// Ranges from training with quantisation, and weights that are stored as codes. A constant range of 8 bits or fewer
-// becomes a quantised type, so that a target can compute on the codes.
+// Ranges from training with quantisation, and weights that are stored as codes.
 #include <math.h>
 
 #include "base/numbers.h"
@@ -55,21 +54,8 @@ static Value *bound(Import *import, int index, const char *attribute) {
 }
 
 static Value *read_fake_quant(Import *import) {
-  Builder *builder = import->builder;
-  Value *x = tf_input(import, 0);
-  Value *low = bound(import, 1, "min");
-  Value *high = bound(import, 2, "max");
-  int64_t bits = tf_int(import, "num_bits");
-  bool is_narrow = tf_flag(import, "narrow_range");
-  Value *rounded = fake_quantize(builder, x, low, high, bits, is_narrow);
-  int highest = (1 << bits) - 1;
-  Value *step = with_number(builder, OP_DIV, binary(builder, OP_SUB, high, low), highest - is_narrow);
-  Value *zero =
-      clip(builder, binary(builder, OP_SUB, scalar_like(builder, low, is_narrow), binary(builder, OP_DIV, low, step)),
-           is_narrow, highest);
-  Grid grid = {step, unary(builder, OP_FLOOR, with_number(builder, OP_ADD, zero, 0.5))};
-  Value *typed = through_codes(builder, x, -1, grid, is_narrow, highest);
-  return typed ? typed : rounded;
+  return fake_quantize(import->builder, tf_input(import, 0), bound(import, 1, "min"), bound(import, 2, "max"),
+                       tf_int(import, "num_bits"), tf_flag(import, "narrow_range"));
 }
 
 // ---- Ranges around zero

@@ -57,7 +57,7 @@ static Terminals inputs_needed_by(Arena *arena, const Body *body, Edges outputs)
 }
 
 static int declared_output_count(const Operation *operation) {
-  if (!operation->definition || op_starts_with(operation, "FusedBatchNorm")) return 1;
+  if (!operation->definition || op_starts_with(operation, "FusedBatchNorm") || tf_is(operation, "Merge")) return 1;
   return tensor_count_of(operation->node, operation->definition, TF_OP_DEF__OUTPUT_ARG);
 }
 
