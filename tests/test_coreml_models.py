@@ -50,6 +50,14 @@ def test_a_shape_opens_the_sequence_and_the_batch(shape, path):
     assert_same({"y": y.reshape(-1, 3)}, {"y": x.reshape(-1, 5) @ DENSE.T})
 
 
+def test_boxes_that_name_their_images_under_the_rank_5_mapping(path):
+    inputs = [array("x", [3, 4, 5]), array("boxes", [5, 1, 1])]
+    save(path, old_network([layer("y = cropResize x boxes", targetSize=[2, 2], spatialScale=1)], inputs, "y"))
+    x, boxes = drawn("x", 1, 2, 3, 4, 5), np.float32([1, 0, 2, 1, 3]).reshape(1, 1, 5, 1, 1)
+    model = nnferry.load(path, shapes={"x": x.shape, "boxes": boxes.shape})
+    assert_same(model.run({"x": x, "boxes": boxes}), {"y": x[:, 1:, :, :2, 2:4]})
+
+
 def test_enumerated_shapes_are_free_sizes_and_survive(path):
     choices = {"shapes": [{"shape": [2, 5]}, {"shape": [7, 5]}]}
     save(path, network([PRODUCT], [array("x", [2, 5], enumeratedShapes=choices)]))
@@ -94,6 +102,11 @@ def test_a_scaler_follows_the_order_of_the_colours(make, colours, order, path):
     for model in (path, target):
         cli("run", model, "--input", path.with_name("picture.png"), "--output", path.with_name("y.npz"))
         assert_same(dict(np.load(path.with_name("y.npz"))), expected)
+
+
+def test_an_image_whose_channels_go_last(path):
+    save(path, network([layer("y = transpose x", axes=[1, 2, 0])], [image("x", 4, 5)], [array("y", [4, 5, 3])]))
+    assert_everywhere(path, {"x": PIXELS}, {"y": PIXELS[0].transpose(1, 2, 0)})
 
 
 def test_a_mean_image_is_subtracted_and_an_image_is_clipped(path):

@@ -102,6 +102,14 @@ def test_types_and_scalars_that_core_ml_lacks(tmp_path):
     assert_same(written.run(inputs), {"y": np.int32([1, 10, 10, 4])})
 
 
+def test_the_ends_of_int32_stay_what_they_are(tmp_path):
+    ends = np.int32([-(2**31), 2**31 - 1])
+    source = OnnxModel("y = Where(c, ends, n)", c=booleans(2), n=integers(2), ends=ends).save(tmp_path)
+    nnferry.convert(source, tmp_path / "written.mlmodel")
+    outputs = nnferry.load(tmp_path / "written.mlmodel").run({"c": np.int32([1, 1]), "n": np.int32([0, 0])})
+    assert_same(outputs, {"y": ends})
+
+
 def test_a_range_of_sizes_is_declared(tmp_path):
     source, target = OnnxModel("y = Relu(x)", x=floats("N", "T")).save(tmp_path), tmp_path / "written.mlmodel"
     nnferry.convert(source, target, shapes={"x": ((2, 8), (3, None))})

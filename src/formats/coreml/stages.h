@@ -61,7 +61,7 @@ const char *stage_gap(int field);
 
 // ---- network/
 
-void read_network(Stage *stage, const Message *network);
+void read_network(Stage *stage, const Message *body);
 // Whether the body is a network whose arrays have an axis for a sequence and one for a batch, which they do not
 // declare.
 bool has_hidden_axes(const Message *body);

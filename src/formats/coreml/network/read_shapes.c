@@ -133,9 +133,15 @@ static Value *read_expand_dims(Layer *layer) {
 
 // ---- Reordering
 
+// Apple's tools order the last three axes of an image by listing only three.
 static Value *read_transpose(Layer *layer) {
   Value *x = data_input(layer);
-  return transpose(layer->builder, x, axes_parameter(layer, CML_TRANSPOSE_LAYER__AXES, rank_of(x)));
+  int count = (int)min64(field_count(layer->parameters, CML_TRANSPOSE_LAYER__AXES), rank_of(x));
+  Axes listed = axes_parameter(layer, CML_TRANSPOSE_LAYER__AXES, count);
+  require(listed.count > 0, "it has no axes");
+  Axes permutation = axes_range(0, rank_of(x) - count);
+  for (int i = 0; i < listed.count; i++) axes_append(&permutation, rank_of(x) - count + listed.at[i]);
+  return transpose(layer->builder, x, permutation);
 }
 
 // Its four numbers leave out the batch, which stays in place.

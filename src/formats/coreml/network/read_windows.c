@@ -329,8 +329,12 @@ static Value *read_crop_resize(Layer *layer) {
           "there is no box mode %lld", (long long)form);
   int32_t sizes[2];
   read_pair(layer->parameters, CML_CROP_RESIZE_LAYER__TARGET_SIZE, 1, sizes);
+  Value *boxes = ranked_input(layer, 1, 5);
+  Dim width = boxes->type.dims[2];
+  require(dim_is(width, 4) || dim_is(width, 5), "its boxes are %s, without 4 or 5 channels",
+          type_text(layer->arena, &boxes->type));
   CropResize given = {as_one_batch(builder, ranked_input(layer, 0, 5)),
-                      merge_from(builder, ranked_input(layer, 1, 5), 1),
+                      reshape(builder, boxes, INTEGERS_OF(builder, -1, width.constant)),
                       .height = sizes[0],
                       .width = sizes[1],
                       .grid = read_grid(layer),
@@ -338,7 +342,7 @@ static Value *read_crop_resize(Layer *layer) {
                       .has_width_first = form % 2,
                       .has_center_and_size = form / 2,
                       .scale = real_or(layer, CML_CROP_RESIZE_LAYER__SPATIAL_SCALE, 1)};
-  if (dim_is(given.boxes->type.dims[1], 5)) {
+  if (dim_is(width, 5)) {
     given.owners = take(builder, given.boxes, 1, 0);
     given.boxes = slice(builder, given.boxes, 1, 1, 5);
   }

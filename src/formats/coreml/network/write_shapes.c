@@ -118,7 +118,10 @@ bool has_constant_bounds(const Node *slice) {
 static void write_slice(Writer *writer, const Node *node) {
   const Type *x = input_type(node, 0);
   if (!has_constant_bounds(node)) {
-    Message *parameters = add_node_layer(writer, LAYER(SLICE_DYNAMIC), node->inputs);
+    Values inputs = values_copy(writer->arena, node->inputs);
+    for (int i = 1; i < inputs.count; i++) // "no limit" becomes a number that Core ML can still turn into an index
+      inputs.at[i] = clip(writer->builder, as_real(writer, inputs.at[i]), -0x1p30, 0x1p30);
+    Message *parameters = add_node_layer(writer, LAYER(SLICE_DYNAMIC), inputs);
     for (int axis = 0; axis < x->rank; axis++) {
       for (int field = CML_SLICE_DYNAMIC_LAYER__BEGIN_MASKS; field <= CML_SLICE_DYNAMIC_LAYER__STRIDES; field++)
         put_int(parameters, field, field == CML_SLICE_DYNAMIC_LAYER__STRIDES);

@@ -5,11 +5,9 @@
 #include "formats/coreml/network/writer.h"
 #include "ops/blocks.h"
 
-// Integers from 2^31 on stand for "no limit". They become a number that Core ML can still turn into an index.
 Value *plain_weight(Writer *writer, const Value *weight) {
   Builder *builder = folding_builder(writer->arena);
-  Value *reals = cast(builder, retype(builder, decoded_weight(writer->arena, weight), NULL), DTYPE_FLOAT32);
-  return dtype_in(weight->type.dtype, INDEX_TYPES) ? clip(builder, reals, -0x1p30, 0x1p30) : reals;
+  return cast(builder, retype(builder, decoded_weight(writer->arena, weight), NULL), DTYPE_FLOAT32);
 }
 
 // ---- Floats
