@@ -246,6 +246,16 @@ WRITTEN = {  # the specification version that it needs, and the model
             f=np.float32([0.1]),
         ),
     ),
+    "branches": (
+        6,
+        OnnxModel(
+            """s = ReduceSum<keepdims=0>(x); c = Greater(s, zero); y = If<
+            then_branch=yes() => (float[2,3] a) { a = Neg(x) },
+            else_branch=no() => (float[4,3] b) { b = Concat<axis=0>(x, x) }>(c)""",
+            x=floats(2, 3),
+            zero=np.array(0, np.float32),
+        ),
+    ),
     "scan": (
         6,
         OnnxModel(

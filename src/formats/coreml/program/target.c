@@ -65,14 +65,6 @@ static Verdict judge_suppression(const Node *node) {
   return input_type(node, 0)->rank == 2 ? ACCEPT : no_coreml_form;
 }
 
-static Verdict judge_branches(const Node *node) {
-  for (int i = 0; i < node->outputs.count; i++) {
-    if (!shapes_compatible(&node->graphs[0]->outputs.at[i]->type, &node->graphs[1]->outputs.at[i]->type))
-      return OBJECT(NO_REMEDY, "its branches give different shapes");
-  }
-  return ACCEPT;
-}
-
 static Verdict judge_details(Arena *arena, const Node *node) {
   const Attributes *attributes = &node->attributes;
   switch (node->op) {
@@ -94,7 +86,6 @@ static Verdict judge_details(Arena *arena, const Node *node) {
     return dtype_in(output_type(node)->dtype, INTEGERS) && !divides_sizes(arena, node) ? no_coreml_form : ACCEPT;
   case OP_SLICE: return node->inputs.at[3]->is_constant ? ACCEPT : OBJECT(NO_REMEDY, "its steps are computed");
   case OP_SUPPRESS: return judge_suppression(node);
-  case OP_IF: return judge_branches(node);
   default: return judge_coreml_form(node);
   }
 }

@@ -37,8 +37,7 @@ static void pass_inwards(BlockWriter *outer, Value *value, BlockWriter *inner, c
 }
 
 // A block gives only what it has computed itself, and each value once.
-static void put_results(BlockWriter *writer, const Graph *graph, Values results) {
-  write_operations(writer, graph);
+static void put_results(BlockWriter *writer, Values results) {
   Map given = {.arena = writer->arena};
   for (int i = 0; i < results.count; i++) {
     Value *result = results.at[i];
@@ -53,15 +52,35 @@ static void put_results(BlockWriter *writer, const Graph *graph, Values results)
   }
 }
 
+// The branches must give one type, so sizes in which they differ are hidden behind a shape that the condition selects.
+static Value *with_hidden_sizes(BlockWriter *writer, Symbol condition, Value *result, const Type *type) {
+  Statement *choice = begin_statement(writer, "select");
+  Value *shape = shape_of(writer->builder, result);
+  bind_symbol(choice, "cond", condition);
+  bind_value(choice, "a", shape);
+  bind_value(choice, "b", shape);
+  Statement *statement = begin_statement(writer, "reshape");
+  bind_value(statement, "shape", end_as_new(choice, &shape->type));
+  bind_value(statement, "x", result);
+  return end_as_new(statement, type);
+}
+
 static Value *write_if(BlockWriter *writer, const Node *node) {
   Statement *statement = begin_statement(writer, "cond");
-  bind_value(statement, "pred", as_scalar(writer->builder, node->inputs.at[0]));
+  Symbol condition = symbol_of(writer, as_scalar(writer->builder, node->inputs.at[0]));
+  bind_symbol(statement, "pred", condition);
   for (int i = 0; i < COUNT_OF(node->graphs); i++) {
     const Graph *branch = node->graphs[i];
     BlockWriter *inner = inner_writer(statement);
     for (int j = 0; j < branch->inputs.count; j++)
       pass_inwards(writer, node->inputs.at[j + 1], inner, branch->inputs.at[j]);
-    put_results(inner, branch, branch->outputs);
+    write_operations(inner, branch);
+    Values results = values_copy(writer->arena, branch->outputs);
+    for (int j = 0; j < results.count; j++) {
+      if (!shapes_compatible(&results.at[j]->type, &node->graphs[!i]->outputs.at[j]->type))
+        results.at[j] = with_hidden_sizes(inner, condition, results.at[j], &node->outputs.at[j]->type);
+    }
+    put_results(inner, results);
   }
   return end_statement(statement, node->outputs);
 }
@@ -90,7 +109,8 @@ static void write_loop_block(Statement *statement, const Node *loop, const Graph
     if (graph == loop->graphs[1]) APPEND(inner->arena, results, graph->outputs.at[i]);
   }
   if (graph == loop->graphs[0]) APPEND(inner->arena, results, as_scalar(inner->builder, graph->outputs.at[0]));
-  put_results(inner, graph, listed_values(results));
+  write_operations(inner, graph);
+  put_results(inner, listed_values(results));
 }
 
 static Value *write_while(BlockWriter *writer, const Node *node) {
