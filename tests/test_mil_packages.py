@@ -15,7 +15,7 @@ import tensorflow as tf
 from coremltools.converters.mil import Builder as mb
 from mil_builder import MODEL, WEIGHTS, assert_well_typed, operator_names, save_program
 from onnx_builder import OnnxModel
-from support import assert_same, cli, run_litert, run_onnxruntime
+from support import assert_same, cli, operator_counts, run_litert, run_onnxruntime
 from tensors import floats, weights
 
 rng = np.random.default_rng(3)
@@ -286,6 +286,26 @@ def test_apple_runs_what_is_written(name, tmp_path):
     loaded = ct.models.MLModel(str(target), compute_units=ct.ComputeUnit.CPU_ONLY)
     for inputs in model.input_sets():
         assert_same(loaded.predict(inputs), run_onnxruntime(source, inputs), tolerance=1e-3)
+
+
+def test_an_integer_layer_returns_as_one(tmp_path):
+    model = OnnxModel(
+        """q = QuantizeLinear(x, s, z); t = Transpose<perm=[0,3,1,2]>(q); c = QLinearConv(t, s, z, w, s, z, r, z, b);
+        y = DequantizeLinear(c, r, z)""",
+        x=floats(1, 6, 5, 2),
+        w=rng.integers(0, 256, (3, 2, 3, 3), np.uint8),
+        b=np.int32([700, -90, 4]),
+        s=np.array(0.02, np.float32),
+        r=np.array(0.09, np.float32),
+        z=np.array(120, np.uint8),
+    )
+    source, target, returned = model.save(tmp_path), tmp_path / "written.mlpackage", tmp_path / "returned.onnx"
+    written(source, target)
+    assert operator_names(target) >= {"dequantize", "constexpr_affine_dequantize", "conv", "quantize"}
+    nnferry.convert(target, returned)
+    assert operator_counts(returned)["QLinearConv"] == 1
+    for inputs in model.input_sets():
+        assert_same(run_onnxruntime(returned, inputs), run_onnxruntime(source, inputs))
 
 
 def contents(folder):

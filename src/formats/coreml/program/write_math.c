@@ -41,15 +41,14 @@ static Value *write_select(BlockWriter *writer, const Node *node) {
   return end_statement(statement, node->outputs);
 }
 
-static Value *write_alpha_and_beta(Statement *statement, const Node *node, double alpha, double beta) {
-  bind_real(statement, "alpha", node->inputs.at[0], alpha);
-  if (!isnan(beta)) bind_real(statement, "beta", node->inputs.at[0], beta);
-  return end_statement(statement, node->outputs);
-}
-
 static Value *write_activation(BlockWriter *writer, const Node *node) {
-  return write_alpha_and_beta(begin_node(writer, node), node, node->attributes.alpha,
-                              node->op == OP_HARD_SIGMOID ? node->attributes.beta : NAN);
+  const Attributes *attributes = &node->attributes;
+  bool is_clip = node->op == OP_CLIP;
+  Statement *statement = begin_node(writer, node);
+  bind_real(statement, "alpha", node->inputs.at[0], is_clip ? attributes->low : attributes->alpha);
+  if (is_clip || node->op == OP_HARD_SIGMOID)
+    bind_real(statement, "beta", node->inputs.at[0], is_clip ? attributes->high : attributes->beta);
+  return end_statement(statement, node->outputs);
 }
 
 static Value *write_clip(BlockWriter *writer, const Node *node) {
@@ -61,7 +60,7 @@ static Value *write_clip(BlockWriter *writer, const Node *node) {
     return end_statement(statement, node->outputs);
   }
   if (isinf(low) || isinf(high) || low >= high) return operators[OP_CLIP]->decompose(writer->builder, node);
-  return write_alpha_and_beta(begin_node(writer, node), node, low, high);
+  return write_activation(writer, node);
 }
 
 static Value *write_gelu(BlockWriter *writer, const Node *node) {

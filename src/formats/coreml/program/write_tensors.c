@@ -79,13 +79,6 @@ static Value *write_slice(BlockWriter *writer, const Node *node) {
 
 // ---- Shapes
 
-static Value *write_as_shape(BlockWriter *writer, const Node *node, Value *shape) {
-  Statement *statement = begin_statement(writer, "reshape");
-  bind_moved(statement, node->inputs.at[0]);
-  bind_value(statement, "shape", shape);
-  return end_statement(statement, node->outputs);
-}
-
 // MIL's own squeeze keeps an axis whose size it cannot infer, and it infers less than the IR does.
 static Value *write_squeezed(BlockWriter *writer, const Node *node, Axes axes) {
   if (!axes.count) return node->inputs.at[0];
@@ -120,7 +113,10 @@ static Value *write_reshape(BlockWriter *writer, const Node *node) {
   int rank = output_type(node)->rank;
   if (rank == 0) return write_squeezed(writer, node, axes_range(0, input_type(node, 0)->rank));
   if (input_type(node, 0)->rank == 0) return write_with_axes(writer, node, "expand_dims", axes_range(0, rank));
-  return write_as_shape(writer, node, node->inputs.at[1]);
+  Statement *statement = begin_statement(writer, "reshape");
+  bind_moved(statement, node->inputs.at[0]);
+  bind_value(statement, "shape", node->inputs.at[1]);
+  return end_statement(statement, node->outputs);
 }
 
 static Value *write_range(BlockWriter *writer, const Node *node) {
