@@ -27,7 +27,7 @@ static void print_changes(const nf_difference *difference, const char *aspect, c
 static void print_deviation(const nf_deviation *deviation) {
   print("  ");
   print_in(deviation->agrees ? GREEN : RED, deviation->agrees ? "agrees " : "differs");
-  print("  %s", deviation->name);
+  print("  %.100s", deviation->name);
   if (isinf(deviation->absolute)) {
     print(": in its shape, or in what is finite");
   } else if (deviation->absolute > 0) {
@@ -43,14 +43,14 @@ static void print_layers(const nf_difference *difference) {
   while (first < count && layers[first].agrees) first++;
   print_heading("Layers");
   if (first == count) {
-    count ? print_line("  all %d tensors whose names both have agree", count)
-          : print_line("  no tensor has one name in both");
+    count ? print_line("  all %d tensors that both have agree", count) : print_line("  they have no tensor in common");
     return;
   }
   for (int i = first > LAYERS_OF_CONTEXT ? first - LAYERS_OF_CONTEXT : 0; i < count && i <= first + LAYERS_OF_CONTEXT;
        i++)
     print_deviation(&layers[i]);
-  print_line("  Of %d tensors, the first to diverge is '%s', from %s", count, layers[first].name, layers[first].place);
+  print_line("  Of %d tensors, the first to diverge is '%.100s', from %s", count, layers[first].name,
+             layers[first].place);
 }
 
 static void print_difference(const nf_difference *difference, bool shows_layers) {

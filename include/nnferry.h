@@ -514,7 +514,7 @@ typedef struct nf_diff_options {
   const nf_tensor *inputs; // for the first model; inputs left out are seeded
   int input_count;
   double tolerance;     // relative to a tensor's largest magnitude; by default what verification allows
-  bool compares_layers; // every tensor whose name both models have
+  bool compares_layers; // every tensor that both models have
 } nf_diff_options;
 
 // The models may be of different formats. Two lists of operator definitions are compared for compatibility.

@@ -132,3 +132,15 @@ def test_models_that_cannot_be_run(tmp_path):
     assert "cannot be run" in diff(one, one, status=0)["reason"]
     assert "the outputs were not compared" in cli("diff", one, one).stdout
     assert "level is 1 in the first and 2" in messages(diff(one, other, status=3), "structure")[0]
+
+
+def test_layers_are_paired_by_their_numbers_where_the_names_differ(tmp_path):
+    nodes = "{0} = Conv(x, w); {1} = Relu({0}); {2} = Conv({1}, v); {3} = Conv({2}, w); y = Tanh({3})"
+    operands = {"x": floats(1, 4, 10, 10), "w": weights(4, 4, 3, 3), "v": weights(4, 4, 3, 3)}
+    first, second = pair(tmp_path, *(OnnxModel(nodes.format(*names), **operands) for names in ("abcd", "pqrs")))
+    cli("convert", second, tmp_path / "same.tflite")
+    layers = diff(first, tmp_path / "same.tflite", "--layers", status=0)["layers"]
+    assert [(layer["name"], layer["agrees"]) for layer in layers] == [(name, True) for name in "bcdy"]
+    cli("convert", with_changed_weight(tmp_path, "v", second), tmp_path / "changed.tflite")
+    layers = diff(first, tmp_path / "changed.tflite", "--layers", status=3)["layers"]
+    assert [(layer["name"], layer["agrees"]) for layer in layers[:2]] == [("b", True), ("c", False)]

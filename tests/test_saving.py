@@ -5,13 +5,14 @@ import os
 import pty
 import subprocess
 
+import flatbuffers
 import numpy as np
 import onnx
 import pytest
 from onnx import helper, numpy_helper
 from onnx_builder import OnnxModel
 from PIL import Image
-from support import NNFERRY, ROOT, assert_same, cli, run_litert, run_onnxruntime
+from support import NNFERRY, ROOT, assert_same, cli, convert, read_tflite, run_litert, run_onnxruntime, schema
 from tensors import floats
 
 DIGITS = ROOT / "examples/digits.onnx"
@@ -77,6 +78,41 @@ PLANES = PIXELS.transpose(2, 0, 1)[None].astype("float32")
 def test_an_output_as_a_picture(tmp_path, array, expected):
     cli("run", *echo(tmp_path, {"scores": np.float32([1, 2]), "x": array}), "-o", tmp_path / "out.png")
     np.testing.assert_array_equal(Image.open(tmp_path / "out.png"), expected)
+
+
+def normalising_metadata(mean, deviation):
+    """TFLite Metadata for one input. Each table is given by its slots."""
+    builder = flatbuffers.Builder()
+
+    def table(slots, union_type=0):
+        builder.StartObject(8)
+        builder.PrependUint8Slot(0, union_type, 0)
+        for slot, offset in slots.items():
+            builder.PrependUOffsetTRelativeSlot(slot, offset, 0)
+        return builder.EndObject()
+
+    def one(offset):
+        builder.StartVector(4, 1, 4)
+        builder.PrependUOffsetTRelative(offset)
+        return builder.EndVector()
+
+    options = table(dict(enumerate(builder.CreateNumpyVector(np.float32(each)) for each in (mean, deviation))))
+    tensor = table({4: one(table({1: options}, union_type=1))})
+    builder.Finish(table({3: one(table({2: one(tensor)}))}), b"M001")
+    return np.frombuffer(builder.Output(), "uint8")
+
+
+def test_a_picture_is_normalised_as_the_metadata_says(tmp_path):
+    path = convert(OnnxModel("y = Neg(x)", x=floats(1, 5, 7, 3)).save(tmp_path), tmp_path / "model.tflite")
+    model, builder = read_tflite(path), flatbuffers.Builder()
+    model.metadata = [schema.MetadataT("TFLITE_METADATA", len(model.buffers))]
+    model.buffers.append(schema.BufferT(normalising_metadata([100, 110, 120], [50])))
+    builder.Finish(model.Pack(builder), b"TFL3")
+    path.write_bytes(builder.Output())
+    Image.fromarray(PIXELS).save(tmp_path / "in.png")
+    for options, expected in [([], (PIXELS - [100, 110, 120]) / 50), (["--std", 2], PIXELS / 2)]:
+        cli("run", path, "--input", tmp_path / "in.png", "-o", tmp_path / "out.npz", *options)
+        assert_same(dict(np.load(tmp_path / "out.npz")), {"y": -np.float32([expected])})
 
 
 def test_no_picture_to_save(tmp_path):

@@ -73,7 +73,7 @@ PixelScaling pixel_scaling(const float mean[3], const float deviation[3]) {
   return scaling;
 }
 
-static bool is_given(const PixelScaling *scaling) {
+bool scaling_is_given(const PixelScaling *scaling) {
   for (int channel = 0; channel < PIXEL_SIZE; channel++) {
     if (scaling->mean[channel] != 0 || scaling->deviation[channel] != 0) return true;
   }
@@ -89,7 +89,7 @@ PixelMapping map_channel(Arena *arena, const Value *input, const PixelScaling *s
   if (!dtype_in(dtype, INTEGERS)) refuse(arena, input, "that needs numbers");
 
   bool takes_pixels = !quantization || dtype_size(dtype) == 1;
-  if (takes_pixels && !is_given(scaling)) return (PixelMapping){1, dtype == DTYPE_INT8 ? INT8_MIN : 0};
+  if (takes_pixels && !scaling_is_given(scaling)) return (PixelMapping){1, dtype == DTYPE_INT8 ? INT8_MIN : 0};
   if (!quantization || is_per_axis(quantization) || quantization->scales[0] == 0) {
     refuse(arena, input, "a mean and a deviation need a float input, or a quantised one with one scale");
   }

@@ -10,6 +10,8 @@ typedef struct {
   bool is_bgr;
 } PixelScaling;
 
+bool scaling_is_given(const PixelScaling *scaling);
+
 PixelScaling pixel_scaling(const float mean[3], const float deviation[3]);
 
 // element = pixel * factor + offset

@@ -157,10 +157,14 @@ static void load_native_tensor(const Loading *loading) {
        constant_tensor(data->scratch, tensor));
 }
 
-// A model that declares a picture scales the pixels itself.
-static PixelScaling choose_scaling(const nf_picture_options *options, const PortNote *note) {
+// A model that declares a picture scales the pixels itself. Another may say how to, for an input of floats.
+static PixelScaling choose_scaling(const nf_picture_options *options, const Value *input, const PortNote *note) {
   PixelScaling scaling = options ? pixel_scaling(options->mean, options->deviation) : (PixelScaling){0};
-  if (!note || !note->picture) return scaling;
+  if (!note) return scaling;
+  if (!note->picture) {
+    bool is_left_to_model = !scaling_is_given(&scaling) && dtype_in(input->type.dtype, FLOATS);
+    return is_left_to_model ? pixel_scaling(note->mean, note->deviation) : scaling;
+  }
   for (int channel = 0; channel < PIXEL_SIZE; channel++) {
     if (scaling.deviation[channel] == 0) scaling.deviation[channel] = 1;
   }
@@ -173,7 +177,7 @@ Tensor picture_for_input(Arena *arena, const Entry *entry, int position, const n
   const Value *input = entry->graph->inputs.at[position];
   const PortNote *note = entry_note(entry, input->name);
   int channel_axis = note && note->picture ? 1 : find_channel_axes(arena, entry->graph)[input->index];
-  PixelScaling scaling = choose_scaling(options, note);
+  PixelScaling scaling = choose_scaling(options, input, note);
   Picture picture = picture_decode(arena, file);
   return picture_as_input(arena, &picture, input, channel_axis, &scaling);
 }

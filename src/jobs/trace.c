@@ -55,21 +55,19 @@ static Value *find_twin(Arena *arena, const Names *names, const Value *value) {
   return twin && !map_get(&names->source, slice_of_text(twin->name)) ? twin : NULL;
 }
 
-static Twins pair_values(Arena *arena, const Side *source, const Side *written, const Tensor *expected) {
-  const Tensor *actual = compute_all(arena, written);
+Trace trace_models(Arena *arena, const Side *source, const Side *written) {
+  Trace trace = {compute_all(arena, source)};
+  trace.actual = compute_all(arena, written);
   Names names = {index_names(arena, source->graph, whole_name), index_names(arena, written->graph, whole_name),
                  index_names(arena, source->graph, bare_name), index_names(arena, written->graph, bare_name)};
-  Twins twins = {0};
   Values own = named_values(arena, source->graph);
   for (int i = 0; i < own.count; i++) {
     Value *other = find_twin(arena, &names, own.at[i]);
-    if (other) APPEND(arena, twins, (Twin){own.at[i], other, &expected[own.at[i]->index], &actual[other->index]});
+    if (other)
+      APPEND(arena, trace.twins,
+             (Twin){own.at[i], other, &trace.expected[own.at[i]->index], &trace.actual[other->index]});
   }
-  return twins;
-}
-
-Twins find_twins(Arena *arena, const Side *source, const Side *written) {
-  return pair_values(arena, source, written, compute_all(arena, source));
+  return trace;
 }
 
 // ---- Layouts. A value's twin may have its axes in another order, and equal sizes do not show it.
@@ -237,10 +235,10 @@ static const Value *deciding_value(const Value *value) {
 
 Divergence find_divergence(Arena *arena, Side *source, Side *written, double tolerance) {
   Arena *scratch = arena_new(arena);
-  const Tensor *expected = compute_all(scratch, source);
-  Twins twins = pair_values(scratch, source, written, expected);
+  Trace trace = trace_models(scratch, source, written);
+  const Tensor *expected = trace.expected;
   Divergence divergence = {0};
-  for (const Twin *pair = twins.at; pair < twins.at + twins.count && !divergence.origin; pair++) {
+  for (const Twin *pair = trace.twins.at; pair < trace.twins.at + trace.twins.count && !divergence.origin; pair++) {
     Value *value = pair->value;
     Value *twin = pair->other;
     if (!dtype_in(value->type.dtype, PLAIN_TYPES) ||

@@ -19,10 +19,12 @@ typedef struct {
   const Tensor *expected, *actual;
 } Twin;
 
-typedef LIST(Twin) Twins;
+typedef struct {
+  const Tensor *expected, *actual; // all of each model's values, by their indices
+  LIST(Twin) twins;                // in the source's order of computing
+} Trace;
 
-// In the source's order of computing.
-Twins find_twins(Arena *arena, const Side *source, const Side *written);
+Trace trace_models(Arena *arena, const Side *source, const Side *written);
 // compare_tensors() for two of one type whose layouts may differ.
 Comparison compare_twins(Arena *arena, const Tensor *expected, const Tensor *actual, Tolerance tolerance);
 

@@ -56,6 +56,8 @@ void circle_copy(Arena *arena, const Model *model, const WriteOptions *options, 
 // ---- metadata.c
 
 void read_metadata(Arena *arena, const Source *source, const Message *file, Model *model);
+// Notes how TFLite Metadata says to normalise each input, if the model has one entry point.
+void read_preprocessing(Arena *arena, const Message *file, Model *model);
 // NULL if the file has no such metadata.
 const Message *find_metadata(const Message *file, const char *name);
 void put_metadata(Message *file, const Model *model);

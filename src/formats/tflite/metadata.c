@@ -1,4 +1,6 @@
 // Named buffers; TFLite Metadata, which is one of them; and the files that it refers to.
+#include <math.h>
+
 #include "data/archive.h"
 #include "formats/tflite/file.h"
 #include "wire/spelling.h"
@@ -111,6 +113,37 @@ void read_metadata(Arena *arena, const Source *source, const Message *file, Mode
   // Runtimes do not look at either, and a model is as good without them.
   if (reading.bytes.size) attempt_in(arena, read_model_metadata, &reading);
   if (model->attachments.size) attempt_in(arena, read_labels, &reading);
+}
+
+// One number stands for all the channels.
+static void take_normalization(Message *options, void *context) {
+  PortNote *note = context;
+  for (int channel = 0; channel < COUNT_OF(note->mean); channel++) {
+    int position = field_count(options, META_NORMALIZATION__MEAN) == 1 ? 0 : channel;
+    note->mean[channel] = (float)get_real_at(options, META_NORMALIZATION__MEAN, position);
+    position = field_count(options, META_NORMALIZATION__STD) == 1 ? 0 : channel;
+    note->deviation[channel] = (float)get_real_at(options, META_NORMALIZATION__STD, position);
+    require(isfinite(note->mean[channel]) && isnormal(note->deviation[channel]), "the normalisation makes no sense");
+  }
+}
+
+static void read_normalizations(void *context) {
+  const Reading *reading = context;
+  Entry *entry = reading->model->entries.at;
+  const Message *metadata = flatbuffers_read(reading->arena, metadata_schema, META_MODEL, reading->bytes);
+  const Message *subgraph = get_message(metadata, META_MODEL__SUBGRAPHS);
+  for (int i = 0; i < field_count(subgraph, META_SUBGRAPH__INPUTS) && i < entry_input_count(entry); i++) {
+    PortNote note = {entry->graph->inputs.at[i]->name};
+    message_visit(get_message_at(subgraph, META_SUBGRAPH__INPUTS, i), META_NORMALIZATION, take_normalization, &note);
+    if (note.deviation[0] != 0 && !entry_note(entry, note.name)) APPEND(reading->arena, entry->notes, note);
+  }
+}
+
+void read_preprocessing(Arena *arena, const Message *file, Model *model) {
+  const Message *buffer = find_metadata(file, METADATA_NAME);
+  if (!buffer || model->entries.count > 1) return;
+  attempt_in(arena, read_normalizations,
+             &(Reading){arena, model, buffer_bytes(file, get_int(buffer, TFL_METADATA__BUFFER))});
 }
 
 // ---- Writing

@@ -19,7 +19,8 @@ static const char *undefined_tensors(const Subgraph *subgraph, const Message *me
 
 static const char *unknown_operator(const SourceOperator *source) {
   if (source->builtin == BUILTIN(BCQ_FULLY_CONNECTED) || source->builtin == BUILTIN(BCQ_GATHER)) return BCQ_GAP;
-  if (source->builtin != BUILTIN(CUSTOM)) return builtin_gap(source->builtin) ? builtin_gap(source->builtin) : "the operator is not supported";
+  if (source->builtin != BUILTIN(CUSTOM))
+    return builtin_gap(source->builtin) ? builtin_gap(source->builtin) : "the operator is not supported";
   return slice_starts_with(slice_of_text(source->name), "Flex")
              ? "it is a Flex operator, which only a runtime with TensorFlow inside has"
              : "the custom operator is not supported";
@@ -202,8 +203,12 @@ static Values add_updated_inputs(const Subgraph *subgraph, Values inputs, Values
 
 static Entry read_entry(Arena *arena, const Source *source, const Message *file, const Message *signature) {
   Entry entry = {.name = signature ? get_text(arena, signature, TFL_SIGNATURE_DEF__SIGNATURE_KEY) : "serving_default"};
-  Reader reader = {arena, source, file, .pass = {.arena = arena, .file_nodes = &entry.file_nodes},
-                   .variable_index = {.arena = arena}, .called_models = {.arena = arena}};
+  Reader reader = {arena,
+                   source,
+                   file,
+                   .pass = {.arena = arena, .file_nodes = &entry.file_nodes},
+                   .variable_index = {.arena = arena},
+                   .called_models = {.arena = arena}};
   Subgraph subgraph =
       open_subgraph(&reader, get_int(signature, TFL_SIGNATURE_DEF__SUBGRAPH_INDEX), builder_new(&reader.pass));
   Values inputs = read_inputs(&subgraph, signature);
@@ -271,4 +276,5 @@ void tflite_read(Arena *arena, const Source *source, Model *model) {
       APPEND(arena, model->entries,
              read_entry(arena, &unshaped, file, get_message_at(file, TFL_MODEL__SIGNATURE_DEFS, i)));
   }
+  read_preprocessing(arena, file, model);
 }

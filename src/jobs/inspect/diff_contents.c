@@ -97,7 +97,7 @@ static uint64_t content_of(Arena *arena, const Wire *weight) {
 static bool compare_namesakes(Diff *diff, bool decides, const Wire *a, const Wire *b) {
   const Type *types[] = {&a->value->type, &b->value->type};
   if (types[0]->dtype != types[1]->dtype || !same_shape(types[0], types[1])) {
-    add_change(diff, "weights", decides, "'%s' is %s in the first and %s in the second", a->name,
+    add_change(diff, "weights", decides, "'%.100s' is %s in the first and %s in the second", a->name,
                type_text(diff->arena, types[0]), type_text(diff->arena, types[1]));
     return false;
   }
@@ -115,11 +115,11 @@ static bool compare_namesakes(Diff *diff, bool decides, const Wire *a, const Wir
   }
   arena_free(scratch);
   if (changed) {
-    add_change(diff, "weights", decides, "'%s' differs in %lld of %lld elements, by up to %.3g", a->name,
+    add_change(diff, "weights", decides, "'%.100s' differs in %lld of %lld elements, by up to %.3g", a->name,
                (long long)changed, (long long)count, largest);
   }
   bool has_same_scales = quantization_equal(types[0]->quantization, types[1]->quantization);
-  if (!has_same_scales) add_change(diff, "weights", decides, "'%s' has other scales or zero points", a->name);
+  if (!has_same_scales) add_change(diff, "weights", decides, "'%.100s' has other scales or zero points", a->name);
   return !changed && has_same_scales;
 }
 

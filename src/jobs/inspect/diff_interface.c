@@ -1,5 +1,6 @@
 // Pairs two models' inputs and outputs, and wraps the second model so that it takes and gives what the first does.
 #include "jobs/inspect/diff.h"
+#include "jobs/inspect/weights.h"
 #include "ops/compose.h"
 #include "passes/interface.h"
 
@@ -105,8 +106,6 @@ static Axes channel_move(const Type *from, const Type *to) {
   }
   return (Axes){0};
 }
-
-static bool stands_for_reals(const Type *type) { return type->quantization || dtype_in(type->dtype, FLOATS); }
 
 static Value *with_elements_of(Builder *builder, Value *x, const Type *type) {
   if (x->type.dtype == type->dtype && quantization_equal(x->type.quantization, type->quantization)) return x;

@@ -1,11 +1,7 @@
 // Runs two models of one interface on the same inputs.
-#include <math.h>
-
 #include "jobs/inspect/diff.h"
-#include "jobs/inspect/weights.h"
 #include "jobs/runner.h"
 #include "jobs/samples.h"
-#include "jobs/trace.h"
 #include "jobs/verify.h"
 
 typedef struct {
@@ -18,65 +14,17 @@ typedef struct {
   double tolerance;
 } Trial;
 
-// Integers that one format knows as codes, another may hold plain.
-static Tensor as_reals(Arena *arena, const Value *value, const Value *twin, const Tensor *tensor) {
-  Type type = value->type;
-  if (!type.quantization && type.dtype == twin->type.dtype && !is_per_axis(twin->type.quantization))
-    type.quantization = twin->type.quantization;
-  Tensor reals = dequantized(arena, &type, tensor);
-  return dtype_in(reals.dtype, FLOATS | SMALL_FLOATS) ? tensor_converted(arena, &reals, DTYPE_FLOAT64) : reals;
-}
-
-static nf_deviation measure(const Trial *trial, Arena *scratch, const Value *value, const Tensor *expected,
-                            const Tensor *actual, bool may_move) {
-  Tolerance tolerance = tolerance_for(value, trial->tolerance);
-  tolerance.absolute *= 1 + trial->tolerance; // a step is not exact once it is dequantised
-  Comparison comparison = may_move ? compare_twins(scratch, expected, actual, tolerance)
-                                   : compare_tensors(scratch, expected, actual, tolerance, NULL);
-  double peak = holds_numbers(expected->dtype) ? largest_magnitude(scratch, expected) : 1;
-  bool is_relative = dtype_in(expected->dtype, FLOATS) || !holds_numbers(expected->dtype);
-  nf_deviation deviation = {.agrees = comparison.agrees, .absolute = comparison.error, .relative = comparison.error};
-  if (comparison.error > 0 && is_relative && peak > 0) deviation.absolute *= peak;
-  if (comparison.error > 0 && !is_relative) deviation.relative /= peak;
-  deviation.place = origin_text(trial->diff->arena, value->producer ? value->producer->origin : NULL);
-  return deviation;
-}
-
 static void compare_outputs(const Trial *trial, const Tensor *expected, const Tensor *actual) {
   const Entry *first = trial->entries[0];
   nf_deviation *outputs = NEW_ARRAY(trial->diff->arena, nf_deviation, entry_output_count(first));
   for (int i = 0; i < entry_output_count(first); i++) {
-    const Value *value = first->graph->outputs.at[i];
-    Tensor want = as_reals(trial->scratch, value, value, &expected[i]);
-    Tensor got = as_reals(trial->scratch, value, value, &actual[i]);
-    outputs[i] = measure(trial, trial->scratch, value, &want, &got, false);
+    Value *value = first->graph->outputs.at[i];
+    Twin pair = {value, value, &expected[i], &actual[i]};
+    outputs[i] = measure_deviation(trial->diff, &pair, trial->tolerance, false);
     outputs[i].name = first->output_names.at[i];
   }
   trial->diff->result->outputs = outputs;
   trial->diff->result->output_count = entry_output_count(first);
-}
-
-static void compare_layers(const Trial *trial) {
-  Side sides[2];
-  for (int i = 0; i < 2; i++) sides[i] = (Side){trial->entries[i]->graph, trial->runners[i]->inputs, trial->engine};
-  Twins twins = find_twins(trial->scratch, &sides[0], &sides[1]);
-  LIST(nf_deviation) layers = {0};
-  for (const Twin *twin = twins.at; twin < twins.at + twins.count; twin++) {
-    if (!holds_numbers(twin->expected->dtype) || !holds_numbers(twin->actual->dtype)) continue;
-    Arena *scratch = arena_new(trial->scratch);
-    Tensor want = as_reals(scratch, twin->value, twin->other, twin->expected);
-    Tensor got = as_reals(scratch, twin->other, twin->value, twin->actual);
-    bool is_of_other_sign = (DTYPE_BIT(want.dtype) | DTYPE_BIT(got.dtype)) == BYTE_INTEGERS;
-    if (dtype_in(want.dtype, FLOATS) == dtype_in(got.dtype, FLOATS) && !is_of_other_sign) {
-      got = tensor_converted(scratch, &got, want.dtype);
-      nf_deviation deviation = measure(trial, scratch, twin->value, &want, &got, true);
-      deviation.name = twin->value->name;
-      APPEND(trial->diff->arena, layers, deviation);
-    }
-    arena_free(scratch);
-  }
-  trial->diff->result->layers = layers.at;
-  trial->diff->result->layer_count = layers.count;
 }
 
 static void run_both(void *context) {
@@ -92,7 +40,10 @@ static void run_both(void *context) {
     for (int call = 0; call < calls; call++) outputs[side] = runner_call(runner);
   }
   compare_outputs(trial, outputs[0], outputs[1]);
-  if (trial->diff->options.compares_layers) compare_layers(trial);
+  if (!trial->diff->options.compares_layers) return;
+  Side sides[2];
+  for (int i = 0; i < 2; i++) sides[i] = (Side){trial->entries[i]->graph, trial->runners[i]->inputs, trial->engine};
+  compare_tensors_inside(trial->diff, trial->scratch, sides, trial->tolerance);
 }
 
 static void verify(void *context) {

@@ -20,6 +20,10 @@ Tensor dequantized(Arena *arena, const Type *type, const Tensor *tensor);
 
 static inline bool holds_numbers(DType dtype) { return dtype_in(dtype, PLAIN_TYPES | SMALL_FLOATS | SMALL_INTEGERS); }
 
+static inline bool stands_for_reals(const Type *type) {
+  return type->quantization || dtype_in(type->dtype, FLOATS | SMALL_FLOATS);
+}
+
 typedef struct {
   int64_t count, zeros, nans, infinities;
   double min, max, mean, deviation; // of the finite ones; 0 if there are none
