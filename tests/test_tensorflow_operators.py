@@ -41,22 +41,22 @@ def with_old_operators():
 
     graph = Graph(function, [IMAGE])
     nodes = {node.name: node for node in graph.definition.node}
-    nodes["x0"].op, nodes["one"].op, nodes["best"].op = "PlaceholderV2", "HostConst", "TopK"
-    nodes["best"].input.pop()
-    nodes["best"].attr["k"].i = 2
-    norm = nodes["norm"]
-    norm.op = "BatchNormWithGlobalNormalization"
+    norm, best = nodes["norm"], nodes["best"]
+    nodes["x0"].op, nodes["one"].op, norm.op = "PlaceholderV2", "HostConst", "BatchNormWithGlobalNormalization"
     norm.input[:] = [norm.input[i] for i in (0, 3, 4, 2, 1)]
     norm.attr["variance_epsilon"].f = norm.attr["epsilon"].f
     norm.attr["scale_after_normalization"].b = True
-    for node in (norm, nodes["best"]):
-        for name in set(node.attr) - {"T", "k", "variance_epsilon", "scale_after_normalization"}:
-            del node.attr[name]
+    for name in set(norm.attr) - {"T", "variance_epsilon", "scale_after_normalization"}:
+        del norm.attr[name]
     graph.definition.versions.producer = 5
-    graph.graph = tf.Graph()
+    graph.graph, graph.initializer = tf.Graph(), []
     with graph.graph.as_default():
         graph.outputs = tf.import_graph_def(graph.definition, return_elements=["y0:0", "y1:0"], name="")
-    graph.initializer = []
+
+    best.op = "TopK"  # which has lost its kernel, so its successor is the judge
+    best.input.pop()
+    best.attr["k"].i = 2
+    del best.attr["Tk"], best.attr["index_type"]
     return graph
 
 
