@@ -140,7 +140,7 @@ def test_layers_are_paired_by_their_numbers_where_the_names_differ(tmp_path):
     first, second = pair(tmp_path, *(OnnxModel(nodes.format(*names), **operands) for names in ("abcd", "pqrs")))
     cli("convert", second, tmp_path / "same.tflite")
     layers = diff(first, tmp_path / "same.tflite", "--layers", status=0)["layers"]
-    assert [(layer["name"], layer["agrees"]) for layer in layers] == [(name, True) for name in "bcdy"]
+    assert [(layer["name"], layer["agrees"]) for layer in layers] == [(name, True) for name in "abcdy"]
     cli("convert", with_changed_weight(tmp_path, "v", second), tmp_path / "changed.tflite")
     layers = diff(first, tmp_path / "changed.tflite", "--layers", status=3)["layers"]
-    assert [(layer["name"], layer["agrees"]) for layer in layers[:2]] == [("b", True), ("c", False)]
+    assert [(layer["name"], layer["agrees"]) for layer in layers[:3]] == [("a", True), ("b", True), ("c", False)]

@@ -33,7 +33,7 @@ static void append_escape(Buffer *buffer, uint32_t code, Slice bytes, Escaping e
 
 static bool is_ordinary_ascii(char byte, Escaping escaping) {
   switch (byte) {
-  case '\n': return escaping == ESCAPE_JSON_TEXT;
+  case '\n':
   case '"': return escaping == ESCAPE_JSON_TEXT;
   case '\\': return escaping == ESCAPE_JSON_TEXT || escaping == ESCAPE_XML;
   case '<': return escaping == ESCAPE_QUOTED || escaping == ESCAPE_JSON_STRING;
