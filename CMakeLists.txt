@@ -69,7 +69,9 @@ target_link_libraries(nnferry_shared PRIVATE objects)
 
 # The static library is one object, in which all but the nf_ symbols are local, so that none can clash with a program's.
 get_target_property(kernel_objects objects INTERFACE_SOURCES)
-add_custom_command(OUTPUT nnferry.o DEPENDS objects $<TARGET_OBJECTS:objects> ${kernel_objects} COMMAND_EXPAND_LISTS
+get_target_property(kernel_targets objects KERNEL_TARGETS)
+add_custom_command(OUTPUT nnferry.o COMMAND_EXPAND_LISTS
+  DEPENDS objects ${kernel_targets} $<TARGET_OBJECTS:objects> ${kernel_objects}
   COMMAND ${CMAKE_LINKER} -r -o nnferry.o $<TARGET_OBJECTS:objects> ${kernel_objects}
   COMMAND ${CMAKE_OBJCOPY} --localize-hidden nnferry.o)
 add_library(nnferry_static STATIC nnferry.o)

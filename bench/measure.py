@@ -12,7 +12,6 @@ import onnxruntime
 
 WARM_UP_ROUNDS = 2
 FEWEST_ROUNDS = 3
-BURST_SECONDS = 0.005
 SLOW_CALL_SECONDS = 0.3  # such a call warms the caches itself
 
 
@@ -27,7 +26,7 @@ def turn_about(jobs: Mapping[str, Callable[[], object]], rounds: int) -> dict[st
     return {name: statistics.median(samples[WARM_UP_ROUNDS:]) for name, samples in times.items()}
 
 
-def fastest_turn_about(jobs: Mapping[str, Callable[[], object]], seconds: float) -> dict[str, float]:
+def fastest_turn_about(jobs: Mapping[str, Callable[[], object]], seconds: float, burst_seconds: float = 0.005) -> dict[str, float]:
     """The least milliseconds of each job. A turn is a burst of calls, so that each is timed with warm caches."""
     best = dict.fromkeys(jobs, math.inf)
     end = time.perf_counter() + seconds
@@ -41,7 +40,7 @@ def fastest_turn_about(jobs: Mapping[str, Callable[[], object]], seconds: float)
                 job()
                 stop = time.perf_counter()
                 best[name] = min(best[name], 1000 * (stop - start))
-                if stop - burst > (BURST_SECONDS if calls > 1 else SLOW_CALL_SECONDS):
+                if stop - burst > (burst_seconds if calls > 1 else SLOW_CALL_SECONDS):
                     break
     return best
 

@@ -27,7 +27,7 @@ def start_nnferry(path: Path, inputs: Arrays, threads: int) -> Call:
 
 def start_onnxruntime(path: Path, inputs: Arrays, threads: int) -> Call:
     session = measure.onnxruntime_session(path, threads)
-    return lambda: session.run(None, inputs)  # type: ignore[no-any-return]
+    return lambda: session.run(None, inputs)
 
 
 def start_litert(path: Path, inputs: Arrays, threads: int) -> Call:

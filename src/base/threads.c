@@ -1,70 +1,136 @@
 #include "base/threads.h"
 
+#include <limits.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/numbers.h"
+
+// ---- How many
+
+// The first two numbers in a file; 0 for any that is not there.
+static void read_numbers(const char *folder, const char *name, int64_t numbers[2]) {
+  char path[PATH_MAX + 32];
+  char text[64] = "";
+  snprintf(path, sizeof path, "%s/%s", folder, name);
+  FILE *file = fopen(path, "re");
+  if (file && !fgets(text, sizeof text, file)) *text = 0;
+  if (file) fclose(file);
+  char *rest = NULL;
+  numbers[0] = strtoll(text, &rest, 10);
+  numbers[1] = strtoll(rest, NULL, 10);
+}
+
+static int64_t limit_in(const char *folder, bool is_unified) {
+  int64_t quota[2];
+  read_numbers(folder, is_unified ? "cpu.max" : "cpu.cfs_quota_us", quota);
+  int64_t period[2] = {quota[1]};
+  if (!is_unified && quota[0] > 0) read_numbers(folder, "cpu.cfs_period_us", period);
+  return quota[0] > 0 && period[0] > 0 ? ceil_divide(quota[0], period[0]) : MAX_THREADS;
+}
+
+int control_group_limit(const char *membership, const char *root) {
+  int64_t limit = MAX_THREADS;
+  FILE *file = fopen(membership, "re");
+  for (char line[PATH_MAX / 2]; file && fgets(line, sizeof line, file);) {
+    line[strcspn(line, "\n")] = 0;
+    const char *path = strstr(line, ":/");
+    bool is_unified = strncmp(line, "0::", 3) == 0;
+    if (!path || !(is_unified || strstr(line, ":cpu:") || strstr(line, ":cpu,"))) continue;
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof folder, "%s%s%s/", root, is_unified ? "" : "/cpu", path + 1);
+    for (char *slash = NULL; (slash = strrchr(folder + strlen(root), '/'));) { // the group, and each above it
+      *slash = 0;
+      limit = min64(limit, limit_in(folder, is_unified));
+    }
+  }
+  if (file) fclose(file);
+  return (int)limit;
+}
+
+int threads_available(void) {
+  int64_t count = sysconf(_SC_NPROCESSORS_ONLN);
+#ifdef CPU_COUNT
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) count = CPU_COUNT(&allowed);
+#endif
+  return (int)clamp64(count, 1, control_group_limit("/proc/self/cgroup", "/sys/fs/cgroup"));
+}
+
+// ---- The pool. The caller opens a round, which workers may join until it has run out of items. So it never waits for
+// one that is asleep, has lost its processor, or was left behind by a fork.
 
 enum {
   SPINS_BEFORE_SLEEP = 20000, // longer than the gap between two steps of a plan
   SPINS_PER_YIELD = 256,
   RUNS_PER_THREAD = 4,
+  CACHE_LINE = 64,
 };
 
+// The gate counts the workers that are in the round, and then the rounds.
+enum { IS_OPEN = 2 * MAX_THREADS, WORKERS = IS_OPEN - 1, ROUND = 2 * IS_OPEN };
+
 typedef struct {
+  _Alignas(CACHE_LINE) _Atomic int64_t next; // of its share
+  int64_t end;
   Pool *pool;
   pthread_t thread;
   int index;
 } Worker;
 
 struct Pool {
-  int size, started;
-  pid_t process; // the one that has the workers: a forked child has none
-  Worker *workers;
-  pthread_mutex_t mutex;
-  pthread_cond_t wake;
-
+  _Alignas(CACHE_LINE) atomic_uint gate;
   Task task; // NULL ends the workers
   const void *context;
-  int64_t count, run_length;
-  atomic_uint round;
-  atomic_int busy, sleepers;
-  _Atomic int64_t next;
-};
+  int64_t run_length;
+  Worker *workers; // the first stands for the caller
+  int size;
 
-int threads_available(void) {
-#ifdef CPU_COUNT
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return (int)min64(CPU_COUNT(&allowed), MAX_THREADS);
-#endif
-  return (int)clamp64(sysconf(_SC_NPROCESSORS_ONLN), 1, MAX_THREADS);
-}
+  _Alignas(CACHE_LINE) atomic_int sleepers;
+  int started;
+  pid_t process; // the one that has the workers
+  bool was_helped;
+  pthread_mutex_t mutex;
+  pthread_cond_t wake;
+};
 
 static void relax(int spins) {
   if (spins % SPINS_PER_YIELD == SPINS_PER_YIELD - 1) sched_yield();
-#ifdef __x86_64__
+#if defined(__x86_64__)
   __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  __asm__ volatile("yield");
 #endif
 }
 
-static void claim_runs(Pool *pool, int worker) {
-  for (;;) {
-    int64_t begin = atomic_fetch_add(&pool->next, pool->run_length);
-    if (begin >= pool->count) return;
-    pool->task(pool->context, begin, min64(begin + pool->run_length, pool->count), worker);
+// Returns how many runs it did.
+static int64_t claim_runs(const Pool *pool, int worker) {
+  int64_t runs = 0;
+  for (int i = 0; i < pool->size; i++) {
+    Worker *share = &pool->workers[(worker + i) % pool->size];
+    while (share->next < share->end) {
+      int64_t begin = atomic_fetch_add(&share->next, pool->run_length);
+      if (begin >= share->end) break;
+      pool->task(pool->context, begin, min64(begin + pool->run_length, share->end), worker);
+      runs++;
+    }
   }
+  return runs;
 }
 
-static void await_round(Pool *pool, unsigned finished) {
+static void await_round(Pool *pool, unsigned seen) {
   for (int spins = 0; spins < SPINS_BEFORE_SLEEP; spins++) {
-    if (pool->round != finished) return;
+    if (pool->gate / ROUND != seen) return;
     relax(spins);
   }
   pthread_mutex_lock(&pool->mutex);
   pool->sleepers++;
-  while (pool->round == finished) pthread_cond_wait(&pool->wake, &pool->mutex);
+  while (pool->gate / ROUND == seen) pthread_cond_wait(&pool->wake, &pool->mutex);
   pool->sleepers--;
   pthread_mutex_unlock(&pool->mutex);
 }
@@ -72,69 +138,83 @@ static void await_round(Pool *pool, unsigned finished) {
 static void *work(void *argument) {
   const Worker *worker = argument;
   Pool *pool = worker->pool;
-  for (unsigned finished = 0;; finished++) {
-    await_round(pool, finished);
+  for (unsigned gate = 0;; await_round(pool, gate / ROUND)) {
+    gate = pool->gate;
+    while (gate & IS_OPEN && !atomic_compare_exchange_weak(&pool->gate, &gate, gate + 1)) continue;
+    if (!(gate & IS_OPEN)) continue;
     if (!pool->task) return NULL;
     claim_runs(pool, worker->index);
-    pool->busy--;
+    pool->gate--;
   }
-}
-
-static void start_round(Pool *pool) {
-  pool->busy = pool->started;
-  pool->round++;
-  if (!pool->sleepers) return;
-  pthread_mutex_lock(&pool->mutex);
-  pthread_cond_broadcast(&pool->wake);
-  pthread_mutex_unlock(&pool->mutex);
 }
 
 // If the system refuses a thread, the pool does with fewer.
 static void start_workers(Pool *pool) {
   pool->process = getpid();
-  pool->round = 0;
+  pool->gate = 0;
   pool->sleepers = 0;
   pthread_mutex_init(&pool->mutex, NULL);
   pthread_cond_init(&pool->wake, NULL);
-  for (pool->started = 0; pool->started < pool->size - 1; pool->started++) {
+  for (pool->started = 1; pool->started < pool->size; pool->started++) {
     Worker *worker = &pool->workers[pool->started];
-    *worker = (Worker){.pool = pool, .index = pool->started + 1};
     if (pthread_create(&worker->thread, NULL, work, worker) != 0) break;
   }
 }
 
+static void open_round(Pool *pool) {
+  pool->gate += ROUND + IS_OPEN;
+  if (!pool->sleepers || pool->process != getpid()) return;
+  pthread_mutex_lock(&pool->mutex);
+  pthread_cond_broadcast(&pool->wake);
+  pthread_mutex_unlock(&pool->mutex);
+}
+
 static void stop_workers(void *argument) {
   Pool *pool = argument;
-  if (pool->process != getpid()) return;
+  if (!pool->started || pool->process != getpid()) return;
   pool->task = NULL;
-  start_round(pool);
-  for (int i = 0; i < pool->started; i++) pthread_join(pool->workers[i].thread, NULL);
+  open_round(pool);
+  for (int i = 1; i < pool->started; i++) pthread_join(pool->workers[i].thread, NULL);
   pthread_cond_destroy(&pool->wake);
   pthread_mutex_destroy(&pool->mutex);
 }
 
 Pool *pool_new(Arena *arena, int size) {
-  Pool *pool = NEW(arena, Pool);
-  pool->size = size;
-  pool->workers = NEW_ARRAY(arena, Worker, size);
+  Pool *pool = arena_buffer(arena, sizeof *pool);
+  *pool = (Pool){.workers = arena_buffer(arena, (size_t)size * sizeof(Worker)), .size = size};
+  for (int i = 0; i < size; i++) pool->workers[i] = (Worker){.pool = pool, .index = i};
   arena_defer(arena, stop_workers, pool);
   return pool;
 }
 
 int pool_size(const Pool *pool) { return pool->size; }
 
+// Long runs are whole cache lines of anything.
+static int64_t even_part(int64_t count, int64_t parts) {
+  int64_t part = ceil_divide(count, parts);
+  return part >= 16 * CACHE_LINE ? round_up(part, CACHE_LINE) : part;
+}
+
 void pool_run(Pool *pool, Task task, const void *context, int64_t count, int64_t grain) {
   if (pool->size == 1 || count < 2 * grain) {
     task(context, 0, count, 0);
     return;
   }
-  if (pool->process != getpid()) start_workers(pool);
+  if (!pool->was_helped && pool->process != getpid()) start_workers(pool);
+  int64_t share = even_part(count, min64(pool->size, count / grain));
   pool->task = task;
   pool->context = context;
-  pool->count = count;
-  pool->run_length = max64(grain, ceil_divide(count, (int64_t)RUNS_PER_THREAD * pool->size));
-  pool->next = 0;
-  start_round(pool);
-  claim_runs(pool, 0);
-  for (int spins = 0; pool->busy; spins = (spins + 1) % SPINS_PER_YIELD) relax(spins);
+  pool->run_length = even_part(share, clamp64(share / grain, 1, RUNS_PER_THREAD));
+  int64_t runs = 0;
+  for (int i = 0; i < pool->size; i++) {
+    Worker *worker = &pool->workers[i];
+    int64_t first = min64(i * share, count);
+    atomic_store_explicit(&worker->next, first, memory_order_relaxed);
+    worker->end = min64(first + share, count);
+    runs += ceil_divide(worker->end - first, pool->run_length);
+  }
+  open_round(pool);
+  pool->was_helped = claim_runs(pool, 0) < runs;
+  pool->gate -= IS_OPEN;
+  for (int spins = 0; pool->gate & WORKERS; spins = (spins + 1) % SPINS_PER_YIELD) relax(spins);
 }

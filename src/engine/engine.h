@@ -16,6 +16,9 @@ typedef struct {
   Map weights;       // packed or decoded constants, by fingerprint, so that a new shape packs nothing again
   bool is_literal;   // runs a graph as it stands, with no rewrites that it can do without
   int64_t max_turns; // of any one loop; 0 for no limit
+  bool (*should_stop)(void *context); // asked now and then while a loop runs; may be NULL
+  void *stop_context;
+  unsigned turns; // of all loops, so far
   Profile *profile;  // while one is being taken
 } Engine;
 

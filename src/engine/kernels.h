@@ -53,6 +53,17 @@ typedef struct {
   Tail tail;
 } Gemm;
 
+// One row times weights that stay in fewer bits: [columns][depth] of float16, bytes or packed nibbles, at any address.
+// A weight is (code - zero point) * scale.
+typedef struct {
+  const float *a;
+  const void *codes;
+  DType dtype;
+  int64_t depth, block;              // both are multiples of two vectors
+  const float *scales, *zero_points; // [columns][depth / block]
+  Tail tail;
+} CompressedProduct;
+
 typedef struct {
   int64_t size, count; // of the input, and of the result
   int64_t kernel, stride, dilation, before, after;
@@ -202,6 +213,7 @@ typedef struct {
 
 // Where rows are numbered, they count through the batch.
 typedef void GemmKernel(const Gemm *gemm, int64_t panel, int64_t first_row, int64_t end_row);
+typedef void CompressedKernel(const CompressedProduct *product, int64_t first_column, int64_t end_column);
 typedef void WindowKernel(const Window *window, int64_t first_row, int64_t end_row);
 typedef void CodeWindowKernel(const CodeWindow *window, int64_t first_row, int64_t end_row);
 // Flips the bits of a panel of `steps` quads by `width` columns, and sums each column.
@@ -220,6 +232,7 @@ typedef void FourierKernel(const Fourier *fourier, float *y, const float *x, int
 #define FLOAT_KERNELS(X)                                                                                               \
   X(GemmKernel, gemm)                                                                                                  \
   X(GemmKernel, dots)                                                                                                  \
+  X(CompressedKernel, compressed_dots) \
   X(WindowKernel, window)                                                                                              \
   X(WinogradKernel, evaluate_tiles)                                                                                    \
   X(WinogradKernel, interpolate_tiles)                                                                                 \

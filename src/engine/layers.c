@@ -203,7 +203,7 @@ bool prepare_layer(Plan *plan, const Node *last) {
   }
   if (is_window(node)) {
     add_window(plan, layer);
-  } else if (!add_winograd(plan, layer)) {
+  } else if (!add_winograd(plan, layer) && !add_compressed(plan, layer)) {
     add_product(plan, layer);
   }
   return true;

@@ -39,4 +39,5 @@ Reach window_reach(const Slot *x, const WindowAxis *down, int64_t rows);
 
 void add_product(Plan *plan, Layer *layer);  // steps_gemm.c
 bool add_winograd(Plan *plan, Layer *layer); // steps_winograd.c: if that is the faster way
+bool add_compressed(Plan *plan, Layer *layer); // steps_compressed.c: likewise
 void add_window(Plan *plan, Layer *layer);   // steps_windows.c

@@ -160,6 +160,13 @@ static Tensor stack_of(const Type *item) {
   return stack;
 }
 
+static void count_turn(Engine *engine, int64_t turn) {
+  enum { TURNS_BETWEEN_QUESTIONS = 1024 };
+  require(turn != engine->max_turns, "the loop has not ended after %lld turns", (long long)turn);
+  if (++engine->turns % TURNS_BETWEEN_QUESTIONS == 0 && engine->should_stop && engine->should_stop(engine->stop_context))
+    fail_as(FAILURE_CANCELLED, "the call was cancelled");
+}
+
 static void run_while(const Step *step) {
   const Untuned *untuned = step->state;
   const Graph *body = step->node->graphs[1];
@@ -177,7 +184,7 @@ static void run_while(const Step *step) {
   }
   Arena *current = NULL;
   for (int64_t turn = 1; is_true(plan_run(untuned->plans[0], values)); turn++) {
-    require(turn != step->plan->engine->max_turns, "the loop has not ended after %lld turns", (long long)turn);
+    count_turn(step->plan->engine, turn);
     Arena *next = take_turn(step, arena, turn);
     arena_free(current);
     current = next;

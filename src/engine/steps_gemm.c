@@ -209,7 +209,7 @@ void add_product(Plan *plan, Layer *layer) {
                     products->groups * gemm->line_rows * cycles);
     step->image_items = products->image_rows / gemm->line_rows;
     step->least_items = ceil_divide(LEAST_ROWS, gemm->line_rows);
-    step->grain = round_up(step->grain, ceil_divide(TILE_MULTIPLE, gemm->line_rows));
+    step->grain = max64(step->grain, ceil_divide(TILE_MULTIPLE, gemm->line_rows));
     step->weight_bytes = products->groups * products->matrix_bytes;
     bind_layer(step, layer, gemm->line_rows * layer->channels);
   }

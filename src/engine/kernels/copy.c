@@ -23,10 +23,9 @@ static void copy_rows(char *to, const char *from, Strided rows, int64_t size) {
     for (int64_t i = 0; i < rows.size; i++) memcpy(to + i * rows.to, from + i * rows.from, (size_t)size);
     return;
   }
-  UNROLL for (int64_t piece = sizeof(Vector); piece > 0; piece /= 2) {
-    if (size < piece) continue;
-    copy_rows_by(piece, to, from, rows, size);
-    return;
+  UNROLL for (int shift = 0; shift <= __builtin_ctz(sizeof(Vector)); shift++) {
+    const int64_t piece = 1 << shift;
+    if (size >= piece && (size < 2 * piece || piece == sizeof(Vector))) copy_rows_by(piece, to, from, rows, size);
   }
 }
 
@@ -49,7 +48,9 @@ static void fill_rows(char *to, const char *from, Strided rows, int64_t count, i
 INLINE void transpose_square(char *to, int64_t to_stride, const char *from, int64_t from_stride, int64_t rows,
                              int64_t columns) {
   Vector lines[LANES];
-  UNROLL for (int j = 0; j < LANES; j++) lines[j] = j < columns ? load_part(from + j * from_stride, rows) : splat(0);
+  UNROLL for (int j = 0; j < LANES; j++, from = concealed(from + from_stride)) {
+    lines[j] = j < columns ? load_part(from, rows) : splat(0);
+  }
   UNROLL for (int left = LANES; left > 1; left /= 2) {
     Vector zipped[LANES];
     UNROLL for (int j = 0; j < LANES / 2; j++) {
@@ -58,8 +59,8 @@ INLINE void transpose_square(char *to, int64_t to_stride, const char *from, int6
     }
     UNROLL for (int j = 0; j < LANES; j++) lines[j] = zipped[j];
   }
-  UNROLL for (int i = 0; i < LANES; i++) {
-    if (i < rows) store_part(to + i * to_stride, lines[i], columns);
+  UNROLL for (int i = 0; i < LANES; i++, to = concealed(to + to_stride)) {
+    if (i < rows) store_part(to, lines[i], columns);
   }
 }
 
@@ -99,23 +100,19 @@ WEAVING(char)
 enum { MAX_WAYS = 4 };
 
 // Whether it was such a copy.
-static bool weave_few(const Plane *plane, char *to, const char *from) {
+INLINE bool weave_by(int ways, const Plane *plane, char *to, const char *from) {
   const int size = plane->element_size;
   const Strided rows = plane->rows;
   const Strided columns = plane->columns;
-  UNROLL for (int ways = 2; ways <= MAX_WAYS; ways++) {
-    if (columns.size == ways && rows.to == ways * size && rows.from == size) {
-      size == 1 ? weave_char(ways, to, from, columns.from, rows.size)
-                : weave_Word(ways, (Word *)to, from, columns.from, rows.size);
-      return true;
-    }
-    if (columns.from != ways * size || columns.size < LANES) continue;
-    for (int64_t i = 0; i < rows.size; i++, to += rows.to, from += rows.from)
-      size == 1 ? pick_char(ways, to, from, columns.size)
-                : pick_Word(ways, (Word *)to, (const Word *)from, columns.size);
+  if (columns.size == ways && rows.to == ways * size && rows.from == size) {
+    size == 1 ? weave_char(ways, to, from, columns.from, rows.size)
+              : weave_Word(ways, (Word *)to, from, columns.from, rows.size);
     return true;
   }
-  return false;
+  if (columns.from != ways * size || columns.size < LANES) return false;
+  for (int64_t i = 0; i < rows.size; i++, to += rows.to, from += rows.from)
+    size == 1 ? pick_char(ways, to, from, columns.size) : pick_Word(ways, (Word *)to, (const Word *)from, columns.size);
+  return true;
 }
 
 // ---- Element by element
@@ -148,7 +145,7 @@ void KERNEL(copy)(const Plane *plane, char *to, const char *from) {
       fill_rows(to, from, rows, columns.size, size);
       return;
     }
-    if (weave_few(plane, to, from)) return;
+    if (weave_by(2, plane, to, from) || weave_by(3, plane, to, from) || weave_by(MAX_WAYS, plane, to, from)) return;
     if (rows.from == size && size == sizeof(Word) && rows.size * columns.size >= 2 * LANES) {
       KERNEL(transpose_words)(to, rows.to, from, columns.from, rows.size, columns.size);
       return;

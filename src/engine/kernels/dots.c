@@ -90,3 +90,65 @@ void KERNEL(dots)(const Gemm *gemm, int64_t panel, int64_t first_row, int64_t en
       finish_vector(&gemm->tail, row * gemm->y_stride + at, at, min64(LANES, end - at));
   }
 }
+
+// ---- Compressed weights
+
+// Two vectors of weights, before their scale. Nibbles come as the even and the odd ones.
+INLINE void decode_pair(DType dtype, Vector *weights, const uint8_t *codes, float zero_point) {
+  UNROLL for (int half = 0; half < 2; half++) {
+    if (dtype == DTYPE_FLOAT16) {
+      weights[half] = load_halves(codes + half * 2 * LANES, LANES);
+    } else if (dtype_in(dtype, BYTE_INTEGERS)) {
+      const int32_t flip = dtype == DTYPE_INT8 ? 0x80 : 0;
+      weights[half] = to_floats(load_bytes(codes + half * LANES, LANES) ^ flip) - (zero_point + (float)flip);
+    } else {
+      weights[half] = low_nibbles(load_bytes(codes, LANES) >> 4 * half, dtype == DTYPE_INT4 ? 8 : 0, zero_point);
+    }
+  }
+}
+
+INLINE void compressed_tile(DType dtype, const CompressedProduct *product, int64_t column, int columns) {
+  const int64_t pair_bytes = dtype == DTYPE_FLOAT16 ? 4 * LANES : dtype_in(dtype, BYTE_INTEGERS) ? 2 * LANES : LANES;
+  const int64_t stride = product->depth / (2 * LANES) * pair_bytes;
+  const int64_t blocks = product->depth / product->block;
+  const uint8_t *codes = (const uint8_t *)product->codes + column * stride;
+  const float *a = product->a;
+  Vector sums[BLOCK_COLUMNS] = {0};
+  for (int64_t block = column * blocks; block < (column + 1) * blocks; block++) {
+    Vector parts[BLOCK_COLUMNS] = {0};
+    const float *end = a + product->block;
+    do {
+      Vector x[] = {load(a), load(a + LANES)};
+      const Vector woven[] = {even_lanes(x[0], x[1]), odd_lanes(x[0], x[1])};
+      UNROLL for (int j = 0; j < columns; j++) {
+        Vector weights[2];
+        decode_pair(dtype, weights, codes + j * stride, product->zero_points[block + j * blocks]);
+        UNROLL for (int half = 0; half < 2; half++) {
+          parts[j] = fused_multiply_add(pair_bytes == LANES ? woven[half] : x[half], weights[half], parts[j]);
+        }
+      }
+      codes += pair_bytes;
+    } while ((a += 2 * LANES) < end);
+    UNROLL for (int j = 0; j < columns; j++) {
+      sums[j] = fused_multiply_add(parts[j], splat(product->scales[block + j * blocks]), sums[j]);
+    }
+  }
+  combine_lanes(OP_ADD, sums, columns);
+  store_part((float *)product->tail.y + column, sums[0], columns);
+}
+
+INLINE void compressed_columns(DType dtype, const CompressedProduct *product, int64_t column, int64_t end) {
+  for (; column + BLOCK_COLUMNS <= end; column += BLOCK_COLUMNS) compressed_tile(dtype, product, column, BLOCK_COLUMNS);
+  for (; column < end; column++) compressed_tile(dtype, product, column, 1);
+}
+
+void KERNEL(compressed_dots)(const CompressedProduct *product, int64_t first, int64_t end) {
+  switch (product->dtype) {
+  case DTYPE_FLOAT16: compressed_columns(DTYPE_FLOAT16, product, first, end); break;
+  case DTYPE_INT8: compressed_columns(DTYPE_INT8, product, first, end); break;
+  case DTYPE_UINT8: compressed_columns(DTYPE_UINT8, product, first, end); break;
+  case DTYPE_INT4: compressed_columns(DTYPE_INT4, product, first, end); break;
+  default: compressed_columns(DTYPE_UINT4, product, first, end);
+  }
+  for (int64_t at = first; at < end; at += LANES) finish_vector(&product->tail, at, at, min64(LANES, end - at));
+}

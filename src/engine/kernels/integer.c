@@ -20,15 +20,19 @@ INLINE void finish_code_sums(CodeSums whole, Tile tile, const Tail *tail) {
   const Vector low = splat(tail->low);
   const Vector high = splat(tail->high);
   const Integers zero_point = splat_integer(tail->zero_point);
-  uint8_t *y = tail->y;
-  EACH_SUM(tile, i, j) {
-    if (i >= tile.kept_rows) continue;
-    Integers codes = (Integers)(smaller(larger(sums[i][j], low), high) + rounding_shift) + zero_point;
-    store_bytes(y + place_of(tile, i, j), codes, lanes_of(tile, j));
+  uint8_t *y = (uint8_t *)tail->y + tile.offset;
+  EACH_KEPT_ROW(tile, i, y) {
+    UNROLL for (int j = 0; j < tile.vectors; j++) {
+      Integers codes = (Integers)(smaller(larger(sums[i][j], low), high) + rounding_shift) + zero_point;
+      store_bytes(y + j * LANES, codes, lanes_of(tile, j));
+    }
   }
 }
 
 // ---- Products
+
+// From memory, or the compiler would flip each quad before it is spread, which takes more instructions.
+INLINE Integers opaque_splat(uint32_t word) { return (Integers)load(concealed(&(Integers[]){splat_integer((int32_t)word)})); }
 
 INLINE Integers splat_quad(const void *row, int64_t at, Integers flips) {
   int32_t quad = 0;
@@ -51,7 +55,7 @@ INLINE void subtract_zero_point(CodeSums sums, Tile tile, const Gemm *gemm, cons
 
 INLINE void multiply_quads(const Gemm *gemm, Block *block, RowCursor *cursor, int rows, int vectors) {
   const Tile tile = tile_at(gemm, block, cursor->row, rows, vectors);
-  const Integers flips = splat_integer((int32_t)gemm->flips);
+  const Integers flips = opaque_splat(gemm->flips);
   const void *a[MAX_TILE_ROWS];
   take_rows(gemm, cursor, rows, 1, a);
   CodeSums sums;
@@ -59,18 +63,22 @@ INLINE void multiply_quads(const Gemm *gemm, Block *block, RowCursor *cursor, in
   if (gemm->weight_zero_point) subtract_zero_point(sums, tile, gemm, a, flips);
 
   const int32_t *weights = block->weights;
+  const uintptr_t ahead_step = block->ahead_step;
+  uintptr_t ahead = block->ahead;
   for (int64_t run = 0; run < gemm->run_count; run++) {
     int64_t at = gemm->run_starts[run];
     int64_t end = at + gemm->run_length;
     do {
       Integers row[MAX_TILE_VECTORS];
       UNROLL for (int j = 0; j < vectors; j++, weights += LANES) row[j] = (Integers)load(weights);
+      if (vectors > 1) fetch_ahead(&ahead, ahead_step);
       UNROLL for (int i = 0; i < rows; i++) {
         Integers x = splat_quad(a[i], at, flips);
         UNROLL for (int j = 0; j < vectors; j++) sums[i][j] = add_quads(sums[i][j], x, row[j]);
       }
     } while ((at += QUADS) < end);
   }
+  block->ahead = ahead;
   finish_code_sums(sums, tile, &gemm->tail);
 }
 
@@ -158,8 +166,8 @@ INLINE void sum_taps(const CodeWindow *window, const int32_t *quads, int64_t pix
   for (int64_t tap = 0; tap < window->tap_count; tap++, weights += weight_stride) {
     const int32_t *x = quads + window->tap_starts[tap] + tile.channel;
     Integers weight = (Integers)load(weights);
-    UNROLL for (int i = 0; i < tile.rows; i++) {
-      sums[i][0] = add_quads(sums[i][0], (Integers)load(x + i * pixel_step), weight);
+    UNROLL for (int i = 0; i < tile.rows; i++, x = concealed(x + pixel_step)) {
+      sums[i][0] = add_quads(sums[i][0], (Integers)load(x), weight);
     }
   }
   finish_code_sums(sums, tile, &window->tail);

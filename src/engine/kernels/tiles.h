@@ -19,8 +19,11 @@ typedef struct {
 #define EACH_SUM(tile, i, j)                                                                                           \
   UNROLL for (int i = 0; i < (tile).rows; i++) UNROLL for (int j = 0; j < (tile).vectors; j++)
 
+// The pointer starts at the tile's corner, and moves down with the rows.
+#define EACH_KEPT_ROW(tile, i, pointer)                                                                                \
+  UNROLL for (int i = 0; i < (tile).rows; i++, (pointer) = concealed((pointer) + (tile).stride)) if (i < (tile).kept_rows)
+
 INLINE int64_t lanes_of(Tile tile, int vector) { return vector + 1 < tile.vectors ? LANES : tile.last_lanes; }
-INLINE int64_t place_of(Tile tile, int row, int vector) { return tile.offset + row * tile.stride + vector * LANES; }
 
 // From an array with an element of four bytes for each channel.
 INLINE Vector load_channels(const void *numbers, Tile tile, int vector) {
@@ -35,8 +38,9 @@ INLINE void start_sums(Sums sums, Tile tile, const float *bias) {
 }
 
 INLINE void add_to_sums(Sums sums, Tile tile, const float *terms) {
-  EACH_SUM(tile, i, j) {
-    if (i < tile.kept_rows) sums[i][j] += load_part(terms + place_of(tile, i, j), lanes_of(tile, j));
+  terms += tile.offset;
+  EACH_KEPT_ROW(tile, i, terms) {
+    UNROLL for (int j = 0; j < tile.vectors; j++) sums[i][j] += load_part(terms + j * LANES, lanes_of(tile, j));
   }
 }
 
@@ -52,9 +56,11 @@ INLINE void activate_sums(Sums sums, Tile tile, const Tail *tail) {
 INLINE void store_sums(Sums sums, Tile tile, const Tail *tail) {
   const Vector low = splat(tail->low);
   const Vector high = splat(tail->high);
-  float *y = tail->y;
-  EACH_SUM(tile, i, j) {
-    if (i < tile.kept_rows) store_part(y + place_of(tile, i, j), clamp(sums[i][j], low, high), lanes_of(tile, j));
+  float *y = (float *)tail->y + tile.offset;
+  EACH_KEPT_ROW(tile, i, y) {
+    UNROLL for (int j = 0; j < tile.vectors; j++) {
+      store_part(y + j * LANES, clamp(sums[i][j], low, high), lanes_of(tile, j));
+    }
   }
 }
 
@@ -77,14 +83,20 @@ INLINE RowCursor seek_row(const Gemm *gemm, int64_t row) {
 
 // Gives where each of the next rows starts.
 INLINE void take_rows(const Gemm *gemm, RowCursor *cursor, int rows, size_t element_size, const void **starts) {
-  UNROLL for (int i = 0; i < rows; i++) {
-    int64_t start = cursor->line_start + gemm->row_starts[cursor->position];
-    starts[i] = (const char *)gemm->a + start * (int64_t)element_size;
-    bool ends_line = ++cursor->position == gemm->line_rows;
-    cursor->position = ends_line ? 0 : cursor->position;
-    cursor->line_start += ends_line ? gemm->line_stride : 0;
-  }
+  const char *line = (const char *)gemm->a + cursor->line_start * (int64_t)element_size;
   cursor->row += rows;
+  if (gemm->line_rows == 1) {
+    UNROLL for (int i = 0; i < rows; i++) starts[i] = line + i * gemm->line_stride * (int64_t)element_size;
+    cursor->line_start += rows * gemm->line_stride;
+    return;
+  }
+  UNROLL for (int i = 0; i < rows; i++) {
+    starts[i] = line + gemm->row_starts[cursor->position] * (int64_t)element_size;
+    if (__builtin_expect(++cursor->position < gemm->line_rows, true)) continue;
+    cursor->position = 0;
+    cursor->line_start += gemm->line_stride;
+    line += gemm->line_stride * (int64_t)element_size;
+  }
 }
 
 // One panel of a product, or the part of its depth that stays in the cache while all the rows pass over it.

@@ -93,15 +93,17 @@ INLINE void slide_tile(const Window *window, const Line *line, int kernel, int s
   const int64_t channels = tile.stride;
   Sums sums;
   start_sums(sums, tile, window->tail.bias);
-  for (int64_t row = 0; row < line->down.count; row++) {
+  const float *weight = line->weights + tile.channel;
+  const float *first = line->x + (start * channels + tile.channel);
+  for (int64_t rows = line->down.count; rows > 0; rows--, first += line->step) {
     Vector weights[MAX_SLIDING_KERNEL];
-    UNROLL for (int tap = 0; tap < kernel; tap++) {
-      weights[tap] = load_channels(line->weights + (row * kernel + tap) * channels, tile, 0);
+    UNROLL for (int tap = 0; tap < kernel; tap++, weight = concealed(weight + channels)) {
+      weights[tap] = load_part(weight, tile.last_lanes);
     }
-    int64_t at = row * line->step + start * channels + tile.channel;
-    UNROLL for (int column = 0; column < (tile.rows - 1) * stride + kernel; column++, at += channels) {
+    const float *at = first;
+    UNROLL for (int column = 0; column < (tile.rows - 1) * stride + kernel; column++, at = concealed(at + channels)) {
       if (!(inside >> column & 1)) continue;
-      Vector x = load_part(line->x + at, tile.last_lanes);
+      Vector x = load_part(at, tile.last_lanes);
       UNROLL for (int i = 0; i < tile.rows; i++) {
         int tap = column - i * stride;
         if (tap >= 0 && tap < kernel) sums[i][0] = fused_multiply_add(x, weights[tap], sums[i][0]);
@@ -132,15 +134,27 @@ INLINE void slide_line(const Window *window, const Line *line, int kernel, int s
   }
 }
 
-static void convolve_line(const Window *window, const Line *line) {
-  static const struct { int kernel, stride; } sliding[] = {{3, 1}, {3, 2}, {5, 1}, {5, 2}, {7, 1}};
-  const WindowAxis *axis = &window->columns;
-  UNROLL for (int i = 0; i < COUNT_OF(sliding); i++) {
-    if (axis->kernel != sliding[i].kernel || axis->stride != sliding[i].stride || axis->dilation != 1) continue;
-    slide_line(window, line, sliding[i].kernel, sliding[i].stride);
-    return;
+#define SLIDE(kernel, stride)                                                                                          \
+  static void slide_##kernel##_by_##stride(const Window *window, const Line *line) {         \
+    slide_line(window, line, kernel, stride);                                                                          \
   }
-  window_line(OP_CONV, window, line);
+
+SLIDE(3, 1)
+SLIDE(3, 2)
+SLIDE(5, 1)
+SLIDE(5, 2)
+SLIDE(7, 1)
+
+static void convolve_line(const Window *window, const Line *line) {
+  static void (*const sliders[MAX_SLIDING_KERNEL + 1][3])(const Window *, const Line *) = {
+      [3] = {NULL, slide_3_by_1, slide_3_by_2}, [5] = {NULL, slide_5_by_1, slide_5_by_2}, [7] = {NULL, slide_7_by_1}};
+  const WindowAxis *axis = &window->columns;
+  bool is_small = axis->kernel <= MAX_SLIDING_KERNEL && axis->stride <= 2 && axis->dilation == 1;
+  if (is_small && sliders[axis->kernel][axis->stride]) {
+    sliders[axis->kernel][axis->stride](window, line);
+  } else {
+    window_line(OP_CONV, window, line);
+  }
 }
 
 void KERNEL(window)(const Window *window, int64_t first_row, int64_t end_row) {

@@ -77,11 +77,11 @@ INLINE void evaluate_across(int points, Square square, const Winograd *winograd,
   const int64_t left = corner.column - winograd->columns.before;
   for (int64_t i = 0, row = corner.row - winograd->rows.before; i < winograd->points[0]; i++, row++) {
     const uint64_t existing = row >= 0 && row < winograd->rows.size ? (uint64_t)width : 0;
-    int64_t at = (row * width + left) * channels + corner.channel;
+    const float *at = winograd->x + ((row * width + left) * channels + corner.channel);
     Vector x[MAX_POINTS];
     Vector values[MAX_POINTS];
-    UNROLL for (int j = 0; j < points; j++, at += channels) {
-      x[j] = (uint64_t)(left + j) < existing ? load_part(winograd->x + at, corner.lanes) : splat(0);
+    UNROLL for (int j = 0; j < points; j++, at = concealed(at + channels)) {
+      x[j] = (uint64_t)(left + j) < existing ? load_part(at, corner.lanes) : splat(0);
     }
     evaluate(points, values, x);
     UNROLL for (int j = 0; j < points; j++) square[j][i] = values[j];
@@ -92,7 +92,8 @@ INLINE void evaluate_down(int points, Square square, int across, float *y, int64
   for (int j = 0; j < across; j++, y += stride) {
     Vector values[MAX_POINTS];
     evaluate(points, values, square[j]);
-    UNROLL for (int i = 0; i < points; i++) store_part(y + i * across * stride, values[i], lanes);
+    float *at = y;
+    UNROLL for (int i = 0; i < points; i++, at = concealed(at + across * stride)) store_part(at, values[i], lanes);
   }
 }
 
@@ -117,7 +118,8 @@ INLINE void interpolate_down(int points, Square square, const Winograd *winograd
   for (int j = 0; j < across; j++, source += stride) {
     Vector values[MAX_POINTS];
     Vector y[MAX_POINTS];
-    UNROLL for (int i = 0; i < points; i++) values[i] = load_part(source + i * across * stride, lanes);
+    const float *at = source;
+    UNROLL for (int i = 0; i < points; i++, at = concealed(at + across * stride)) values[i] = load_part(at, lanes);
     interpolate(points, y, values, count);
     UNROLL for (int i = 0; i < most_results(points); i++) square[i][j] = y[i];
   }

@@ -8,6 +8,13 @@
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 32")
 
+// Hides where a pointer came from. A tile then steps it in one register, where the compiler would compute each address
+// before the enclosing loop, and spill them all.
+INLINE void *concealed(const void *pointer) {
+  __asm__ volatile("" : "+r"(pointer));
+  return (void *)pointer;
+}
+
 typedef float Vector __attribute__((vector_size(LANES * sizeof(float))));
 typedef int32_t Integers __attribute__((vector_size(sizeof(Vector))));
 typedef uint32_t Naturals __attribute__((vector_size(sizeof(Vector)))); // they wrap around
