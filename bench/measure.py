@@ -26,7 +26,9 @@ def turn_about(jobs: Mapping[str, Callable[[], object]], rounds: int) -> dict[st
     return {name: statistics.median(samples[WARM_UP_ROUNDS:]) for name, samples in times.items()}
 
 
-def fastest_turn_about(jobs: Mapping[str, Callable[[], object]], seconds: float, burst_seconds: float = 0.005) -> dict[str, float]:
+def fastest_turn_about(
+    jobs: Mapping[str, Callable[[], object]], seconds: float, burst_seconds: float = 0.005
+) -> dict[str, float]:
     """The least milliseconds of each job. A turn is a burst of calls, so that each is timed with warm caches."""
     best = dict.fromkeys(jobs, math.inf)
     end = time.perf_counter() + seconds

@@ -36,7 +36,9 @@ KINDS = {  # element type, lowest, highest
 }
 IMAGE = "x:f[1,c,s,s]"
 PADS = "pads=[1,1,1,1]"
-FUNCTIONS = "Relu Sigmoid Tanh Erf Gelu Elu Selu Softplus Softsign Mish HardSwish Exp Sin Tan Atan Sinh Floor Round Sign"
+FUNCTIONS = (
+    "Relu Sigmoid Tanh Erf Gelu Elu Selu Softplus Softsign Mish HardSwish Exp Sin Tan Atan Sinh Floor Round Sign"
+)
 CASES = [
     *((f"y = {name}(x)", "x:f[n,n]") for name in [*FUNCTIONS.split(), "IsNaN", "Softmax", "LogSoftmax", "Hardmax"]),
     *((f"y = {name}(x)", "x:p[n,n]") for name in ["Log", "Sqrt", "Reciprocal"]),
@@ -61,7 +63,8 @@ CASES = [
     ("y = InstanceNormalization(x, G, B)", f"{IMAGE} G:f[c] B:f[c]"),
     ("y = BatchNormalization(x, G, B, M, V)", f"{IMAGE} G:f[c] B:f[c] M:f[c] V:p[c]"),
     ("y = LRN<size=5>(x)", IMAGE),
-    *((f"y = Transpose<perm={order}>(x)", f"x:{kind}[2,c,s,s]") for order in ([0, 2, 3, 1], [0, 2, 1, 3]) for kind in "fu"),
+    *((f"y = Transpose<perm={order}>(x)", f"x:{kind}[2,c,s,s]")
+      for order in ([0, 2, 3, 1], [0, 2, 1, 3]) for kind in "fu"),
     ("y = Concat<axis=3>(x, x)", IMAGE),
     ("y = Slice(x, a, b, axes, steps)", f"{IMAGE} a=[0,1] b=[99,99] axes=[2,3] steps=[2,2]"),
     *((f'y = Pad<mode="{mode}">(x, pads)', f"{IMAGE} pads=[0,0,2,2,0,0,2,2]") for mode in ("constant", "reflect")),
@@ -76,7 +79,8 @@ CASES = [
     ('y = ScatterElements<reduction="add">(x, i, z)', "x:f[n,c] i:l[n,c] z:f[n,c]"),
     ("y = NonZero(m)", "m:b[n,c]"),
     ("y = OneHot(i, depth, V)", "i:l[n] depth=[{n}] V:f[2]"),
-    *((f'y = Resize<mode="{mode}">(x, , , to)', IMAGE + " to=[1,{c},{s*2},{s*2}]") for mode in ("nearest", "linear", "cubic")),
+    *((f'y = Resize<mode="{mode}">(x, , , to)', IMAGE + " to=[1,{c},{s*2},{s*2}]")
+      for mode in ("nearest", "linear", "cubic")),
     ("y = GridSample(x, g)", f"{IMAGE} g:f[1,s,s,2]"),
     *((f"y = {name}Pool<kernel_shape=[3,3], strides=[2,2], {PADS}>(x)", IMAGE) for name in ("Max", "Average")),
     ("y = MaxPool<kernel_shape=[2,2,2], strides=[2,2,2]>(x)", "x:f[1,c,8,s,s]"),
@@ -124,7 +128,9 @@ def operands_of(text: str, sizes: dict[str, int]) -> Iterator[tuple[str, NDArray
 
 
 def write_case(nodes: str, operands: str, sizes: dict[str, int], path: Path) -> runtimes.Arrays:
-    nodes, operands = (re.sub(r"\{(.*?)\}", lambda found: str(size_of(found[1], sizes)), text) for text in (nodes, operands))
+    nodes, operands = (
+        re.sub(r"\{(.*?)\}", lambda found: str(size_of(found[1], sizes)), text) for text in (nodes, operands)
+    )
     graph = onnx.GraphProto(name="case", node=[onnx.parser.parse_node(node) for node in nodes.split(";")])
     inputs = {}
     for name, array, is_constant in operands_of(operands, sizes):
@@ -132,7 +138,9 @@ def write_case(nodes: str, operands: str, sizes: dict[str, int], path: Path) -> 
             graph.initializer.append(numpy_helper.from_array(array, name))
         else:
             inputs[name] = array
-            graph.input.append(helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape))
+            graph.input.append(
+                helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
+            )
     graph.output.add(name="y")
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=9)
     onnx.save(onnx.shape_inference.infer_shapes(model), path)
@@ -162,7 +170,10 @@ def main() -> None:
                 ours, its = race(nodes, operands, sizes, Path(folder, "case.onnx"), arguments.seconds)
                 results.append((ours / its, f"`{nodes.removeprefix('y = ')}` on `{operands}`", size, ours, its))
     results.sort(reverse=True)
-    rows = [[graph, size, measure.figure(ours), measure.figure(its), f"{gap:.2f}"] for gap, graph, size, ours, its in results]
+    rows = [
+        [graph, size, measure.figure(ours), measure.figure(its), f"{gap:.2f}"]
+        for gap, graph, size, ours, its in results
+    ]
     gaps = [result[0] for result in results]
     measure.print_table(
         ["Graph", "Size", "Ours (ms)", "onnxruntime (ms)", "Ours / its"],

@@ -4,6 +4,7 @@ import gc
 import os
 import signal
 import threading
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -240,6 +241,34 @@ def test_ctrl_c_cancels_a_conversion(tmp_path, path):
     finally:
         signal.signal(signal.SIGINT, usual)
     assert {file.name for file in tmp_path.iterdir()} <= {"source.onnx", "out.tflite"}
+
+
+def test_ctrl_c_ends_an_endless_loop(tmp_path):
+    body = "body = turn (int64 i, bool go, float a) => (bool on, float b) { on = Identity(go) b = Neg(a) }"
+    nodes = f'go = Greater(x, zero); y = Loop<{body}>("", go, x)'
+    loaded = nnferry.load(OnnxModel(nodes, x=floats(low=-2, high=-1), zero=0.0).save(tmp_path))
+    threading.Timer(0.3, signal.pthread_kill, [threading.main_thread().ident, signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        loaded.run({"x": np.array(1, np.float32)})
+    assert loaded.run({"x": np.array(-1, np.float32)})["y"] == -1
+
+
+def test_threads_survive_a_fork(tmp_path):
+    model = OnnxModel("y = MatMul(x, w)", x=floats(300, 200), w=weights(200, 200))
+    inputs = model.input_sets()[0]
+    loaded = nnferry.load(model.save(tmp_path), threads=3)
+    expected = loaded.run(inputs)["y"]
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # of forks in threaded programs
+        child = os.fork()
+    if child == 0:
+        try:
+            agrees = all(np.array_equal(loaded.run(inputs)["y"], expected) for _ in range(3))
+            has_workers = len(os.listdir("/proc/self/task")) == 3
+            loaded.close()
+            os._exit(0 if agrees and has_workers else 1)
+        finally:
+            os._exit(2)
+    assert os.waitpid(child, 0)[1] == 0
 
 
 # ---- Long use

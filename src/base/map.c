@@ -13,6 +13,12 @@ uint64_t hash_number(uint64_t seed, uint64_t number) { return scramble(seed * 0x
 uint64_t hash_bytes(uint64_t seed, Slice bytes) {
   uint64_t hash = hash_number(seed, bytes.size);
   size_t done = 0;
+  for (uint64_t words[4]; done + sizeof words <= bytes.size; done += sizeof words) { // scrambled side by side
+    memcpy(words, bytes.data + done, sizeof words);
+    uint64_t sum = 0;
+    for (int i = 0; i < COUNT_OF(words); i++) sum += hash_number(hash + (uint64_t)i, words[i]);
+    hash = sum;
+  }
   for (uint64_t word = 0; done + sizeof word <= bytes.size; done += sizeof word) {
     memcpy(&word, bytes.data + done, sizeof word);
     hash = hash_number(hash, word);

@@ -29,7 +29,8 @@ static int choose_plane(Box *box) {
     return 1;
   }
   int rows = box->rank - 2;
-  for (int i = rows - 1; i >= 0 && llabs(columns->from) > box->element_size; i--) {
+  bool is_worth_transposing = columns->size >= 4 || box->levels[rows].size < 8; // else the planes would be tiny
+  for (int i = rows - 1; i >= 0 && llabs(columns->from) > box->element_size && is_worth_transposing; i--) {
     if (box->levels[i].from != box->element_size) continue;
     Strided across = box->levels[i];
     memmove(&box->levels[i], &box->levels[i + 1], (size_t)(rows - i) * sizeof across);

@@ -18,8 +18,8 @@ typedef struct {
   int64_t max_turns; // of any one loop; 0 for no limit
   bool (*should_stop)(void *context); // asked now and then while a loop runs; may be NULL
   void *stop_context;
-  unsigned turns; // of all loops, so far
-  Profile *profile;  // while one is being taken
+  unsigned turns;   // of all loops, so far
+  Profile *profile; // while one is being taken
 } Engine;
 
 // The instruction set may be NULL for the best.

@@ -145,7 +145,7 @@ typedef struct {
 // clang-format off
 #define FUNCTIONS_OF_ONE(X) \
   X(CLIP) X(SIGMOID) X(TANH) X(GELU) X(GELU_TANH) X(SILU) X(HARD_SWISH) X(HARD_SIGMOID) X(LEAKY_RELU) X(ELU) \
-  X(SOFTPLUS) X(EXP) X(LOG) X(ERF) X(SIN) X(COS) X(SQRT) X(RSQRT) X(NEG) X(ABS) X(SIGN) X(FLOOR) X(CEIL) X(ROUND) \
+  X(SOFTPLUS) X(EXP) X(LOG) X(ERF) X(SIN) X(COS) X(ATAN) X(SQRT) X(RSQRT) X(NEG) X(ABS) X(SIGN) X(FLOOR) X(CEIL) X(ROUND) \
   X(POW) /* to `alpha` */
 #define FUNCTIONS_OF_TWO(X) X(ADD) X(SUB) X(MUL) X(DIV) X(MIN) X(MAX) X(PRELU) X(SQUARED_DIFFERENCE)
 // clang-format on
@@ -162,6 +162,7 @@ typedef struct {
   const float *scale, *bias;
   float epsilon;
   bool is_uncentered;
+  bool prefers_last; // of equal extremes
 } Rows;
 
 // ---- Others
@@ -232,7 +233,7 @@ typedef void FourierKernel(const Fourier *fourier, float *y, const float *x, int
 #define FLOAT_KERNELS(X)                                                                                               \
   X(GemmKernel, gemm)                                                                                                  \
   X(GemmKernel, dots)                                                                                                  \
-  X(CompressedKernel, compressed_dots) \
+  X(CompressedKernel, compressed_dots)                                                                                 \
   X(WindowKernel, window)                                                                                              \
   X(WinogradKernel, evaluate_tiles)                                                                                    \
   X(WinogradKernel, interpolate_tiles)                                                                                 \
@@ -244,6 +245,7 @@ typedef void FourierKernel(const Fourier *fourier, float *y, const float *x, int
   X(RowsKernel, softmax)                                                                                               \
   X(RowsKernel, normalize)                                                                                             \
   X(RowsKernel, reduce)                                                                                                \
+  X(RowsKernel, find_extremes) /* gives their positions as floats */                                                   \
   X(CopyKernel, copy)                                                                                                  \
   X(ResizeKernel, resize)                                                                                              \
   X(CellKernel, cell)                                                                                                  \

@@ -29,20 +29,30 @@ static bool is_byte_coding(const Type *type) {
          quantization->zero_points[0] <= dtype_highest(type->dtype);
 }
 
-// The layer's input as codes; NULL if it is not made from any.
-static const Value *input_codes(const Node *layer) {
+typedef struct {
+  const Value *codes; // NULL if the layer's input is not made from any
+  Coding coding;
+  const Value *computed_zero_point; // a float, which stands for that of the coding
+} InputCodes;
+
+static InputCodes input_codes(const Node *layer) {
   const Value *x = layer->inputs.at[0];
   const Node *decoding = x->type.quantization ? NULL : live_producer(x);
   if (decoding && decoding->op == OP_DEQUANTIZE && node_is_static(decoding)) x = decoding->inputs.at[0];
-  return is_byte_coding(&x->type) ? x : NULL;
+  if (is_byte_coding(&x->type))
+    return (InputCodes){x, {x->type.dtype, x->type.quantization->scales[0], x->type.quantization->zero_points[0]}};
+  CodeSteps steps = x->type.quantization ? (CodeSteps){0} : code_steps_of(x);
+  double zero_point = 0;
+  bool is_computed = steps.zero_point && !constant_scalar(steps.zero_point, &zero_point);
+  if (!steps.codes || (is_computed && is_window(layer))) return (InputCodes){0};
+  return (InputCodes){
+      steps.codes, {steps.codes->type.dtype, 1, (int32_t)zero_point}, is_computed ? steps.zero_point : NULL};
 }
 
-static bool can_sum_codes(const Node *layer) {
+static bool can_sum_codes(const Node *layer, Weights weights) {
   enum { MAX_DEPTH = INT32_MAX / 2 / (UINT8_MAX * UINT8_MAX) }; // leaves half of the range to the bias
   const Value *bias = node_input(layer, BIAS);
-  if (is_pool(layer) || !input_codes(layer) || !layer->inputs.at[1]->is_constant || (bias && !bias->is_constant))
-    return false;
-  Weights weights = weight_codes_of(layer->inputs.at[1]);
+  if (!input_codes(layer).codes || !layer->inputs.at[1]->is_constant || (bias && !bias->is_constant)) return false;
   const Quantization *quantization = weights.quantization;
   DType dtype = weights.stored->type.dtype;
   int axis = weight_channel_axis(layer);
@@ -60,8 +70,11 @@ static bool can_sum_codes(const Node *layer) {
 }
 
 bool runs_on_codes(const Node *node) {
-  return node->op != OP_CONV_TRANSPOSE && layer_sums_codes(node) && node_has_work(node) &&
-         is_byte_coding(output_type(node)) && can_sum_codes(node);
+  if (node->op == OP_CONV_TRANSPOSE || !layer_sums_codes(node) || !node_has_work(node)) return false;
+  Weights weights = weights_of(node->inputs.at[1]);
+  weights.quantization = input_type(node, 1)->quantization;
+  weights.quantized_axis = weight_channel_axis(node);
+  return is_byte_coding(output_type(node)) && can_sum_codes(node, weights);
 }
 
 // ---- Tails: layer, residual, activation, rounding, where nothing else needs the values between
@@ -98,7 +111,7 @@ static bool fits_kernel(const Ending *ending) {
   const Node *layer = ending->layer;
   Op activation = ending->activation ? ending->activation->op : OP_CLIP;
   if (is_pool(layer)) return activation == OP_CLIP && !ending->residual && !ending->codes;
-  return !ending->codes || (!ending->residual && activation != OP_HARD_SWISH && can_sum_codes(layer));
+  return !ending->codes || (!ending->residual && activation != OP_HARD_SWISH);
 }
 
 // The layer is NULL unless one step can do all from there to this node.
@@ -143,7 +156,7 @@ static void set_activation(Plan *plan, Layer *layer, const Node *activation) {
 }
 
 // Everything after the sums is done in steps of the result, if that is codes.
-static void set_code_scales(Plan *plan, Layer *layer, const Type *input, const Type *result) {
+static void set_code_scales(Plan *plan, Layer *layer, float input_scale, const Type *result) {
   Tail *tail = &layer->tail;
   const Value *given = node_input(layer->node, BIAS);
   const Quantization *weights = layer->weights.quantization;
@@ -151,7 +164,7 @@ static void set_code_scales(Plan *plan, Layer *layer, const Type *input, const T
   float *factors = NEW_ARRAY(plan->arena, float, layer->channels);
   float *bias = NEW_ARRAY(plan->arena, float, layer->channels);
   for (int64_t i = 0; i < layer->channels; i++)
-    factors[i] = input->quantization->scales[0] * weights->scales[weights->count > 1 ? i : 0] / step;
+    factors[i] = input_scale * weights->scales[weights->count > 1 ? i : 0] / step;
   const void *numbers = given ? lasting_bytes(plan, given) : NULL;
   bool is_whole = given && given->type.dtype == DTYPE_INT32;
   for (int64_t i = 0; given && !is_whole && i < layer->channels; i++) bias[i] = ((const float *)numbers)[i] / step;
@@ -173,11 +186,12 @@ static void set_code_scales(Plan *plan, Layer *layer, const Type *input, const T
   tail->high = fminf(fmaxf(tail->high / step, lowest), highest);
 }
 
-static void set_code_input(Plan *plan, Layer *layer, const Value *codes) {
-  bool is_signed = codes->type.dtype == DTYPE_INT8;
+static void set_code_input(Plan *plan, Layer *layer, InputCodes input) {
+  bool is_signed = input.coding.dtype == DTYPE_INT8;
   bool flips = is_signed != plan->engine->kernels->multiplies_signed_inputs;
-  layer->x = slot_of(plan, codes);
-  layer->stored_zero_point = codes->type.quantization->zero_points[0];
+  layer->x = slot_of(plan, input.codes);
+  layer->computed_zero_point = slot_of(plan, input.computed_zero_point);
+  layer->stored_zero_point = input.coding.zero_point;
   layer->zero_point = layer->stored_zero_point + (!flips ? 0 : is_signed ? 128 : -128);
   layer->flips = flips ? 0x80808080U : 0;
 }
@@ -186,16 +200,19 @@ bool prepare_layer(Plan *plan, const Node *last) {
   Ending ending = ending_at(last);
   const Node *node = ending.layer;
   if (!node) return false;
+  Weights codes = is_pool(node) ? (Weights){0} : weight_codes_of(plan->arena, node->inputs.at[1]);
+  bool is_on_codes = codes.quantization && can_sum_codes(node, codes);
+  if (ending.codes && !is_on_codes) return false;
   plan->node = node;
   Layer *layer = NEW(plan->arena, Layer);
   *layer = (Layer){node, .y = slot_of(plan, last->outputs.at[0]), .residual = slot_of(plan, ending.residual)};
   layer->channels = layer->y->tensor.dims[layer->y->tensor.rank - 1];
   layer->tail = (Tail){.low = -INFINITY, .high = INFINITY};
   if (ending.activation) set_activation(plan, layer, ending.activation);
-  if (can_sum_codes(node)) {
-    layer->weights = weight_codes_of(node->inputs.at[1]);
+  if (is_on_codes) {
+    layer->weights = codes;
     set_code_input(plan, layer, input_codes(node));
-    set_code_scales(plan, layer, &input_codes(node)->type, ending.codes);
+    set_code_scales(plan, layer, input_codes(node).coding.scale, ending.codes);
   } else {
     layer->x = slot_of(plan, node->inputs.at[0]);
     layer->bias = slot_of(plan, node_input(node, BIAS));

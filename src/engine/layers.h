@@ -13,6 +13,7 @@ typedef struct {
   // Of integer sums: x's zero point as it is stored, and as the kernels see it once they have flipped its bits.
   int32_t stored_zero_point, zero_point;
   uint32_t flips;
+  Slot *computed_zero_point; // a float to add to both; may be NULL
 } Layer;
 
 static inline bool sums_codes(const Layer *layer) { return layer->weights.quantization; }
@@ -37,7 +38,7 @@ WindowAxis window_axis(const Layer *layer, int index);
 // For items that each have `rows` rows of a result whose input has two spatial axes.
 Reach window_reach(const Slot *x, const WindowAxis *down, int64_t rows);
 
-void add_product(Plan *plan, Layer *layer);  // steps_gemm.c
-bool add_winograd(Plan *plan, Layer *layer); // steps_winograd.c: if that is the faster way
+void add_product(Plan *plan, Layer *layer);    // steps_gemm.c
+bool add_winograd(Plan *plan, Layer *layer);   // steps_winograd.c: if that is the faster way
 bool add_compressed(Plan *plan, Layer *layer); // steps_compressed.c: likewise
-void add_window(Plan *plan, Layer *layer);   // steps_windows.c
+void add_window(Plan *plan, Layer *layer);     // steps_windows.c

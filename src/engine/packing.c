@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "engine/copies.h"
+#include "ops/constant.h"
 
 // ---- Where the elements lie
 
@@ -25,7 +26,42 @@ static bool follow_axes(const Node *node, int *axes, int rank) {
   return true;
 }
 
-static Weights see_through(const Value *value, bool seeks_codes) {
+static const Value *widened_bytes(const Value *floats) {
+  const Node *node = floats->producer;
+  bool widens = node && node->op == OP_CAST && dtype_in(input_type(node, 0)->dtype, BYTE_INTEGERS);
+  return widens && !input_type(node, 0)->quantization && type_is_static(input_type(node, 0)) ? node->inputs.at[0]
+                                                                                             : NULL;
+}
+
+static bool is_zero_point_for(const Value *floats, DType dtype) {
+  while (!floats->is_constant && floats->producer && op_has(floats->producer->op, VIEW))
+    floats = floats->producer->inputs.at[0];
+  if (!floats->is_constant)
+    return widened_bytes(floats) && widened_bytes(floats)->type.dtype == dtype && type_count(&floats->type) == 1;
+  double number = 0;
+  return constant_scalar(floats, &number) && number == floor(number) && number >= (double)dtype_lowest(dtype) &&
+         number <= (double)dtype_highest(dtype);
+}
+
+CodeSteps code_steps_of(const Value *floats) {
+  const Node *node = floats->producer;
+  if (floats->type.dtype != DTYPE_FLOAT32 || !node || node->op != OP_SUB) return (CodeSteps){widened_bytes(floats)};
+  const Value *codes = node_is_static(node) ? widened_bytes(node->inputs.at[0]) : NULL;
+  bool fits =
+      codes && same_shape(&codes->type, &floats->type) && is_zero_point_for(node->inputs.at[1], codes->type.dtype);
+  return fits ? (CodeSteps){codes, node->inputs.at[1]} : (CodeSteps){0};
+}
+
+static const Quantization *unit_quantization(Arena *arena, const Value *zero_point) {
+  static const float one = 1;
+  double number = 0;
+  constant_scalar(zero_point, &number);
+  return quantization_new(arena, PER_TENSOR, 1, &one, arena_copy(arena, &(int32_t){(int32_t)number}, sizeof(int32_t)));
+}
+
+// Codes are sought if there is an arena.
+static Weights see_through(Arena *arena, const Value *value) {
+  bool seeks_codes = arena;
   Weights weights = {.rank = value->type.rank, .quantized_axis = -1};
   int axes[MAX_RANK];
   for (int i = 0; i < weights.rank; i++) {
@@ -40,6 +76,12 @@ static Weights see_through(const Value *value, bool seeks_codes) {
         if (axes[i] == checked_axis(weights.quantization->axis, value->type.rank)) weights.quantized_axis = i;
       }
     }
+    CodeSteps steps = seeks_codes ? code_steps_of(value) : (CodeSteps){0};
+    if (steps.codes) {
+      seeks_codes = false;
+      weights.quantization = unit_quantization(arena, steps.zero_point);
+      value = steps.codes;
+    }
     const Node *node = value->decoder || (value->data && !seeks_codes) ? NULL : value->producer;
     if (!node || !node->inputs.count) break;
     if (!(seeks_codes && node->op == OP_DEQUANTIZE) && !follow_axes(node, axes, weights.rank)) break;
@@ -50,8 +92,8 @@ static Weights see_through(const Value *value, bool seeks_codes) {
   return weights;
 }
 
-Weights weights_of(const Value *value) { return see_through(value, false); }
-Weights weight_codes_of(const Value *value) { return see_through(value, true); }
+Weights weights_of(const Value *value) { return see_through(NULL, value); }
+Weights weight_codes_of(Arena *arena, const Value *value) { return see_through(arena, value); }
 
 Matrices matrices_in(const Weights *weights, int first_axis, int column_axis, int64_t groups) {
   Matrices matrices = {weights->stored, .columns = weights->axes[column_axis], .count = groups};

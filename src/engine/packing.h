@@ -17,8 +17,16 @@ typedef struct {
 } Weights;
 
 Weights weights_of(const Value *value);
-// The same, and through a DEQUANTIZE. There is no quantisation unless the weight is made from codes.
-Weights weight_codes_of(const Value *value);
+// The same, and through what decodes it. There is no quantisation unless the weight is made from codes.
+Weights weight_codes_of(Arena *arena, const Value *value);
+
+// Floats that are bytes less a zero point, which is how layers with scales that are computed come out of readers.
+typedef struct {
+  const Value *codes;      // NULL if the floats are not of this form
+  const Value *zero_point; // float32 with whole numbers in the codes' range; NULL for zero
+} CodeSteps;
+
+CodeSteps code_steps_of(const Value *floats);
 
 // Matrices of [depth, columns], wherever their elements lie.
 typedef struct {

@@ -78,11 +78,41 @@ Value *convolve_by_phases(Builder *builder, const Node *node) {
     bias = reshape(builder, expand(builder, bias, shape), INTEGERS_OF(builder, -1));
   }
   Value *phases = build(builder, OP_CONV, &attributes, VALUES(node->inputs.at[0], filter, bias));
-  Value *result = reshaped(builder, transpose(builder, reshaped(builder, phases, &deep), weave), &wide);
+  // Where it can be one operator, no later transposition merges with the weaving, which would leave it no long runs.
+  const int32_t *strides = node->attributes.strides;
+  Value *result =
+      rank == 2 && strides[0] == strides[1]
+          ? build(builder, OP_DEPTH_TO_SPACE, ATTRIBUTES(.size = strides[0], .channels_last = true), VALUES(phases))
+          : reshaped(builder, transpose(builder, reshaped(builder, phases, &deep), weave), &wide);
   for (int axis = 1; axis <= rank; axis++) {
     if (wide.dims[axis] > y.dims[axis]) result = slice(builder, result, axis, first[axis], first[axis] + y.dims[axis]);
   }
   return result;
+}
+
+// The window of two adjacent spatial axes, or with `is_single` of the first alone.
+static Attributes window_from(const Attributes *whole, int first, bool is_single) {
+  Attributes part = *whole;
+  int32_t *fields[] = {part.kernel, part.strides, part.dilations, part.pad_begin, part.pad_end};
+  for (int i = 0; i < COUNT_OF(fields); i++) {
+    int32_t neutral = fields[i] != part.pad_begin && fields[i] != part.pad_end;
+    fields[i][0] = fields[i][first];
+    fields[i][1] = is_single ? neutral : fields[i][first + 1];
+    fields[i][2] = neutral;
+  }
+  return part;
+}
+
+// Pooling is separable: three axes are one, and then two.
+Value *pool_in_two_steps(Builder *builder, const Node *node) {
+  const Tensor x = tensor_view(input_type(node, 0), NULL);
+  const Tensor y = tensor_view(output_type(node), NULL);
+  Attributes down = window_from(&node->attributes, 0, true);
+  Attributes across = window_from(&node->attributes, 1, false);
+  Value *planes = reshape(builder, node->inputs.at[0], INTEGERS_OF(builder, x.dims[0], x.dims[1], 1, -1));
+  planes = build(builder, node->op, &down, VALUES(planes));
+  planes = reshape(builder, planes, INTEGERS_OF(builder, -1, x.dims[2], x.dims[3], x.dims[4]));
+  return reshaped(builder, build(builder, node->op, &across, VALUES(planes)), &y);
 }
 
 // No tensor of the input's size has two readers, so that none is ever made whole.

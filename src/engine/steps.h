@@ -13,6 +13,9 @@ bool prepare_resize(Plan *plan, const Node *node);    // steps_windows.c
 bool prepare_recurrent(Plan *plan, const Node *node); // steps_sequences.c
 bool prepare_fourier(Plan *plan, const Node *node);
 
+// steps_pointwise.c: from float32 to any integers.
+void add_cast(Plan *plan, Slot *y, Slot *x);
+
 // steps_dynamic.c: any node that has a reference kernel, control flow, and shapes that depend on data.
 void prepare_reference(Plan *plan, const Node *node);
 void prepare_dynamic(Plan *plan, const Node *node);
@@ -25,4 +28,5 @@ bool resizes_image(const Node *node);
 
 // rewrites.c: forms that only the engine wants.
 Value *convolve_by_phases(Builder *builder, const Node *transposed);
+Value *pool_in_two_steps(Builder *builder, const Node *pool);
 Value *normalize_in_passes(Builder *builder, const Node *normalization);

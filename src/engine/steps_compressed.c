@@ -21,7 +21,8 @@ static void multiply_columns(const void *context, int64_t begin, int64_t end, in
     for (int64_t row = 0; row < compressed->rows; row++) {
       product.a = (const float *)slot_data(layer->x, worker) + row * product.depth;
       product.tail = tail_at(layer, worker, row * layer->channels, 0);
-      step->kernels->compressed_dots(&product, item * ITEM_COLUMNS, min64((item + share) * ITEM_COLUMNS, layer->channels));
+      step->kernels->compressed_dots(&product, item * ITEM_COLUMNS,
+                                     min64((item + share) * ITEM_COLUMNS, layer->channels));
     }
   }
 }
@@ -80,10 +81,12 @@ bool add_compressed(Plan *plan, Layer *layer) {
   const int64_t rows = tensor_count(&layer->y->tensor) / layer->channels;
   if (layer->node->op != OP_MATMUL || sums_codes(layer) || rows > MAX_ROWS || !weight->is_constant) return false;
   const Node *recipe = weight->data || weight->decoder ? NULL : weight->producer;
-  if (!recipe || (recipe->op != OP_CAST && recipe->op != OP_DEQUANTIZE && recipe->op != OP_DEQUANTIZE_BLOCKS)) return false;
+  if (!recipe || (recipe->op != OP_CAST && recipe->op != OP_DEQUANTIZE && recipe->op != OP_DEQUANTIZE_BLOCKS))
+    return false;
   const WeightAxis depth = layer->weights.axes[layer->weights.rank - 2 + layer->node->attributes.transpose_b];
   const int64_t count = type_count(&weight->type);
-  if (weight->type.rank != 2 || count < LEAST_WEIGHTS || count != depth.size * layer->channels || layer->channels == 1) return false;
+  if (weight->type.rank != 2 || count < LEAST_WEIGHTS || count != depth.size * layer->channels || layer->channels == 1)
+    return false;
   const int depth_axis = depth.stride == 1;
   const int64_t block = block_length(recipe, depth_axis);
   if (block == 0 || block % (2 * plan->engine->kernels->lanes)) return false;
@@ -93,8 +96,8 @@ bool add_compressed(Plan *plan, Layer *layer) {
   Compressed *compressed = NEW(plan->arena, Compressed);
   *compressed = (Compressed){layer, {NULL, lasting_codes(plan, codes), codes->type.dtype, depth.size, block}, rows};
   set_scales(plan, builder, &compressed->product, recipe, depth_axis, layer->channels);
-  Step *step = add_task(plan, "compressed dots", multiply_columns, compressed, ceil_divide(layer->channels, ITEM_COLUMNS),
-                        rows * depth.size);
+  Step *step = add_task(plan, "compressed dots", multiply_columns, compressed,
+                        ceil_divide(layer->channels, ITEM_COLUMNS), rows * depth.size);
   step_read(step, layer->x, ANYWHERE);
   bind_layer(step, layer, 0);
   return true;

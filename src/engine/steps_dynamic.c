@@ -163,7 +163,8 @@ static Tensor stack_of(const Type *item) {
 static void count_turn(Engine *engine, int64_t turn) {
   enum { TURNS_BETWEEN_QUESTIONS = 1024 };
   require(turn != engine->max_turns, "the loop has not ended after %lld turns", (long long)turn);
-  if (++engine->turns % TURNS_BETWEEN_QUESTIONS == 0 && engine->should_stop && engine->should_stop(engine->stop_context))
+  if (++engine->turns % TURNS_BETWEEN_QUESTIONS == 0 && engine->should_stop &&
+      engine->should_stop(engine->stop_context))
     fail_as(FAILURE_CANCELLED, "the call was cancelled");
 }
 

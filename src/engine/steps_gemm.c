@@ -1,6 +1,7 @@
 // Matrix products and the convolutions that are products.
 #include "engine/copies.h"
 #include "engine/layers.h"
+#include "engine/steps.h"
 #include "ir/loop.h"
 #include "ops/windows.h"
 
@@ -13,6 +14,7 @@ typedef struct {
   int64_t image_count, image_rows;
   int64_t groups, group_inputs;
   int64_t matrix_bytes;
+  Slot *offsets; // in place of the tail's, if they depend on a zero point that is computed
 } Products;
 
 static Gemm product_at(const Products *products, int64_t image, int64_t group, int worker) {
@@ -29,6 +31,7 @@ static Gemm product_at(const Products *products, int64_t image, int64_t group, i
   gemm.weights = (const char *)slot_data(products->weights, worker) + matrix * products->matrix_bytes;
   int64_t channel = group * gemm.columns;
   gemm.tail = tail_at(layer, worker, image * products->image_rows * gemm.y_stride + channel, channel);
+  if (products->offsets) gemm.tail.offsets = (const int32_t *)slot_data(products->offsets, worker) + channel;
   return gemm;
 }
 
@@ -67,9 +70,11 @@ static bool needs_room(const Layer *layer, int64_t run_length) { return sums_cod
 static void pad_input(Plan *plan, Layer *layer, Tensor padded, const int64_t *before) {
   int32_t *zero = NEW(plan->arena, int32_t);
   memset(zero, layer->stored_zero_point, sizeof *zero);
+  Slot *filler = slot_holding(plan, (Tensor){padded.dtype, .data = zero});
+  if (layer->computed_zero_point) add_cast(plan, filler = slot_new(plan, filler->tensor), layer->computed_zero_point);
   Slot *x = layer->x;
   layer->x = slot_new(plan, padded);
-  add_padding(plan, layer->x, x, before, FILL_CONSTANT, slot_holding(plan, (Tensor){padded.dtype, .data = zero}));
+  add_padding(plan, layer->x, x, before, FILL_CONSTANT, filler);
 }
 
 // These two return how many elements of x a line reaches; 0 if an image of the result may read another of x.
@@ -141,15 +146,45 @@ static int64_t arrange_conv(Plan *plan, Layer *layer, Products *products) {
 
 // ---- Zero points: sum (a - z)(w - u) = sum a w - u sum a - z sum (w - u), of which the last is known beforehand
 
-static void set_zero_points(Plan *plan, Layer *layer, Gemm *gemm, int64_t groups) {
+typedef struct {
+  const Products *products;
+  const int32_t *weight_sums;
+} Correction;
+
+static void correct_offsets(const Step *step) {
+  const Correction *correction = step->state;
+  const Layer *layer = correction->products->layer;
+  const int32_t zero_point = (int32_t) * (const float *)slot_data(layer->computed_zero_point, 0);
+  int32_t *offsets = slot_data(correction->products->offsets, 0);
+  for (int64_t i = 0; i < layer->channels; i++)
+    offsets[i] = layer->tail.offsets[i] - zero_point * correction->weight_sums[i];
+}
+
+// Returns the slot of the offsets, if they need one.
+static Slot *set_input_zero_point(Plan *plan, Layer *layer, Products *products, int32_t weight_zero_point) {
+  const Gemm *gemm = &products->gemm;
+  int32_t *offsets = (int32_t *)layer->tail.offsets;
+  int32_t *weight_sums = layer->computed_zero_point ? NEW_ARRAY(plan->arena, int32_t, layer->channels) : NULL;
+  for (int64_t group = 0, channel = 0; group < products->groups; group++) {
+    const int32_t *sums = packed_sums(plan->engine->kernels, gemm, group);
+    for (int64_t i = 0; i < gemm->columns; i++, channel++) {
+      int32_t sum = (int32_t)(sums[i] - gemm->run_count * gemm->run_length * weight_zero_point);
+      offsets[channel] -= layer->zero_point * sum;
+      if (weight_sums) weight_sums[channel] = sum;
+    }
+  }
+  if (!weight_sums) return NULL;
+  Correction *correction = arena_copy(plan->arena, &(Correction){products, weight_sums}, sizeof *correction);
+  Step *step = add_step(plan, "zero point", correct_offsets, correction);
+  step_read(step, layer->computed_zero_point, ANYWHERE);
+  return step_write(step, slot_new(plan, (Tensor){DTYPE_INT32, 1, {layer->channels}}), ANYWHERE);
+}
+
+static void set_zero_points(Plan *plan, Layer *layer, Products *products) {
+  Gemm *gemm = &products->gemm;
   int32_t weight_zero_point = layer->weights.quantization->zero_points[0];
   if (layer->weights.stored->type.dtype == DTYPE_UINT8) weight_zero_point -= 128;
-  int32_t *offsets = (int32_t *)layer->tail.offsets;
-  for (int64_t group = 0; group < groups; group++) {
-    const int32_t *sums = packed_sums(plan->engine->kernels, gemm, group);
-    for (int64_t i = 0; i < gemm->columns; i++, offsets++)
-      *offsets -= layer->zero_point * (int32_t)(sums[i] - gemm->run_count * gemm->run_length * weight_zero_point);
-  }
+  products->offsets = set_input_zero_point(plan, layer, products, weight_zero_point);
   gemm->flips = layer->flips;
   if (weight_zero_point == 0) return;
   char *column = NEW_ARRAY(plan->arena, char, gemm->depth);
@@ -194,7 +229,7 @@ void add_product(Plan *plan, Layer *layer) {
   Slot *weights = pack_weights(plan, gemm, &matrices);
   products->matrix_bytes = packed_bytes(kernels, gemm);
   gemm->weights = weights->tensor.data;
-  if (sums_codes(layer)) set_zero_points(plan, layer, gemm, products->groups);
+  if (sums_codes(layer)) set_zero_points(plan, layer, products);
 
   const char *name = packing_name(gemm->packing);
   int64_t cycles = row_cycles(kernels, gemm);
@@ -214,5 +249,6 @@ void add_product(Plan *plan, Layer *layer) {
     bind_layer(step, layer, gemm->line_rows * layer->channels);
   }
   step_read(step, layer->x, (Reach){gemm->line_stride * size, 0, extent * size});
+  step_read(step, products->offsets, ANYWHERE);
   products->weights = step_read(step, weights, ANYWHERE);
 }

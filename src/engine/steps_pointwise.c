@@ -251,8 +251,15 @@ static PointwiseKernel *cast_kernel(const Kernels *kernels, DType from, DType to
   if (to == DTYPE_FLOAT32 && dtype_in(from, SHORT_INTEGERS | BOOLEANS | half | DTYPE_BIT(DTYPE_INT32)))
     return kernels->convert;
   if (dtype_in(from, single | half) && dtype_in(to, SHORT_INTEGERS | half)) return kernels->convert;
+  if (dtype_in(from, BYTE_INTEGERS) && dtype_in(to, INDEX_TYPES)) return kernels->discrete;
+  if ((DTYPE_BIT(from) | DTYPE_BIT(to)) == (single | DTYPE_BIT(DTYPE_FLOAT64))) return kernels->discrete;
   const unsigned discrete = single | INDEX_TYPES | BOOLEANS;
   return from != to && dtype_in(from, discrete) && dtype_in(to, discrete) ? kernels->discrete : NULL;
+}
+
+void add_cast(Plan *plan, Slot *y, Slot *x) {
+  add_mapping(plan, cast_kernel(plan->engine->kernels, x->tensor.dtype, y->tensor.dtype), unclipped(OP_CAST), y,
+              SLOTS(x));
 }
 
 static bool is_discrete(const Node *node) {
@@ -261,7 +268,11 @@ static bool is_discrete(const Node *node) {
   case OP_WHERE: return dtype_in(dtype, DTYPE_BIT(DTYPE_FLOAT32) | INDEX_TYPES | BOOLEANS | BYTE_INTEGERS);
   case OP_ADD:
   case OP_SUB:
-  case OP_MUL:
+  case OP_MUL: return dtype_in(dtype, INDEX_TYPES) || dtype == DTYPE_FLOAT64;
+  case OP_DIV: return dtype == DTYPE_INT32 || dtype == DTYPE_FLOAT64;
+  case OP_BIT_AND:
+  case OP_BIT_OR:
+  case OP_BIT_XOR:
   case OP_MIN:
   case OP_MAX: return dtype_in(dtype, INDEX_TYPES);
   case OP_EQUAL:
@@ -272,7 +283,7 @@ static bool is_discrete(const Node *node) {
   case OP_GREATER_EQUAL:
   case OP_AND:
   case OP_OR:
-  case OP_NOT: return dtype_in(dtype, DTYPE_BIT(DTYPE_FLOAT32) | INDEX_TYPES | BOOLEANS);
+  case OP_NOT: return dtype_in(dtype, DTYPE_BIT(DTYPE_FLOAT32) | DTYPE_BIT(DTYPE_FLOAT64) | INDEX_TYPES | BOOLEANS);
   default: return false;
   }
 }

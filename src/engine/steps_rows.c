@@ -113,9 +113,29 @@ static void prepare_rescaling(Plan *plan, const Node *node) {
   step_read(step, bias, ANYWHERE);
 }
 
+static bool prepare_extremes(Plan *plan, const Node *node) {
+  enum { EXACT_IN_FLOAT32 = 1 << 24 };
+  Tensor shape = tensor_view(input_type(node, 0), NULL);
+  int axis = node->attributes.axis;
+  if (shape.dtype != DTYPE_FLOAT32 || shape.dims[axis] > EXACT_IN_FLOAT32) return false;
+  Rows rows = {node->op == OP_ARG_MAX ? OP_MAX : OP_MIN, shape.dims[axis], tensor_stride(&shape, axis),
+               .prefers_last = node->attributes.reverse};
+  Slot *y = slot_of(plan, node->outputs.at[0]);
+  Slot *positions = slot_new(plan, y->tensor);
+  positions->tensor.dtype = DTYPE_FLOAT32;
+  add_rows(plan, map_rows, (RowWork){rows, plan->engine->kernels->find_extremes}, positions,
+           slot_of(plan, node->inputs.at[0]), tensor_product(&shape, 0, axis));
+  add_cast(plan, y, positions);
+  return true;
+}
+
 bool prepare_rows(Plan *plan, const Node *node) {
-  static const Op combiners[OP_COUNT] = {
-      [OP_REDUCE_SUM] = OP_ADD, [OP_REDUCE_MEAN] = OP_ADD, [OP_REDUCE_MIN] = OP_MIN, [OP_REDUCE_MAX] = OP_MAX};
+  static const Op combiners[OP_COUNT] = {[OP_REDUCE_SUM] = OP_ADD,
+                                         [OP_REDUCE_MEAN] = OP_ADD,
+                                         [OP_REDUCE_PROD] = OP_MUL,
+                                         [OP_REDUCE_MIN] = OP_MIN,
+                                         [OP_REDUCE_MAX] = OP_MAX};
+  if (node->op == OP_ARG_MAX || node->op == OP_ARG_MIN) return prepare_extremes(plan, node);
   if (!node_has_only(node, DTYPE_BIT(DTYPE_FLOAT32))) return false;
   if (combiners[node->op] && node->attributes.axes.count) {
     prepare_reduction(plan, node, combiners[node->op]);

@@ -28,6 +28,8 @@ static Verdict judge_window(const Node *node) {
   if (node->attributes.filter_swapped) return OBJECT(SWAP_FILTER, "its filter is in another order");
   if (!node->attributes.channels_last) return OBJECT(SWITCH_LAYOUT, "its channels are not last");
   if (spatial_rank(node) == 1) return OBJECT(ADD_SPATIAL_AXIS, "it has one spatial axis");
+  if ((node->op == OP_MAX_POOL || node->op == OP_AVERAGE_POOL) && spatial_rank(node) == 3 && node_has_work(node))
+    return OBJECT(REWRITE, "it has three spatial axes", .rewrite = pool_in_two_steps);
   return node->op == OP_CONV_TRANSPOSE && node_has_work(node) ? judge_transposed(node) : ACCEPT;
 }
 

@@ -2,14 +2,25 @@
 // `wraps` says that negative indices may occur, so that a target without them has to add the size.
 #include "ops/indexing.h"
 
+#include "ir/loop.h"
 #include "ops/compose.h"
 #include "ops/target.h"
 
-static int64_t checked_index(const Tensor *indices, int64_t position, int64_t size) {
-  int64_t index = tensor_integer(indices, position);
+static inline int64_t checked_index(const Tensor *indices, int64_t position, int64_t size) {
+  int64_t index = indices->dtype == DTYPE_INT32   ? ((const int32_t *)indices->data)[position]
+                  : indices->dtype == DTYPE_INT64 ? ((const int64_t *)indices->data)[position]
+                                                  : tensor_integer(indices, position);
   require(index >= -size && index < size, "the index %lld is out of range for an axis of size %lld", (long long)index,
           (long long)size);
   return index < 0 ? index + size : index;
+}
+
+// The common sizes become single moves.
+static inline void copy_part(char *to, const char *from, size_t size) {
+  size == 4   ? memcpy(to, from, 4)
+  : size == 8 ? memcpy(to, from, 8)
+  : size == 1 ? memcpy(to, from, 1)
+              : memcpy(to, from, size);
 }
 
 static void require_indices(const Node *node) {
@@ -49,11 +60,12 @@ static void evaluate_gather(const Call *call) {
   int64_t picks = tensor_product(indices, call->attributes->batch_dims, indices->rank);
   size_t size = (size_t)(tensor_stride(data, axis) * dtype_size(data->dtype));
   char *result = call->outputs[0]->data;
+  const Tensor numbers = *indices; // no store can alias it
+  const int64_t length = data->dims[axis];
   for (int64_t outer = 0, count = tensor_product(data, 0, axis); outer < count; outer++) {
-    for (int64_t pick = 0; pick < picks; pick++, result += size) {
-      int64_t index = checked_index(indices, outer / per_batch * picks + pick, data->dims[axis]);
-      memcpy(result, (const char *)data->data + (size_t)(outer * data->dims[axis] + index) * size, size);
-    }
+    const char *source = (const char *)data->data + (size_t)(outer * length) * size;
+    for (int64_t pick = outer / per_batch * picks, end = pick + picks; pick < end; pick++, result += size)
+      copy_part(result, source + (size_t)checked_index(&numbers, pick, length) * size, size);
   }
 }
 
@@ -104,16 +116,26 @@ static void infer_gather_elements(Arena *arena, Node *node) {
 static void evaluate_gather_elements(const Call *call) {
   const Tensor *data = call->inputs[0];
   const Tensor *indices = call->inputs[1];
-  for (int64_t position = 0, count = tensor_count(indices); position < count; position++) {
-    int64_t source = 0;
-    int64_t rest = position;
-    for (int axis = data->rank - 1; axis >= 0; rest /= indices->dims[axis--]) {
-      int64_t index = rest % indices->dims[axis];
-      if (axis == call->attributes->axis) index = checked_index(indices, position, data->dims[axis]);
-      require(index < data->dims[axis], "the indices are larger than the data on axis %d", axis);
-      source += index * tensor_stride(data, axis);
+  const int own = call->attributes->axis;
+  Loop loop = {0};
+  for (int axis = 0; axis < data->rank; axis++) {
+    require(axis == own || indices->dims[axis] <= data->dims[axis], "the indices are larger than the data on axis %d",
+            axis);
+    loop_nest(&loop, (Level){indices->dims[axis],
+                             {tensor_stride(indices, axis), axis == own ? 0 : tensor_stride(data, axis)}});
+  }
+  const size_t size = (size_t)dtype_size(data->dtype);
+  const int64_t stride = tensor_stride(data, own);
+  const Level row = loop_row(&loop);
+  char *result = call->outputs[0]->data;
+  Cursor cursor = {0};
+  for (int64_t left = loop_row_count(&loop); left > 0; left--, loop_advance(&loop, &cursor)) {
+    for (int64_t i = 0; i < row.size; i++, result += size) {
+      int64_t index = checked_index(indices, cursor.offsets[0] + i, data->dims[own]);
+      copy_part(result,
+                (const char *)data->data + (size_t)(cursor.offsets[1] + i * row.strides[1] + index * stride) * size,
+                size);
     }
-    memcpy(tensor_element(call->outputs[0], position), tensor_element(data, source), (size_t)dtype_size(data->dtype));
   }
 }
 
@@ -144,29 +166,31 @@ static Type indexed_shape(const Node *node) {
   return shape;
 }
 
-typedef void (*PartVisitor)(const Call *call, int64_t inside, int64_t outside, int64_t count);
+// The size is that of an element.
+typedef void (*PartVisitor)(const Call *call, int64_t inside, int64_t outside, int64_t count, int64_t size);
 
 // Pairs the indexed parts of the data with the consecutive ones of another tensor, by their first elements.
-static void visit_parts(const Call *call, PartVisitor visit) {
+static inline void visit_parts(const Call *call, PartVisitor visit) {
   const Tensor *whole = call->inputs[0];
   const Tensor *indices = call->inputs[1];
   int batch_dims = call->attributes->batch_dims;
   int depth = (int)indices->dims[indices->rank - 1];
   int64_t per_batch = tensor_product(indices, batch_dims, indices->rank - 1);
   int64_t part_size = tensor_product(whole, batch_dims + depth, whole->rank);
+  int64_t element_size = dtype_size(whole->dtype);
   for (int64_t part = 0, count = tensor_product(indices, 0, indices->rank - 1); part < count; part++) {
-    int64_t position = part / per_batch;
+    int64_t position = batch_dims ? part / per_batch : 0;
     for (int i = 0; i < depth; i++) {
       int64_t size = whole->dims[batch_dims + i];
       position = position * size + checked_index(indices, part * depth + i, size);
     }
-    visit(call, position * part_size, part * part_size, part_size);
+    visit(call, position * part_size, part * part_size, part_size, element_size);
   }
 }
 
-static void fetch_part(const Call *call, int64_t inside, int64_t outside, int64_t count) {
-  memcpy(tensor_element(call->outputs[0], outside), tensor_element(call->inputs[0], inside),
-         (size_t)(count * dtype_size(call->inputs[0]->dtype)));
+static void fetch_part(const Call *call, int64_t inside, int64_t outside, int64_t count, int64_t size) {
+  copy_part((char *)call->outputs[0]->data + outside * size, (const char *)call->inputs[0]->data + inside * size,
+            (size_t)(count * size));
 }
 
 static void infer_gather_nd(Arena *arena, Node *node) { *output_type(node) = indexed_shape(node); }
@@ -193,17 +217,20 @@ static void infer_scatter_nd(Arena *arena, Node *node) {
 
 const Op combiner_ops[COMBINER_COUNT] = {OP_ADD, OP_MUL, OP_MIN, OP_MAX};
 
-static void replace_part(const Call *call, int64_t inside, int64_t outside, int64_t count) {
-  memcpy(tensor_element(call->outputs[0], inside), tensor_element(call->inputs[2], outside),
-         (size_t)(count * dtype_size(call->inputs[0]->dtype)));
+static void replace_part(const Call *call, int64_t inside, int64_t outside, int64_t count, int64_t size) {
+  copy_part((char *)call->outputs[0]->data + inside * size, (const char *)call->inputs[2]->data + outside * size,
+            (size_t)(count * size));
 }
 
-static void combine_part(const Call *call, int64_t inside, int64_t outside, int64_t count) {
+static void combine_part(const Call *call, int64_t inside, int64_t outside, int64_t count, int64_t size) {
   const Tensor *result = call->outputs[0];
   const Tensor *updates = call->inputs[2];
   Op op = combiner_ops[call->attributes->combiner];
   for (int64_t end = inside + count; inside < end; inside++, outside++) {
-    if (dtype_in(result->dtype, FLOATS)) {
+    if (result->dtype == DTYPE_FLOAT32) {
+      float *total = (float *)result->data + inside;
+      *total = (float)operators[op]->real(*total, ((const float *)updates->data)[outside], NULL);
+    } else if (dtype_in(result->dtype, FLOATS)) {
       double combined = operators[op]->real(tensor_real(result, inside), tensor_real(updates, outside), NULL);
       tensor_set_real(result, inside, combined);
     } else {
@@ -216,7 +243,7 @@ static void combine_part(const Call *call, int64_t inside, int64_t outside, int6
 
 static void evaluate_scatter(const Call *call) {
   memcpy(call->outputs[0]->data, call->inputs[0]->data, tensor_bytes(call->inputs[0]));
-  visit_parts(call, call->node->op == OP_SCATTER_ND ? replace_part : combine_part);
+  call->node->op == OP_SCATTER_ND ? visit_parts(call, replace_part) : visit_parts(call, combine_part);
 }
 
 // A scatter's operands as rows: the data [rows, width], int32 indices [count, 1], and the updates [count, width].
@@ -289,7 +316,8 @@ static void infer_non_zero(Arena *arena, Node *node) {
   if (node->inputs.at[0]->is_constant) {
     Tensor mask = constant_tensor(arena, node->inputs.at[0]);
     found = dim_of(0);
-    for (int64_t i = 0; i < tensor_count(&mask); i++) found.constant += tensor_integer(&mask, i);
+    for (int64_t i = 0, count = tensor_count(&mask); i < count; i++)
+      found.constant += ((const uint8_t *)mask.data)[i] != 0;
   }
   *output_type(node) = (Type){.dtype = DTYPE_INT64, .rank = 2, .dims = {found, dim_of(input_type(node, 0)->rank)}};
 }
@@ -297,10 +325,10 @@ static void infer_non_zero(Arena *arena, Node *node) {
 static void evaluate_non_zero(const Call *call) {
   const Tensor *mask = call->inputs[0];
   int64_t *coordinates = call->outputs[0]->data;
+  int64_t at[MAX_RANK] = {0};
   for (int64_t position = 0, count = tensor_count(mask); position < count; position++) {
-    if (!tensor_integer(mask, position)) continue;
-    for (int axis = 0; axis < mask->rank; axis++)
-      *coordinates++ = position / tensor_stride(mask, axis) % mask->dims[axis];
+    for (int axis = 0; ((const uint8_t *)mask->data)[position] && axis < mask->rank; axis++) *coordinates++ = at[axis];
+    for (int axis = mask->rank - 1; axis >= 0 && ++at[axis] == mask->dims[axis]; axis--) at[axis] = 0;
   }
 }
 

@@ -28,24 +28,29 @@ static Tensor batch_of(const Tensor *matrices) {
   return batch;
 }
 
-// Sets one element of the result from a row and a column.
-static void store_product(const Call *call, int64_t index, int64_t column, Lane left, Lane right, void *room,
-                          int64_t depth) {
-  const Tensor *bias = call->inputs[2];
+// Sets a row of the result, from `index` on. The right operand is [depth][columns], as double or as int64.
+static void store_row(const Call *call, int64_t index, Lane left, const void *right, int64_t depth, void *room) {
+  const Tensor *result = call->outputs[0];
+  const int64_t columns = result->dims[result->rank - 1];
+  const Lane bias = call->inputs[2] ? tensor_lane(call->inputs[2], 0, 1) : (Lane){DTYPE_UNKNOWN};
   if (dtype_in(left.dtype, FLOATS)) {
-    double *a = room;
+    double *sums = room;
+    double *a = sums + columns;
+    load_reals(bias, columns, sums);
     load_reals(left, depth, a);
-    load_reals(right, depth, a + depth);
-    double sum = bias ? tensor_real(bias, column) : 0;
-    for (int64_t k = 0; k < depth; k++) sum += a[k] * a[depth + k];
-    tensor_set_real(call->outputs[0], index, sum);
+    for (const double *b = right, *end = a + depth; a < end; a++, b += columns) {
+      for (int64_t j = 0; j < columns; j++) sums[j] += *a * b[j];
+    }
+    store_reals(tensor_lane(result, index, 1), columns, sums);
   } else {
-    int64_t *a = room;
-    load_integers(left, depth, a);
-    load_integers(right, depth, a + depth);
-    uint64_t sum = bias ? (uint64_t)tensor_integer(bias, column) : 0;
-    for (int64_t k = 0; k < depth; k++) sum += (uint64_t)a[k] * (uint64_t)a[depth + k];
-    tensor_set_integer(call->outputs[0], index, (int64_t)sum);
+    uint64_t *sums = room;
+    uint64_t *a = sums + columns;
+    load_integers(bias, columns, room);
+    load_integers(left, depth, (int64_t *)a);
+    for (const uint64_t *b = right, *end = a + depth; a < end; a++, b += columns) {
+      for (int64_t j = 0; j < columns; j++) sums[j] += *a * b[j];
+    }
+    store_integers(tensor_lane(result, index, 1), columns, room);
   }
 }
 
@@ -58,20 +63,26 @@ static void evaluate_matmul(const Call *call) {
   int64_t rows = result->dims[result->rank - 2];
   int64_t columns = result->dims[result->rank - 1];
   int64_t depth = a->dims[a->rank - 1 - transpose_a];
-  void *room = NEW_ARRAY(call->scratch, double, 2 * depth);
+  void *room = NEW_ARRAY(call->scratch, double, depth + columns);
+  double *right = NEW_ARRAY(call->scratch, double, depth *columns);
+  int64_t loaded = -1; // the matrix that is in `right`
 
   Tensor batches[] = {batch_of(result), batch_of(a), batch_of(b)};
   Loop loop = loop_broadcasting((const Tensor *[]){&batches[0], &batches[1], &batches[2]}, COUNT_OF(batches));
   loop_end_rows(&loop);
   Cursor batch = {0};
   for (int64_t index = 0, count = tensor_count(result); index < count; loop_advance(&loop, &batch)) {
-    for (int64_t i = 0; i < rows; i++) {
+    for (int64_t k = 0; k < depth && loaded != batch.offsets[2]; k++) {
+      Lane row =
+          tensor_lane(b, batch.offsets[2] * depth * columns + k * (transpose_b ? 1 : columns), transpose_b ? depth : 1);
+      dtype_in(b->dtype, FLOATS) ? load_reals(row, columns, right + k * columns)
+                                 : load_integers(row, columns, (void *)(right + k * columns));
+    }
+    loaded = batch.offsets[2];
+    for (int64_t i = 0; i < rows; i++, index += columns) {
       Lane row =
           tensor_lane(a, batch.offsets[1] * rows * depth + i * (transpose_a ? 1 : depth), transpose_a ? rows : 1);
-      for (int64_t j = 0; j < columns; j++) {
-        int64_t first = batch.offsets[2] * depth * columns + j * (transpose_b ? depth : 1);
-        store_product(call, index++, j, row, tensor_lane(b, first, transpose_b ? 1 : columns), room, depth);
-      }
+      store_row(call, index, row, right, depth, room);
     }
   }
 }

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/numbers.h"
 #include "ir/loop.h"
 #include "ops/compose.h"
 #include "ops/lines.h"
@@ -101,17 +102,18 @@ REDUCTION(REDUCE_MAX, PLAIN_TYPES);
 static void evaluate_running(const Call *call) {
   Op combine = combining_op(call->node->op);
   Tensor input = widened(call);
-  Tensor sums = tensor_copy(call->scratch, &input);
+  Tensor sums = input;
+  sums.data = arena_buffer(call->scratch, tensor_bytes(&sums));
   Lines lines = lines_along(&input, call->attributes->axis);
   for (int64_t line = 0; line < lines.count; line++) {
     int64_t storage = 0;
     Tensor total = {.dtype = input.dtype, .data = &storage};
     start_total(&total, 0, combine, input.dtype);
-    for (int64_t i = 0; i < lines.length; i++) {
-      int64_t index = line_start(&lines, line) + (call->attributes->reverse ? lines.length - 1 - i : i) * lines.stride;
+    for (int64_t i = 0, start = line_start(&lines, line); i < lines.length; i++) {
+      int64_t index = start + (call->attributes->reverse ? lines.length - 1 - i : i) * lines.stride;
       int64_t before = storage;
       accumulate(combine, &total, 0, &input, index);
-      memcpy(tensor_element(&sums, index), call->attributes->exclusive ? &before : &storage, sizeof storage);
+      memcpy((int64_t *)sums.data + index, call->attributes->exclusive ? &before : &storage, sizeof storage);
     }
   }
   tensor_convert_into(&sums, call->outputs[0]);
@@ -157,10 +159,15 @@ static int compare_ranked(const void *left, const void *right) {
   return a->index < b->index ? -1 : 1;
 }
 
+static Tensor rankable(const Call *call) {
+  return call->inputs[0]->dtype == DTYPE_FLOAT32 ? *call->inputs[0] : widened(call);
+}
+
 static Ranked rank_element(const Tensor *wide, int64_t position, int64_t index, bool prefers_smallest) {
-  bool is_real = wide->dtype == DTYPE_FLOAT64;
-  int64_t integer = is_real ? 0 : ((const int64_t *)wide->data)[position];
-  double real = is_real ? ((const double *)wide->data)[position] : 0;
+  int64_t integer = dtype_in(wide->dtype, FLOATS) ? 0 : ((const int64_t *)wide->data)[position];
+  double real = wide->dtype == DTYPE_FLOAT32   ? ((const float *)wide->data)[position]
+                : wide->dtype == DTYPE_FLOAT64 ? ((const double *)wide->data)[position]
+                                               : 0;
   if (wide->dtype == DTYPE_UINT64) integer ^= INT64_MIN;
   if (isnan(real)) real = INFINITY, integer = 1;
   return prefers_smallest ? (Ranked){-real, ~integer, index} : (Ranked){real, integer, index};
@@ -173,7 +180,7 @@ static void infer_arg(Arena *arena, Node *node) {
 }
 
 static void evaluate_arg(const Call *call) {
-  Tensor input = widened(call);
+  Tensor input = rankable(call);
   Lines lines = lines_along(&input, call->attributes->axis);
   for (int64_t line = 0; line < lines.count; line++) {
     Ranked best = {0};
@@ -224,17 +231,35 @@ static void infer_top_k(Arena *arena, Node *node) {
   indices->quantization = NULL;
 }
 
+// Leaves the best k of a line at the front of `best`, in order. That has room for 2 k: whenever it is full, the better
+// half stays, and sets a bar that few later elements pass.
+static void select_best(Ranked *best, int64_t k, const Tensor *input, Lines lines, int64_t line,
+                        bool prefers_smallest) {
+  const int64_t start = line_start(&lines, line);
+  const float *floats = input->dtype == DTYPE_FLOAT32 ? (const float *)input->data + start : NULL;
+  const float sign = prefers_smallest ? -1 : 1;
+  double bar = -INFINITY;
+  int64_t count = 0;
+  for (int64_t i = 0; i < lines.length; i++) {
+    if (floats && floats[i * lines.stride] * sign < bar) continue;
+    best[count] = rank_element(input, start + i * lines.stride, i, prefers_smallest);
+    if (i >= 2 * k && compare_ranked(&best[count], &best[k - 1]) > 0) continue;
+    if (++count < 2 * k) continue;
+    qsort(best, (size_t)count, sizeof *best, compare_ranked);
+    count = k;
+    bar = best[k - 1].real;
+  }
+  qsort(best, (size_t)count, sizeof *best, compare_ranked);
+}
+
 static void evaluate_top_k(const Call *call) {
-  Tensor input = widened(call);
+  Tensor input = rankable(call);
   Lines from = lines_along(&input, call->attributes->axis);
   Lines to = lines_along(call->outputs[0], call->attributes->axis);
-  Ranked *ranked = NEW_ARRAY(call->scratch, Ranked, from.length);
-  for (int64_t line = 0; line < to.count; line++) {
+  Ranked *ranked = NEW_ARRAY(call->scratch, Ranked, min64(2 * to.length, from.length));
+  for (int64_t line = 0; line < to.count && to.length; line++) {
     int64_t start = line_start(&from, line);
-    for (int64_t i = 0; i < from.length; i++) {
-      ranked[i] = rank_element(&input, start + i * from.stride, i, call->attributes->reverse);
-    }
-    qsort(ranked, (size_t)from.length, sizeof *ranked, compare_ranked);
+    select_best(ranked, to.length, &input, from, line, call->attributes->reverse);
     for (int64_t i = 0; i < to.length; i++) {
       int64_t position = line_start(&to, line) + i * to.stride;
       memcpy(tensor_element(call->outputs[0], position),

@@ -142,11 +142,12 @@ static Value *transposed(Draw *draw) {
 }
 
 static Value *pooling(Draw *draw) {
-  Attributes window = any_window(draw, 2, false);
-  window.dilations[0] = window.dilations[1] = 1;
+  int rank = ONE_OF(draw, 2, 2, 3);
+  Attributes window = any_window(draw, rank, false);
+  for (int i = 0; i < rank; i++) window.dilations[i] = 1;
   Op op = ONE_OF(draw, OP_MAX_POOL, OP_AVERAGE_POOL);
   window.counts_padding = op == OP_AVERAGE_POOL && between(draw, 0, 1);
-  Value *x = input(draw, geometry_for(draw, window, 2, 20, some_channels(draw), 1).x);
+  Value *x = input(draw, geometry_for(draw, window, rank, rank > 2 ? 6 : 20, some_channels(draw), 1).x);
   return build(draw->builder, op, &window, VALUES(x));
 }
 
@@ -205,6 +206,47 @@ static Value *product_of_codes(Draw *draw) {
   return layer_on_codes(draw, OP_MATMUL, (Geometry){{.transpose_b = true}, x, SHAPE(between(draw, 1, 140), depth)});
 }
 
+// As readers spell a layer whose scales are computed.
+static Value *layer_of_steps(Draw *draw) {
+  Builder *builder = draw->builder;
+  Geometry geometry = dense_geometry(draw);
+  Value *operands[2];
+  for (int i = 0; i < 2; i++) {
+    DType dtype = ONE_OF(draw, DTYPE_INT8, DTYPE_UINT8);
+    Value *parts[] = {NULL, NULL};
+    for (int j = 0; j < 2; j++) {
+      Tensor shape = j ? (Tensor){0} : i ? geometry.filter : geometry.x;
+      parts[j] = numbers(draw, dtype, shape, (double)dtype_lowest(dtype), (double)dtype_highest(dtype));
+      parts[j] = cast(builder, i ? parts[j] : as_input(draw, parts[j]), DTYPE_FLOAT32);
+    }
+    operands[i] = binary(builder, OP_SUB, parts[0], parts[1]);
+  }
+  return build(builder, OP_CONV, &geometry.window, VALUES(operands[0], operands[1]));
+}
+
+static Value *compressed_product(Draw *draw) {
+  Builder *builder = draw->builder;
+  DType dtype = ONE_OF(draw, DTYPE_FLOAT16, DTYPE_INT8, DTYPE_UINT8, DTYPE_INT4, DTYPE_UINT4);
+  Attributes attributes = {.transpose_b = between(draw, 0, 1)};
+  int columns = between(draw, 137, 155);
+  Value *weight = dtype == DTYPE_FLOAT16 ? numbers(draw, dtype, SHAPE(columns, 960), -1, 1)
+                                         : numbers(draw, dtype, SHAPE(columns, 960), (double)dtype_lowest(dtype),
+                                                   (double)dtype_highest(dtype));
+  if (!attributes.transpose_b) weight = transpose(builder, weight, AXES(1, 0));
+  if (dtype == DTYPE_FLOAT16) {
+    weight = cast(builder, weight, DTYPE_FLOAT32);
+  } else {
+    int blocks = ONE_OF(draw, 1, 15, 30);
+    Tensor shape = attributes.transpose_b ? SHAPE(columns, blocks) : SHAPE(blocks, columns);
+    Value *scales = floats(draw, shape);
+    Value *zero_points = between(draw, 0, 1) ? numbers(draw, dtype, shape, 0, 7) : NULL;
+    weight =
+        build(builder, OP_DEQUANTIZE_BLOCKS, ATTRIBUTES(.dtype = DTYPE_FLOAT32), VALUES(weight, scales, zero_points));
+  }
+  return with_tail(
+      draw, build(builder, OP_MATMUL, &attributes, VALUES(input(draw, SHAPE(between(draw, 1, 2), 960)), weight)));
+}
+
 static Tensor thinned(Draw *draw, Tensor shape) {
   for (int axis = 0; axis < shape.rank; axis++) shape.dims[axis] = ONE_OF(draw, 0, 1, 1) ? shape.dims[axis] : 1;
   return shape;
@@ -230,7 +272,7 @@ static Value *awkward_floats(Draw *draw, Tensor shape, double spread) {
 }
 
 static Value *functions(Draw *draw) {
-  static const Op ops[] = {OP_SIGMOID, OP_TANH, OP_ELU,  OP_SOFTPLUS, OP_ERF,   OP_SIN, OP_COS,
+  static const Op ops[] = {OP_SIGMOID, OP_TANH, OP_ELU,  OP_SOFTPLUS, OP_ERF,   OP_SIN, OP_ATAN,      OP_COS,
                            OP_SIGN,    OP_CEIL, OP_SQRT, OP_FLOOR,    OP_ROUND, OP_LOG, OP_LEAKY_RELU};
   Builder *builder = draw->builder;
   Value *x = awkward_floats(draw, any_shape(draw, 2), ONE_OF(draw, 1, 6, 80, 20000));
@@ -246,10 +288,10 @@ static Value *functions(Draw *draw) {
 
 static Value *broadcast(Draw *draw) {
   Tensor shape = any_shape(draw, 4);
-  DType dtype = ONE_OF(draw, DTYPE_FLOAT32, DTYPE_INT32, DTYPE_INT64);
+  DType dtype = ONE_OF(draw, DTYPE_FLOAT32, DTYPE_FLOAT64, DTYPE_INT32, DTYPE_INT64);
   Value *a = as_input(draw, numbers(draw, dtype, thinned(draw, shape), -9, 9));
   Value *b = as_input(draw, numbers(draw, dtype, thinned(draw, shape), -9, 9));
-  Value *result = binary(draw->builder, ONE_OF(draw, OP_ADD, OP_SUB, OP_MUL, OP_MIN, OP_MAX), a, b);
+  Value *result = binary(draw->builder, ONE_OF(draw, OP_ADD, OP_SUB, OP_MUL, OP_DIV, OP_MIN, OP_MAX), a, b);
   Value *mask = binary(draw->builder, ONE_OF(draw, OP_LESS, OP_LESS_EQUAL, OP_GREATER, OP_GREATER_EQUAL), a, b);
   Value *other = with_number(draw->builder, ONE_OF(draw, OP_EQUAL, OP_NOT_EQUAL), a, 2);
   return where(draw->builder, binary(draw->builder, ONE_OF(draw, OP_AND, OP_OR), mask, other), result, b);
@@ -260,7 +302,7 @@ static Value *casts(Draw *draw) {
   for (int i = 0; i < 2; i++) {
     x = cast(draw->builder, x,
              ONE_OF(draw, DTYPE_BOOL, DTYPE_INT8, DTYPE_UINT8, DTYPE_INT16, DTYPE_UINT16, DTYPE_INT32, DTYPE_INT64,
-                    DTYPE_FLOAT16, DTYPE_FLOAT32));
+                    DTYPE_FLOAT16, DTYPE_FLOAT32, DTYPE_FLOAT64));
   }
   return cast(draw->builder, x, DTYPE_FLOAT32);
 }
@@ -282,6 +324,13 @@ static Value *statistics(Draw *draw) {
                  VALUES(x, floats(draw, SHAPE(last_size(x)))));
   return op_has(op, REDUCES) ? reduce(draw->builder, op, x, axes, false)
                              : build(draw->builder, op, ATTRIBUTES(.axis = ONE_OF(draw, 2, 3, 3)), VALUES(x));
+}
+
+static Value *extremes(Draw *draw) {
+  Value *x = unary(draw->builder, OP_ROUND, awkward_floats(draw, any_shape(draw, 3), 9));
+  Attributes attributes = {.dtype = DTYPE_INT64, .axis = between(draw, 1, 2)};
+  attributes.reverse = between(draw, 0, 1);
+  return build(draw->builder, ONE_OF(draw, OP_ARG_MIN, OP_ARG_MAX), &attributes, VALUES(x));
 }
 
 static Value *fourier(Draw *draw) {
@@ -370,6 +419,9 @@ static const Family families[] = {
     FAMILY(depthwise_of_codes, true),
     FAMILY(product_of_codes, true),
     FAMILY(arithmetic_of_codes, true),
+    FAMILY(layer_of_steps, true),
+    FAMILY(compressed_product, false),
+    FAMILY(extremes, true),
     FAMILY(functions, false),
     FAMILY(broadcast, true),
     FAMILY(casts, true),

@@ -82,6 +82,36 @@ void KERNEL(transpose_words)(char *to, int64_t to_stride, const char *from, int6
   }
 }
 
+enum { BYTE_SQUARE = 16 };
+
+static void transpose_byte_square(char *to, int64_t to_stride, const char *from, int64_t from_stride) {
+  typedef char Line __attribute__((vector_size(BYTE_SQUARE), aligned(1), may_alias));
+  Line lines[BYTE_SQUARE];
+  UNROLL for (int j = 0; j < BYTE_SQUARE; j++) lines[j] = *(const Line *)(from + j * from_stride);
+  UNROLL for (int left = BYTE_SQUARE; left > 1; left /= 2) {
+    Line zipped[BYTE_SQUARE];
+    UNROLL for (int j = 0; j < BYTE_SQUARE / 2; j++) {
+      Line a = lines[j];
+      Line b = lines[j + BYTE_SQUARE / 2];
+      zipped[2 * j] = __builtin_shufflevector(a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+      zipped[2 * j + 1] = __builtin_shufflevector(a, b, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31);
+    }
+    UNROLL for (int j = 0; j < BYTE_SQUARE; j++) lines[j] = zipped[j];
+  }
+  UNROLL for (int i = 0; i < BYTE_SQUARE; i++) * (Line *)(to + i * to_stride) = lines[i];
+}
+
+// The last squares overlap those before them.
+static void transpose_bytes(char *to, const char *from, Strided rows, Strided columns) {
+  for (int64_t row = 0; row < rows.size; row += BYTE_SQUARE) {
+    for (int64_t column = 0; column < columns.size; column += BYTE_SQUARE) {
+      int64_t i = min64(row, rows.size - BYTE_SQUARE);
+      int64_t j = min64(column, columns.size - BYTE_SQUARE);
+      transpose_byte_square(to + i * rows.to + j, rows.to, from + j * columns.from + i, columns.from);
+    }
+  }
+}
+
 // A few lines become one, element by element, or the other way. With constants, the compiler makes shuffles of these.
 #define WEAVING(Element)                                                                                               \
   INLINE void weave_##Element(int ways, Element *restrict to, const char *restrict from, int64_t stride,               \
@@ -146,6 +176,10 @@ void KERNEL(copy)(const Plane *plane, char *to, const char *from) {
       return;
     }
     if (weave_by(2, plane, to, from) || weave_by(3, plane, to, from) || weave_by(MAX_WAYS, plane, to, from)) return;
+    if (rows.from == 1 && size == 1 && min64(rows.size, columns.size) >= BYTE_SQUARE) {
+      transpose_bytes(to, from, rows, columns);
+      return;
+    }
     if (rows.from == size && size == sizeof(Word) && rows.size * columns.size >= 2 * LANES) {
       KERNEL(transpose_words)(to, rows.to, from, columns.from, rows.size, columns.size);
       return;

@@ -31,6 +31,9 @@ typedef struct {
   case OP_ADD: MAP(Wrapping, Wrapping, a + b); \
   case OP_SUB: MAP(Wrapping, Wrapping, a - b); \
   case OP_MUL: MAP(Wrapping, Wrapping, (a * b)); \
+  case OP_BIT_AND: MAP(Wrapping, Wrapping, (a & b)); \
+  case OP_BIT_OR: MAP(Wrapping, Wrapping, a | b); \
+  case OP_BIT_XOR: MAP(Wrapping, Wrapping, a ^ b); \
   case OP_MIN: MAP(Operand, Operand, a < b ? a : b); \
   case OP_MAX: MAP(Operand, Operand, a > b ? a : b)
 // clang-format on
@@ -40,6 +43,9 @@ static void on_floats(Op op, DType result, Run run) {
     COMPARISONS(float);
   case OP_NOT: MAP(uint8_t, float, a != 0);
   default:
+    if (result == DTYPE_FLOAT64) {
+      MAP(double, float, a);
+    }
     if (result == DTYPE_INT32) {
       MAP(int32_t, float, a >= 0x1p31F ? INT32_MAX : a < -0x1p31F ? INT32_MIN : isnan(a) ? 0 : (int32_t)a);
     }
@@ -47,10 +53,31 @@ static void on_floats(Op op, DType result, Run run) {
   }
 }
 
+static void on_doubles(Op op, Run run) {
+  switch (op) {
+    COMPARISONS(double);
+  case OP_ADD: MAP(double, double, a + b);
+  case OP_SUB: MAP(double, double, a - b);
+  case OP_MUL: MAP(double, double, (a * b));
+  case OP_DIV: MAP(double, double, a / b);
+  default: MAP(float, double, a);
+  }
+}
+
+static void widen_bytes(bool is_signed, DType result, Run run) {
+  const int flip = is_signed ? 0x80 : 0;
+  switch (result) {
+  case DTYPE_INT32: MAP(int32_t, uint8_t, (a ^ flip) - flip);
+  default: MAP(int64_t, uint8_t, (a ^ flip) - flip);
+  }
+}
+
 static void on_int32(Op op, DType result, Run run) {
   switch (op == OP_CAST && result == DTYPE_BOOL ? OP_NOT : op) {
     COMPARISONS(int32_t);
     ARITHMETIC(int32_t, uint32_t);
+  case OP_DIV:
+    MAP(uint32_t, int32_t, b == -1 ? -(uint32_t)a : (uint32_t)(int32_t)((double)(b ? a : 0) / (b == -1 || !b ? 1 : b)));
   case OP_NOT: MAP(uint8_t, int32_t, a != 0);
   default: MAP(int64_t, int32_t, a);
   }
@@ -110,13 +137,18 @@ static void compute(const Pointwise *function, Run run) {
   if (!run.at[1]) run.at[1] = run.at[0];
   switch (function->operands[0].dtype) {
   case DTYPE_FLOAT32: on_floats(op, result, run); break;
+  case DTYPE_FLOAT64: on_doubles(op, run); break;
+  case DTYPE_INT8:
+  case DTYPE_UINT8: widen_bytes(function->operands[0].dtype == DTYPE_INT8, result, run); break;
   case DTYPE_INT32: on_int32(op, result, run); break;
   case DTYPE_INT64: on_int64(op, result, run); break;
   default: op == OP_WHERE ? choose_elements(dtype_size(result), run) : on_booleans(op, result, run);
   }
 }
 
-INLINE int size_of(DType dtype) { return dtype_in(dtype, BOOLEANS | BYTE_INTEGERS) ? 1 : dtype == DTYPE_INT64 ? 8 : 4; }
+INLINE int size_of(DType dtype) {
+  return dtype_in(dtype, BOOLEANS | BYTE_INTEGERS) ? 1 : dtype == DTYPE_INT64 || dtype == DTYPE_FLOAT64 ? 8 : 4;
+}
 
 static void fill_copies(uint64_t *copies, const void *element, int size, int64_t count) {
   uint64_t word = 0;

@@ -36,10 +36,11 @@ INLINE Exponential split_exponential(Vector x) {
   Vector reduced = fused_multiply_add(power, splat(-0.693359375F), x); // log 2 in two parts, the first of few bits
   reduced = fused_multiply_add(power, splat(2.12194440e-4F), reduced);
   Vector sum = polynomial(reduced, series, COUNT_OF(series));
-  return (Exponential){((Integers)shifted & 0x7FFFFF) - 0x400000, fused_multiply_add(sum, reduced * reduced, reduced)};
+  return (Exponential){(Integers)((Naturals)shifted - (Naturals)splat(rounding_shift)),
+                       fused_multiply_add(sum, reduced * reduced, reduced)};
 }
 
-INLINE Vector power_of_two(Integers power) { return (Vector)(((power + 127) & 0xFF) << 23); }
+INLINE Vector power_of_two(Integers power) { return (Vector)(((Naturals)power + 127) << 23); }
 
 // For x <= 0. Results below the normal range are zero.
 INLINE Vector decay(Vector x) {
@@ -51,7 +52,7 @@ INLINE Vector decay(Vector x) {
 INLINE Vector exponential(Vector x) {
   Exponential parts = split_exponential(clamp(x, splat(-104), splat(89)));
   Integers half = parts.power >> 1; // in two steps, to reach infinity and the subnormals
-  return (parts.rest + 1) * power_of_two(half) * power_of_two(parts.power - half);
+  return (parts.rest + 1) * power_of_two(half) * power_of_two((Integers)((Naturals)parts.power - (Naturals)half));
 }
 
 INLINE Vector sigmoid(Vector x) {
@@ -130,6 +131,18 @@ INLINE Vector sine(Vector x, int quarters) {
   return (Vector)((Naturals)size ^ (quadrant & 2) << 30);
 }
 
+// Beyond tan(pi / 8) and tan(3 pi / 8), the angle is measured from an eighth and from a quarter of a turn.
+INLINE Vector arc_tangent(Vector x) {
+  static const float series[] = {-1.0F / 15, 1.0F / 13, -1.0F / 11, 1.0F / 9, -1.0F / 7, 1.0F / 5, -1.0F / 3};
+  Vector size = absolute(x);
+  Integers is_steep = size > (float)(M_SQRT2 + 1);
+  Integers is_flat = size < (float)(M_SQRT2 - 1);
+  Vector rest = choose(is_flat, size, choose(is_steep, splat(-1), size - 1) / choose(is_steep, size, size + 1));
+  Vector start = choose(is_flat, splat(0), choose(is_steep, splat((float)M_PI_2), splat((float)M_PI_4)));
+  Vector angle = fused_multiply_add(polynomial(rest * rest, series, COUNT_OF(series)), rest * rest * rest, rest);
+  return with_sign_of(absolute(start + angle), x);
+}
+
 // For an exponent that is a small whole number, or not whole.
 INLINE Vector power_of(Vector x, float exponent) {
   int whole = (int)fminf(fabsf(exponent), MAX_WHOLE_EXPONENT);
@@ -163,6 +176,7 @@ INLINE Vector combine(Op op, Vector a, Vector b) {
   case OP_DIV: return a / b;
   case OP_MIN: return choose(is_nan(a), a, smaller(a, b));
   case OP_MAX: return choose(is_nan(a), a, larger(a, b));
+  case OP_MAX_POOL: return larger(b, a); // where NaN need not win
   case OP_PRELU: return choose(a < 0, a * b, a);
   default: return (a - b) * (a - b);
   }

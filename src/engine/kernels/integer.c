@@ -32,7 +32,9 @@ INLINE void finish_code_sums(CodeSums whole, Tile tile, const Tail *tail) {
 // ---- Products
 
 // From memory, or the compiler would flip each quad before it is spread, which takes more instructions.
-INLINE Integers opaque_splat(uint32_t word) { return (Integers)load(concealed(&(Integers[]){splat_integer((int32_t)word)})); }
+INLINE Integers opaque_splat(uint32_t word) {
+  return (Integers)load(concealed(&(Integers[]){splat_integer((int32_t)word)}));
+}
 
 INLINE Integers splat_quad(const void *row, int64_t at, Integers flips) {
   int32_t quad = 0;

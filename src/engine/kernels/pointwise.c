@@ -19,6 +19,7 @@ INLINE Vector apply(Op op, const Pointwise *function, Vector x) {
   case OP_ERF: return error_function(x);
   case OP_SIN: return sine(x, 0);
   case OP_COS: return sine(x, 1);
+  case OP_ATAN: return arc_tangent(x);
   case OP_SQRT: return square_root(x);
   case OP_RSQRT: return 1 / square_root(x);
   case OP_NEG: return -x;

@@ -7,9 +7,18 @@ enum {
   CHAINS = 4,
 };
 
-typedef enum { ELEMENTS, SQUARES, DECAYS } Terms; // the last two are of each element less its row's center
+// All but the first two depend on a number for the row, its center.
+typedef enum {
+  ELEMENTS,
+  ONLY_NUMBERS, // NaN counts as infinity
+  SQUARES,
+  DECAYS,
+  POSITIONS, // of the elements that are the center; the others give the neutral element
+} Terms;
 
-INLINE float neutral_element(Op op) { return op == OP_ADD ? 0 : op == OP_MAX ? -INFINITY : INFINITY; }
+INLINE float neutral_element(Op op) {
+  return op == OP_ADD ? 0 : op == OP_MUL ? 1 : op == OP_MIN ? INFINITY : -INFINITY;
+}
 
 INLINE int64_t rows_in_block(const Rows *rows) { return clamp64(BLOCK_FLOATS / rows->length, 1, LANES); }
 
@@ -17,8 +26,13 @@ INLINE int64_t rows_in_block(const Rows *rows) { return clamp64(BLOCK_FLOATS / r
 INLINE Vector term_at(Op op, Terms terms, float *y, const float *x, int64_t at, int64_t lanes, float center) {
   Vector term = load_part(x + at, lanes);
   if (terms == SQUARES) term = (term - center) * (term - center);
+  if (terms == ONLY_NUMBERS) term = smaller(term, splat(INFINITY));
+  if (terms == POSITIONS) {
+    Integers is_center = (term == center) | (is_nan(term) & is_nan(splat(center)));
+    term = choose(is_center, to_floats(lane_numbers() + (int32_t)at), splat(neutral_element(op)));
+  }
   if (terms == DECAYS) {
-    term = decay(smaller(splat(0), term - center));
+    term = decay(term - center);
     store_part(y + at, term, lanes);
   }
   return lanes == LANES ? term : choose(lane_numbers() < (int32_t)lanes, term, splat(neutral_element(op)));
@@ -45,7 +59,7 @@ INLINE Vector combine_rows(Op op, Terms terms, float *y, const float *x, int64_t
   Vector totals[LANES];
   for (int64_t row = 0; row < count; row++) {
     totals[row] = combine_row(op, terms, terms == DECAYS ? y + row * length : NULL, x + row * length, length,
-                              terms == ELEMENTS ? 0 : centers[row]);
+                              centers ? centers[row] : 0);
   }
   for (int64_t row = count; row < LANES; row++) totals[row] = splat(1);
   combine_lanes(op, totals, LANES);
@@ -54,10 +68,6 @@ INLINE Vector combine_rows(Op op, Terms terms, float *y, const float *x, int64_t
 
 static Vector sum_rows(const float *x, int64_t count, int64_t length) {
   return combine_rows(OP_ADD, ELEMENTS, NULL, x, count, length, NULL);
-}
-
-static Vector largest_of_rows(const float *x, int64_t count, int64_t length) {
-  return combine_rows(OP_MAX, ELEMENTS, NULL, x, count, length, NULL);
 }
 
 // y = (x - center) * factor * scale + bias
@@ -83,7 +93,7 @@ void KERNEL(softmax)(const Rows *rows, float *y, const float *x, int64_t count) 
   for (; count > 0; count -= block, x += block * rows->length, y += block * rows->length) {
     const int64_t some = min64(block, count);
     float largest[LANES];
-    store(largest, largest_of_rows(x, some, rows->length));
+    store(largest, combine_rows(OP_MAX_POOL, ELEMENTS, NULL, x, some, rows->length, NULL));
     Vector sums = combine_rows(OP_ADD, DECAYS, y, x, some, rows->length, largest);
     if (rows->op == OP_SOFTMAX) {
       rescale_rows(rows, y, y, some, splat(0), 1 / sums);
@@ -145,6 +155,47 @@ void KERNEL(reduce)(const Rows *rows, float *y, const float *x, int64_t count) {
   switch (rows->op) {
   case OP_MIN: reduce_by(OP_MIN, rows, y, x, count); break;
   case OP_MAX: reduce_by(OP_MAX, rows, y, x, count); break;
+  case OP_MUL: reduce_by(OP_MUL, rows, y, x, count); break;
   default: reduce_by(OP_ADD, rows, y, x, count);
   }
+}
+
+// ---- Positions of extremes. NaN is larger than any number.
+
+static void find_in_rows(const Rows *rows, float *y, const float *x, int64_t count) {
+  const int64_t length = rows->length;
+  float extremes[LANES];
+  store(extremes, rows->op == OP_MAX ? combine_rows(OP_MAX, ELEMENTS, NULL, x, count, length, NULL)
+                                     : combine_rows(OP_MIN, ONLY_NUMBERS, NULL, x, count, length, NULL));
+  Vector found = rows->prefers_last ? combine_rows(OP_MAX_POOL, POSITIONS, NULL, x, count, length, extremes)
+                                    : combine_rows(OP_MIN, POSITIONS, NULL, x, count, length, extremes);
+  store_part(y, choose(absolute(found) < INFINITY, found, splat(rows->prefers_last ? (float)(length - 1) : 0)), count);
+}
+
+// Integers in the order of the floats.
+INLINE Integers order_of(Vector x) {
+  Integers size = (Integers)absolute(x);
+  return (Integers)choose(is_nan(x), (Vector)splat_integer(INT32_MAX), choose(x < 0, (Vector)-size, (Vector)size));
+}
+
+static void find_in_columns(const Rows *rows, float *y, const float *x) {
+  const int32_t flip = rows->op == OP_MAX ? 0 : ~0;
+  for (int64_t at = 0; at < rows->inner; at += LANES) {
+    const int64_t lanes = min64(LANES, rows->inner - at);
+    Integers best = order_of(load_part(x + at, lanes)) ^ flip;
+    Vector found = splat(0);
+    for (int64_t row = 1; row < rows->length; row++) {
+      Integers order = order_of(load_part(x + row * rows->inner + at, lanes)) ^ flip;
+      Integers wins = rows->prefers_last ? order >= best : order > best;
+      best = (Integers)choose(wins, (Vector)order, (Vector)best);
+      found = choose(wins, splat((float)row), found);
+    }
+    store_part(y + at, found, lanes);
+  }
+}
+
+void KERNEL(find_extremes)(const Rows *rows, float *y, const float *x, int64_t count) {
+  const int64_t block = rows->inner > 1 ? 1 : rows_in_block(rows);
+  for (; count > 0; count -= block, x += block * rows->length * rows->inner, y += block * rows->inner)
+    rows->inner > 1 ? find_in_columns(rows, y, x) : find_in_rows(rows, y, x, min64(block, count));
 }

@@ -21,7 +21,8 @@ typedef struct {
 
 // The pointer starts at the tile's corner, and moves down with the rows.
 #define EACH_KEPT_ROW(tile, i, pointer)                                                                                \
-  UNROLL for (int i = 0; i < (tile).rows; i++, (pointer) = concealed((pointer) + (tile).stride)) if (i < (tile).kept_rows)
+  UNROLL for (int i = 0; i < (tile).rows;                                                                              \
+              i++, (pointer) = concealed((pointer) + (tile).stride)) if (i < (tile).kept_rows)
 
 INLINE int64_t lanes_of(Tile tile, int vector) { return vector + 1 < tile.vectors ? LANES : tile.last_lanes; }
 

@@ -135,7 +135,7 @@ INLINE void slide_line(const Window *window, const Line *line, int kernel, int s
 }
 
 #define SLIDE(kernel, stride)                                                                                          \
-  static void slide_##kernel##_by_##stride(const Window *window, const Line *line) {         \
+  static void slide_##kernel##_by_##stride(const Window *window, const Line *line) {                                   \
     slide_line(window, line, kernel, stride);                                                                          \
   }
 
