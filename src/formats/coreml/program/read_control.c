@@ -103,8 +103,8 @@ static Value *read_list_items(Operation *operation) {
 static Value *with_items(Operation *operation, Value *indices, Value *items) {
   Builder *builder = operation->builder;
   Value *list = argument(operation, "ls");
+  if (rank_of(items) == 1 && rank_of(list) == 2) items = unsqueeze(builder, items, AXES(1)); // scalars are [1]
   int rank = rank_of(items);
-  if (rank == 1 && rank_of(list) == 2) items = unsqueeze(builder, items, AXES((int8_t)rank++)); // scalars are [1]
   require_rank(operation->arena, &list->type, rank, "the list");
   Value *added = INTEGERS_OF(builder, 0);
   operation->has_fixed_length[0] = is_fixed_list(operation, "ls", 0);
