@@ -25,11 +25,11 @@ const char *own_problem(const Layer *layer) {
   return layer_problem(layer);
 }
 
-// A node that is beyond nnferry may well be valid.
+// A node that is beyond nnferry may well be valid. An attribute that no reader knows is more likely a mistake.
 static void check_layer(Check *check, const Layer *layer) {
   const char *problem = own_problem(layer);
   if (!problem) return;
-  bool is_beyond_us = layer->origin->is_unknown || strstr(problem, "operator is not supported");
+  bool is_beyond_us = layer->origin->is_unknown || (strstr(problem, "not supported") && !strstr(problem, "attribute"));
   (is_beyond_us ? report_warning : report_error)(&check->findings, origin_text(check->arena, layer->origin), "%s",
                                                  problem);
 }
