@@ -145,6 +145,38 @@ static int *place_from(const Grid *grid, Side side, int step) {
 
 // ---- The balance
 
+// The index of the next waypoint of the same edge; -1 if there is none.
+static int next_waypoint(const Grid *grid, int index) {
+  const Vertex *vertex = &grid->vertices.at[index];
+  for (int i = 0; i < vertex->degree[BELOW]; i++) {
+    if (joins_waypoints(grid, vertex->segments[BELOW][i])) return vertex->segments[BELOW][i]->ends[BELOW];
+  }
+  return -1;
+}
+
+// A long edge that nothing holds ends up in the middle of its gap. It looks better beside the box that it leaves.
+static void draw_in(Grid *grid, const Segment *first) {
+  Vertex *vertices = grid->vertices.at;
+  int wish = vertices[first->ends[ABOVE]].x - vertices[first->ends[BELOW]].x;
+  Corner toward = {grid, .step = wish < 0 ? -1 : 1};
+  int64_t distance = (int64_t)wish * toward.step;
+  for (int index = first->ends[BELOW]; index >= 0; index = next_waypoint(grid, index)) {
+    int other = beside(&toward, index, 1);
+    if (other >= 0)
+      distance =
+          min64(distance, (vertices[other].x - vertices[index].x) * toward.step - separation(&toward, index, other));
+  }
+  for (int index = first->ends[BELOW]; index >= 0 && distance > 0; index = next_waypoint(grid, index))
+    vertices[index].x += (int)distance * toward.step;
+}
+
+static void tighten(Grid *grid) {
+  for (int i = grid->segments.count - 1; i >= 0; i--) {
+    const Segment *segment = &grid->segments.at[i];
+    if (grid->vertices.at[segment->ends[BELOW]].is_waypoint && !joins_waypoints(grid, segment)) draw_in(grid, segment);
+  }
+}
+
 void place_vertices(Grid *grid) {
   keep_candidates(grid);
   int count = grid->vertices.count;
@@ -155,7 +187,6 @@ void place_vertices(Grid *grid) {
     for (int i = 0; i < count; i++) means[corner] += xs[corner][i];
     means[corner] /= count;
   }
-  int64_t leftmost = INT_MAX;
   for (int i = 0; i < count; i++) {
     int64_t sum = 0;
     int64_t least = INT_MAX;
@@ -166,9 +197,10 @@ void place_vertices(Grid *grid) {
       least = min64(least, x);
       most = max64(most, x);
     }
-    Vertex *vertex = &grid->vertices.at[i];
-    vertex->x = (int)floor_divide(sum - least - most, 2);
-    leftmost = min64(leftmost, vertex->x - vertex->reach);
+    grid->vertices.at[i].x = (int)floor_divide(sum - least - most, 2);
   }
+  tighten(grid);
+  int64_t leftmost = INT_MAX;
+  for (int i = 0; i < count; i++) leftmost = min64(leftmost, grid->vertices.at[i].x - grid->vertices.at[i].reach);
   for (int i = 0; i < count; i++) grid->vertices.at[i].x -= (int)leftmost;
 }
