@@ -1,5 +1,6 @@
 """Operator definitions: the built-in ones, OpLists, and the verdicts on nodes, which TensorFlow's importer judges."""
 
+import inspect
 import itertools
 import json
 import random
@@ -11,10 +12,13 @@ from support import cli
 from tensorflow.core.framework import attr_value_pb2, types_pb2
 from tensorflow.core.framework.op_def_pb2 import OpDef, OpList
 from tensorflow.python.client import pywrap_tf_session
+from tensorflow.python.framework import test_ops
 
 v1 = tf.compat.v1
 INSTALLED = OpList.FromString(pywrap_tf_session.TF_GetBuffer(pywrap_tf_session.TF_GetAllOpList()))
-DEFINITIONS = {op.name: op for op in sorted(INSTALLED.op, key=lambda op: op.name) if not op.name.startswith("_")}
+FOR_ITS_TESTS = {name for name, item in vars(test_ops).items() if inspect.getmodule(item) is test_ops}
+PUBLIC = [op for op in INSTALLED.op if not op.name.startswith("_") and op.name not in FOR_ITS_TESTS]
+DEFINITIONS = {op.name: op for op in sorted(PUBLIC, key=lambda op: op.name)}
 
 
 def write(path, message):

@@ -55,6 +55,33 @@ static const char *signature_text(Arena *arena, const Message *definition) {
   return buffer_text(&text);
 }
 
+// Why an operator has no reader, by a word in its name. The first row that fits counts.
+static const struct {
+  const char *words, *reason;
+} gaps[] = {
+    {"TPU Xla Infeed Outfeed Collective Nccl DTensor Mesh Relayout", "it is for TPUs, XLA or several devices"},
+    {"Grad Backprop Apply Accumulat Sampler Sdca Train CTCLoss", "it is for training"},
+    {"Dataset Iterator Queue Barrier Stage Reader Optional ParseExample ParseSingle ParseSequence",
+     "it feeds data to a model"},
+    {"Summary Save Restore Checkpoint File Debug Print", "it saves, loads or reports"},
+    {"Decoder", NULL},
+    {"Decode Encode", "it handles an encoded file or record"},
+    {"Py", "it calls Python"},
+};
+
+// NULL if there is nothing to say.
+static const char *gap_of(const char *name) {
+  if (name[0] == '_') return "it is internal to TensorFlow";
+  for (int i = 0; i < COUNT_OF(gaps); i++) {
+    for (const char *word = gaps[i].words; *word; word += strspn(word, " ")) {
+      size_t size = strcspn(word, " ");
+      if (memmem(name, strlen(name), word, size)) return gaps[i].reason;
+      word += size;
+    }
+  }
+  return NULL;
+}
+
 static void list_operators(Arena *arena, const Source *source, OperatorSupports *supports) {
   Registry *registry = registry_new(arena, true);
   Map readable = tf_readable_operators(arena);
@@ -68,9 +95,10 @@ static void list_operators(Arena *arena, const Source *source, OperatorSupports 
   }
   for (int i = 0; i < names.count; i++) {
     Slice name = slice_of_text(names.at[i]);
+    bool is_read = map_get(&readable, name);
     APPEND(arena, *supports,
-           (OperatorSupport){names.at[i], map_get(&readable, name) != NULL,
-                             .is_written = tf_writes_operator(names.at[i]),
+           (OperatorSupport){names.at[i], is_read, .is_written = tf_writes_operator(names.at[i]),
+                             .gap = is_read ? NULL : gap_of(names.at[i]),
                              .signature = signature_text(arena, registry_find(registry, name))});
   }
 }
