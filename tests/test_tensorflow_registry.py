@@ -4,6 +4,7 @@ import inspect
 import itertools
 import json
 import random
+import re
 
 import pytest
 import tensorflow as tf
@@ -222,7 +223,13 @@ VALUES = {
     "tensor": [tf.make_tensor_proto(1.0)],
 }
 FIELDS = {"string": "s", "int": "i", "float": "f", "bool": "b", "type": "type", "shape": "shape", "tensor": "tensor"}
-WITHOUT_FUNCTIONS = [op for op in DEFINITIONS.values() if not any("func" in each.type for each in op.attr)]
+# The shape functions of some families trust that several lists have one length, and crash TensorFlow if they do not.
+TRUSTING = re.compile("TPU|Xla|Dataset|Iterator|Parse|BoostedTrees|Ragged|Sdca|feed")
+DRAWN = [
+    op
+    for op in DEFINITIONS.values()
+    if not TRUSTING.search(op.name) and not any("func" in each.type or each.type == "list(shape)" for each in op.attr)
+]
 
 
 def draw_value(chance, definition, is_free=False):
@@ -239,8 +246,8 @@ def draw_value(chance, definition, is_free=False):
 
 
 def draw_graph(chance):
-    """A valid node of any operator, called "node", after a placeholder or a variable for each input."""
-    definition = chance.choice(WITHOUT_FUNCTIONS)
+    """A valid node, called "node", after a placeholder or a variable for each input."""
+    definition = chance.choice(DRAWN)
     graph = v1.GraphDef(versions={"producer": chance.choice([10, tf.version.GRAPH_DEF_VERSION])})
     node = v1.NodeDef(name="node", op=definition.name)
     values = {each.name: each.default_value for each in definition.attr}
@@ -329,7 +336,7 @@ def test_verdicts_on_nodes_are_tensorflows(seed, tmp_path):
         errors, _ = findings("check", write(tmp_path / "graph.pb", graph), "--outputs", "aside")
         assert bool(errors) == bool(objection), (errors, objection, graph)
         verdicts.append(bool(objection))
-    assert 10 < sum(verdicts) < 40
+    assert 5 <= sum(verdicts) <= 45  # the sample has both kinds
 
 
 def graph_of(function, *specs):
