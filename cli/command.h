@@ -40,6 +40,7 @@ typedef struct Command {
   const char *labels_path, *output_path, *vectors_path, *weights_path, *against_path;
   nf_convert_options conversion;
   Words float_nodes;
+  nf_check_options checking;
   nf_summary_options summary;
   nf_dump_options dumping;
   bool dumps_graph;

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "loading.h"
+#include "prediction.h"
 #include "progress.h"
 #include "signals.h"
 #include "terminal.h"
@@ -53,6 +54,7 @@ void print_report(const char *path, const nf_report *report) {
   }
   for (int i = 0; i < report->change_count; i++) print_line("Changed: %s", report->changes[i]);
   for (int i = 0; i < report->approximation_count; i++) print_line("Approximated: %s", report->approximations[i]);
+  print_prediction(report->prediction);
 }
 
 json_object *json_report(const char *path, const nf_report *report) {
@@ -76,6 +78,8 @@ json_object *json_report(const char *path, const nf_report *report) {
   json_object_object_add(object, "source_bytes", json_object_new_uint64(report->source_bytes));
   json_object_object_add(object, "output_losses", json_losses(report->output_losses, report->output_loss_count));
   json_object_object_add(object, "layer_losses", json_losses(report->layer_losses, report->layer_loss_count));
+  if (report->prediction)
+    json_object_object_add(object, "target", json_tokener_parse(nf_result_json(report->prediction, NULL)));
   return object;
 }
 

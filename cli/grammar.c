@@ -21,15 +21,15 @@ enum {
   OPS = 1 << 8,
   MANUAL = 1 << 9,
   COMPLETION = 1 << 10,
-  WITH_DATA = CONVERT | RUN | BENCH | DIFF | VIEW,
-  WITH_MODEL = WITH_DATA | INFO | CHECK | DUMP,
+  WITH_DATA = CONVERT | RUN | BENCH | CHECK | DIFF | VIEW,
+  WITH_MODEL = WITH_DATA | INFO | DUMP,
 };
 
 // clang-format off
 const Verb verbs[] = {
     {"convert", CONVERT, convert, 2, INT_MAX, "IN... OUT", "Write a model in another format, and verify it by running both",
      {"model.onnx model.tflite",
-      "model.onnx model.tflite --io-layout nhwc --quantize int8 --calibration samples.npz",
+      "model.onnx model.h --target tflite-micro --io-layout nhwc --quantize int8 --calibration samples.npz",
       "model.onnx model.mlpackage --picture rgb --mean 127.5 --std 127.5 --labels labels.txt",
       "models/*.onnx converted --to tflite"}},
     {"run", RUN, run, 1, 1, "MODEL", "Run a model, and summarise or save its outputs",
@@ -42,7 +42,7 @@ const Verb verbs[] = {
     {"info", INFO, info, 1, 1, "MODEL", "Describe a model: its interface, operators, weights and costs",
      {"model.onnx", "model.tflite --nodes"}},
     {"check", CHECK, check, 1, 1, "FILE", "List all that is wrong with a file",
-     {"model.onnx", "saved_model --ops older_tensorflow.pbtxt"}},
+     {"model.onnx", "model.tflite --target litert-gpu --fp16", "saved_model --ops older_tensorflow.pbtxt"}},
     {"dump", DUMP, dump, 1, 1, "FILE", "Print a file's own structure, or save its weights",
      {"model.tflite", "model.onnx --ir", "model.onnx --weights weights.npz"}},
     {"diff", DIFF, diff, 2, 2, "A B", "Compare two models, of any formats",
@@ -58,11 +58,13 @@ const Verb verbs[] = {
     {0}};
 
 #define FIELD(name) offsetof(Command, name)
+#define PROFILES "litert-gpu, tflite-micro, edgetpu, tflite-2.5, ios15..."
 #define QUANTIZE(name) FIELD(conversion.quantize.name)
 
 const Option options[] = {
     {"to", 0, "FORMAT", CONVERT, parse_text, FIELD(conversion.format), "the format to write (default: from OUT)"},
     {"no-verify", 0, NULL, CONVERT, parse_flag, FIELD(conversion.skip_verification), "do not run the two models"},
+    {"target", 0, "PROFILE", CONVERT, parse_text, FIELD(conversion.target), "write for " PROFILES},
     {"opset", 0, "N", CONVERT, parse_positive, FIELD(conversion.opset), "of an ONNX file (default: 17, or as needed)"},
     {"io-layout", 0, "keep|nhwc|nchw", CONVERT, parse_layout, FIELD(conversion.io_layout), "of the images that go in and out"},
     {"quantize", 0, "MODE", CONVERT, parse_text, QUANTIZE(mode), "fp16, w8, w4, palette1 to palette8, dynamic, int8, uint8, int16 or none"},
@@ -86,6 +88,8 @@ const Option options[] = {
     {"isa", 0, "NAME", RUN | BENCH, parse_text, FIELD(session.isa), "portable, avx2, avx512, neon... (default: the best)"},
     {"profile", 0, NULL, BENCH, parse_flag, FIELD(profile), "show the time of each step"},
     {"nodes", 0, NULL, INFO, parse_flag, FIELD(summary.lists_layers), "list every node too"},
+    {"target", 0, "PROFILE", CHECK, parse_text, FIELD(checking.target), "predict what blocks " PROFILES},
+    {"fp16", 0, NULL, CHECK, parse_flag, FIELD(checking.fp16), "find what overflows in half precision"},
     {"full", 0, NULL, DUMP, parse_flag, FIELD(dumping.is_whole), "print long arrays whole"},
     {"ir", 0, NULL, DUMP, parse_flag, FIELD(dumps_graph), "print the graph as nnferry has read it"},
     {"weights", 0, "FILE", DUMP, parse_text, FIELD(weights_path), "save the weights as an .npz"},
@@ -94,7 +98,8 @@ const Option options[] = {
     {"tolerance", 0, "X", DIFF, parse_positive_real, FIELD(comparing.tolerance), "the error to allow, as a share of a tensor's largest magnitude"},
     {"output", 'o', "FILE", VIEW, parse_text, FIELD(output_path), "an .html page or an .svg picture (default: MODEL.html, here)"},
     {"scopes", 0, NULL, VIEW, parse_flag, FIELD(viewing.groups_scopes), "show each name scope as one box"},
-    {"color-by", 0, "OVERLAY", VIEW, parse_text, FIELD(viewing.color_by), "multiply-adds, parameters, time, error or problems"},
+    {"color-by", 0, "OVERLAY", VIEW, parse_text, FIELD(viewing.color_by), "multiply-adds, parameters, time, error, problems or blockers"},
+    {"target", 0, "PROFILE", VIEW, parse_text, FIELD(viewing.target), "colour what blocks " PROFILES},
     {"against", 0, "MODEL", VIEW, parse_text, FIELD(against_path), "colour by the error of this second model"},
     {"input", 0, "DATA", WITH_DATA, parse_word, FIELD(data), "an .npz, or [NAME=]FILE with .npy, .pb, PNG or JPEG"},
     {"mean", 0, "R,G,B", WITH_DATA, parse_means, FIELD(picture.mean), "subtracted from pixels in 0..255 (default: 0)"},
@@ -112,7 +117,9 @@ _Static_assert(COUNT_OF(options) <= MAX_OPTIONS, "the parser has room for every 
 
 const char *choices_of(const Option *option) {
   static char words[1024];
-  if (option->field == FIELD(viewing.color_by)) return "multiply-adds parameters time error problems";
+  if (option->field == FIELD(viewing.color_by)) return "multiply-adds parameters time error problems blockers";
+  if (option->value && !strcmp(option->value, "PROFILE"))
+    return "litert-gpu tflite-micro edgetpu tflite-2.5 tflite-2.14 ios15 ios16 ios17 ios18";
   if (option->field == FIELD(conversion.format)) {
     nf_format format;
     for (int i = 0, size = 0; nf_format_at(i, &format) && size < (int)sizeof words; i++)

@@ -277,6 +277,29 @@ typedef struct nf_picture_report {
 NF_API bool nf_save_picture(const char *path, const nf_model *model, const nf_tensor *outputs,
                             nf_picture_report *report, nf_error **error);
 
+// ---- Targets
+
+typedef struct nf_finding {
+  bool is_error;     // else a warning: runtimes let it pass, or only nnferry cannot do it
+  const char *place; // such as "node 'conv1' (Conv)"; empty for the file as a whole
+  const char *message;
+} nf_finding;
+
+// What would become of a model on a runtime or a device. Nothing is run there. nf_result_json() takes one; it is
+// freed with the report or the findings that have it.
+typedef struct nf_prediction {
+  const char *target;
+  const nf_finding *findings; // the blockers, which are errors, in the order of computing; then the warnings
+  int count, blocker_count;
+  int lasting_blocker_count;    // those that a conversion for the target would leave
+  bool falls_back;              // the processor runs what is blocked, so a blocker costs only speed
+  double share_behind_blockers; // of the multiply-adds, where all that follows a blocker is lost too; else NaN
+  const char *oldest_runtime;   // that loads the file, as a target's name; may be NULL
+  const char *const *operators; // TFLite Micro: the resolver's methods to call, such as "AddConv2D"
+  int operator_count;
+  uint64_t arena_bytes; // TFLite Micro: an estimate of the tensor arena; else 0
+} nf_prediction;
+
 // ---- Converting
 
 typedef enum nf_layout { NF_LAYOUT_KEEP, NF_LAYOUT_NHWC, NF_LAYOUT_NCHW } nf_layout;
@@ -325,6 +348,7 @@ typedef struct nf_convert_options {
   const char *const *labels;                  // of a classifier's scores
   int label_count;
   nf_quantize_options quantize;
+  const char *target; // "litert-gpu", "tflite-micro", "edgetpu", or a version such as "tflite-2.5" or "ios15"
 } nf_convert_options;
 
 typedef struct nf_rename {
@@ -355,7 +379,8 @@ typedef struct nf_report {
   int output_loss_count;
   const nf_loss *layer_losses; // the roundings that lose most, each by itself
   int layer_loss_count;
-  const char *caveat; // what "verified" leaves open for these formats, or NULL
+  const char *caveat;              // what "verified" leaves open for these formats, or NULL
+  const nf_prediction *prediction; // NULL without a target
 } nf_report;
 
 // Writes the model, reads the bytes back, and runs both. After a failure there is no new file, and an old one is as
@@ -449,20 +474,19 @@ NF_API nf_summary *nf_summarize(const nf_model *model, const nf_summary_options 
 
 // ---- Checking
 
-typedef struct nf_finding {
-  bool is_error;     // else a warning: runtimes let it pass, or only nnferry cannot do it
-  const char *place; // such as "node 'conv1' (Conv)"; empty for the file as a whole
-  const char *message;
-} nf_finding;
-
 typedef struct nf_findings {
   const char *format;
   const nf_finding *findings;
   int count, error_count;
+  const nf_prediction *target, *fp16; // each is NULL unless it is asked for and the model can be read
 } nf_findings;
 
 typedef struct nf_check_options {
   nf_open_options open;
+  const char *target;      // as in nf_convert_options. A file in another format is judged as it would be converted
+  bool fp16;               // runs the model to find what would overflow in half precision
+  const nf_tensor *inputs; // for that; inputs left out are seeded
+  int input_count;
 } nf_check_options;
 
 // Lists what is wrong with a file. It fails only if the file cannot be opened, or is in no known format.
@@ -524,12 +548,13 @@ NF_API nf_difference *nf_diff(const nf_model *first, const nf_model *second, con
 // ---- Viewing
 
 typedef struct nf_view_options {
-  bool as_svg;             // a picture, in place of a page
-  bool groups_scopes;      // a picture shows each name scope as one box, and a page opens so
-  const char *color_by;    // the overlay to show: "multiply-adds", "parameters", "time", "error" or "problems"
+  bool as_svg;          // a picture, in place of a page
+  bool groups_scopes;   // a picture shows each name scope as one box, and a page opens so
+  const char *color_by; // the overlay to show: "multiply-adds", "parameters", "time", "error", "problems" or "blockers"
   const nf_model *against; // adds the overlay "error"
   const nf_tensor *inputs; // for "time" and "error"; inputs left out are seeded
   int input_count;
+  const char *target; // adds the overlay "blockers"; see nf_check_options
 } nf_view_options;
 
 // Writes one HTML page that needs nothing else, or one SVG picture.

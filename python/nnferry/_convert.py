@@ -1,5 +1,6 @@
 """Converting."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Unpack
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from . import _header, _native
 from ._header import library
+from ._inspect import Prediction
 from ._opening import OpenOptions, Source, opened
 from ._quantize import Quantization, QuantizeOptions
 from ._tensors import InputTensors
@@ -33,6 +35,7 @@ class Report:
     output_losses: dict[str, float]
     layer_losses: dict[str, float]
     caveat: str | None
+    prediction: Prediction | None
 
 
 def read_losses(losses: Any, count: int) -> dict[str, float]:
@@ -56,6 +59,7 @@ def read_report(report: Any) -> Report:
         output_losses=read_losses(report.output_losses, report.output_loss_count),
         layer_losses=read_losses(report.layer_losses, report.layer_loss_count),
         caveat=_native.decode(report.caveat) if report.caveat else None,
+        prediction=json.loads(_native.call(library.nf_result_json, report.prediction)) if report.prediction else None,
     )
 
 
@@ -64,6 +68,7 @@ def convert(
     dst: _native.FilePath,
     *,
     to: str | None = None,
+    target: str | None = None,
     verify: bool = True,
     data: Mapping[str, ArrayLike] | None = None,
     opset: int | None = None,
@@ -97,6 +102,7 @@ def convert(
         description=_native.encode(description),
         progress=job.progress,
         quantize=quantization.struct,
+        target=_native.encode(target),
     )
 
     def write() -> Report:

@@ -38,11 +38,26 @@ class Finding(TypedDict):
     message: str
 
 
+class Prediction(TypedDict):
+    target: str
+    fits: bool
+    blockers: list[Finding]
+    warnings: list[Finding]
+    lasting_blockers: int
+    falls_back: bool
+    share_behind_blockers: float | None
+    oldest_runtime: str | None
+    operators: list[str]
+    arena_bytes: int
+
+
 class Findings(TypedDict):
     format: str
     valid: bool
     errors: list[Finding]
     warnings: list[Finding]
+    target: NotRequired[Prediction]
+    fp16: NotRequired[Prediction]
 
 
 class Change(TypedDict):
@@ -106,9 +121,21 @@ def info(source: Source, *, nodes: bool = False, **open_options: Unpack[OpenOpti
     return summary
 
 
-def check(path: _native.FilePath, **open_options: Unpack[OpenOptions]) -> Findings:
-    """Lists what is wrong with a file. It raises only if the file cannot be opened, or is in no known format."""
-    options = _header.CheckOptions(options_struct(open_options))
+def check(
+    path: _native.FilePath,
+    *,
+    target: str | None = None,
+    fp16: bool = False,
+    data: Mapping[str, ArrayLike] | None = None,
+    **open_options: Unpack[OpenOptions],
+) -> Findings:
+    """Lists what is wrong with a file. It raises only if the file cannot be opened, or is in no known format.
+
+    It also predicts what blocks `target`, and with `fp16` what overflows in half precision on `data` or seeded inputs.
+    """
+    tensors = InputTensors(data or {})
+    opening = options_struct(open_options)
+    options = _header.CheckOptions(opening, _native.encode(target), fp16, tensors.structs, tensors.count)
     findings: Findings = result_of(library.nf_check, _native.encode_path(path), options)
     return findings
 

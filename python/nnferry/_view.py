@@ -41,8 +41,9 @@ def view(
     *,
     svg: bool = False,
     scopes: bool = False,
-    color_by: Literal["multiply-adds", "parameters", "time", "error", "problems"] | None = None,
+    color_by: Literal["multiply-adds", "parameters", "time", "error", "problems", "blockers"] | None = None,
     against: Source | None = None,
+    target: str | None = None,
     data: Mapping[str, ArrayLike] | None = None,
     **open_options: Unpack[OpenOptions],
 ) -> View:
@@ -53,4 +54,5 @@ def view(
         nullcontext() if against is None else opened(against, open_options) as other,
     ):
         options = _header.ViewOptions(svg, scopes, _native.encode(color_by), other, tensors.structs, tensors.count)
+        options.target = _native.encode(target)
         return View(text_of(library.nf_view, model, options), svg)

@@ -32,11 +32,15 @@ typedef struct {
   bool is_called;            // an operator of another model runs it
 } Source;
 
+typedef struct TargetProfile TargetProfile;
+typedef struct ProfileFamily ProfileFamily;
+
 typedef struct {
   int version; // of the format; 0 for its default
   int form;    // see Format
 
-  Texts *changes; // gets a line for each thing that the format could not hold as it was
+  Texts *changes;               // gets a line for each thing that the format could not hold as it was
+  const TargetProfile *profile; // one of the format's; may be NULL
 } WriteOptions;
 
 typedef struct Inspector Inspector;
@@ -74,7 +78,8 @@ typedef struct {
   const char *(*obstacle)(Arena *arena, const Model *model, const WriteOptions *options);
   void (*copy)(Arena *arena, const Model *model, const WriteOptions *options, OutputFile *file);
 
-  const Inspector *inspector; // may be NULL
+  const Inspector *inspector;    // may be NULL
+  const ProfileFamily *profiles; // likewise
 } Format;
 
 enum { SURE = 100 };

@@ -1,3 +1,5 @@
+#include "jobs/convert.h"
+
 #include <math.h>
 
 #include "formats/inspector.h"
@@ -6,6 +8,9 @@
 #include "jobs/ports.h"
 #include "jobs/quantize.h"
 #include "jobs/signatures.h"
+#include "jobs/targets/c_source.h"
+#include "jobs/targets/prediction.h"
+#include "jobs/targets/preparation.h"
 #include "jobs/verify.h"
 #include "ops/builder.h"
 #include "passes/interface.h"
@@ -29,9 +34,11 @@ typedef struct {
   Arena *scratch; // of everything else
   const nf_convert_options *options;
   const Format *format, *source_format;
-  Model model;  // what the written file has to equal
-  bool is_copy; // of the source's own structure, which does not go through the IR
-  Texts unread; // the nodes that are written back without being understood
+  const TargetProfile *profile; // may be NULL
+  Prediction prediction;        // for that
+  Model model;                  // what the written file has to equal
+  bool is_copy;                 // of the source's own structure, which does not go through the IR
+  Texts unread;                 // the nodes that are written back without being understood
   Texts changes, approximations;
   Renames renamed;
   Progress progress; // of what is left to do
@@ -49,7 +56,8 @@ static void advance_verification(void *conversion, double fraction) {
 // ---- What the target can hold
 
 static WriteOptions write_options(Conversion *conversion) {
-  return (WriteOptions){conversion->options->opset, conversion->format->form, &conversion->changes};
+  return (WriteOptions){conversion->options->opset, conversion->format->form, &conversion->changes,
+                        conversion->profile};
 }
 
 static bool is_same_family(const Conversion *conversion) {
@@ -72,7 +80,8 @@ static void settle_route(Conversion *conversion) {
   bool takes_back = is_same_family(conversion) && conversion->format->copy;
   bool is_changed = model->is_altered || model->is_narrowed || options->opset || options->io_layout != NF_LAYOUT_KEEP ||
                     gives_metadata(options) || asks_to_quantize(&options->quantize);
-  conversion->is_copy = takes_back && !is_changed && conversion->format->form != conversion->source_format->form &&
+  conversion->is_copy = takes_back && !is_changed && !conversion->profile &&
+                        conversion->format->form != conversion->source_format->form &&
                         (!conversion->format->can_copy || conversion->format->can_copy(arena, model));
   for (int i = 0; i < model->entries.count; i++) {
     const Graph *graph = model->entries.at[i].graph;
@@ -196,14 +205,12 @@ static void take_given_metadata(Conversion *conversion) {
   if (options->label_count) model->labels = labels.data;
 }
 
-static void write_file(Conversion *conversion, OutputFile *file) {
+// The model as the writer takes it.
+static Model legal_model(Conversion *conversion) {
   Arena *arena = conversion->scratch;
   WriteOptions options = write_options(conversion);
-  if (conversion->is_copy) {
-    conversion->format->copy(arena, &conversion->model, &options, file);
-    return;
-  }
   Model legal = conversion->model;
+  if (conversion->is_copy) return legal;
   if (!is_same_family(conversion)) legal.native = NULL;
   legal.entries.at = arena_copy(arena, legal.entries.at, (size_t)legal.entries.count * sizeof(Entry));
   for (Entry *entry = legal.entries.at; entry < legal.entries.at + legal.entries.count; entry++) {
@@ -216,8 +223,33 @@ static void write_file(Conversion *conversion, OutputFile *file) {
     if (target.computes_on_codes)
       note_float_nodes(arena, &conversion->options->quantize, entry->graph, &conversion->changes);
   }
+  return legal;
+}
+
+// What the rehearsal would note is left for the writing to note.
+static const nf_prediction *predict(Conversion *conversion, const Model *legal) {
+  const TargetProfile *profile = conversion->profile;
+  WriteOptions options = write_options(conversion);
+  options.changes = &(Texts){0};
+  conversion->prediction.findings.arena = conversion->scratch;
+  if (conversion->is_copy) {
+    profile->family->judge_file(profile, legal, &conversion->prediction);
+  } else {
+    profile->family->rehearse(conversion->scratch, conversion->format, legal, &options, &conversion->prediction);
+  }
+  return publish_prediction(conversion->arena, profile, &conversion->prediction, legal->entries.at[0].graph);
+}
+
+static void write_file(Conversion *conversion, OutputFile *file) {
+  Model legal = legal_model(conversion);
+  if (conversion->profile) {
+    conversion->report.prediction = predict(conversion, &legal);
+    require_no_blockers(conversion->scratch, conversion->report.prediction);
+  }
   advance(conversion, "writing", 0.1);
-  conversion->format->write(arena, &legal, &options, file);
+  WriteOptions options = write_options(conversion);
+  (conversion->is_copy ? conversion->format->copy : conversion->format->write)(conversion->scratch, &legal, &options,
+                                                                               file);
 }
 
 // ---- Verification
@@ -332,13 +364,67 @@ static Report *transcode(Arena *arena, const Request *request, const Format *for
   return report;
 }
 
+// A C array holds a TFLite file, unless the options say otherwise.
+static const Format *choose_format(const nf_convert_options *options, const char *path, const Format *source_format) {
+  if (!is_c_source_path(path))
+    return options->format ? format_named(options->format) : format_of_path(path, source_format);
+  const Format *format = format_named(options->format ? options->format : "tflite");
+  if (format->folder_entries || !format->read)
+    fail_as(FAILURE_USAGE, "the format %s cannot be a C array", format->name);
+  return format;
+}
+
+static void take_profile(Conversion *conversion, const TargetProfile *profile) {
+  conversion->profile = profile;
+  conversion->format = format_for_profile(conversion->scratch, conversion->format, profile);
+}
+
+// A model with nodes that cannot be read can only be copied.
+static void fix_sizes(Conversion *conversion, const Tensor *given) {
+  Texts unread = {0};
+  for (int i = 0; i < conversion->model.entries.count; i++)
+    list_unreadable_nodes(conversion->scratch, conversion->model.entries.at[i].graph, &unread);
+  if (!unread.count)
+    fix_batch_sizes(conversion->scratch, conversion->profile, &conversion->model, given, &conversion->changes);
+}
+
+const nf_prediction *rehearse_conversion(Arena *arena, const nf_model *model, const TargetProfile *profile) {
+  Conversion conversion = {.arena = arena,
+                           .scratch = arena_new(arena),
+                           .options = &(nf_convert_options){0},
+                           .format = format_named(profile->format),
+                           .source_format = model->format,
+                           .model = *model->model};
+  take_profile(&conversion, profile);
+  choose_entries(&conversion);
+  fix_sizes(&conversion, NEW_ARRAY(arena, Tensor, model->info.input_count));
+  settle_entries(&conversion);
+  Model legal = legal_model(&conversion);
+  conversion.prediction.findings.arena = conversion.scratch;
+  for (int i = 0; i < conversion.changes.count; i++)
+    report_warning(&conversion.prediction.findings, "", "in converting, %s", conversion.changes.at[i]);
+  const nf_prediction *prediction = predict(&conversion, &legal);
+  arena_free(conversion.scratch);
+  return prediction;
+}
+
+// The verified file is not kept.
+static OutputFile *as_c_source(Conversion *conversion, OutputFile *file, const char *path) {
+  Arena *arena = conversion->scratch;
+  require(!output_companion(file), "the model needs a second file, so it cannot be a C array");
+  OutputFile *source = output_open(arena, path);
+  write_c_source(arena, file_map(arena, output_finish(file)), &conversion->prediction, source);
+  return source;
+}
+
 static void *convert(Arena *arena, const void *context) {
   const Request *request = context;
-  const nf_convert_options *options = &request->options;
+  nf_convert_options *options = arena_copy(arena, &request->options, sizeof *options);
   const char *path = without_final_slashes(arena, request->path);
   const Model *model = request->source->model;
   const Format *source_format = request->source->format;
-  const Format *format = options->format ? format_named(options->format) : format_of_path(path, source_format);
+  const Format *format = choose_format(options, path, source_format);
+  if (options->target) require_model(request->source);
   if (!source_format->read || !format->read) return transcode(arena, request, format);
   Conversion conversion = {.arena = arena,
                            .scratch = arena_new(arena),
@@ -350,10 +436,15 @@ static void *convert(Arena *arena, const void *context) {
                            .report = {.format = format->name}};
   nf_report *report = &conversion.report;
   advance(&conversion, "converting", 0);
+  if (options->target) {
+    take_profile(&conversion, profile_named(conversion.scratch, options->target));
+    fit_quantization(conversion.scratch, conversion.profile, &options->quantize, &conversion.changes);
+  }
   take_given_metadata(&conversion);
   choose_entries(&conversion);
   Tensor *given = NEW_ARRAY(conversion.scratch, Tensor, entry_input_count(model->entries.at));
   arrange_inputs(conversion.scratch, request->source, options->inputs, options->input_count, given);
+  if (conversion.profile) fix_sizes(&conversion, given);
   if (asks_to_quantize(&options->quantize)) quantize_source(&conversion, given);
   const Entry original = conversion.model.entries.at[0];
   settle_entries(&conversion);
@@ -381,7 +472,7 @@ static void *convert(Arena *arena, const void *context) {
   report->approximation_count = conversion.approximations.count;
   Report *handle = arena_copy(arena, &(Report){*report, arena}, sizeof *handle);
   advance(&conversion, "finishing", 1);
-  output_commit(file);
+  output_commit(is_c_source_path(path) ? as_c_source(&conversion, file, path) : file);
   arena_free(conversion.scratch);
   return handle;
 }

@@ -39,6 +39,7 @@ typedef struct {
   DType dtype;
   const Attributes *attributes;
   Value *(*rewrite)(Builder *builder, const Node *node); // may return NULL
+  bool is_wish;                                          // the node stays as it is if the remedy does not apply
 } Verdict;
 
 typedef struct Target Target;

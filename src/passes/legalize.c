@@ -143,7 +143,7 @@ static void audit_node(const Node *node, void *context) {
   if (audit->target && reason && node->origin->is_unknown) return; // only its own format's writer is ever given one
   if (audit->target && node->op != OP_OPAQUE) {
     Verdict verdict = audit->target->judge(audit->target, node);
-    if (verdict.remedy != ACCEPTED) reason = verdict.reason;
+    if (verdict.remedy != ACCEPTED && !verdict.is_wish) reason = verdict.reason;
   }
   if (!reason || map_get(&audit->listed, SLICE_OF(node->origin))) return;
   map_put(&audit->listed, SLICE_OF(node->origin), node);

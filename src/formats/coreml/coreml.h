@@ -67,8 +67,8 @@ Type coreml_port_type(const Type *own);
 
 // A Model with the description of these legalised entry points, and the lowest version that the description needs.
 // It lists functions unless there is one entry point; then the body calls that function "main". The states are Core
-// ML's own if it is a program and they all can be; else they follow the inputs and the outputs.
-Message *new_coreml_model(Arena *arena, const Model *model, bool is_program, Texts *changes);
+// ML's own if it may have them and they all can be; else they follow the inputs and the outputs.
+Message *new_coreml_model(Arena *arena, const Model *model, bool may_have_states, Texts *changes);
 void raise_version(Message *file, int version);
 // Protobuf refuses a whole file for one string that is not UTF-8, so what is not becomes U+FFFD.
 void put_valid_text(Message *message, int field, Slice text);

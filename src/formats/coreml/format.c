@@ -1,4 +1,5 @@
 // The mlmodel format: a Model as one file. What is converted to it becomes a NeuralNetwork.
+#include "formats/coreml/profiles.h"
 #include "formats/coreml/stages.h"
 #include "wire/protobuf.h"
 #include "wire/schema_rows.h"
@@ -56,4 +57,5 @@ const Format mlmodel_format = {
     .obstacle = obstacle,
     .copy = copy,
     .inspector = &coreml_inspector,
+    .profiles = &coreml_profiles,
 };

@@ -68,6 +68,7 @@ bool has_hidden_axes(const Message *body);
 bool is_network(const Message *body);
 
 Target network_target(Arena *arena, const Entry *entry, const WriteOptions *options);
+Message *draft_network(Arena *arena, const Model *model, const WriteOptions *options);
 void write_network(Arena *arena, const Model *model, const WriteOptions *options, OutputFile *output);
 
 // For the inspector.

@@ -3,6 +3,7 @@
 #include "ops/recurrent.h"
 #include "ops/slicing.h"
 #include "ops/windows.h"
+#include "recipes/detours.h"
 
 const Verdict no_coreml_form = {DECOMPOSE, "Core ML does not have this form of the operator"};
 const Verdict no_coreml_resize = {DECOMPOSE,
@@ -11,7 +12,7 @@ const Verdict no_coreml_resize = {DECOMPOSE,
 Target coreml_target(Arena *arena, const Entry *entry, const WriteOptions *options,
                      Verdict (*judge)(const Target *target, const Node *node)) {
   if (options->version) fail_as(FAILURE_USAGE, "an opset can be chosen only for ONNX");
-  TargetContext context = {arena, entry_classification(entry)};
+  TargetContext context = {arena, entry_classification(entry), options->profile};
   return (Target){"Core ML", judge, .context = arena_copy(arena, &context, sizeof context)};
 }
 
@@ -109,19 +110,6 @@ static Verdict judge_gather_elements(const Node *node) {
       return no_coreml_form;
   }
   return ACCEPT;
-}
-
-static Value *split_by_slices(Builder *builder, const Node *node) {
-  Values parts = values_new(builder->arena, node->outputs.count);
-  Value *sizes = cast(builder, node->inputs.at[1], DTYPE_INT64);
-  Value *start = INTEGERS_OF(builder, 0);
-  for (int i = 0; i < parts.count; i++) {
-    Value *end = binary(builder, OP_ADD, start, slice(builder, sizes, 0, i, i + 1));
-    parts.at[i] = build(builder, OP_SLICE, ATTRIBUTES(.axes = AXES((int8_t)node->attributes.axis)),
-                        VALUES(node->inputs.at[0], start, end, INTEGERS_OF(builder, 1)));
-    start = end;
-  }
-  return build_tuple(builder, parts);
 }
 
 Verdict judge_coreml_form(const Node *node) {

@@ -2,10 +2,12 @@
 #pragma once
 
 #include "formats/coreml/coreml.h"
+#include "formats/coreml/profiles.h"
 
 typedef struct {
   Arena *arena;
-  bool is_classifier; // so the judge accepts a classification
+  bool is_classifier;           // so the judge accepts a classification
+  const TargetProfile *profile; // may be NULL
 } TargetContext;
 
 Target coreml_target(Arena *arena, const Entry *entry, const WriteOptions *options,

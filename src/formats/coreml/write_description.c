@@ -258,8 +258,8 @@ typedef struct {
   Buffer listed; // for the metadata
 } States;
 
-static States plan_states(Arena *arena, const Model *model, bool is_program) {
-  States states = {is_program, {.arena = arena}, {.arena = arena}, {.arena = arena}};
+static States plan_states(Arena *arena, const Model *model, bool may_have_states) {
+  States states = {may_have_states, {.arena = arena}, {.arena = arena}, {.arena = arena}};
   for (const Entry *entry = model->entries.at; entry < model->entries.at + model->entries.count; entry++) {
     for (int i = 0; i < entry_input_count(entry); i++)
       map_put(&states.taken, slice_of_text(entry->graph->inputs.at[i]->name), entry);
@@ -327,11 +327,11 @@ static void put_metadata(Message *metadata, const Model *model, const Buffer *st
   if (states->size) put_property(metadata, COREML_STATES_KEY, slice_of_text(states->data));
 }
 
-Message *new_coreml_model(Arena *arena, const Model *model, bool is_program, Texts *changes) {
+Message *new_coreml_model(Arena *arena, const Model *model, bool may_have_states, Texts *changes) {
   Message *file = message_new(arena, coreml_schema, CML_MODEL);
   Message *description = put_new_message(file, CML_MODEL__DESCRIPTION);
   raise_version(file, model->entries.count > 1 ? STATES_AND_FUNCTIONS : 1);
-  States states = plan_states(arena, model, is_program);
+  States states = plan_states(arena, model, may_have_states);
   for (const Entry *entry = model->entries.at; entry < model->entries.at + model->entries.count; entry++) {
     Message *signature = description;
     if (model->entries.count > 1) {

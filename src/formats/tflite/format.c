@@ -1,5 +1,6 @@
 // Two dialects in two forms, with one reader and one writer.
 #include "formats/tflite/file.h"
+#include "formats/tflite/profiles/profiles.h"
 
 static int probe_tflite(Slice bytes) { return flatbuffers_has_identifier(bytes, "TFL3") ? SURE : 0; }
 static int probe_circle(Slice bytes) { return dialect_of(bytes) == DIALECT_CIRCLE ? SURE : 0; }
@@ -8,9 +9,9 @@ static int probe_nothing(Slice bytes) { return 0; }
 
 #define TFLITE(...)                                                                                                    \
   {                                                                                                                    \
-    .has_entry_points = true, .read = tflite_read, .target = tflite_dialect_target, .write = tflite_write,             \
+    .has_entry_points = true, .read = tflite_read, .target = tflite_profile_target, .write = tflite_write,             \
     .can_copy = tflite_can_copy, .obstacle = tflite_obstacle, .copy = tflite_copy, .inspector = &tflite_inspector,     \
-    __VA_ARGS__                                                                                                        \
+    .profiles = &tflite_profiles, __VA_ARGS__                                                                          \
   }
 #define CIRCLE(...)                                                                                                    \
   {                                                                                                                    \

@@ -1,4 +1,5 @@
 // What `info`, `view`, `dump` and `ops` show of a TFLite or Circle file.
+#include "formats/tflite/profiles/profiles.h"
 #include "formats/tflite/reader.h"
 #include "formats/tflite/support.h"
 #include "wire/flexbuffers.h"
@@ -6,8 +7,10 @@
 static void list_facts(const Source *source, const Message *file, Facts *facts) {
   const Message *runtime = find_metadata(file, "min_runtime_version");
   int64_t buffer = get_int(runtime, TFL_METADATA__BUFFER);
+  const char *oldest = dialect_of(source->bytes) == DIALECT_TFLITE ? oldest_runtime(facts->arena, file) : NULL;
   if (runtime && buffer < field_count(file, TFL_MODEL__BUFFERS))
-    add_fact(facts, "oldest runtime", "%s", slice_to_text(facts->arena, buffer_bytes(file, buffer)));
+    oldest = slice_to_text(facts->arena, buffer_bytes(file, buffer));
+  if (oldest) add_fact(facts, "oldest runtime", "%s", oldest);
   add_field_fact(facts, "schema version", file, TFL_MODEL__VERSION);
   if (field_count(file, TFL_MODEL__SUBGRAPHS) > 1)
     add_fact(facts, "sub-graphs", "%d", field_count(file, TFL_MODEL__SUBGRAPHS));
@@ -98,5 +101,7 @@ static void list_circle_operators(Arena *arena, const Source *source, OperatorSu
   for (int i = 0; i < COUNT_OF(own); i++) APPEND(arena, *supports, own[i]);
 }
 
-const Inspector tflite_inspector = {"tflite", tflite_parse, list_facts, tflite_check, describe_node, tflite_list_operators};
-const Inspector circle_inspector = {"circle", tflite_parse, list_facts, tflite_check, describe_node, list_circle_operators};
+const Inspector tflite_inspector = {"tflite",     tflite_parse,  list_facts,
+                                    tflite_check, describe_node, tflite_list_operators};
+const Inspector circle_inspector = {"circle",     tflite_parse,  list_facts,
+                                    tflite_check, describe_node, list_circle_operators};

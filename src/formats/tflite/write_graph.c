@@ -36,6 +36,7 @@ static Message *new_operator(SubgraphWriter *subgraph, Tensors inputs, Tensors o
   Message *message = put_new_message(subgraph->message, TFL_SUB_GRAPH__OPERATORS);
   put_tensors(message, TFL_OPERATOR__INPUTS, inputs);
   put_tensors(message, TFL_OPERATOR__OUTPUTS, outputs);
+  if (subgraph->writer->places) map_put(subgraph->writer->places, SLICE_OF(message), subgraph->writer->origin);
   return message;
 }
 
@@ -122,12 +123,15 @@ static SubgraphWriter open_subgraph(Writer *writer, const Graph *graph, const ch
 
 static void write_operators(SubgraphWriter *subgraph) {
   bool is_circle = subgraph->writer->dialect == DIALECT_CIRCLE;
+  const Origin *outer = subgraph->writer->origin;
   if (is_circle) absorb_rotations(subgraph);
   for (int i = 0; i < subgraph->graph->nodes.count; i++) {
     const Node *node = subgraph->graph->nodes.at[i];
+    subgraph->writer->origin = node->origin;
     if (subgraph->is_absorbed[node->index] || write_with_blocks(subgraph, node)) continue;
     if (!is_circle || !write_circle_operator(subgraph, node)) write_operator(subgraph, node);
   }
+  subgraph->writer->origin = outer;
 }
 
 // LiteRT gives a reshaped empty constant no memory, and then cannot hand it out. A broadcast gets some.
@@ -189,7 +193,8 @@ static const bool *find_live_values(Arena *arena, const Graph *graph) {
 // LiteRT computes what depends on constants alone in advance, and then frees the wrong memory if a branch gives it out.
 static void put_fixed_output(SubgraphWriter *subgraph, const Value *value) {
   bool is_stored = value->is_constant && type_count(&value->type) > 0;
-  put_int(subgraph->message, TFL_SUB_GRAPH__OUTPUTS, is_stored ? tensor_of(subgraph, value) : add_late_copy(subgraph, value));
+  put_int(subgraph->message, TFL_SUB_GRAPH__OUTPUTS,
+          is_stored ? tensor_of(subgraph, value) : add_late_copy(subgraph, value));
 }
 
 static const char *reserve_name(SubgraphWriter *subgraph, const Value *value, const char *wish) {
@@ -318,17 +323,45 @@ static void write_entry(SubgraphWriter *subgraph, const Entry *entry, int initia
   }
 }
 
-static void write_model(Arena *arena, const Model *legal, Dialect dialect, const WriteOptions *options,
-                        OutputFile *output) {
-  Pass pass = {.arena = arena, .folds_everything = true};
-  Writer writer = {arena,           builder_new(&pass), message_new(arena, tflite_schema, TFL_MODEL),
-                   dialect,         {.arena = arena},   {.arena = arena},
+static Writer new_writer(Arena *arena, Dialect dialect) {
+  Pass *pass = arena_copy(arena, &(Pass){.arena = arena, .folds_everything = true}, sizeof *pass);
+  Writer writer = {arena,           builder_new(pass), message_new(arena, tflite_schema, TFL_MODEL),
+                   dialect,         {.arena = arena},  {.arena = arena},
                    {.arena = arena}};
-  const Model *model = with_writable_blocks(arena, legal, dialect, options->changes);
   put_int(writer.file, TFL_MODEL__VERSION, SCHEMA_VERSION);
   flatbuffers_put_vector(writer.file, TFL_MODEL__OPERATOR_CODES);
   put_new_message(writer.file, TFL_MODEL__BUFFERS); // the one that tensors without data point to
+  return writer;
+}
 
+// The node may belong to no graph yet, so its values are numbered in copies.
+static Values numbered_copies(Graph *graph, Arena *arena, Values values) {
+  Values copies = values_copy(arena, values);
+  for (int i = 0; i < copies.count; i++) {
+    if (!copies.at[i] || copies.at[i]->is_constant) continue;
+    copies.at[i] = arena_copy(arena, copies.at[i], sizeof(Value));
+    copies.at[i]->index = graph->value_count++;
+    copies.at[i]->uses = 1;
+  }
+  return copies;
+}
+
+const Message *draft_node(Arena *arena, const Node *node) {
+  Writer writer = new_writer(arena, DIALECT_TFLITE);
+  Graph graph = {0};
+  Node copy = *node;
+  copy.inputs = numbered_copies(&graph, arena, node->inputs);
+  copy.outputs = numbered_copies(&graph, arena, node->outputs);
+  SubgraphWriter subgraph = open_subgraph(&writer, &graph, "node");
+  if (!write_with_blocks(&subgraph, &copy)) write_operator(&subgraph, &copy);
+  return writer.file;
+}
+
+Message *draft_file(Arena *arena, const Model *legal, Dialect dialect, const WriteOptions *options, Map *places) {
+  Writer writer = new_writer(arena, dialect);
+  writer.profile = options->profile;
+  writer.places = places;
+  const Model *model = with_writable_blocks(arena, legal, dialect, options->changes);
   int count = model->entries.count;
   SubgraphWriter *subgraphs = NEW_ARRAY(arena, SubgraphWriter, count);
   for (int i = 0; i < count; i++)
@@ -339,8 +372,13 @@ static void write_model(Arena *arena, const Model *legal, Dialect dialect, const
     put_signature(&subgraphs[i], &model->entries.at[i], i);
   }
   put_metadata(writer.file, model);
-  tflite_save(writer.file, dialect, options, output);
-  write_attachments(arena, model, options, output);
+  return writer.file;
+}
+
+static void write_model(Arena *arena, const Model *legal, Dialect dialect, const WriteOptions *options,
+                        OutputFile *output) {
+  tflite_save(draft_file(arena, legal, dialect, options, NULL), dialect, options, output);
+  write_attachments(arena, legal, options, output);
 }
 
 void tflite_write(Arena *arena, const Model *model, const WriteOptions *options, OutputFile *output) {

@@ -1,4 +1,5 @@
 // The options and operands of each builtin.
+#include "formats/tflite/profiles/profiles.h"
 #include "formats/tflite/writer.h"
 #include "ops/indexing.h"
 #include "ops/random.h"
@@ -145,7 +146,8 @@ static void write_with_axis_operand(Export *export) {
 // Delegates take only the split into equal parts.
 static void write_split(Export *export) {
   const Node *node = export->node;
-  bool is_even = node->inputs.at[1]->is_constant && dtype_in(output_type(node)->dtype, DTYPE_BIT(DTYPE_FLOAT32) | BYTE_INTEGERS);
+  bool is_even =
+      node->inputs.at[1]->is_constant && dtype_in(output_type(node)->dtype, DTYPE_BIT(DTYPE_FLOAT32) | BYTE_INTEGERS);
   for (int i = 1; i < node->outputs.count; i++) is_even &= same_shape(&node->outputs.at[i]->type, output_type(node));
   if (is_even) become(export, BUILTIN(SPLIT), TFL_SPLIT_OPTIONS);
   set_option(export, "num_splits", node->outputs.count);
@@ -311,6 +313,7 @@ static void fuse_activation(Export *export) {
   const Node *clipping =
       field && node->op != OP_CONCAT ? sole_user(export->subgraph, node->outputs.at[0], OP_CLIP) : NULL;
   if (!clipping || find_named_clip(&clipping->attributes)->activation == ACTIVATION(NONE)) return;
+  if (!may_fuse_activation(export->subgraph->writer->profile, export->builtin)) return;
   if (!quantization_equal(output_type(node)->quantization, output_type(clipping)->quantization)) return;
   put_int(export->options, field, find_named_clip(&clipping->attributes)->activation);
   absorb(export, clipping);

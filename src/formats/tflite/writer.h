@@ -8,9 +8,12 @@ typedef struct {
   Builder *builder; // for constants
   Message *file;
   Dialect dialect;
-  Map buffers; // from a fingerprint to an index
-  Map codes;   // from a builtin and a version to an index
-  Map tables;  // from the fingerprints of keys and values to an id
+  Map buffers;                  // from a fingerprint to an index
+  Map codes;                    // from a builtin and a version to an index
+  Map tables;                   // from the fingerprints of keys and values to an id
+  const TargetProfile *profile; // may be NULL
+  Map *places;                  // gets the Origin of each operator's message; may be NULL
+  const Origin *origin;         // of the node being written
 } Writer;
 
 typedef struct {
@@ -88,6 +91,10 @@ int add_shape(SubgraphWriter *subgraph, int input, int rank);
 void add_reshape(SubgraphWriter *subgraph, int input, int output, const Type *type);
 Message *new_options(const Writer *writer, int type);
 int write_inner_subgraph(Writer *writer, const Graph *graph, const char *name);
+// The tree that tflite_save() takes. `places` is as in Writer.
+Message *draft_file(Arena *arena, const Model *legal, Dialect dialect, const WriteOptions *options, Map *places);
+// A file with only the operators that one legal node becomes.
+const Message *draft_node(Arena *arena, const Node *node);
 
 // ---- write_back.c
 

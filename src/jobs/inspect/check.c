@@ -3,6 +3,7 @@
 
 #include "jobs/inspect/result.h"
 #include "jobs/inspect/weights.h"
+#include "jobs/targets/prediction.h"
 
 typedef struct {
   Arena *arena;
@@ -12,6 +13,7 @@ typedef struct {
   const Message *file;   // NULL if the format has no message tree
   const nf_model *model; // NULL if it cannot be read
   Findings findings;
+  const nf_prediction *target, *fp16;
 } Check;
 
 // ---- Nodes
@@ -96,6 +98,17 @@ static void check_model(void *context) {
   for (int i = 0; i < outline->weights.count; i++) check_weight(check, outline->weights.at[i]);
 }
 
+static void check_target(void *context) {
+  Check *check = context;
+  check->target = predict_for_target(check->arena, check->model, check->options->target);
+}
+
+static void check_half_precision(void *context) {
+  Check *check = context;
+  check->fp16 =
+      predict_for_half_precision(check->arena, check->model, check->options->inputs, check->options->input_count);
+}
+
 // The reader stops at its first problem, which the format's rules have probably named better.
 static void report_unreadable(Check *check, const char *problem) {
   for (int i = 0; i < check->findings.list.count; i++) {
@@ -113,9 +126,11 @@ static void run_checks(Check *check) {
   report_failure(&check->findings, "", apply_format_rules, check);
   if (problem) {
     report_unreadable(check, problem);
-  } else {
-    report_failure(&check->findings, "", check_model, check);
+    return;
   }
+  report_failure(&check->findings, "", check_model, check);
+  if (check->options->target) report_failure(&check->findings, "for the target", check_target, check);
+  if (check->options->fp16) report_failure(&check->findings, "in half precision", check_half_precision, check);
 }
 
 // ---- The result
@@ -151,6 +166,8 @@ static void write_findings(json_object *object, const void *result) {
     json_add_text(item, "place", all->findings[i].place);
     json_add_text(item, "message", all->findings[i].message);
   }
+  if (all->target) write_prediction(json_add_object(object, "target"), all->target);
+  if (all->fp16) write_prediction(json_add_object(object, "fp16"), all->fp16);
 }
 
 typedef struct {
@@ -162,10 +179,13 @@ static void *check_file(Arena *arena, const void *context) {
   const Request *request = context;
   Check check = {arena, &request->options, source_with(arena, request->path, &request->options.open),
                  .findings = {arena}};
+  if (request->options.target) profile_named(arena, request->options.target);
   check.format = format_of_content(&check.source);
   run_checks(&check);
   nf_findings *result = result_new(arena, sizeof *result, write_findings);
   result->format = check.format->name;
+  result->target = check.target;
+  result->fp16 = check.fp16;
   list_findings(arena, &check.findings, result);
   return result;
 }

@@ -5,6 +5,7 @@
 #include "base/nearest.h"
 #include "jobs/inspect/check.h"
 #include "jobs/inspect/result.h"
+#include "jobs/targets/prediction.h"
 
 typedef struct {
   Arena *arena;
@@ -52,6 +53,14 @@ static void find_problems(const Survey *survey, Overlay *overlay) {
   for (int i = 0; i < survey->outline->layers.count; i++) {
     if (own_problem(survey->outline->layers.at[i])) overlay->values[i] = 1;
   }
+}
+
+static void find_blockers(const Survey *survey, Overlay *overlay) {
+  if (!survey->options->target) return;
+  const nf_prediction *prediction = predict_for_target(survey->arena, survey->model, survey->options->target);
+  Map places = index_places(survey);
+  for (int i = 0; i < prediction->blocker_count; i++) add_at(overlay, &places, prediction->findings[i].place, 1);
+  overlay->legend = format_text(survey->arena, "Nodes that are predicted to block %s", prediction->target);
 }
 
 static void release_session(void *session) { nf_session_free(session); }
@@ -114,6 +123,7 @@ static const struct {
     {{"error", "Largest error, over the tensor's largest magnitude", NULL, false, spell_error, heat_of_error},
      measure_error},
     {{"problems", "Nodes that cannot be run or converted", NULL, true, spell_count, full_heat}, find_problems},
+    {{"blockers", NULL, NULL, true, spell_count, full_heat}, find_blockers},
 };
 
 static void check_choice(Arena *arena, const nf_view_options *options) {
@@ -123,6 +133,8 @@ static void check_choice(Arena *arena, const nf_view_options *options) {
     bool lacks_model = kinds[i].measure == measure_error && !options->against;
     if (text_equals(options->color_by, kinds[i].look.name)) {
       if (lacks_model) fail_as(FAILURE_USAGE, "the overlay 'error' needs a second model to compare against");
+      if (kinds[i].measure == find_blockers && !options->target)
+        fail_as(FAILURE_USAGE, "the overlay 'blockers' needs a target");
       return;
     }
     APPEND(arena, names, kinds[i].look.name);

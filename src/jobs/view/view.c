@@ -17,6 +17,7 @@ static void make_view(Arena *arena, const void *context) {
   const Request *request = context;
   nf_view_options options = request->options;
   if (options.against && !options.color_by) options.color_by = "error";
+  if (options.target && !options.color_by) options.color_by = "blockers";
   Stream stream = stream_open(arena, request->output, &request->model->source);
   View view = {arena, request->model, &options, name_of(arena, request->model), outline_new(arena, request->model)};
   view.overlays = make_overlays(arena, view.model, view.outline, &options);

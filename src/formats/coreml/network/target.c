@@ -171,6 +171,13 @@ static bool loses_digits(Arena *arena, const Value *value) {
   return loses;
 }
 
+// What the last version added, and the one before it can spell out.
+static Verdict judge_newest_layers(const Node *node) {
+  bool is_pooling = node->op == OP_MAX_POOL || node->op == OP_AVERAGE_POOL;
+  if (is_pooling && spatial_rank(node) == 3) return (Verdict){UNDILATE, .is_wish = true};
+  return node->attributes.channel_major ? (Verdict){PIXEL_MAJOR, .is_wish = true} : ACCEPT;
+}
+
 static Verdict judge(const Target *target, const Node *node) {
   const TargetContext *context = target->context;
   if (context->is_classifier && is_classification(node)) return ACCEPT;
@@ -190,7 +197,9 @@ static Verdict judge(const Target *target, const Node *node) {
   if (op_has(node->op, HAS_LAYOUT) && node->attributes.channels_last)
     return OBJECT(SWITCH_LAYOUT, "its channels are last");
   verdict = judge_arithmetic(node);
-  return verdict.remedy == ACCEPTED ? judge_details(context->arena, node) : verdict;
+  if (verdict.remedy == ACCEPTED) verdict = judge_details(context->arena, node);
+  return verdict.remedy == ACCEPTED && profile_lacks(context->profile, NEWEST_LAYERS) ? judge_newest_layers(node)
+                                                                                      : verdict;
 }
 
 Target network_target(Arena *arena, const Entry *entry, const WriteOptions *options) {

@@ -285,7 +285,7 @@ static bool has_arrays(Features features) {
   return false;
 }
 
-void write_network(Arena *arena, const Model *model, const WriteOptions *options, OutputFile *output) {
+Message *draft_network(Arena *arena, const Model *model, const WriteOptions *options) {
   const Graph *graph = model->entries.at[0].graph;
   require(entry_input_count(model->entries.at), "a NeuralNetwork needs at least one input");
   Message *message = new_coreml_model(arena, model, false, options->changes);
@@ -317,5 +317,9 @@ void write_network(Arena *arena, const Model *model, const WriteOptions *options
   }
   graph_visit(graph, note_precision, &(Notes){arena, options->changes});
   raise_version(message, file.version);
-  protobuf_write(message, output);
+  return message;
+}
+
+void write_network(Arena *arena, const Model *model, const WriteOptions *options, OutputFile *output) {
+  protobuf_write(draft_network(arena, model, options), output);
 }

@@ -1,6 +1,7 @@
 // The mlpackage format: a folder with a manifest, a Model file, and the weights of its program.
 #include <ctype.h>
 
+#include "formats/coreml/profiles.h"
 #include "formats/coreml/program/program.h"
 #include "wire/json.h"
 #include "wire/protobuf.h"
@@ -84,7 +85,7 @@ static Type port_type(const Type *own) {
 
 static void write_model(Arena *arena, const Model *model, const WriteOptions *options, OutputFile *manifest) {
   Blob blob = {{0}};
-  Message *file = write_program(arena, model, options->changes, &blob);
+  Message *file = write_program(arena, model, options, &blob, NULL);
   write_package(arena, file, &blob, manifest);
 }
 
@@ -136,4 +137,5 @@ const Format mlpackage_format = {
     .obstacle = obstacle,
     .copy = copy_model,
     .inspector = &coreml_inspector,
+    .profiles = &coreml_profiles,
 };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "formats/coreml/coreml.h"
+#include "formats/coreml/profiles.h"
 #include "formats/inspector.h"
 
 // The specification version that each operator set came with.
@@ -71,7 +72,8 @@ void blob_write(Arena *arena, const Blob *blob, OutputFile *file);
 
 Target program_target(Arena *arena, const Entry *entry, const WriteOptions *options);
 // A Model that holds the legalised entry points as a program. Its weights go to the blob.
-Message *write_program(Arena *arena, const Model *model, Texts *changes, Blob *blob);
+// `blockers` gets each node that needs a later version than the profile has; it may be NULL.
+Message *write_program(Arena *arena, const Model *model, const WriteOptions *options, Blob *blob, Findings *blockers);
 
 // ---- package.c
 

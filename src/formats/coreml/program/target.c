@@ -122,6 +122,27 @@ static Verdict judge_tensors(Arena *arena, const Node *node) {
   return judge_coreml_tensors(node);
 }
 
+// What later versions added, and earlier ones can spell out.
+static Verdict judge_version(const TargetProfile *profile, const Node *node) {
+  const Verdict decompose = {DECOMPOSE, .is_wish = true};
+  switch (node->op) {
+  case OP_QUANTIZE:
+  case OP_DEQUANTIZE: return profile_lacks(profile, IOS17) ? decompose : ACCEPT;
+  case OP_GATHER:
+  case OP_GATHER_ND: return node->attributes.batch_dims && profile_lacks(profile, IOS16) ? decompose : ACCEPT;
+  case OP_SPACE_TO_DEPTH:
+    return node->attributes.channel_major && profile_lacks(profile, IOS16) ? (Verdict){PIXEL_MAJOR, .is_wish = true}
+                                                                           : ACCEPT;
+  case OP_LSTM:
+  case OP_GRU:
+  case OP_RNN:
+    return output_type(node)->dtype == DTYPE_FLOAT16 && profile_lacks(profile, IOS17)
+               ? (Verdict){COMPUTE_AS, .dtype = DTYPE_FLOAT32, .is_wish = true}
+               : ACCEPT;
+  default: return ACCEPT;
+  }
+}
+
 static Verdict judge(const Target *target, const Node *node) {
   const TargetContext *context = target->context;
   const MilCounterpart *counterpart = &mil_counterparts[node->op];
@@ -138,7 +159,8 @@ static Verdict judge(const Target *target, const Node *node) {
     return OBJECT(SWITCH_LAYOUT, "its channels are last");
   if (node->attributes.wraps) return OBJECT(WRAP_INDICES, "its indices may be negative");
   if (node_data(node) && !node_data(node)->type.quantization) verdict = judge_data_type(node, counterpart->types);
-  return verdict.remedy == ACCEPTED ? judge_details(context->arena, node) : verdict;
+  if (verdict.remedy == ACCEPTED) verdict = judge_details(context->arena, node);
+  return verdict.remedy == ACCEPTED ? judge_version(context->profile, node) : verdict;
 }
 
 Target program_target(Arena *arena, const Entry *entry, const WriteOptions *options) {

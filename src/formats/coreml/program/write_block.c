@@ -174,7 +174,10 @@ static NodeWriter writer_of(const Node *node) {
 }
 
 static void write_node(BlockWriter *writer, const Node *node) {
+  const Origin *outer = writer->program->origin;
+  if (node->origin) writer->program->origin = node->origin;
   Value *replacement = writer_of(node)(writer, node);
+  writer->program->origin = outer;
   Values results = replacement ? tuple_members(writer->builder, replacement) : node->outputs;
   for (int i = 0; i < results.count; i++) {
     if (results.at[i] != node->outputs.at[i]) map_put(&writer->aliases, SLICE_OF(node->outputs.at[i]), results.at[i]);

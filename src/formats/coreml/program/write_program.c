@@ -128,13 +128,14 @@ static Message *write_functions(ProgramWriter *program, const Model *model, cons
 
 // Some operators change their form with the version, so a program that turns out to need a later one is written again.
 // No weight is touched until the blob is written.
-Message *write_program(Arena *arena, const Model *model, Texts *changes, Blob *blob) {
-  Message *file = new_coreml_model(arena, model, true, changes);
+Message *write_program(Arena *arena, const Model *model, const WriteOptions *options, Blob *blob, Findings *blockers) {
+  Message *file = new_coreml_model(arena, model, !profile_lacks(options->profile, IOS18), options->changes);
   Builder *folder = builder_new(&(Pass){.arena = arena, .folds_everything = true});
   for (int version = IOS15;;) {
     raise_version(file, version);
     version = (int)get_int(file, CML_MODEL__SPECIFICATION_VERSION);
-    ProgramWriter program = {arena, version, version, {{0}}, {.arena = arena}, folder, changes};
+    ProgramWriter program = {arena,  version,          version,          {{0}},   {.arena = arena},
+                             folder, options->changes, options->profile, blockers};
     put_message(file, CML_MODEL__ML_PROGRAM,
                 write_functions(&program, model, get_message(file, CML_MODEL__DESCRIPTION)));
     *blob = program.blob;

@@ -2,6 +2,10 @@
 #include "formats/coreml/program/writer.h"
 
 void need_version(BlockWriter *writer, int version) {
+  const ProgramWriter *program = writer->program;
+  if (program->blockers && profile_lacks(program->profile, version))
+    report_error(program->blockers, origin_text(writer->arena, program->origin), "this form of it needs %s",
+                 ios_name(version));
   if (writer->program->needed_version < version) writer->program->needed_version = version;
 }
 

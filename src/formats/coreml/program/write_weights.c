@@ -61,11 +61,23 @@ static void attach_packed(Statement *statement, const char *parameter, Value *nu
 
 // Each of the following returns an operation that gives the weight, or NULL.
 
+static bool may_compress(BlockWriter *writer, int version) {
+  const TargetProfile *profile = writer->program->profile;
+  if (profile_lacks(profile, version)) {
+    texts_add_once(writer->arena, writer->program->changes,
+                   format_text(writer->arena, "weights are stored as plain floats, since their compression needs %s",
+                               ios_name(version)));
+    return false;
+  }
+  need_version(writer, version);
+  return true;
+}
+
 // ---- Quantised weights
 
 static Statement *blockwise(BlockWriter *writer, Value *codes, Value *scales, Value *zero_points) {
   Builder *folder = writer->program->folder;
-  need_version(writer, IOS18);
+  if (!may_compress(writer, IOS18)) return NULL;
   if (dtype_bits(codes->type.dtype) < 4) codes = cast(folder, codes, DTYPE_INT4);
   Statement *statement = begin_statement(writer, "constexpr_blockwise_shift_scale");
   attach(statement, "data", codes);
@@ -97,7 +109,7 @@ static Statement *as_affine(BlockWriter *writer, const Node *node) {
     return blockwise(writer, codes, reshape_to(folder, scales, &shape, false),
                      reshape_to(folder, zero_points, &shape, false));
   }
-  need_version(writer, IOS16);
+  if (!may_compress(writer, IOS16)) return NULL;
   Statement *statement = begin_statement(writer, "constexpr_affine_dequantize");
   attach(statement, "quantized_data", codes);
   attach(statement, "zero_point", zero_points);
@@ -109,7 +121,7 @@ static Statement *as_affine(BlockWriter *writer, const Node *node) {
 static Statement *as_half_floats(BlockWriter *writer, const Node *node) {
   if (input_type(node, 0)->dtype != DTYPE_FLOAT16 || carried_dtype(output_type(node)->dtype) != DTYPE_FLOAT32)
     return NULL;
-  need_version(writer, IOS16);
+  if (!may_compress(writer, IOS16)) return NULL;
   Statement *statement = begin_statement(writer, "constexpr_cast");
   attach(statement, "source_val", node->inputs.at[0]);
   attach_message(statement, "output_dtype", text_value(writer->arena, "fp32"));
@@ -154,7 +166,7 @@ static Statement *as_palette(BlockWriter *writer, const Value *weight, const Nod
   int64_t groups = palette.tables->type.dims[0].constant;
   int64_t entries = palette.tables->type.dims[1].constant;
   if (!palette.indices || weight->type.dims[0].constant % groups || entries > UINT8_MAX + 1) return NULL;
-  need_version(writer, groups > 1 ? IOS18 : IOS16);
+  if (!may_compress(writer, groups > 1 ? IOS18 : IOS16)) return NULL;
   int bits = 1;
   while (1 << bits < entries || bits == 5 || bits == 7 || (bits == 3 && !has_version(writer, IOS18))) bits++;
   Value *tables = pad(folder, cast(folder, palette.tables, carried_dtype(weight->type.dtype)),
@@ -178,7 +190,7 @@ static Statement *as_sparse(BlockWriter *writer, Value *weight) {
   Value *all = INTEGERS_OF(folder, -1);
   Value *kept = gather(folder, reshape(folder, dense, all), true_positions(folder, reshape(folder, mask, all)), 0);
   if (type_count(&kept->type) == 0 || type_count(&kept->type) > type_count(&dense->type) * 3 / 4) return NULL;
-  need_version(writer, IOS16);
+  if (!may_compress(writer, IOS16)) return NULL;
   Statement *statement = begin_statement(writer, "constexpr_sparse_to_dense");
   attach(statement, "nonzero_data", kept);
   attach_packed(statement, "mask", cast(folder, mask, DTYPE_UINT8), 1);

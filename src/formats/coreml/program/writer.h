@@ -14,6 +14,9 @@ typedef struct {
   Map offsets;     // from the fingerprint of a constant in the blob to its offset
   Builder *folder; // turns anything that is computed from constants into a lazy constant
   Texts *changes;
+  const TargetProfile *profile; // may be NULL
+  Findings *blockers;           // see write_program()
+  const Origin *origin;         // of the node being written
 } ProgramWriter;
 
 // A value as the program has it. Quantised codes may be bytes; any other value has the type that carries it.

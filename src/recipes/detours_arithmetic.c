@@ -1,0 +1,142 @@
+#include <math.h>
+
+#include "ops/windows.h"
+#include "recipes/detours.h"
+
+// ---- Weights and layers
+
+Value *folded(Builder *builder, const Node *node) {
+  return build_like(builder_new(&(Pass){.arena = builder->arena, .folds_everything = true}), node, node->inputs);
+}
+
+Value *dequantize_then_scale(Builder *builder, const Node *node) {
+  static const float one = 1;
+  Value *codes = node->inputs.at[0];
+  const Quantization *own = codes->type.quantization;
+  for (int i = 1; i < own->count; i++) {
+    if (own->zero_points[i] != own->zero_points[0]) return folded(builder, node);
+  }
+  Value *steps = dequantize(
+      builder, retype(builder, codes, quantization_new(builder->arena, PER_TENSOR, 1, &one, own->zero_points)));
+  Value *scales =
+      constant_copy(builder->arena, &(Type){DTYPE_FLOAT32, .rank = 1, .dims = {dim_of(own->count)}}, own->scales);
+  return binary(builder, OP_MUL, steps, along_axis(builder, scales, own->axis, rank_of(codes)));
+}
+
+Value *dense_by_convolution(Builder *builder, const Node *node) {
+  Value *x = node->inputs.at[0];
+  Value *weight = node->inputs.at[1];
+  Value *bias = node_input(node, 2);
+  const Quantization *quantization = weight->type.quantization;
+  if (!weight->is_constant || weight->type.rank != 2 || !node->attributes.transpose_b || node->attributes.transpose_a ||
+      (bias && bias->type.rank != 1) || (bias && !dim_equal(bias->type.dims[0], weight->type.dims[0])))
+    return NULL;
+  int64_t inputs = weight->type.dims[1].constant;
+  Value *filter = retype(builder, unsqueeze(builder, retype(builder, weight, NULL), AXES(1, 2)), quantization);
+  Attributes attributes = {
+      .quantization = node->attributes.quantization, .dtype = node->attributes.dtype, .channels_last = true};
+  Value *row = reshape(builder, x, INTEGERS_OF(builder, 1, 1, -1, inputs));
+  Value *result = build(builder, OP_CONV, &attributes, VALUES(row, filter, bias));
+  Values sizes = VALUES(sizes_of(builder, x, axes_range(0, rank_of(x) - 1)), size_of(builder, weight, 0));
+  return reshape(builder, result, concat(builder, sizes, 0));
+}
+
+// Each channel is repeated for each of its filters.
+Value *without_depth_multiplier(Builder *builder, const Node *node) {
+  Value *x = node->inputs.at[0];
+  Attributes attributes = node->attributes;
+  if (!conv_is_depthwise(node) || !type_is_static(&x->type) || x->type.rank != 4) return NULL;
+  int64_t channels = output_type(node)->dims[3].constant;
+  if (channels == attributes.groups) return NULL;
+  Value *column = reshape(builder, x, INTEGERS_OF(builder, -1, x->type.dims[2].constant, attributes.groups, 1));
+  Value *copies =
+      build(builder, OP_TILE, NULL, VALUES(column, INTEGERS_OF(builder, 1, 1, 1, channels / attributes.groups)));
+  Type shape = x->type;
+  shape.dims[3] = dim_of(channels);
+  attributes.groups = (int32_t)channels;
+  Values inputs = values_copy(builder->arena, node->inputs);
+  inputs.at[0] = reshape_to(builder, copies, &shape, false);
+  return build_changed(builder, node, &attributes, inputs);
+}
+
+// ---- Types
+
+Value *giving_int32(Builder *builder, const Node *node) {
+  Attributes attributes = node->attributes;
+  if (output_type(node)->dtype == DTYPE_INT32) return NULL;
+  attributes.dtype = DTYPE_INT32;
+  return cast(builder, build_changed(builder, node, &attributes, node->inputs), output_type(node)->dtype);
+}
+
+// int64 that only passes between two casts is skipped. Flags and small integers go through float32, which holds them.
+Value *cast_in_steps(Builder *builder, const Node *node) {
+  Value *x = node->inputs.at[0];
+  DType from = x->type.dtype;
+  DType to = node->attributes.dtype;
+  const Node *earlier = from == DTYPE_INT64 ? producer_of(x, OP_CAST) : NULL;
+  if (earlier) {
+    Value *source = earlier->inputs.at[0];
+    bool is_whole = dtype_in(source->type.dtype, INTEGERS | BOOLEANS) && source->type.dtype != DTYPE_UINT64;
+    if (is_whole || to == DTYPE_INT32) return cast(builder, source, to);
+  }
+  if (x->type.quantization) return NULL;
+  if (to == DTYPE_BOOL && (from == DTYPE_FLOAT32 || from == DTYPE_INT32))
+    return with_number(builder, OP_NOT_EQUAL, x, 0);
+  return from == DTYPE_BOOL && to == DTYPE_INT32 ? cast(builder, cast(builder, x, DTYPE_FLOAT32), to) : NULL;
+}
+
+// ---- Pointwise
+
+Value *ceil_by_floor(Builder *builder, const Node *node) {
+  return unary(builder, OP_NEG, unary(builder, OP_FLOOR, unary(builder, OP_NEG, node->inputs.at[0])));
+}
+
+// Zeros and NaNs pass as they are.
+Value *sign_by_comparing(Builder *builder, const Node *node) {
+  Value *x = node->inputs.at[0];
+  Value *rest = where(builder, with_number(builder, OP_LESS, x, 0), scalar_like(builder, x, -1), x);
+  return where(builder, with_number(builder, OP_GREATER, x, 0), scalar_like(builder, x, 1), rest);
+}
+
+Value *power_by_products(Builder *builder, const Node *node) {
+  enum { MAX_EXPONENT = 64 };
+  Value *x = node->inputs.at[0];
+  double base = 0;
+  double exponent = 0;
+  if (x->type.dtype != DTYPE_FLOAT32) return NULL;
+  if (constant_scalar(x, &base) && base > 0 && same_shape(input_type(node, 1), output_type(node)))
+    return unary(builder, OP_EXP, with_number(builder, OP_MUL, node->inputs.at[1], log(base)));
+  if (!constant_scalar(node->inputs.at[1], &exponent) || !same_shape(&x->type, output_type(node))) return NULL;
+  if (exponent == 0 || !(fabs(exponent) <= MAX_EXPONENT) || fmod(exponent, 0.25) != 0) return NULL;
+  while (fmod(exponent, 1) != 0) {
+    x = unary(builder, OP_SQRT, x);
+    exponent *= 2;
+  }
+  Value *result = NULL;
+  for (int bits = (int)fabs(exponent); bits; bits /= 2, x = binary(builder, OP_MUL, x, x)) {
+    if (bits % 2) result = result ? binary(builder, OP_MUL, result, x) : x;
+  }
+  return exponent > 0 ? result : binary(builder, OP_DIV, scalar_like(builder, x, 1), result);
+}
+
+Value *logic_by_arithmetic(Builder *builder, const Node *node) {
+  Value *first = cast(builder, node->inputs.at[0], DTYPE_FLOAT32);
+  if (node->op == OP_NOT) return with_number(builder, OP_LESS, first, 0.5);
+  return with_number(builder, OP_GREATER,
+                     binary(builder, OP_ADD, first, cast(builder, node->inputs.at[1], DTYPE_FLOAT32)), 0.5);
+}
+
+// On codes, the slope is one step of its own scale.
+Value *leaky_relu_by_prelu(Builder *builder, const Node *node) {
+  static const int32_t zero = 0;
+  Value *x = node->inputs.at[0];
+  Attributes attributes = node->attributes;
+  if (!x->type.rank || !dim_is_known(x->type.dims[x->type.rank - 1]) || !(attributes.alpha > 0)) return NULL;
+  Type type = {x->type.dtype, .rank = 1, .dims = {x->type.dims[x->type.rank - 1]}};
+  Tensor slopes = tensor_new(builder->arena, &type);
+  for (int64_t i = 0; i < slopes.dims[0]; i++) tensor_set_real(&slopes, i, x->type.quantization ? 1 : attributes.alpha);
+  if (x->type.quantization)
+    type.quantization = quantization_new(builder->arena, PER_TENSOR, 1, &node->attributes.alpha, &zero);
+  attributes.alpha = 0;
+  return build(builder, OP_PRELU, &attributes, VALUES(x, constant_copy(builder->arena, &type, slopes.data)));
+}
