@@ -7,6 +7,7 @@ INLINE void add_dots(Vector *sums, const void **a, int64_t at, const char *weigh
                      int columns, int64_t lanes) {
   UNROLL for (int j = 0; j < columns; j++) {
     Vector weight = load_part(weights + j * weight_stride, lanes);
+    if (rows == 1) fetch((uintptr_t)weights + (uintptr_t)((j + columns) * weight_stride)); // for the next tile
     UNROLL for (int i = 0; i < rows; i++) {
       Vector *sum = &sums[i * columns + j];
       *sum = fused_multiply_add(load_part((const float *)a[i] + at, lanes), weight, *sum);
@@ -122,6 +123,7 @@ INLINE void compressed_tile(DType dtype, const CompressedProduct *product, int64
       const Vector woven[] = {even_lanes(x[0], x[1]), odd_lanes(x[0], x[1])};
       UNROLL for (int j = 0; j < columns; j++) {
         Vector weights[2];
+        fetch((uintptr_t)codes + (uintptr_t)((j + columns) * stride));
         decode_pair(dtype, weights, codes + j * stride, product->zero_points[block + j * blocks]);
         UNROLL for (int half = 0; half < 2; half++) {
           parts[j] = fused_multiply_add(pair_bytes == LANES ? woven[half] : x[half], weights[half], parts[j]);

@@ -182,13 +182,19 @@ INLINE Vector combine(Op op, Vector a, Vector b) {
   }
 }
 
-// Combines the lanes of each vector. The results are then the first `count` floats of the array.
-INLINE void combine_lanes(Op op, Vector *vectors, int count) {
-  UNROLL for (int left = LANES; left > 1; left /= 2) {
-    UNROLL for (int i = 0; i < count; i += 2) {
-      Vector partner = vectors[i + 1 < count ? i + 1 : i];
-      vectors[i / 2] = combine(op, even_lanes(vectors[i], partner), odd_lanes(vectors[i], partner));
-    }
-    count = (count + 1) / 2;
+// Halves the vectors, and the lanes that each of the original ones has in them. Returns how many are left.
+INLINE int combine_neighbours(Op op, Vector *vectors, int count) {
+  UNROLL for (int i = 0; i < count; i += 2) {
+    Vector partner = vectors[i + 1 < count ? i + 1 : i];
+    vectors[i / 2] = combine(op, even_lanes(vectors[i], partner), odd_lanes(vectors[i], partner));
   }
+  return (count + 1) / 2;
+}
+
+// Combines the lanes of each vector. The results are then the first `count` floats of the array.
+// As a loop, this would be unrolled too late for the vectors to stay in registers.
+INLINE void combine_lanes(Op op, Vector *vectors, int count) {
+  if (LANES >= 16) count = combine_neighbours(op, vectors, count);
+  if (LANES >= 8) count = combine_neighbours(op, vectors, count);
+  combine_neighbours(op, vectors, combine_neighbours(op, vectors, count));
 }

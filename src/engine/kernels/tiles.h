@@ -115,8 +115,16 @@ INLINE Tile tile_at(const Gemm *gemm, const Block *block, int64_t row, int rows,
   return (Tile){rows, vectors, row * gemm->y_stride + block->column, gemm->y_stride, block->column, last_lanes, rows};
 }
 
-INLINE void fetch_ahead(uintptr_t *ahead, uintptr_t step) {
-  __builtin_prefetch((const void *)(*ahead += step), 0, 2); // NOLINT(performance-no-int-to-ptr)
+// Into the second-level cache. The address need not exist.
+INLINE void fetch(uintptr_t address) {
+  __builtin_prefetch((const void *)address, 0, 2); // NOLINT(performance-no-int-to-ptr)
+}
+
+// A wide tile has the time for two lines, so that even two tiles fetch the whole of the next block.
+INLINE int lines_per_step(int vectors) { return vectors / 2; }
+
+INLINE void fetch_ahead(uintptr_t *ahead, uintptr_t step, int vectors) {
+  UNROLL for (int i = 0; i < lines_per_step(vectors); i++) fetch(*ahead += step);
 }
 
 typedef void TileProduct(const Gemm *gemm, Block *block, RowCursor *cursor, int rows, int vectors);
@@ -128,7 +136,8 @@ INLINE void cover_rows(TileProduct *multiply, const Gemm *gemm, Block *block, in
   const uintptr_t step_bytes = (uintptr_t)vectors * sizeof(Vector);
   uintptr_t tiles = (uintptr_t)ceil_divide(end_row - first_row, tall);
   block->ahead = (uintptr_t)block->weights + (uintptr_t)(block->depth / (gemm->packing)) * step_bytes;
-  block->ahead_step = tiles >= (uintptr_t)vectors && tiles > 1 ? (step_bytes + tiles - 1) / tiles : 0;
+  uintptr_t fetches = tiles * (uintptr_t)lines_per_step(vectors);
+  block->ahead_step = fetches && tiles > 1 ? (step_bytes + fetches - 1) / fetches : 0;
   RowCursor cursor = seek_row(gemm, first_row);
   while (cursor.row + tall <= end_row) multiply(gemm, block, &cursor, tall, vectors);
   UNROLL for (int rows = 4; rows > 0; rows /= 2) {
