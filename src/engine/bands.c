@@ -8,9 +8,10 @@
 
 enum {
   MAX_MEMBERS = 32,
-  LEAST_TENSOR_BYTES = 96 * 1024, // smaller ones stay in the cache anyway
-  CACHE_BYTES = 640 * 1024,       // for a group's windows and weights
-  WINDOW_BYTES = 192 * 1024,      // what the windows grow to
+  LEAST_TENSOR_BYTES = 320 * 1024, // smaller ones stay in the cache anyway
+  LEAST_SHARED_BYTES = 96 * 1024,  // but with several threads they would travel between caches
+  CACHE_BYTES = 512 * 1024,        // for a group's windows and weights
+  WINDOW_BYTES = 384 * 1024,       // what the windows grow to
   BANDS_PER_THREAD = 4,
 };
 
@@ -277,6 +278,7 @@ static void try_to_merge(Plan *plan, Candidate *all, Candidate *candidate) {
 
 static Candidate *list_readers(Plan *plan, Steps steps) {
   Candidate *all = NEW_ARRAY(plan->scratch, Candidate, steps.count);
+  int64_t least_bytes = plan_threads(plan) > 1 ? LEAST_SHARED_BYTES : LEAST_TENSOR_BYTES;
   for (int i = 0; i < steps.count; i++) {
     Step *step = steps.at[i];
     all[i] = (Candidate){step, .last = &all[i], .members = {&steps.at[i], 1}};
@@ -285,7 +287,7 @@ static Candidate *list_readers(Plan *plan, Steps steps) {
     for (int j = 0; j < step->inputs.count; j++) {
       const Operand *input = &step->inputs.at[j];
       const Slot *owner = input->slot->owner;
-      if (!owner->is_planned || slot_bytes(owner) < LEAST_TENSOR_BYTES) continue;
+      if (!owner->is_planned || slot_bytes(owner) < least_bytes) continue;
       Candidate *source = &all[owner->first_step];
       APPEND(plan->scratch, source->readers, &all[i]);
       source->is_read_anywhere |=

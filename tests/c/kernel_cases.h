@@ -384,7 +384,7 @@ static Value *movement(Draw *draw) {
 // Large enough to go band by band, with branches that reach different rows of one tensor.
 static Value *banded(Draw *draw) {
   Builder *builder = draw->builder;
-  int height = between(draw, 90, 120);
+  int height = between(draw, 210, 240);
   Value *x = unary(builder, OP_ABS, input(draw, SHAPE(ONE_OF(draw, 1, 2), height, 67, 6)));
   for (int i = 0; i < 3; i++) {
     Attributes window = any_window(draw, 2, true);

@@ -13,6 +13,9 @@ function(add_kernels set float_set)
   target_compile_definitions(kernels_${set} PRIVATE SET=${set} FLOAT_SET=${float_set}
                              SIMD_HEADER="engine/simd/${float_set}.h")
   target_compile_options(kernels_${set} PRIVATE -O3 ${ARGN})
+  if(NNFERRY_SANITIZE AND NOT set STREQUAL portable) # the same source, which takes minutes for each set
+    target_compile_options(kernels_${set} PRIVATE -fno-sanitize=all -g0)
+  endif()
   set_property(TARGET objects APPEND PROPERTY KERNEL_TARGETS kernels_${set})
   target_sources(objects INTERFACE $<TARGET_OBJECTS:kernels_${set}>)
 endfunction()
