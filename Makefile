@@ -10,7 +10,7 @@ LINT_PACKAGES = $(TEST_PACKAGES) clang-format clang-tidy eslint node-js-yaml nod
 C_FILES = $(shell find include src cli python examples tests bench -name '*.[ch]')
 CONFIGURE = cmake -S . -B $(BUILD) --log-level=WARNING $(CMAKE_FLAGS)
 
-.PHONY: all demo dist test test-c test-installs test-models lint clean
+.PHONY: all demo dist test test-arm test-c test-installs test-models lint clean
 
 all:
 	@$(CONFIGURE)
@@ -40,6 +40,11 @@ test-models: $(VENV)/installed
 	@$(MAKE) all
 	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r tests/downloads/requirements.txt
 	NNFERRY_BUILD=$(abspath $(BUILD)) $(VENV)/bin/pytest tests/downloads/real_models.py
+
+# The Arm kernels, under an emulator.
+test-arm:
+	@tools/install-packages gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
+	tests/c/run-on-arm $(BUILD)/arm 6
 
 test-c:
 	@tools/install-packages $(TEST_PACKAGES)

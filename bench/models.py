@@ -11,7 +11,7 @@ import re
 import statistics
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,7 @@ from bench.runtimes import Arrays
 
 FLOAT_TOLERANCE = 2e-4  # of an output's norm
 HEADER = ["Model", "Rival", "Ours (ms)", "Its (ms)", "Speed-up", "First result, ours (ms)", "Its (ms)", "Speed-up"]
-MORE_COLUMNS = ["Two threads", "Memory, ours / its"]
+MORE_COLUMNS = ["Two threads", "Memory, ours / its", "OpenVINO (ms)"]
 PARALLEL_ABOVE_MS = 5
 
 
@@ -45,12 +45,14 @@ class Result:
     first: tuple[float, float]
     two_threads: float | None = None  # how many times faster than one
     memory: float | None = None  # our share of the rival's
+    openvino: float | None = None  # milliseconds
 
     def row(self) -> list[str]:
         cells = [self.name, self.rival]
         for ours, its in (self.warm, self.first):
             cells += [measure.figure(ours), measure.figure(its), f"{its / ours:.2f}"]
-        return cells + ["" if ratio is None else f"{ratio:.2f}" for ratio in (self.two_threads, self.memory)]
+        cells += ["" if ratio is None else f"{ratio:.2f}" for ratio in (self.two_threads, self.memory)]
+        return [*cells, measure.figure(self.openvino) if self.openvino else ""]
 
 
 def smooth_picture(shape: list[int]) -> NDArray[Any]:
@@ -100,7 +102,19 @@ def distance(got: Any, wanted: Any) -> float:
     return float(np.linalg.norm(ours - its) / max(float(np.linalg.norm(its)), 1e-2))
 
 
-def race(case: Case, seconds: float, quick: bool) -> Result:
+def time_openvino(case: Case, expected: Sequence[Any], seconds: float) -> float | None:
+    """None if it cannot run the model, or gives other outputs."""
+    try:
+        call = runtimes.start("OpenVINO", case.path, case.inputs)
+        agrees = all(distance(*pair) <= case.tolerance for pair in zip(call(), expected, strict=True))
+    except (RuntimeError, ValueError):
+        return None
+    return measure.fastest_turn_about({"OpenVINO": call}, seconds)["OpenVINO"] if agrees else None
+
+
+def race(case: Case, arguments: argparse.Namespace) -> Result:
+    seconds = arguments.seconds
+
     def start(runtime: str, threads: int = 1) -> runtimes.Call:
         return runtimes.start(runtime, case.path, case.inputs, threads)
 
@@ -116,7 +130,9 @@ def race(case: Case, seconds: float, quick: bool) -> Result:
     pair = ("nnferry", rival)
     first = measure.fastest_first_results(pair, start, seconds / 2)
     result = Result(case.path.name, rival, (warm["nnferry"], warm[rival]), (first["nnferry"], first[rival]))
-    if not quick:
+    if arguments.openvino:
+        result.openvino = time_openvino(case, outputs[rival], seconds / 2)
+    if not arguments.quick:
         times = measure.fastest_turn_about({"one": start("nnferry"), "two": start("nnferry", 2)}, seconds / 2)
         result.two_threads = times["one"] / times["two"]
         if "onnxruntime" in case.rivals:
@@ -132,6 +148,7 @@ def summary(results: list[Result]) -> str:
         f"two threads, above {PARALLEL_ABOVE_MS} ms": [
             result.two_threads for result in results if result.two_threads and result.warm[0] > PARALLEL_ABOVE_MS
         ],
+        "against OpenVINO": [result.openvino / result.warm[0] for result in results if result.openvino],
         "memory": [result.memory for result in results if result.memory],
     }
     means = [f"{name} {statistics.geometric_mean(values):.2f}" for name, values in ratios.items() if values]
@@ -146,7 +163,7 @@ def race_all(cases: Iterator[Case], arguments: argparse.Namespace) -> bool:
         if not re.search(arguments.only, case.path.name):
             continue
         try:
-            results.append(race(case, arguments.seconds, arguments.quick))
+            results.append(race(case, arguments))
         except (nnferry.Error, ValueError) as error:
             print(f"Not raced: {case.path.name}: {' '.join(str(error).split())[:200]}", file=sys.stderr)
             is_complete = False
@@ -164,6 +181,7 @@ def main() -> None:
     parser.add_argument("--only", default="", metavar="REGEX", help="of the files' names")
     parser.add_argument("--seconds", type=float, default=0.6, help="of warm calls, for each model")
     parser.add_argument("--quick", action="store_true", help="leave out two threads and memory")
+    parser.add_argument("--openvino", action="store_true", help="add a column for it; it must be installed")
     arguments = parser.parse_args()
     is_complete = True
     if arguments.folder:

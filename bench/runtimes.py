@@ -1,6 +1,7 @@
 """The contestants behind one interface, each with its defaults but for the number of threads."""
 
 import ctypes
+import importlib
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -49,9 +50,22 @@ def start_litert(path: Path, inputs: Arrays, threads: int) -> Call:
     return call
 
 
+def start_openvino(path: Path, inputs: Arrays, threads: int) -> Call:
+    """Held to float32, where its default on some processors is bfloat16."""
+    settings = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32"}
+    request = importlib.import_module("openvino").Core().compile_model(path, "CPU", settings).create_infer_request()
+    arrays = list(inputs.values())
+    return lambda: list(request.infer(arrays, share_inputs=True).values())
+
+
 def start(runtime: str, path: Path, inputs: Arrays, threads: int = 1) -> Call:
     """Loads the model. The inputs are in its order."""
-    starters = {"nnferry": start_nnferry, "onnxruntime": start_onnxruntime, "LiteRT": start_litert}
+    starters = {
+        "nnferry": start_nnferry,
+        "onnxruntime": start_onnxruntime,
+        "LiteRT": start_litert,
+        "OpenVINO": start_openvino,
+    }
     return starters[runtime](path, inputs, threads)
 
 

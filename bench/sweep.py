@@ -121,8 +121,8 @@ def operands_of(text: str, sizes: dict[str, int]) -> Iterator[tuple[str, NDArray
         listed = [size_of(number, sizes) for number in numbers.split(",") if number]
         if kind:
             dtype, low, high = KINDS[kind]
-            draw = random.uniform(low, high, listed) if "float" in dtype else random.integers(low, high, listed)
-            yield name, np.asarray(draw).astype(dtype), name.isupper()
+            draw = random.uniform(low, high, listed)
+            yield name, np.asarray(draw if "float" in dtype else np.floor(draw)).astype(dtype), name.isupper()
         else:
             yield name, np.array(listed, np.int64), True
 

@@ -53,16 +53,20 @@ typedef struct {
   Tail tail;
 } Gemm;
 
-// One row times weights that stay in fewer bits: [columns][depth] of float16, bytes or packed nibbles, at any address.
-// A weight is (code - zero point) * scale.
+// One row times weights that stay in fewer bits. A weight is (code - zero point) * scale.
+// Halves and bytes are [columns][depth], at any address, with a scale for each column. Nibbles are in panels of
+// [depth / 8][panel_vectors * lanes] words, and their scales and zero points in panels of [depth / block][the same].
 typedef struct {
   const float *a;
   const void *codes;
   DType dtype;
-  int64_t depth, block;              // both are multiples of two vectors
-  const float *scales, *zero_points; // [columns][depth / block]
+  int64_t depth, block;              // both are multiples of NIBBLES and of the lanes
+  const float *scales, *zero_points; // for nibbles, the second may be NULL
+  float *scratch;                    // for nibbles: depth + depth / block
   Tail tail;
 } CompressedProduct;
+
+enum { NIBBLES = 8 }; // in a word
 
 typedef struct {
   int64_t size, count; // of the input, and of the result

@@ -27,6 +27,6 @@ bool runs_as_recurrent(const Node *node);
 bool resizes_image(const Node *node);
 
 // rewrites.c: forms that only the engine wants.
-Value *convolve_by_phases(Builder *builder, const Node *transposed);
-Value *pool_in_two_steps(Builder *builder, const Node *pool);
-Value *normalize_in_passes(Builder *builder, const Node *normalization);
+Value *convolve_by_phases(Builder *builder, const Node *node);
+Value *pool_in_two_steps(Builder *builder, const Node *node);
+Value *normalize_in_passes(Builder *builder, const Node *node);

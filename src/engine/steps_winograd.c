@@ -111,7 +111,7 @@ static void fill_matrix(float matrix[MAX_POINTS][MAX_POINTS], int points, int ke
   for (int i = 0; i < points - 1; i++) {
     double entry = 1;
     for (int j = 0; j < points - 1; j++) entry /= j == i ? 1 : at[i] - at[j];
-    for (int tap = 0; tap < kernel; tap++, entry *= at[i]) matrix[i][tap] = (float)entry;
+    for (int tap = 0; tap < kernel; tap++) matrix[i][tap] = (float)(entry * pow(at[i], tap));
   }
   matrix[points - 1][kernel - 1] = 1;
 }

@@ -236,9 +236,10 @@ static Value *compressed_product(Draw *draw) {
   if (dtype == DTYPE_FLOAT16) {
     weight = cast(builder, weight, DTYPE_FLOAT32);
   } else {
-    int blocks = ONE_OF(draw, 1, 15, 30);
+    int blocks = dtype_bits(dtype) == 4 ? ONE_OF(draw, 1, 15, 60) : 1;
     Tensor shape = attributes.transpose_b ? SHAPE(columns, blocks) : SHAPE(blocks, columns);
-    Value *scales = floats(draw, shape);
+    double size = 0.1 / (double)dtype_highest(dtype); // so that the sums lie where the tails bend
+    Value *scales = numbers(draw, DTYPE_FLOAT32, shape, -size, size);
     Value *zero_points = between(draw, 0, 1) ? numbers(draw, dtype, shape, 0, 7) : NULL;
     weight =
         build(builder, OP_DEQUANTIZE_BLOCKS, ATTRIBUTES(.dtype = DTYPE_FLOAT32), VALUES(weight, scales, zero_points));

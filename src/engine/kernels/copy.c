@@ -113,6 +113,7 @@ static void transpose_bytes(char *to, const char *from, Strided rows, Strided co
 }
 
 // A few lines become one, element by element, or the other way. With constants, the compiler makes shuffles of these.
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a type
 #define WEAVING(Element)                                                                                               \
   INLINE void weave_##Element(int ways, Element *restrict to, const char *restrict from, int64_t stride,               \
                               int64_t count) {                                                                         \
@@ -123,6 +124,7 @@ static void transpose_bytes(char *to, const char *from, Strided rows, Strided co
   INLINE void pick_##Element(int ways, Element *restrict to, const Element *restrict from, int64_t count) {            \
     for (int64_t i = 0; i < count; i++) to[i] = from[i * ways];                                                        \
   }
+// NOLINTEND(bugprone-macro-parentheses)
 
 WEAVING(Word)
 WEAVING(char)

@@ -94,63 +94,92 @@ void KERNEL(dots)(const Gemm *gemm, int64_t panel, int64_t first_row, int64_t en
 
 // ---- Compressed weights
 
-// Two vectors of weights, before their scale. Nibbles come as the even and the odd ones.
-INLINE void decode_pair(DType dtype, Vector *weights, const uint8_t *codes, float zero_point) {
-  UNROLL for (int half = 0; half < 2; half++) {
-    if (dtype == DTYPE_FLOAT16) {
-      weights[half] = load_halves(codes + half * 2 * LANES, LANES);
-    } else if (dtype_in(dtype, BYTE_INTEGERS)) {
-      const int32_t flip = dtype == DTYPE_INT8 ? 0x80 : 0;
-      weights[half] = to_floats(load_bytes(codes + half * LANES, LANES) ^ flip) - (zero_point + (float)flip);
-    } else {
-      weights[half] = low_nibbles(load_bytes(codes, LANES) >> 4 * half, dtype == DTYPE_INT4 ? 8 : 0, zero_point);
-    }
-  }
+INLINE Vector decode_line(DType dtype, const uint8_t *codes, float zero_point) {
+  const int32_t flip = dtype == DTYPE_INT8 ? 0x80 : 0;
+  if (dtype == DTYPE_FLOAT16) return load_halves(codes, LANES);
+  return to_floats(load_bytes(codes, LANES) ^ flip) - (zero_point + (float)flip);
 }
 
 INLINE void compressed_tile(DType dtype, const CompressedProduct *product, int64_t column, int columns) {
-  const int64_t pair_bytes = dtype == DTYPE_FLOAT16 ? 4 * LANES : dtype_in(dtype, BYTE_INTEGERS) ? 2 * LANES : LANES;
-  const int64_t stride = product->depth / (2 * LANES) * pair_bytes;
-  const int64_t blocks = product->depth / product->block;
+  const int size = dtype == DTYPE_FLOAT16 ? 2 : 1;
+  const int64_t stride = product->depth * size;
   const uint8_t *codes = (const uint8_t *)product->codes + column * stride;
-  const float *a = product->a;
   Vector sums[BLOCK_COLUMNS] = {0};
-  for (int64_t block = column * blocks; block < (column + 1) * blocks; block++) {
-    Vector parts[BLOCK_COLUMNS] = {0};
-    const float *end = a + product->block;
-    do {
-      Vector x[] = {load(a), load(a + LANES)};
-      const Vector woven[] = {even_lanes(x[0], x[1]), odd_lanes(x[0], x[1])};
-      UNROLL for (int j = 0; j < columns; j++) {
-        Vector weights[2];
-        fetch((uintptr_t)codes + (uintptr_t)((j + columns) * stride));
-        decode_pair(dtype, weights, codes + j * stride, product->zero_points[block + j * blocks]);
-        UNROLL for (int half = 0; half < 2; half++) {
-          parts[j] = fused_multiply_add(pair_bytes == LANES ? woven[half] : x[half], weights[half], parts[j]);
-        }
-      }
-      codes += pair_bytes;
-    } while ((a += 2 * LANES) < end);
+  for (int64_t at = 0; at < product->depth; at += LANES, codes += size * LANES) {
     UNROLL for (int j = 0; j < columns; j++) {
-      sums[j] = fused_multiply_add(parts[j], splat(product->scales[block + j * blocks]), sums[j]);
+      Vector weights = decode_line(dtype, codes + j * stride, product->zero_points[column + j]);
+      sums[j] = fused_multiply_add(load(product->a + at), weights, sums[j]);
+      fetch((uintptr_t)codes + (uintptr_t)((j + columns) * stride));
     }
   }
   combine_lanes(OP_ADD, sums, columns);
-  store_part((float *)product->tail.y + column, sums[0], columns);
+  store_part((float *)product->tail.y + column, sums[0] * load_part(product->scales + column, columns), columns);
 }
 
-INLINE void compressed_columns(DType dtype, const CompressedProduct *product, int64_t column, int64_t end) {
+INLINE void compressed_lines(DType dtype, const CompressedProduct *product, int64_t column, int64_t end) {
   for (; column + BLOCK_COLUMNS <= end; column += BLOCK_COLUMNS) compressed_tile(dtype, product, column, BLOCK_COLUMNS);
   for (; column < end; column++) compressed_tile(dtype, product, column, 1);
 }
 
+// All but the top nibble of a word are multiplied where they lie, so the row is first divided by their place values.
+// The sum of each of its blocks follows, for the zero points.
+static void prepare_row(const CompressedProduct *product) {
+  static const float places[] = {1, 0x1p-4F, 0x1p-8F, 0x1p-12F, 0x1p-16F, 0x1p-20F, 0x1p-24F, 1,
+                                 1, 0x1p-4F, 0x1p-8F, 0x1p-12F, 0x1p-16F, 0x1p-20F, 0x1p-24F, 1};
+  float *block_sums = product->scratch + product->depth;
+  for (int64_t at = 0; at < product->depth;) {
+    Vector sum = splat(0);
+    for (int64_t end = at + product->block; at < end; at += LANES) {
+      sum += load(product->a + at);
+      store(product->scratch + at, load(product->a + at) * load(places + at % NIBBLES));
+    }
+    combine_lanes(OP_ADD, &sum, 1);
+    *block_sums++ = sum[0];
+  }
+}
+
+// Two sums for each vector of columns, so that enough are in flight.
+INLINE void add_nibbles(Vector sums[PANEL_VECTORS][2], const float *a, const uint32_t *words, uint32_t flips) {
+  UNROLL for (int j = 0; j < PANEL_VECTORS; j++) {
+    const Naturals word = (Naturals)load(words + j * LANES) ^ flips;
+    UNROLL for (int i = 0; i < NIBBLES; i++) {
+      Naturals codes = i + 1 < NIBBLES ? word & 0xFU << 4 * i : word >> 4 * i;
+      sums[j][i % 2] = fused_multiply_add(splat(a[i]), to_floats((Integers)codes), sums[j][i % 2]);
+    }
+  }
+}
+
+static void nibble_panel(const CompressedProduct *product, int64_t column, int64_t end) {
+  const int64_t width = PANEL_VECTORS * LANES;
+  const int64_t blocks = product->depth / product->block;
+  const uint32_t flips = product->dtype == DTYPE_INT4 ? 0x88888888U : 0;
+  const uint32_t *words = (const uint32_t *)product->codes + column * (product->depth / NIBBLES);
+  const float *a = product->scratch;
+  Vector totals[PANEL_VECTORS] = {0};
+  for (int64_t block = 0, at = column * blocks; block < blocks; block++) {
+    Vector sums[PANEL_VECTORS][2] = {0};
+    for (int64_t left = product->block; left > 0; left -= NIBBLES, a += NIBBLES, words += width)
+      add_nibbles(sums, a, words, flips);
+    UNROLL for (int j = 0; j < PANEL_VECTORS; j++, at += LANES) {
+      Vector zero_points = (product->zero_points ? load(product->zero_points + at) : splat(0)) + (float)(flips & 0xF);
+      Vector sum = fused_multiply_add(zero_points, splat(-product->scratch[product->depth + block]), sums[j][0]);
+      totals[j] = fused_multiply_add(sum + sums[j][1], load(product->scales + at), totals[j]);
+    }
+  }
+  UNROLL for (int j = 0; j < PANEL_VECTORS; j++, column += LANES) {
+    if (column < end) store_part((float *)product->tail.y + column, totals[j], min64(LANES, end - column));
+  }
+}
+
+// For nibbles, the first column starts a panel.
 void KERNEL(compressed_dots)(const CompressedProduct *product, int64_t first, int64_t end) {
   switch (product->dtype) {
-  case DTYPE_FLOAT16: compressed_columns(DTYPE_FLOAT16, product, first, end); break;
-  case DTYPE_INT8: compressed_columns(DTYPE_INT8, product, first, end); break;
-  case DTYPE_UINT8: compressed_columns(DTYPE_UINT8, product, first, end); break;
-  case DTYPE_INT4: compressed_columns(DTYPE_INT4, product, first, end); break;
-  default: compressed_columns(DTYPE_UINT4, product, first, end);
+  case DTYPE_FLOAT16: compressed_lines(DTYPE_FLOAT16, product, first, end); break;
+  case DTYPE_INT8: compressed_lines(DTYPE_INT8, product, first, end); break;
+  case DTYPE_UINT8: compressed_lines(DTYPE_UINT8, product, first, end); break;
+  default:
+    prepare_row(product);
+    for (int64_t column = first; column < end; column += PANEL_VECTORS * LANES) nibble_panel(product, column, end);
   }
   for (int64_t at = first; at < end; at += LANES) finish_vector(&product->tail, at, at, min64(LANES, end - at));
 }

@@ -34,7 +34,8 @@ INLINE void interpolate(int points, Vector *y, const Vector *values, int64_t cou
   UNROLL for (int pair = 0; pair < (points - 2) / 2; pair++) {
     const Vector sides[] = {values[2 * pair + 1] + values[2 * pair + 2], values[2 * pair + 1] - values[2 * pair + 2]};
     float power = 1;
-    UNROLL for (int i = 0; i < points - 2; i++, power *= winograd_point(points, pair)) {
+    UNROLL for (int i = 0; i < points - 2; i++) {
+      if (i > 0) power *= winograd_point(points, pair);
       if (pair == 0 && i > 0) {
         y[i] = sides[i % 2] * power;
       } else {

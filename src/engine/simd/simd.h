@@ -23,12 +23,3 @@ INLINE Integers lane_numbers(void) {
   UNROLL for (int i = 0; i < LANES; i++) numbers[i] = i;
   return numbers;
 }
-
-// The low four bits of each lane, less the zero point. `flip` is 8 if they are signed, and else 0.
-INLINE Vector low_nibbles(Integers x, int32_t flip, float zero_point) {
-#ifdef __AVX512F__
-  return _mm512_permutexvar_ps((__m512i)x, to_floats((lane_numbers() ^ flip) - flip) - zero_point);
-#else
-  return to_floats((x & 15) ^ flip) - (zero_point + (float)flip);
-#endif
-}
