@@ -22,7 +22,9 @@ void flatbuffers_put_union(Message *message, int field, const Message *member) {
   put_message(message, field, (Message *)member);
 }
 
-void flatbuffers_put_vector(Message *message, int field) { message_field(message, field)->items = ""; }
+void flatbuffers_put_vector(Message *message, int field) {
+  if (!field_present(message, field)) set_field(message, field, (Field){.items = ""});
+}
 
 bool flatbuffers_stores(const Message *message, int field) {
   const SchemaRow *row = &message->schema[field];
@@ -33,7 +35,8 @@ bool flatbuffers_stores(const Message *message, int field) {
 
 static int slot_count(const SchemaRow *schema, int type) {
   int64_t count = 0;
-  for (int field = type + 1; field <= type + schema[type].number; field++) count = max64(count, schema[field].number + 1);
+  for (int field = type + 1; field <= type + schema[type].number; field++)
+    count = max64(count, schema[field].number + 1);
   return (int)count;
 }
 
@@ -58,9 +61,9 @@ Message *flatbuffers_translate(Arena *arena, const Message *message, const Schem
     if (row->number == ABSENT_ROW) {
       require(!flatbuffers_stores(message, field) || !field_present(message, field), "%s has no '%s' in a %s", dialect,
               message->schema[field].name, schema[message->type].name);
-      *message_field(copy, field) = (Field){0};
+      clear_field(copy, field);
     } else if (row->kind == KIND_MESSAGE || row->kind == KIND_UNION) {
-      *message_field(copy, field) = (Field){0};
+      clear_field(copy, field);
       for (int i = 0; i < field_count(message, field); i++)
         put_message(copy, field, flatbuffers_translate(arena, get_message_at(message, field, i), schema, dialect));
     } else if (row->target != NO_TARGET && row->repetition == ONE) {
@@ -128,9 +131,9 @@ static void read_field(Reader *reader, Message *message, int field, int64_t posi
   const SchemaRow *row = &reader->schema[field];
   if (kind_is_number(row->kind)) {
     int size = kind_size(row->kind);
-    *message_field(message, field) = row->repetition == ONE
-                                         ? (Field){.items = bytes_at(reader, position, size), .count = 1}
-                                         : view_vector(reader, follow(reader, position), size);
+    set_field(message, field,
+              row->repetition == ONE ? (Field){.items = bytes_at(reader, position, size), .count = 1}
+                                     : view_vector(reader, follow(reader, position), size));
   } else if (row->repetition == ONE) {
     read_object(reader, message, field, position, depth);
   } else {

@@ -4,20 +4,50 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "model files are used in place, and are little-endian");
 
+typedef struct StoredField {
+  Field field;
+  int id;
+  struct StoredField *next; // in the schema's order
+} StoredField;
+
 Message *message_new(Arena *arena, const SchemaRow *schema, int type) {
-  Message *message = arena_array(arena, 1, sizeof(Message) + (size_t)schema[type].number * sizeof(Field));
-  message->arena = arena;
-  message->schema = schema;
-  message->type = type;
-  return message;
+  return arena_copy(arena, &(Message){arena, schema, type}, sizeof(Message));
 }
 
-Field *message_field(const Message *message, int field) {
+static void require_own_field(const Message *message, int field) {
   const SchemaRow *type = &message->schema[message->type];
-  int index = field - message->type - 1;
-  require(index >= 0 && index < type->number, "a %s stands where a table with the field '%s' belongs", type->name,
-          message->schema[field].name);
-  return (Field *)&message->fields[index];
+  require(field > message->type && field <= message->type + type->number,
+          "a %s stands where a table with the field '%s' belongs", type->name, message->schema[field].name);
+}
+
+const Field *message_field(const Message *message, int field) {
+  static const Field absent;
+  for (const StoredField *stored = message->fields; stored && stored->id <= field; stored = stored->next) {
+    if (stored->id == field) return &stored->field;
+  }
+  require_own_field(message, field);
+  return &absent;
+}
+
+int next_field(const Message *message, int previous) {
+  const StoredField *stored = message->fields;
+  while (stored && stored->id <= previous) stored = stored->next;
+  return stored ? stored->id : 0;
+}
+
+static Field *field_to_change(Message *message, int field) {
+  require_own_field(message, field);
+  StoredField **link = &message->fields;
+  while (*link && (*link)->id < field) link = &(*link)->next;
+  if (!*link || (*link)->id > field)
+    *link = arena_copy(message->arena, &(StoredField){.id = field, .next = *link}, sizeof **link);
+  return &(*link)->field;
+}
+
+void set_field(Message *message, int field, Field items) { *field_to_change(message, field) = items; }
+
+void clear_field(Message *message, int field) {
+  if (next_field(message, field - 1) == field) set_field(message, field, (Field){0});
 }
 
 static size_t item_size(FieldKind kind) {
@@ -96,7 +126,7 @@ Message *get_message(const Message *message, int field) {
 
 static void put_item(Message *message, int field_id, const void *item) {
   const SchemaRow *row = &message->schema[field_id];
-  Field *field = message_field(message, field_id);
+  Field *field = field_to_change(message, field_id);
   size_t size = item_size(row->kind);
   if (row->repetition == ONE) field->count = 0;
   if (field->count >= field->capacity) {
@@ -120,7 +150,7 @@ void put_text(Message *message, int field, const char *text) { put_bytes(message
 
 void put_payload(Message *message, int field, Payload payload) {
   put_text(message, field, "");
-  message_field(message, field)->payload = arena_copy(message->arena, &payload, sizeof payload);
+  field_to_change(message, field)->payload = arena_copy(message->arena, &payload, sizeof payload);
 }
 
 void put_message(Message *message, int field, Message *child) { put_item(message, field, &child); }
@@ -149,46 +179,46 @@ void field_bytes_write(const Field *field, size_t index, Arena *scratch, OutputF
 
 // ---- Trees
 
-static int last_field(const Message *message) { return message->type + message->schema[message->type].number; }
-
 static int child_count(const Message *message, int field) {
   return message->schema[field].kind >= KIND_MESSAGE ? field_count(message, field) : 0;
 }
 
+static void share_field(Message *message, const Message *source, int field) {
+  Field items = *message_field(source, field);
+  items.capacity = 0;
+  set_field(message, field, items);
+}
+
 Message *message_alias(Arena *arena, const Message *message) {
   Message *alias = message_new(arena, message->schema, message->type);
-  for (int i = 0; i < message->schema[message->type].number; i++) {
-    alias->fields[i] = message->fields[i];
-    alias->fields[i].capacity = 0;
-  }
+  for (int field = 0; (field = next_field(message, field));) share_field(alias, message, field);
   for (int i = 0; i < message->unknown.count; i++) APPEND(arena, alias->unknown, message->unknown.at[i]);
   return alias;
 }
 
 void copy_field(Message *message, const Message *source, int field) {
-  Field *own = message_field(message, field);
-  *own = source && !child_count(source, field) ? *message_field(source, field) : (Field){0};
-  own->capacity = 0;
+  clear_field(message, field);
+  if (source && !child_count(source, field)) share_field(message, source, field);
   for (int i = 0; source && i < child_count(source, field); i++)
     put_message(message, field, message_copy(message->arena, get_message_at(source, field, i)));
 }
 
 Message *message_copy(Arena *arena, const Message *message) {
   Message *copy = message_alias(arena, message);
-  for (int field = message->type + 1; field <= last_field(message); field++) copy_field(copy, message, field);
+  for (int field = 0; (field = next_field(message, field));) copy_field(copy, message, field);
   return copy;
 }
 
 void message_visit(Message *message, int type, void (*visit)(Message *message, void *context), void *context) {
   if (message->type == type) visit(message, context);
-  for (int field = message->type + 1; field <= last_field(message); field++) {
+  for (int field = 0; (field = next_field(message, field));) {
     for (int i = 0; i < child_count(message, field); i++)
       message_visit(get_message_at(message, field, i), type, visit, context);
   }
 }
 
 bool message_has_unknown_fields(const Message *message) {
-  for (int field = message->type + 1; field <= last_field(message); field++) {
+  for (int field = 0; (field = next_field(message, field));) {
     for (int i = 0; i < child_count(message, field); i++) {
       if (message_has_unknown_fields(get_message_at(message, field, i))) return true;
     }

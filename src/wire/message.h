@@ -26,9 +26,9 @@ typedef struct Message {
   Arena *arena;
   const SchemaRow *schema;
   int type;
-  size_t encoded_size; // set while writing protobuf
-  LIST(Slice) unknown; // protobuf fields that the schema lacks, as they were encoded
-  Field fields[];
+  size_t encoded_size;        // set while writing protobuf
+  LIST(Slice) unknown;        // protobuf fields that the schema lacks, as they were encoded
+  struct StoredField *fields; // only those that were set, since some types have hundreds
 } Message;
 
 Message *message_new(Arena *arena, const SchemaRow *schema, int type);
@@ -42,7 +42,11 @@ void copy_field(Message *message, const Message *source, int field);
 void message_visit(Message *message, int type, void (*visit)(Message *message, void *context), void *context);
 bool message_has_unknown_fields(const Message *message);
 
-Field *message_field(const Message *message, int field);
+const Field *message_field(const Message *message, int field);
+// The first field after `previous` that has been set, or 0. A walk starts from 0.
+int next_field(const Message *message, int previous);
+void set_field(Message *message, int field, Field items);
+void clear_field(Message *message, int field);
 
 // Getters take a NULL message as one whose fields are all absent. An index out of range fails.
 int field_count(const Message *message, int field);

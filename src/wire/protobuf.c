@@ -74,7 +74,7 @@ static void read_packed(Message *message, int field, Slice bytes) {
   size_t size = (size_t)kind_size(row->kind);
   require(bytes.size % size == 0, "the file is damaged: '%s' ends inside a number", row->name);
   if (!field_present(message, field)) {
-    *message_field(message, field) = (Field){.items = bytes.data, .count = bytes.size / size};
+    set_field(message, field, (Field){.items = bytes.data, .count = bytes.size / size});
     return;
   }
   for (size_t done = 0; done < bytes.size; done += size) put_raw_number(message, field, bytes.data + done);
@@ -229,9 +229,7 @@ static size_t write_field(const Writer *writer, const Message *message, int fiel
 
 static size_t write_message(const Writer *writer, Message *message) {
   size_t size = 0;
-  for (int i = 1; i <= message->schema[message->type].number; i++) {
-    size += write_field(writer, message, message->type + i);
-  }
+  for (int field = 0; (field = next_field(message, field));) size += write_field(writer, message, field);
   for (int i = 0; i < message->unknown.count; i++) {
     size += write_bytes(writer, message->unknown.at[i].data, message->unknown.at[i].size);
   }

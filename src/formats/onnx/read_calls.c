@@ -46,7 +46,7 @@ const Message *with_references_resolved(const Scope *scope, const Message *node)
   require(++reader->expanded_nodes <= MAX_EXPANDED_NODES, "the model's functions expand to more than %d nodes",
           MAX_EXPANDED_NODES);
   Message *resolved = message_alias(reader->arena, node);
-  *message_field(resolved, ONNX_NODE__ATTRIBUTE) = (Field){0};
+  clear_field(resolved, ONNX_NODE__ATTRIBUTE);
   for (int i = 0; i < field_count(node, ONNX_NODE__ATTRIBUTE); i++) {
     Message *attribute = get_message_at(node, ONNX_NODE__ATTRIBUTE, i);
     Slice reference = get_bytes(attribute, ONNX_ATTRIBUTE__REF_ATTR_NAME);

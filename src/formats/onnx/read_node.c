@@ -177,7 +177,7 @@ static Values find_inputs(Scope *scope, const Message *node) {
 // The writer finds a node's absent inputs by their empty names.
 static const Message *without_absent_inputs(Arena *arena, const Message *node, Values inputs) {
   Message *copy = message_alias(arena, node);
-  *message_field(copy, ONNX_NODE__INPUT) = (Field){0};
+  clear_field(copy, ONNX_NODE__INPUT);
   for (int i = 0; i < inputs.count; i++)
     put_bytes(copy, ONNX_NODE__INPUT, inputs.at[i] ? get_bytes_at(node, ONNX_NODE__INPUT, i) : slice_of_text(""));
   return copy;

@@ -9,8 +9,6 @@ enum {
   PAGE_SIZE = 4096,                // a runtime can map a tensor that starts on a page
 };
 
-static void clear_field(Message *message, int field) { *message_field(message, field) = (Field){0}; }
-
 static void bring_in(Message *tensor, void *reader) {
   if (get_int(tensor, ONNX_TENSOR__DATA_LOCATION) != ONNX_TENSOR_DATA_LOCATION__EXTERNAL) return;
   put_tensor_data(tensor, read_tensor(reader, tensor));

@@ -72,7 +72,8 @@ static void bring_in(Message *table, void *bytes) {
   int64_t offset = get_int(table, fields->offset);
   if ((uint64_t)offset > NO_OFFSET)
     put_bytes(table, fields->bytes, part_of(*(Slice *)bytes, offset, get_int(table, fields->size), "the file"));
-  *message_field(table, fields->offset) = *message_field(table, fields->size) = (Field){0};
+  clear_field(table, fields->offset);
+  clear_field(table, fields->size);
 }
 
 typedef struct {
@@ -85,12 +86,12 @@ typedef LIST(MovedBytes) Tail;
 static void move_out(Message *table, void *context) {
   Tail *tail = context;
   const LargeField *fields = large_field_of(table);
-  Field *bytes = message_field(table, fields->bytes);
+  const Field *bytes = message_field(table, fields->bytes);
   if (!bytes->count || !field_bytes_size(bytes, 0)) return;
   APPEND(table->arena, *tail, (MovedBytes){table, *bytes});
   put_int(table, fields->offset, NO_OFFSET); // for now, so that the table has its final size
   put_int(table, fields->size, (int64_t)field_bytes_size(bytes, 0));
-  *bytes = (Field){0};
+  clear_field(table, fields->bytes);
 }
 
 static void write_with_tail(Message *file, const char *identifier, OutputFile *output) {
@@ -174,11 +175,12 @@ Slice stored_bytes(Arena *arena, const Source *source, const Message *file, cons
 
   const Message *buffer = find_external_buffer(file, id);
   const char *packing = get_text(arena, buffer, TFL_EXTERNAL_BUFFER__PACKING);
-  require(!*packing || text_equals(packing, "unpacked"), "its weights are packed as '%s', for one accelerator", packing);
+  require(!*packing || text_equals(packing, "unpacked"), "its weights are packed as '%s', for one accelerator",
+          packing);
   const Message *group = item_at(file, TFL_MODEL__EXTERNAL_BUFFER_GROUPS, get_int(buffer, TFL_EXTERNAL_BUFFER__GROUP));
   const char *name = get_text(arena, group, TFL_EXTERNAL_BUFFER_GROUP__NAME);
-  return part_of(side_file(source, name), get_int(buffer, TFL_EXTERNAL_BUFFER__OFFSET), get_int(buffer, TFL_EXTERNAL_BUFFER__LENGTH),
-                 format_text(arena, "'%s'", name));
+  return part_of(side_file(source, name), get_int(buffer, TFL_EXTERNAL_BUFFER__OFFSET),
+                 get_int(buffer, TFL_EXTERNAL_BUFFER__LENGTH), format_text(arena, "'%s'", name));
 }
 
 const char *name_of_tensor(Arena *arena, const Message *subgraph, int tensor) {

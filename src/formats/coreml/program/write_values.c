@@ -76,7 +76,7 @@ static void put_listed(Arena *arena, Message *tensor_value, const Value *constan
                                       : MIL_TENSOR_VALUE__INTS;
   Message *list = put_new_message(tensor_value, field);
   Tensor tensor = constant_tensor(arena, constant);
-  *message_field(list, list->type + 1) = (Field){tensor.data, (size_t)tensor_count(&tensor)}; // its only field
+  set_field(list, list->type + 1, (Field){tensor.data, (size_t)tensor_count(&tensor)}); // its only field
 }
 
 static bool goes_to_blob(const ProgramWriter *program, const Value *constant, const MilElement *element) {
