@@ -1,11 +1,17 @@
-"""Graphs that nobody designed mean here what they mean in onnxruntime, on every route."""
+"""Graphs that nobody designed mean here what they mean in onnxruntime, on every route.
+
+test_tensorflow_writers.py runs the same graphs in TensorFlow.
+"""
 
 import os
 import random
 
+import coreml_rules
+import mil_builder
 import numpy as np
 import onnx
 import pytest
+from file_builder import parsed
 from onnxruntime import quantization
 from random_graphs import RandomGraph
 from support import assert_same, convert, run_engine, run_owner
@@ -22,7 +28,9 @@ QUANTISED_SEEDS = {
     "SpaceToDepth": 135,
     "a tie seen only in floats": 81,
     "a tie in another shape": 187,
-    "a tie in another layout of one shape": 277,
+    "a tie in another layout of one shape, and a name that is another's but for an underscore": 277,
+    "groups of a transposed filter": 286,
+    "groups of a 3-D filter": 242,
 }
 
 
@@ -39,6 +47,30 @@ def test_all_routes_agree_with_onnxruntime(seed, tmp_path):
             assert_same(run_engine(path, inputs, "--threads", threads), expected, TOLERANCE)
         for path in (rewritten, crossed, returned):
             assert_same(run_owner(path, inputs), expected, TOLERANCE)
+
+
+# Those with no runtime here that has every operator. Their owners' packages check the file, and ONNX runs it.
+CHECKS = {"circle": parsed, "mlmodel": coreml_rules.assert_valid, "mlpackage": mil_builder.assert_well_typed}
+
+
+def there_and_back(source, suffix):
+    crossed = convert(source, source.with_name(f"crossed.{suffix}"))
+    if suffix in CHECKS:
+        CHECKS[suffix](crossed)
+    return convert(crossed, source.with_name(f"from_{suffix}.onnx"))
+
+
+@pytest.mark.parametrize("seed", [*SEEDS[::4], *RARE_SEEDS.values()])
+def test_a_graph_returns_from_circle_and_core_ml(seed, tmp_path):
+    graph = RandomGraph(seed)
+    source = graph.save(tmp_path)
+    for suffix in CHECKS:
+        returned = there_and_back(source, suffix)
+        for inputs in graph.input_sets():
+            expected, actual = run_owner(source, inputs), run_owner(returned, inputs)
+            if suffix != "circle":  # Core ML has no scalars
+                expected = {name: np.atleast_1d(array) for name, array in expected.items()}
+            assert_same(actual, expected, TOLERANCE)
 
 
 class Calibration(quantization.CalibrationDataReader):
@@ -70,13 +102,15 @@ def test_a_quantised_graph_crosses_and_returns(seed, tmp_path):
         activation_type=chance.choice([quantization.QuantType.QInt8, quantization.QuantType.QUInt8]),
     )
     crossed = convert(source, tmp_path / "crossed.tflite")
-    returned = convert(crossed, tmp_path / "returned.onnx")
+    returned = [convert(crossed, tmp_path / "returned.onnx")]
+    returned += [there_and_back(source, suffix) for suffix in [*CHECKS, "pb"]]
+    returned.append(there_and_back(crossed, "mlmodel"))
     steps = output_steps(source)
     assert steps
     for inputs in graph.input_sets():
         expected = run_owner(source, inputs)
-        for actual in (run_engine(source, inputs), run_owner(crossed, inputs), run_owner(returned, inputs)):
+        for actual in (run_engine(source, inputs), *(run_owner(path, inputs) for path in [crossed, *returned])):
             for name, step in steps.items():
-                assert actual[name].shape == expected[name].shape
+                assert np.atleast_1d(actual[name]).shape == np.atleast_1d(expected[name]).shape
                 # Runtimes round ties differently, and one step can grow in later layers: so the mean is judged.
                 assert np.rint(np.abs(actual[name] - expected[name]) / step).mean() <= 1, name

@@ -20,14 +20,18 @@ static const Tensor *compute_all(Arena *arena, const Side *side) {
   return program_run(program_new(arena, side->engine, with_outputs(arena, graph, all)), side->inputs);
 }
 
-// What is left of a name in a format that allows few characters: its letters and digits, without a final ":0"
-// or the "var_" that goes before a digit.
+// What is left of a name in a format that allows few characters: its runs of letters and digits, without a final ":0"
+// or the "var_" that goes before a digit. The runs stay apart, or "t71" would meet "t7_1", a second value called "t7".
 static Slice bare_name(Arena *arena, const char *name) {
   static const char prefix[] = "var_";
   Buffer bare = {.arena = arena};
   if (slice_starts_with(slice_of_text(name), prefix)) name += strlen(prefix);
+  bool is_in_run = false;
   for (const char *at = name; *at && !text_equals(at, ":0"); at++) {
-    if (isascii(*at) && isalnum(*at)) buffer_append(&bare, at, 1);
+    bool is_kept = isascii(*at) && isalnum(*at);
+    if (is_kept && !is_in_run) buffer_append(&bare, "_", 1);
+    if (is_kept) buffer_append(&bare, at, 1);
+    is_in_run = is_kept;
   }
   return slice_of_text(buffer_text(&bare));
 }

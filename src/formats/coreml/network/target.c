@@ -19,14 +19,31 @@ static Verdict judge_bias(const Node *node, bool holds_weight) {
   return fits ? ACCEPT : OBJECT(REWRITE, "its bias or its weight is computed", .rewrite = add_bias_apart);
 }
 
+// A SPLIT of a compressed weight stays a node, since folding it would enlarge the file. Splitting groups leaves those.
+static bool is_part_of_weight(const Value *value) {
+  const Node *split = producer_of(value, OP_SPLIT);
+  return split && value_is_weight(split->inputs.at[0]) && split->inputs.at[1]->is_constant;
+}
+
+static Value *decode_filter(Builder *builder, const Node *node) {
+  const Node *split = node->inputs.at[1]->producer;
+  Value *whole = decoded_weight(builder->arena, split->inputs.at[0]);
+  Values parts = tuple_members(builder, build_with_input(builder, split, 0, whole));
+  int index = 0;
+  while (split->outputs.at[index] != node->inputs.at[1]) index++;
+  return build_with_input(builder, node, 1, parts.at[index]);
+}
+
 static Verdict judge_window(const Node *node) {
   const Attributes *attributes = &node->attributes;
   const Value *filter = node_input(node, 1);
   bool is_transposed = node->op == OP_CONV_TRANSPOSE;
   bool is_3d = spatial_rank(node) == 3;
   if (spatial_rank(node) == 1) return OBJECT(ADD_SPATIAL_AXIS, "it has one spatial axis");
-  if (filter && !value_is_weight(filter) && (is_transposed || is_3d))
-    return OBJECT(NO_REMEDY, "Core ML takes its filter only as a constant");
+  if (filter && !value_is_weight(filter) && (is_transposed || is_3d)) {
+    return OBJECT(is_part_of_weight(filter) ? REWRITE : NO_REMEDY, "Core ML takes its filter only as a constant",
+                  .rewrite = decode_filter);
+  }
   if (is_transposed && window_is_dilated(node)) return OBJECT(UNDILATE, "a deconvolution has no dilation");
   if (is_transposed && is_3d && attributes->groups > 1) return OBJECT(SPLIT_GROUPS, "it has groups");
   if (is_3d && attributes->padding == PADDING_SAME_LOWER)
