@@ -223,11 +223,45 @@ def test_external_data_outside_the_folder_is_refused(way, split_model, tmp_path)
     assert inside.name in refusal("convert", split_model, tmp_path / "converted.tflite")
 
 
-@pytest.mark.parametrize("damage", ["missing", "short"])
+@pytest.mark.parametrize("damage", ["missing", "short", "LFS pointer"])
 def test_damaged_external_data_is_named(damage, split_model, tmp_path):
     side_file = split_model.with_name("weights.bin")
     if damage == "missing":
         side_file.unlink()
+    elif damage == "LFS pointer":  # long enough to pass for the weights
+        side_file.write_bytes(NOT_MODELS[damage][0].ljust(side_file.stat().st_size))
     else:
         side_file.write_bytes(side_file.read_bytes()[:-8])
     assert side_file.name in refusal("convert", split_model, tmp_path / "converted.tflite")
+
+
+@pytest.mark.parametrize(
+    ("entry", "words"),
+    [
+        ("coremldata.bin", "compiled Core ML"),
+        ("checkpoint", "TensorFlow checkpoint"),
+        ("1/saved_model.pb", "has one inside: '/1'"),
+        ("notes.txt", "neither a SavedModel nor"),
+    ],
+)
+def test_a_folder_that_is_no_model_is_named_for_what_it_is(entry, words, tmp_path):
+    path = tmp_path / "given" / entry
+    path.parent.mkdir(parents=True)
+    path.touch()
+    assert words in refusal("info", tmp_path / "given").replace(str(tmp_path / "given"), "")
+
+
+def test_a_graph_def_does_not_replace_the_main_file_of_a_saved_model(tmp_path):
+    source = DENSE.save(tmp_path)
+    main_file = convert(source, tmp_path / "model.savedmodel") / "saved_model.pb"
+    content = main_file.read_bytes()
+    done = cli("convert", source, main_file, check=False)
+    assert (done.returncode, main_file.read_bytes()) == (2, content)
+    assert "--to savedmodel" in done.stderr
+
+
+def test_the_working_folder_is_not_replaced(tmp_path, monkeypatch):
+    source, folder = DENSE.save(tmp_path), tmp_path / "empty"
+    folder.mkdir()
+    monkeypatch.chdir(folder)
+    assert "working folder" in refusal("convert", source, ".", "--to", "savedmodel")

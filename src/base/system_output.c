@@ -89,6 +89,8 @@ static bool is_listed(const char *name, const char *const *names) {
 }
 
 static void require_replaceable(Arena *arena, const char *path, const char *const *entries) {
+  require(!is_same_file(path, "."), "cannot write '%s': the working folder cannot be replaced; name one inside it",
+          path);
   Texts found = path_exists(path) ? list_folder(arena, path) : (Texts){0};
   bool is_model = path_exists(format_text(arena, "%s/%s", path, entries[0]));
   for (int i = 0; i < found.count; i++) {

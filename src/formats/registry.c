@@ -53,7 +53,7 @@ static const struct {
 } impostors[] = {
     {"version https://git-lfs", 0, "a Git LFS pointer, not the model itself; fetch that with 'git lfs pull'"},
     {"PK\x03\x04", 0,
-     "a zip archive; export a PyTorch checkpoint with torch.onnx.export, and for a .keras file " KERAS_ADVICE},
+     "a zip archive; unpack a zipped model, export a PyTorch checkpoint with torch.onnx.export, and for a .keras file " KERAS_ADVICE},
     {"\x80\x02", 0, "a Python pickle, such as a PyTorch checkpoint; export the model with torch.onnx.export"},
     {"\x80\x03", 0, "a Python pickle, such as a PyTorch checkpoint; export the model with torch.onnx.export"},
     {"\x80\x04", 0, "a Python pickle, such as a PyTorch checkpoint; export the model with torch.onnx.export"},
@@ -132,13 +132,22 @@ static int path_score(const char *path, const Format *format, const Format *sour
   return format->inspector && format->inspector == source->inspector ? 2 : 1;
 }
 
+// By its extension "saved_model.pb" is a GraphDef, which would ruin the SavedModel that it is part of.
+static void require_no_main_file(const char *path) {
+  for (int i = 0; i < COUNT_OF(formats); i++) {
+    if (formats[i]->folder_entries && text_equals(file_name(path), formats[i]->folder_entries[0]))
+      fail_as(FAILURE_USAGE, "'%s' is only a part of a model; name its folder, with --to %s", path, formats[i]->name);
+  }
+}
+
 const Format *format_of_path(const char *path, const Format *source) {
+  require_no_main_file(path);
   const Format *best = formats[0];
   for (int i = 1; i < COUNT_OF(formats); i++) {
     if (path_score(path, formats[i], source) > path_score(path, best, source)) best = formats[i];
   }
   if (path_score(path, best, source)) return best;
-  fail_as(FAILURE_USAGE, "the extension of '%s' names no format; the formats are %s", path, list_formats().text);
+  fail_as(FAILURE_USAGE, "the extension of '%s' names no format; choose one with --to: %s", path, list_formats().text);
 }
 
 typedef struct {

@@ -1,11 +1,34 @@
 // Where a model's bytes come from: files, or memory.
 #include "formats/format.h"
 
-static const char *main_file_of(Arena *arena, const char *folder) {
+static const struct {
+  const char *entry, *description;
+} other_folders[] = {
+    {"coremldata.bin", "a compiled Core ML model; give the .mlmodel or .mlpackage that it was compiled from"},
+    {"checkpoint", "a TensorFlow checkpoint, which has no signature; export a SavedModel or freeze the graph"},
+};
+
+// NULL if the folder is no model.
+static const char *find_main_file(Arena *arena, const char *folder) {
   for (int i = 0; format_at(i); i++) {
     if (!format_at(i)->folder_entries) continue;
     const char *path = format_text(arena, "%s/%s", folder, format_at(i)->folder_entries[0]);
     if (path_exists(path)) return path;
+  }
+  return NULL;
+}
+
+static const char *main_file_of(Arena *arena, const char *folder) {
+  const char *path = find_main_file(arena, folder);
+  if (path) return path;
+  for (int i = 0; i < COUNT_OF(other_folders); i++) {
+    require(!path_exists(format_text(arena, "%s/%s", folder, other_folders[i].entry)), "'%s' is %s", folder,
+            other_folders[i].description);
+  }
+  Texts entries = list_folder(arena, folder);
+  for (int i = entries.count - 1; i >= 0; i--) { // such as the versions that TensorFlow Serving keeps
+    require(!find_main_file(arena, entries.at[i]), "'%s' is not a model, but has one inside: '%s'", folder,
+            entries.at[i]);
   }
   fail("'%s' is a folder, but neither a SavedModel nor a Core ML package", folder);
 }
@@ -45,6 +68,8 @@ Slice side_file(const Source *source, const char *name) {
   if (known) return *known;
   require(!source->side_files->are_all, "the model needs the file '%s', which was not given with it", name);
   Slice bytes = file_map(arena, file_beside(arena, source->path, name));
+  require(!slice_starts_with(bytes, "version https://git-lfs"),
+          "'%s' is a Git LFS pointer, not the file itself; fetch that with 'git lfs pull'", name);
   add_side_file(source, (SideFile){name, bytes});
   return bytes;
 }

@@ -21,27 +21,7 @@ struct Checkpoint {
   Map values;  // from a key
 };
 
-// ---- Files
-
-typedef struct {
-  const Source *source;
-  const char *name;
-  Slice bytes;
-} Opening;
-
-static void open_file(void *context) {
-  Opening *opening = context;
-  opening->bytes = side_file(opening->source, opening->name);
-}
-
-static Slice file_of(const Checkpoint *checkpoint, const char *name) {
-  Opening opening = {checkpoint->source, name};
-  const char *problem = attempt_in(checkpoint->arena, open_file, &opening);
-  require(!problem, "a file of the checkpoint is missing: %s", problem);
-  require(!slice_starts_with(opening.bytes, "version https://git-lfs"),
-          "'%s' is a Git LFS pointer, not the checkpoint itself; fetch that with 'git lfs pull'", name);
-  return opening.bytes;
-}
+// ---- The index
 
 static const Message *find_row(const Checkpoint *checkpoint, Slice key, int type) {
   const Slice *bytes = map_get(&checkpoint->entries, key);
@@ -51,7 +31,7 @@ static const Message *find_row(const Checkpoint *checkpoint, Slice key, int type
 Checkpoint *checkpoint_open(Arena *arena, const Source *source) {
   Checkpoint *checkpoint = NEW(arena, Checkpoint);
   *checkpoint = (Checkpoint){arena, source, checksummer_new(arena), .values = {arena}};
-  checkpoint->entries = table_read(arena, checkpoint->checksummer, file_of(checkpoint, INDEX_PATH));
+  checkpoint->entries = table_read(arena, checkpoint->checksummer, side_file(checkpoint->source, INDEX_PATH));
   const Message *header = find_row(checkpoint, slice_of_text(""), TF_BUNDLE_HEADER);
   require(header, "the checkpoint's index has no header");
   require(get_int(header, TF_BUNDLE_HEADER__ENDIANNESS) == TF_BUNDLE_HEADER_ENDIANNESS__LITTLE,
@@ -97,7 +77,7 @@ static Tensor read_stored(Checkpoint *checkpoint, const Message *entry, Slice ke
   Type type = entry_type(arena, entry);
   const char *shard = format_text(arena, SHARD_PATH, (long long)get_int(entry, TF_BUNDLE_ENTRY__SHARD_ID),
                                   (long long)checkpoint->shard_count);
-  Slice rest = file_of(checkpoint, shard);
+  Slice rest = side_file(checkpoint->source, shard);
   Slice bytes = {0};
   require(take_slice(&rest, (uint64_t)get_int(entry, TF_BUNDLE_ENTRY__OFFSET), &bytes) &&
               take_slice(&rest, (uint64_t)get_int(entry, TF_BUNDLE_ENTRY__SIZE), &bytes),
