@@ -144,11 +144,12 @@ Gemm gemm_for(const Matrices *matrices) {
   return gemm;
 }
 
-// By the vector operations that a row takes. Lines also save the packing, which a few rows would not repay.
+// By the vector operations that a row takes. Lines are slower for a few rows, but save packing, and the memory for it.
 Packing choose_packing(const Kernels *kernels, const Gemm *gemm, const Matrices *matrices, int64_t rows) {
-  enum { FEW_ROWS = 2 };
+  enum { FEW_ROWS = 2, LARGE_MATRIX = 1 << 19 };
   const int lanes = kernels->lanes;
-  if (rows <= FEW_ROWS && gemm->run_length >= 4 * lanes && lie_as_lines(matrices)) return LINES;
+  bool is_costly_to_pack = !matrices->stored->is_constant || type_count(&matrices->stored->type) > LARGE_MATRIX;
+  if (is_costly_to_pack && rows <= FEW_ROWS && gemm->run_length >= 4 * lanes && lie_as_lines(matrices)) return LINES;
   double runs = (double)gemm->run_count;
   double singles = runs * (double)gemm->run_length * (double)ceil_divide(gemm->columns, lanes);
   double lines = (double)gemm->columns * (1.4 * runs * (double)ceil_divide(gemm->run_length, lanes) + 3);

@@ -52,6 +52,19 @@ static void infer_gather(Arena *arena, Node *node) {
   append_dims(output_type(node), input_type(node, 0), axis + 1, input_type(node, 0)->rank);
 }
 
+// Inlined for the common sizes and types.
+static inline __attribute__((always_inline)) void
+gather_parts(char *result, const char *source, size_t size, DType dtype, void *indices, int64_t count, int64_t length) {
+  for (int64_t i = 0; i < count; i++, result += size) {
+    int64_t index = dtype == DTYPE_INT32   ? ((const int32_t *)indices)[i]
+                    : dtype == DTYPE_INT64 ? ((const int64_t *)indices)[i]
+                                           : -1;
+    if (__builtin_expect((uint64_t)index >= (uint64_t)length, false))
+      index = checked_index(&(Tensor){dtype, .data = indices}, i, length);
+    copy_part(result, source + (size_t)index * size, size);
+  }
+}
+
 static void evaluate_gather(const Call *call) {
   const Tensor *data = call->inputs[0];
   const Tensor *indices = call->inputs[1];
@@ -60,12 +73,18 @@ static void evaluate_gather(const Call *call) {
   int64_t picks = tensor_product(indices, call->attributes->batch_dims, indices->rank);
   size_t size = (size_t)(tensor_stride(data, axis) * dtype_size(data->dtype));
   char *result = call->outputs[0]->data;
-  const Tensor numbers = *indices; // no store can alias it
   const int64_t length = data->dims[axis];
   for (int64_t outer = 0, count = tensor_product(data, 0, axis); outer < count; outer++) {
     const char *source = (const char *)data->data + (size_t)(outer * length) * size;
-    for (int64_t pick = outer / per_batch * picks, end = pick + picks; pick < end; pick++, result += size)
-      copy_part(result, source + (size_t)checked_index(&numbers, pick, length) * size, size);
+    void *own = tensor_element(indices, outer / per_batch * picks);
+    if (size == sizeof(float) && indices->dtype == DTYPE_INT32) {
+      gather_parts(result, source, sizeof(float), DTYPE_INT32, own, picks, length);
+    } else if (size == sizeof(float) && indices->dtype == DTYPE_INT64) {
+      gather_parts(result, source, sizeof(float), DTYPE_INT64, own, picks, length);
+    } else {
+      gather_parts(result, source, size, indices->dtype, own, picks, length);
+    }
+    result += (size_t)picks * size;
   }
 }
 
