@@ -15,6 +15,9 @@ enum {
   BANDS_PER_THREAD = 4,
 };
 
+// A tensor that no machine could hold must still be refused at once, and not be worked through for hours.
+static const int64_t largest_tensor_bytes = INT64_C(1) << 32;
+
 typedef struct {
   int64_t first, end;
 } Range;
@@ -287,7 +290,7 @@ static Candidate *list_readers(Plan *plan, Steps steps) {
     for (int j = 0; j < step->inputs.count; j++) {
       const Operand *input = &step->inputs.at[j];
       const Slot *owner = input->slot->owner;
-      if (!owner->is_planned || slot_bytes(owner) < least_bytes) continue;
+      if (!owner->is_planned || slot_bytes(owner) < least_bytes || slot_bytes(owner) > largest_tensor_bytes) continue;
       Candidate *source = &all[owner->first_step];
       APPEND(plan->scratch, source->readers, &all[i]);
       source->is_read_anywhere |=
