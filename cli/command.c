@@ -108,6 +108,8 @@ void command_parse(Command *command, int count, char **arguments) {
     case UNKNOWN: exit_with_unknown_option(parsing.verb, arguments[optind - 1]);
     default: take_option(&parsing, command, found, optarg);
     }
+    bool asks_for_help = optind < count && (!strcmp(arguments[optind], "--help") || !strcmp(arguments[optind], "-h"));
+    if (parsing.verb && parsing.verb->act == toco && !asks_for_help) break; // it has a grammar of its own
   }
   for (int i = optind; i < count; i++) take_operand(&parsing, command, arguments[i]); // those after "--"
   check_complete(&parsing, command);

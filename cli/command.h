@@ -30,6 +30,7 @@ typedef struct Command {
   Shapes shapes;
   Pictures pictures;
   bool gives_intermediates;
+  nf_flag_sources model_flags;
 
   Words data; // the arguments of --input
   nf_picture_options picture;
@@ -53,6 +54,7 @@ void command_parse(Command *command, int count, char **arguments);
 
 // Each exits unless it ends with the status 0.
 void convert(const Command *command);
+void toco(const Command *command); // its operands are its flags
 void run(const Command *command);
 void bench(const Command *command);
 void info(const Command *command);

@@ -98,12 +98,8 @@ nf_convert_options conversion_options(const Command *command, const nf_labels *l
   return options;
 }
 
-static void convert_one(const Command *command, const char *source, const char *path) {
-  if (command->conversion.skip_verification && command->data.count > 0) {
-    exit_with(EXIT_USAGE, "--input is for verification, which --no-verify turns off");
-  }
+void convert_model(const Command *command, const nf_model *model, const char *path) {
   nf_labels *labels = read_labels(command);
-  nf_model *model = open_model(command, source);
   nf_data *data = load_inputs(command, model);
   nf_convert_options options = conversion_options(command, labels);
   options.inputs = nf_data_tensors(data, &options.input_count);
@@ -123,14 +119,17 @@ static void convert_one(const Command *command, const char *source, const char *
   }
   nf_report_free(report);
   nf_data_free(data);
-  nf_model_close(model);
   nf_result_free(labels);
 }
 
 void convert(const Command *command) {
   if (converts_into_folder(command)) {
     convert_into_folder(command);
-  } else {
-    convert_one(command, command->operands.at[0], command->operands.at[1]);
+    return;
   }
+  if (command->conversion.skip_verification && command->data.count > 0)
+    exit_with(EXIT_USAGE, "--input is for verification, which --no-verify turns off");
+  nf_model *model = open_model(command, command->operands.at[0]);
+  convert_model(command, model, command->operands.at[1]);
+  nf_model_close(model);
 }

@@ -7,6 +7,9 @@
 // `labels` may be NULL, and must outlive the options.
 nf_convert_options conversion_options(const Command *command, const nf_labels *labels);
 
+// Converts it as the command asks, and prints the report.
+void convert_model(const Command *command, const nf_model *model, const char *path);
+
 void print_report(const char *path, const nf_report *report);
 json_object *json_report(const char *path, const nf_report *report);
 

@@ -21,6 +21,7 @@ enum {
   OPS = 1 << 8,
   MANUAL = 1 << 9,
   COMPLETION = 1 << 10,
+  TOCO = 1 << 11,
   WITH_DATA = CONVERT | RUN | BENCH | CHECK | DIFF | VIEW,
   WITH_MODEL = WITH_DATA | INFO | DUMP,
 };
@@ -51,6 +52,8 @@ const Verb verbs[] = {
      {"model.onnx", "model.onnx -o figure.svg --scopes", "model.onnx --color-by time", "float.onnx --against int8.tflite"}},
     {"ops", OPS, ops, 0, 1, "[NAME]", "List the operators that are read, run and written",
      {"tflite", "Conv2D"}},
+    {"toco", TOCO, toco, 1, INT_MAX, "FLAG...", "Convert by a command line of toco, or of TensorFlow 1's tflite_convert",
+     {"--input_file=frozen.pb --output_file=model.tflite --input_arrays=input --output_arrays=scores"}},
     {"manual", MANUAL, manual, 0, 0, "", "Print the manual page",
      {"| man -l -"}},
     {"completion", COMPLETION, completion, 1, 1, "bash|zsh|fish", "Print a script with which a shell completes commands",
@@ -96,7 +99,7 @@ const Option options[] = {
     {"output", 'o', "FILE", DUMP, parse_text, FIELD(output_path), "write to a file (default: standard output)"},
     {"layers", 0, NULL, DIFF, parse_flag, FIELD(comparing.compares_layers), "find the first tensor that diverges"},
     {"tolerance", 0, "X", DIFF, parse_positive_real, FIELD(comparing.tolerance), "the error to allow, as a share of a tensor's largest magnitude"},
-    {"output", 'o', "FILE", VIEW, parse_text, FIELD(output_path), "an .html page or an .svg picture (default: MODEL.html, here)"},
+    {"output", 'o', "FILE", VIEW, parse_text, FIELD(output_path), "an .html page, an .svg picture or a .dot graph (default: MODEL.html, here)"},
     {"scopes", 0, NULL, VIEW, parse_flag, FIELD(viewing.groups_scopes), "show each name scope as one box"},
     {"color-by", 0, "OVERLAY", VIEW, parse_text, FIELD(viewing.color_by), "multiply-adds, parameters, time, error, problems or blockers"},
     {"target", 0, "PROFILE", VIEW, parse_text, FIELD(viewing.target), "colour what blocks " PROFILES},
@@ -108,6 +111,7 @@ const Option options[] = {
     {"inputs", 0, "A,B", WITH_MODEL, parse_names, FIELD(cut_inputs), "start the graph at these tensors"},
     {"outputs", 0, "X,Y", WITH_MODEL, parse_names, FIELD(cut_outputs), "end the graph at these tensors"},
     {"signature", 0, "NAME", WITH_MODEL, parse_text, FIELD(signature), "the entry point (default: serving_default)"},
+    {"model-flags", 0, "FILE", WITH_MODEL, parse_text, FIELD(model_flags.path), "a ModelFlags of TOCO, in text or binary"},
     {"ops", 0, "FILE", WITH_MODEL | OPS, parse_text, FIELD(operator_list), "a TensorFlow OpList with the operators' definitions"},
     {"json", 0, NULL, WITH_MODEL | OPS, parse_flag, FIELD(json), "print JSON"},
     {0}};

@@ -19,7 +19,8 @@ nf_open_options open_options(const Command *command) {
                            .pictures = command->pictures.at,
                            .picture_count = command->pictures.count,
                            .operator_list = command->operator_list,
-                           .gives_intermediates = command->gives_intermediates};
+                           .gives_intermediates = command->gives_intermediates,
+                           .model_flags = command->model_flags};
 }
 
 nf_model *open_model(const Command *command, const char *path) {

@@ -13,8 +13,9 @@ void view(const Command *command) {
   char *path = command->output_path ? new_text("%s", command->output_path) : new_text("%s.html", name);
   nf_view_options options = command->viewing;
   options.as_svg = has_extension(path, ".svg");
-  if (!options.as_svg && !has_extension(path, ".html") && !has_extension(path, ".htm"))
-    exit_with(EXIT_USAGE, "the name '%s' must end with .html or .svg", path);
+  options.as_dot = has_extension(path, ".dot");
+  if (!options.as_svg && !options.as_dot && !has_extension(path, ".html") && !has_extension(path, ".htm"))
+    exit_with(EXIT_USAGE, "the name '%s' must end with .html, .svg or .dot", path);
 
   nf_model *model = open_model(command, model_path);
   nf_model *against = command->against_path ? open_model(command, command->against_path) : NULL;

@@ -121,6 +121,13 @@ typedef struct nf_picture_input {
   nf_picture_options scaling; // in the model's order of channels
 } nf_picture_input;
 
+// TOCO's ModelFlags. Each may be NULL. The lists of the last two come after those of the first, and its switches win.
+typedef struct nf_flag_sources {
+  const char *path;            // of a ModelFlags, in text or binary
+  const char *text;            // a ModelFlags itself
+  const char *extra_info_path; // of an ArraysExtraInfo, in text or binary
+} nf_flag_sources;
+
 typedef struct nf_open_options {
   const char *signature;     // the entry point; by default "serving_default", else the first
   const char *const *inputs; // tensors at which to cut the graph, in place of its own inputs
@@ -131,8 +138,9 @@ typedef struct nf_open_options {
   int shape_count;
   const nf_picture_input *pictures;
   int picture_count;
-  const char *operator_list; // the path of a TensorFlow OpList, whose definitions add to or replace the built-in ones
-  bool gives_intermediates;  // every named tensor is an output, after the model's own
+  const char *operator_list;   // the path of a TensorFlow OpList, whose definitions add to or replace the built-in ones
+  bool gives_intermediates;    // every named tensor is an output, after the model's own
+  nf_flag_sources model_flags; // their ranges and checks stay with the model, for nf_convert()
 } nf_open_options;
 
 // An input, an output, or a state that is kept between calls.
@@ -333,6 +341,7 @@ typedef struct nf_quantize_options {
   int range_count;
   nf_range default_range;  // for a tensor that has no other
   bool keep_concat_ranges; // converts the parts of a concatenation, in place of giving them all its scale
+  bool drops_fake_quant;   // removes the FakeQuant nodes, and so their ranges
 } nf_quantize_options;
 
 typedef struct nf_convert_options {
@@ -555,6 +564,7 @@ typedef struct nf_view_options {
   const nf_tensor *inputs; // for "time" and "error"; inputs left out are seeded
   int input_count;
   const char *target; // adds the overlay "blockers"; see nf_check_options
+  bool as_dot;        // the graph for Graphviz, in place of a page
 } nf_view_options;
 
 // Writes one HTML page that needs nothing else, or one SVG picture.

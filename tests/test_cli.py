@@ -108,7 +108,7 @@ def test_help_of_one_verb():
         ("convert a b --shape 1,8..4", "--shape needs sizes"),
         ("convert a b c", "--to must name a format"),
         ("convert x/a.onnx y/a.pb out --to tflite", "would both become 'out/a.tflite'"),
-        ("view m -o m.pdf", "must end with .html or .svg"),
+        ("view m -o m.pdf", "must end with .html, .svg or .dot"),
         ("completion csh", "bash, zsh and fish"),
         ("convert m", "convert IN... OUT"),
         ("run", "run MODEL"),

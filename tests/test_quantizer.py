@@ -1,5 +1,7 @@
 """The quantiser. The owners' runtimes run what it writes, and the float source."""
 
+import subprocess
+
 import nnferry
 import numpy as np
 import onnx
@@ -7,7 +9,17 @@ import pytest
 from nnferry import Quantization
 from onnx_builder import OnnxModel
 from PIL import Image
-from support import assert_well_formed, cli, interface, operator_counts, read_tflite, run_owner
+from support import (
+    NNFERRY,
+    TFLITE_TYPE_NAMES,
+    assert_well_formed,
+    cli,
+    interface,
+    operator_counts,
+    read_tflite,
+    run_owner,
+    tflite_operators,
+)
 from tensors import floats, integers, weights
 
 IMAGE = floats(1, 16, 9, 9)
@@ -50,6 +62,11 @@ MODELS = {
         table=weights(50, 32),
         w=weights(32, 40),
     ),
+    "pixel shuffle": after_conv("y = DepthToSpace<blocksize=2>(c)"),
+    "attention": after_conv(
+        "t = Transpose<perm=[0, 1, 3, 2]>(c); p = MatMul(c, t); h = Mul(p, k); s = Softmax(h); y = MatMul(s, c)", k=0.2
+    ),
+    "leaky": after_conv("l = LeakyRelu(c); m = Mul(l, k); y = Clip(m, low, high)", k=3.0, low=0.0, high=6.0),
     "one spatial axis": OnnxModel("c = Conv(x, w); y = Relu(c)", x=floats("N", 8, 20), w=weights(6, 8, 3)),
 }
 
@@ -89,6 +106,16 @@ def float_tensors(path):
     return {tensor.name.decode() for tensor in read_tflite(path).subgraphs[0].tensors if tensor.type == 0}
 
 
+def layer_types(path):
+    """Of the operands of each convolution and dense layer."""
+    graph = read_tflite(path).subgraphs[0]
+    return [
+        [TFLITE_TYPE_NAMES[graph.tensors[index].type].lower() for index in node.inputs if index >= 0]
+        for node, (name, _, _) in zip(graph.operators, tflite_operators(path), strict=True)
+        if name in ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
+    ]
+
+
 # ---- Integers throughout
 
 
@@ -107,6 +134,27 @@ def test_full_integer(name, mode, extension, tmp_path):
     if extension == "tflite" and mode == "int8":
         assert float_tensors(target) <= {"x", "y"}
         assert not report.changes
+
+
+WITHOUT_16_BIT_KERNEL = ["hard swish", "function", "prelu", "concatenation", "pixel shuffle"]
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_sixteen_bit_kernels(name, tmp_path):
+    source, target, report = quantize(MODELS[name], tmp_path, "tflite", "int16")
+    assert owner_error(source, target, samples_for(MODELS[name])) < 0.015
+    assert (float_tensors(target) <= {"x", "y"}) == (not report.changes) == (name not in WITHOUT_16_BIT_KERNEL)
+    assert all(types == ["int16", "int8", "int64"][: len(types)] for types in layer_types(target))
+
+
+@pytest.mark.parametrize("mode", ["int8", "int16"])
+def test_a_padded_pool_of_negative_numbers_keeps_them_and_their_scale(mode, tmp_path):
+    model = OnnxModel("y = MaxPool<kernel_shape=[3, 3], strides=[2, 2], pads=[1, 1, 1, 1]>(x)", x=floats(1, 1, 4, 4))
+    _, target, _ = quantize(model, tmp_path, "tflite", mode, input_type=mode, output_type=mode)
+    graph = read_tflite(target).subgraphs[0]
+    assert len({tensor.quantization.scale[0] for tensor in graph.tensors if tensor.quantization}) == 1
+    assert not float_tensors(target)
+    np.testing.assert_array_equal(run_owner(target, {"x": np.full((1, 1, 4, 4), -127, mode)})["y"], -127)
 
 
 @pytest.mark.parametrize("extension", ["tflite", "onnx"])
@@ -245,7 +293,6 @@ DENSE = OnnxModel(
         ("w8", {"block_size": 64}, 8),
         ("w4", {}, 4),
         ("w4", {"block_size": -1}, 4),
-        ("dynamic", {}, 8),
     ],
 )
 def test_weights_alone(mode, settings, bits, extension, tmp_path):
@@ -255,6 +302,43 @@ def test_weights_alone(mode, settings, bits, extension, tmp_path):
     assert (report.bytes, report.source_bytes) == (target.stat().st_size, source.stat().st_size)
     assert owner_error(source, target, samples_for(DENSE)) < 3 * 2.0 ** -min(bits, 11)
     assert len(report.layer_losses) == 2
+
+
+@pytest.mark.parametrize(
+    ("mode", "settings", "weight_type"),
+    [
+        ("dynamic", {}, "int8"),
+        ("dynamic", {"per_tensor": True}, "int8"),
+        ("w4", {}, "int4"),
+        ("w8", {"block_size": 32}, "int8"),
+    ],
+)
+def test_dense_layers_take_the_codes_themselves(mode, settings, weight_type, tmp_path):
+    source, target, _ = quantize(DENSE, tmp_path, "tflite", mode, **settings)
+    assert layer_types(target) == [["float32", weight_type]] * 2
+    assert set(operator_counts(target)) == {"FULLY_CONNECTED"}
+    assert owner_error(source, target, samples_for(DENSE)) < (0.15 if mode == "w4" else 0.015)
+
+
+def test_hybrid_convolutions(tmp_path):
+    model = OnnxModel(
+        "c = Conv(x, w, b); d = Conv<group=128>(c, k); y = Conv<group=2>(d, v)",
+        x=IMAGE,
+        w=weights(128, 16, 1, 1),
+        b=weights(128),
+        k=weights(128, 1, 3, 3),
+        v=weights(16, 64, 1, 1),
+    )
+    source, target, _ = quantize(model, tmp_path, "tflite", "dynamic")
+    assert [types[:2] for types in layer_types(target)] == [["float32", "int8"]] * 2 + [["float32", "float32"]]
+    assert owner_error(source, target, samples_for(model)) < 0.02
+
+
+@pytest.mark.parametrize("mode", ["w8", "w4", "int8"])
+def test_a_shared_weight_is_stored_once(mode, tmp_path):
+    model = OnnxModel("a = MatMul(x, w); b = MatMul(a, w); y = MatMul(b, w)", x=floats(1, 256), w=weights(256, 256))
+    source, target, _ = quantize(model, tmp_path, "tflite", mode)
+    assert target.stat().st_size < 0.3 * source.stat().st_size
 
 
 def test_a_weight_beyond_float16_stays_as_it_is(tmp_path):
@@ -287,6 +371,20 @@ def test_samples_from_files(tmp_path):
         np.save(tmp_path / f"folder/{number:02}.npy", sample)
     for calibration in (tmp_path / "all.npz", tmp_path / "folder", {"x": samples["x"][:, None]}):
         assert quantize(CNN, tmp_path, "tflite", "int8", calibration=calibration)[1].read_bytes() == expected
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_an_archive_of_samples_is_streamed(save, tmp_path):
+    model = OnnxModel("y = Add(a, b)", a=floats(1, 1 << 16), b=floats(1, 1 << 16))
+    samples = {name: np.zeros((300, 1 << 16), "float32") for name in "ab"}  # 157 MB
+    samples["a"][7, 5], samples["b"][-1, -1] = 2.55, 5.1
+    save(tmp_path / "all.npz", **samples)
+    command = [NNFERRY, "convert", model.save(tmp_path), tmp_path / "out.tflite", "--quantize", "int8"]
+    with_little_memory = ["bash", "-c", 'ulimit -d 100000 -s 1000; exec "$@"', "-"]
+    subprocess.run([*with_little_memory, *command, "--calibration", tmp_path / "all.npz"], check=True)
+    graph = read_tflite(tmp_path / "out.tflite").subgraphs[0]
+    scales = sorted(tensor.quantization.scale[0] for tensor in graph.tensors if tensor.quantization)
+    assert scales == pytest.approx([0.01, 0.02, 0.02])
 
 
 def test_the_command(tmp_path):

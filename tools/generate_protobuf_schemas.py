@@ -8,6 +8,7 @@ import onnx
 from coremltools.proto import Model_pb2
 from google.protobuf.descriptor import FieldDescriptor
 from schema_tables import Constant, Field, enum_rows, message_rows, snake_case, write
+from tensorflow.compiler.mlir.lite import model_flags_pb2
 from tensorflow.core.framework import variable_pb2
 from tensorflow.core.protobuf import saved_model_pb2, tensor_bundle_pb2, trackable_object_graph_pb2
 
@@ -18,6 +19,7 @@ KINDS[FieldDescriptor.TYPE_ENUM] = "INT32"
 PREFIXES = {
     "onnx": "ONNX",
     "tensorflow": "TF",
+    "tflite": "TOCO",
     "google.protobuf": "TF_WELL_KNOWN",
     "CoreML.Specification": "CML",
     "CoreML.Specification.CoreMLModels": "CML",
@@ -82,6 +84,7 @@ def main() -> None:
         variable_pb2.VariableDef,
     ]
     write("tensorflow", "tensorflow-cpu", rows(*(root.DESCRIPTOR for root in tensorflow_roots)))
+    write("model_flags", "tensorflow-cpu", rows(model_flags_pb2.ModelFlags.DESCRIPTOR))
 
 
 if __name__ == "__main__":

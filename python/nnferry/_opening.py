@@ -36,6 +36,7 @@ class OpenOptions(TypedDict, total=False):
     pictures: Mapping[str, Picture]
     ops: _native.FilePath  # a TensorFlow OpList
     intermediates: bool  # every named tensor is an output
+    model_flags: _native.FilePath  # a ModelFlags of TOCO, in text or binary
 
 
 def shape_struct(name: str, shape: Shape) -> Any:
@@ -69,6 +70,9 @@ def options_struct(options: OpenOptions) -> Any:
         picture_count=len(pictures),
         operator_list=_native.encode_path(options["ops"]) if "ops" in options else None,
         gives_intermediates=options.get("intermediates", False),
+        model_flags=_header.FlagSources(
+            _native.encode_path(options["model_flags"]) if "model_flags" in options else None
+        ),
     )
 
 

@@ -30,6 +30,8 @@ class Quantization:
     float_nodes: Sequence[str] = ()
     ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     default_range: tuple[float, float] = (0, 0)
+    keep_concat_ranges: bool = False
+    drops_fake_quant: bool = False
 
 
 def dtype_code(option: str, name: str | None) -> int:
@@ -62,4 +64,6 @@ class QuantizeOptions:
             ranges=(_header.Range * len(ranges))(*ranges),
             range_count=len(ranges),
             default_range=_header.Range(None, *settings.default_range),
+            keep_concat_ranges=settings.keep_concat_ranges,
+            drops_fake_quant=settings.drops_fake_quant,
         )

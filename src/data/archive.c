@@ -74,22 +74,53 @@ static zip_stat_t member_status(const Archive *archive, int index) {
 
 const char *archive_name(const Archive *archive, int index) { return member_status(archive, index).name; }
 
-Slice archive_read(Arena *arena, const Archive *archive, int index) {
+struct MemberStream {
+  Arena *reading; // holds `member`
+  const Archive *archive;
+  int index;
+  zip_file_t *member; // may be NULL
+  size_t size, position;
+};
+
+MemberStream *archive_stream(Arena *arena, const Archive *archive, int index) {
   size_t size = member_status(archive, index).size;
   require(size / BEST_DEFLATE_RATIO <= archive->size, "its size of %zu bytes is more than the archive can hold", size);
-  char *contents = arena_buffer(arena, size);
+  return arena_copy(arena, &(MemberStream){arena_new(arena), archive, index, .size = size}, sizeof(MemberStream));
+}
 
-  Arena *reading = arena_new(arena);
-  zip_file_t *member = zip_fopen_index(archive->zip, (zip_uint64_t)index, 0);
-  require(member, "it cannot be unpacked: %s", zip_strerror(archive->zip));
-  arena_defer(reading, release_member, member);
-  zip_int64_t size_read = zip_fread(member, contents, size);
-  char extra = 0;
-  zip_int64_t extra_read = zip_fread(member, &extra, 1); // reaching the end is what checks the CRC
-  require(size_read >= 0 && extra_read >= 0, "it is damaged: %s", zip_file_strerror(member));
+size_t stream_size(const MemberStream *stream) { return stream->size; }
+
+static void restart(MemberStream *stream) {
+  arena_clear(stream->reading);
+  stream->position = 0;
+  stream->member = zip_fopen_index(stream->archive->zip, (zip_uint64_t)stream->index, 0);
+  require(stream->member, "it cannot be unpacked: %s", zip_strerror(stream->archive->zip));
+  arena_defer(stream->reading, release_member, stream->member);
+}
+
+static void read_on(MemberStream *stream, size_t size, void *destination) {
+  zip_int64_t size_read = zip_fread(stream->member, destination, size);
+  stream->position += size;
+  char extra = 0; // reaching the end is what checks the CRC
+  zip_int64_t extra_read = stream->position == stream->size ? zip_fread(stream->member, &extra, 1) : 0;
+  require(size_read >= 0 && extra_read >= 0, "it is damaged: %s", zip_file_strerror(stream->member));
   require((size_t)size_read == size && extra_read == 0, "it is damaged: its size is not what the archive says");
-  arena_free(reading);
-  return (Slice){contents, size};
+}
+
+void stream_read(MemberStream *stream, size_t offset, size_t size, void *destination) {
+  if (!stream->member || offset < stream->position) restart(stream);
+  for (char skipped[4096]; stream->position < offset;)
+    read_on(stream, offset - stream->position < sizeof skipped ? offset - stream->position : sizeof skipped, skipped);
+  read_on(stream, size, destination);
+}
+
+Slice archive_read(Arena *arena, const Archive *archive, int index) {
+  Arena *scratch = arena_new(arena);
+  MemberStream *stream = archive_stream(scratch, archive, index);
+  Slice contents = {arena_buffer(arena, stream->size), stream->size};
+  stream_read(stream, 0, contents.size, (char *)contents.data);
+  arena_free(scratch);
+  return contents;
 }
 
 // ---- Writing

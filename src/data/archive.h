@@ -13,6 +13,13 @@ int archive_count(const Archive *archive);
 const char *archive_name(const Archive *archive, int index);
 Slice archive_read(Arena *arena, const Archive *archive, int index);
 
+// A member that is unpacked piece by piece. Going back starts it again.
+typedef struct MemberStream MemberStream;
+
+MemberStream *archive_stream(Arena *arena, const Archive *archive, int index);
+size_t stream_size(const MemberStream *stream);
+void stream_read(MemberStream *stream, size_t offset, size_t size, void *destination);
+
 // A file to store. Its contents come in two parts, so that large ones need no joining.
 typedef struct {
   const char *name;

@@ -172,6 +172,14 @@ static Tensor from_column_major(Arena *arena, const Tensor *tensor) {
   return result;
 }
 
+Tensor npy_outline(Slice start, size_t file_size) {
+  Slice rest = start;
+  Header header = take_header(&rest);
+  bool is_plain = dtype_in(header.type.dtype, NUMBERS) && !header.is_big_endian && !header.is_column_major;
+  bool is_whole = is_plain && (size_t)type_bytes(&header.type) == file_size - (start.size - rest.size);
+  return is_whole ? tensor_view(&header.type, NULL) : (Tensor){0};
+}
+
 Tensor npy_read(Arena *arena, Slice file) {
   Header header = take_header(&file);
   int64_t item_size =

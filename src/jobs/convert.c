@@ -12,6 +12,7 @@
 #include "jobs/targets/prediction.h"
 #include "jobs/targets/preparation.h"
 #include "jobs/verify.h"
+#include "jobs/wishes.h"
 #include "ops/builder.h"
 #include "passes/interface.h"
 #include "passes/io_layout.h"
@@ -41,7 +42,8 @@ typedef struct {
   Texts unread;                 // the nodes that are written back without being understood
   Texts changes, approximations;
   Renames renamed;
-  Progress progress; // of what is left to do
+  const ModelFlags *flags; // may be NULL
+  Progress progress;       // of what is left to do
   nf_report report;
 } Conversion;
 
@@ -135,8 +137,12 @@ static const nf_loss *keep_losses(Arena *arena, const Loss *losses, int count) {
 // From here on, the quantised model is the one that the written file has to equal.
 static void quantize_source(Conversion *conversion, Tensor *given) {
   const double share = 0.8; // of the whole job's time
-  Quantizing job = {&conversion->options->quantize, conversion->format, write_options(conversion),
-                    progress_part(conversion->progress, "quantising", 0, share), given};
+  Quantizing job = {&conversion->options->quantize,
+                    conversion->format,
+                    write_options(conversion),
+                    progress_part(conversion->progress, "quantising", 0, share),
+                    given,
+                    conversion->flags};
   quantize_model(conversion->scratch, &conversion->model, &job);
   conversion->progress.begin = share;
   nf_report *report = &conversion->report;
@@ -287,13 +293,18 @@ typedef struct {
   const Model *model;
 } Reading;
 
+static Source written_source(Arena *arena, const Format *format, OutputFile *file) {
+  Source source = source_at(arena, output_finish(file));
+  OutputFile *companion = format->folder_entries ? NULL : output_companion(file);
+  if (companion)
+    add_side_file(&source, (SideFile){file_name(output_path(companion)), file_map(arena, output_finish(companion))});
+  return source;
+}
+
 static void read_back(void *context) {
   Reading *reading = context;
   Arena *arena = reading->arena;
-  Source source = source_at(arena, output_finish(reading->file));
-  OutputFile *companion = reading->format->folder_entries ? NULL : output_companion(reading->file);
-  if (companion)
-    add_side_file(&source, (SideFile){file_name(output_path(companion)), file_map(arena, output_finish(companion))});
+  Source source = written_source(arena, reading->format, reading->file);
   reading->model = read_model(arena, &source);
   for (int i = 0; i < reading->model->entries.count && !reading->has_unread_nodes; i++)
     require_readable(arena, reading->model->entries.at[i].graph);
@@ -326,6 +337,16 @@ static void verify_file(Conversion *conversion, OutputFile *file, const Tensor *
 }
 
 // ---- The job
+
+static void heed_model_flags(Conversion *conversion, OutputFile *file) {
+  Arena *arena = conversion->scratch;
+  const ModelFlags *flags = conversion->flags;
+  for (int i = 0; i < flags->notes.count; i++) APPEND(arena, conversion->changes, flags->notes.at[i]);
+  if (!uses_ranges(&conversion->options->quantize)) note_idle_flags(arena, flags, &conversion->changes);
+  if (!flags->checks.count) return;
+  Source source = written_source(arena, conversion->format, file);
+  run_model_checks(arena, flags, model_open(arena, &source, &(nf_open_options){0}));
+}
 
 static const char *const *keep_texts(Arena *arena, Texts texts) {
   const char **copies = NEW_ARRAY(arena, const char *, texts.count);
@@ -432,6 +453,7 @@ static void *convert(Arena *arena, const void *context) {
                            .format = format,
                            .source_format = source_format,
                            .model = *model,
+                           .flags = request->source->flags,
                            .progress = {options->progress, options->progress_context, .end = 1},
                            .report = {.format = format->name}};
   nf_report *report = &conversion.report;
@@ -453,6 +475,7 @@ static void *convert(Arena *arena, const void *context) {
 
   OutputFile *file = open_output(conversion.scratch, format, format->folder_entries ? path : request->path);
   write_file(&conversion, file);
+  if (conversion.flags) heed_model_flags(&conversion, file);
   if (options->skip_verification) {
     report->reason = "verification was turned off";
   } else {

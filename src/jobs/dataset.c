@@ -4,7 +4,6 @@
 #include <strings.h>
 
 #include "base/system.h"
-#include "data/archive.h"
 #include "data/npy.h"
 #include "data/npz.h"
 #include "jobs/data.h"
@@ -15,7 +14,7 @@
 struct Dataset {
   const Entry *entry;
   nf_picture_options scaling;
-  Tensor *arrays; // for each input; DTYPE_UNKNOWN for an optional one that is left out
+  NamedTensor *arrays; // for each input; DTYPE_UNKNOWN for an optional one that is left out
   Texts files;
   int64_t count;
 };
@@ -47,12 +46,10 @@ static int64_t rows_in_sample(const Type *type, const Tensor *array) {
   return has_batch ? type->dims[0].constant : 1;
 }
 
-static Tensor sample_of(const Type *type, const Tensor *array, int64_t index) {
-  int64_t rows = rows_in_sample(type, array);
-  Tensor sample = *array;
-  sample.data = tensor_element(array, index * rows * tensor_stride(array, 0));
-  sample.dims[0] = rows;
-  if (type->rank == array->rank || type->rank == UNRANKED) return sample;
+static Tensor sample_of(Arena *scratch, const Type *type, const NamedTensor *array, int64_t index) {
+  int64_t rows = rows_in_sample(type, &array->tensor);
+  Tensor sample = npz_rows(scratch, array, index * rows, rows);
+  if (type->rank == sample.rank || type->rank == UNRANKED) return sample;
   sample.rank--;
   memmove(sample.dims, sample.dims + 1, (size_t)sample.rank * sizeof *sample.dims);
   return sample;
@@ -60,14 +57,14 @@ static Tensor sample_of(const Type *type, const Tensor *array, int64_t index) {
 
 // ---- Opening
 
-static Tensor *arranged(Arena *arena, const Entry *entry, NamedTensors arrays) {
-  Tensor *found = NEW_ARRAY(arena, Tensor, entry_input_count(entry));
-  for (int i = 0; i < arrays.count; i++) found[find_input(entry, arrays.at[i].name)] = arrays.at[i].tensor;
+static NamedTensor *arranged(Arena *arena, const Entry *entry, NamedTensors arrays) {
+  NamedTensor *found = NEW_ARRAY(arena, NamedTensor, entry_input_count(entry));
+  for (int i = 0; i < arrays.count; i++) found[find_input(entry, arrays.at[i].name)] = arrays.at[i];
   return found;
 }
 
-static Tensor *read_arrays(Arena *arena, const Entry *entry, Slice file) {
-  if (is_archive(file)) return arranged(arena, entry, npz_read(arena, file));
+static NamedTensor *read_arrays(Arena *arena, const Entry *entry, Slice file, bool streams) {
+  if (is_archive(file)) return arranged(arena, entry, (streams ? npz_open : npz_read)(arena, file));
   require(is_npy(file), "it is not an .npz or .npy file");
   return arranged(arena, entry, (NamedTensors){&(NamedTensor){NULL, npy_read(arena, file)}, 1});
 }
@@ -76,7 +73,7 @@ static void count_rows(Dataset *dataset) {
   const char *counted = NULL;
   for (int i = 0; i < entry_input_count(dataset->entry); i++) {
     const Value *input = dataset->entry->graph->inputs.at[i];
-    const Tensor *array = &dataset->arrays[i];
+    const Tensor *array = &dataset->arrays[i].tensor;
     if (!array->dtype) continue;
     require(array->rank > 0, "the samples for '%s' are one number, not an array of them", input->name);
     int64_t count = array->dims[0] / rows_in_sample(&input->type, array);
@@ -99,6 +96,7 @@ typedef struct {
   Arena *arena;
   Dataset *dataset;
   const char *path;
+  int64_t index; // of a sample
   Tensor *tensors;
 } Reading;
 
@@ -106,7 +104,7 @@ static void read_path(void *context) {
   const Reading *reading = context;
   Dataset *dataset = reading->dataset;
   if (!is_folder(reading->path)) {
-    dataset->arrays = read_arrays(reading->arena, dataset->entry, file_map(reading->arena, reading->path));
+    dataset->arrays = read_arrays(reading->arena, dataset->entry, file_map(reading->arena, reading->path), true);
     count_rows(dataset);
     return;
   }
@@ -166,32 +164,34 @@ static void read_sample_file(void *context) {
   Slice file = file_map(reading->arena, reading->path);
   if (is_picture(file)) {
     int position = find_input(entry, NULL);
-    reading->tensors = NEW_ARRAY(reading->arena, Tensor, 1);
-    *reading->tensors = picture_for_input(reading->arena, entry, position, &reading->dataset->scaling, file);
+    reading->tensors[position] = picture_for_input(reading->arena, entry, position, &reading->dataset->scaling, file);
   } else {
-    reading->tensors = read_arrays(reading->arena, entry, file);
+    const NamedTensor *arrays = read_arrays(reading->arena, entry, file, false);
+    for (int i = 0; i < entry_input_count(entry); i++) reading->tensors[i] = arrays[i].tensor;
   }
   fit_inputs(reading->arena, entry, reading->tensors);
 }
 
-static void fit_rows(void *context) {
+static void read_rows(void *context) {
   const Reading *reading = context;
-  fit_inputs(reading->arena, reading->dataset->entry, reading->tensors);
+  const Dataset *dataset = reading->dataset;
+  for (int i = 0; i < entry_input_count(dataset->entry); i++) {
+    const Type *type = &dataset->entry->graph->inputs.at[i]->type;
+    if (dataset->arrays[i].tensor.dtype)
+      reading->tensors[i] = sample_of(reading->arena, type, &dataset->arrays[i], reading->index);
+  }
+  fit_inputs(reading->arena, dataset->entry, reading->tensors);
 }
 
 Tensor *dataset_sample(Arena *scratch, const Dataset *dataset, int64_t index) {
-  Reading reading = {scratch, (Dataset *)dataset};
+  Reading reading = {scratch, (Dataset *)dataset, .index = index,
+                     .tensors = NEW_ARRAY(scratch, Tensor, entry_input_count(dataset->entry))};
   if (dataset->files.count) {
     reading.path = dataset->files.at[index];
     at_path(read_sample_file, &reading);
     return reading.tensors;
   }
-  reading.tensors = NEW_ARRAY(scratch, Tensor, entry_input_count(dataset->entry));
-  for (int i = 0; i < entry_input_count(dataset->entry); i++) {
-    if (dataset->arrays[i].dtype)
-      reading.tensors[i] = sample_of(&dataset->entry->graph->inputs.at[i]->type, &dataset->arrays[i], index);
-  }
-  const char *problem = attempt_in(scratch, fit_rows, &reading);
+  const char *problem = attempt_in(scratch, read_rows, &reading);
   require(!problem, "sample %lld: %s", (long long)index, problem);
   return reading.tensors;
 }

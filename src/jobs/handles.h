@@ -4,13 +4,16 @@
 #include "formats/format.h"
 #include "nnferry.h"
 
+typedef struct ModelFlags ModelFlags;
+
 struct nf_model {
   Arena *arena;
   Model *model;
   nf_model_info info;
-  const Format *format; // if it has no read(), the file is no model, and the one entry point is empty
-  Source source;        // read it again only through source_copy()
-  Map inputs;           // from a name to its port in `info`
+  const Format *format;    // if it has no read(), the file is no model, and the one entry point is empty
+  Source source;           // read it again only through source_copy()
+  Map inputs;              // from a name to its port in `info`
+  const ModelFlags *flags; // may be NULL
 };
 
 static inline const Entry *chosen_entry(const nf_model *model) { return &model->model->entries.at[0]; }
@@ -19,6 +22,8 @@ static inline const Entry *chosen_entry(const nf_model *model) { return &model->
 
 // The file at the path, and what the options ask of its reader.
 Source source_with(Arena *arena, const char *path, const nf_open_options *options);
+// The model with the inputs, outputs and shapes of the options.
+Model *read_cut(Arena *arena, Source source, const nf_open_options *options);
 nf_model *model_open(Arena *arena, const Source *source, const nf_open_options *options);
 // Fails for a file that is no model.
 void require_model(const nf_model *model);

@@ -1,7 +1,7 @@
 // Opening a model, and describing it.
 #include "formats/format.h"
 #include "jobs/declarations.h"
-#include "jobs/handles.h"
+#include "jobs/flags/flags.h"
 #include "passes/interface.h"
 #include "passes/legalize.h"
 
@@ -42,15 +42,11 @@ static void apply_options(Arena *arena, Entry *entry, const nf_open_options *opt
   if (options->shape_count) declare_shapes(arena, entry, options->shapes, options->shape_count);
 }
 
-static Model *open_with_options(Arena *arena, const Source *source, const nf_open_options *options, Texts *problems) {
+static Model *open_with_options(Arena *arena, const Source *source, const nf_open_options *options) {
   Model *model = read_model(arena, source);
   apply_options(arena, &model->entries.at[0], options);
-  model->is_altered =
-      options->input_count || options->output_count || options->picture_count || options->gives_intermediates;
+  model->is_altered = options->input_count || options->output_count;
   model->is_narrowed = options->shape_count > 0;
-  if (options->signature || model->is_altered) model->entries.count = 1;
-  *problems = (Texts){0};
-  list_unreadable_nodes(arena, model->entries.at[0].graph, problems);
   return model;
 }
 
@@ -170,12 +166,20 @@ Map input_types_of(Arena *arena, const Entry *entry) {
   return types;
 }
 
-static Model *read_as_asked(Arena *arena, Source source, const nf_open_options *options, Texts *problems) {
-  Model *model = open_with_options(arena, &source, options, problems);
-  if (problems->count && options->shape_count) { // some nodes can be read only once their shapes are known
-    source.input_types = input_types_of(arena, model->entries.at);
-    model = open_with_options(arena, &source, options, problems);
-  }
+Model *read_cut(Arena *arena, Source source, const nf_open_options *options) {
+  source = with_wishes(arena, source, options);
+  Model *model = open_with_options(arena, &source, options);
+  Texts problems = {0};
+  if (options->shape_count) list_unreadable_nodes(arena, model->entries.at[0].graph, &problems);
+  if (!problems.count) return model;
+  source.input_types = input_types_of(arena, model->entries.at); // some nodes can be read only once shapes are known
+  return open_with_options(arena, &source, options);
+}
+
+static Model *read_as_asked(Arena *arena, const Source *source, const nf_open_options *options, ModelFlags *flags) {
+  Model *model = flags ? read_with_flags(arena, source, options, flags) : read_cut(arena, *source, options);
+  model->is_altered |= options->picture_count || options->gives_intermediates;
+  if (options->signature || model->is_altered) model->entries.count = 1;
   for (int i = 0; i < options->picture_count; i++) declare_picture(arena, model->entries.at, &options->pictures[i]);
   if (options->gives_intermediates) give_intermediates(arena, model->entries.at);
   return model;
@@ -196,9 +200,11 @@ void require_model(const nf_model *model) {
 nf_model *model_open(Arena *arena, const Source *source, const nf_open_options *options) {
   const Format *format = format_of_content(source);
   Texts problems = {0};
-  Model *model = format->read ? read_as_asked(arena, *source, options, &problems) : empty_model(arena, format);
+  ModelFlags *flags = parse_model_flags(arena, &options->model_flags);
+  Model *model = format->read ? read_as_asked(arena, source, options, flags) : empty_model(arena, format);
+  list_unreadable_nodes(arena, model->entries.at[0].graph, &problems);
   nf_model *handle = NEW(arena, nf_model);
-  *handle = (nf_model){arena, model, describe_model(arena, model, problems), format, *source, {.arena = arena}};
+  *handle = (nf_model){arena, model, describe_model(arena, model, problems), format, *source, {.arena = arena}, flags};
   list_files(arena, source, &handle->info);
   for (int i = handle->info.input_count - 1; i >= 0; i--)
     map_put(&handle->inputs, slice_of_text(handle->info.inputs[i].name), &handle->info.inputs[i]);

@@ -4,6 +4,7 @@
 
 #include "jobs/accuracy.h"
 #include "jobs/calibrate.h"
+#include "jobs/wishes.h"
 #include "passes/interface.h"
 #include "passes/legalize.h"
 
@@ -24,7 +25,7 @@ static const Mode modes[] = {
     {"fp16", {WEIGHTS_HALF, 16}},
     {"w8", {WEIGHTS_LINEAR, 8}},
     {"w4", {WEIGHTS_LINEAR, 4, .block_size = 32}},
-    {"dynamic", {WEIGHTS_LINEAR, 8, .stays_packed = true}},
+    {"dynamic", {WEIGHTS_LINEAR, 8, .rounds_inputs = true}},
     {"int8", {.activations = DTYPE_INT8}},
     {"uint8", {.activations = DTYPE_UINT8}},
     {"int16", {.activations = DTYPE_INT16}},
@@ -73,35 +74,31 @@ static Map float_nodes(Arena *arena, const Graph *graph, const nf_quantize_optio
   return chosen;
 }
 
-static Scheme scheme_for(Arena *arena, const Entry *entry, const Quantizing *job) {
+static Scheme scheme_for(Arena *arena, const Entry *entry, const Quantizing *job, Wishes wishes) {
   const nf_quantize_options *options = job->options;
   Scheme scheme = mode_named(options->mode)->scheme;
   require(scheme.coding != WEIGHTS_PALETTE || job->format->has_palettes, "the format %s has no palettes; Core ML does",
           job->format->name);
+  require(
+      !scheme.rounds_inputs || job->format->has_hybrid_layers,
+      "dynamic needs layers that round their own inputs, which only TFLite has; for %s use w8, or int8 with samples",
+      job->format->name);
   if (options->block_size && scheme.coding != WEIGHTS_LINEAR)
     fail_as(FAILURE_USAGE, "a block size goes with w8, w4 or dynamic");
   if (options->block_size || options->per_tensor) scheme.block_size = options->block_size > 0 ? options->block_size : 0;
+  require(scheme.coding != WEIGHTS_LINEAR || scheme.bits == 8 || !job->format->lacks_nibbles,
+          "the format %s cannot store weights in 4 bits; use w8", job->format->name);
+  require(options->block_size <= 0 || !job->format->lacks_blocks, "the format %s has no weights in blocks",
+          job->format->name);
+  if (job->format->lacks_blocks) scheme.block_size = 0;
   scheme.has_integer_outputs = options->output_type && options->output_type != NF_FLOAT32;
-  scheme.keeps_concat_ranges = options->keep_concat_ranges;
+  scheme.keeps_concat_ranges = options->keep_concat_ranges || (job->flags && !job->flags->changes_concat_ranges);
+  scheme.widens_concat_parts = job->flags && !scheme.keeps_concat_ranges;
+  scheme.wishes = wishes;
+  scheme.rounded_weights.arena = arena;
   scheme.is_per_tensor = options->per_tensor;
   scheme.float_nodes = float_nodes(arena, entry->graph, options);
   return scheme;
-}
-
-static void observe_given_ranges(const Graph *graph, const nf_quantize_options *options, Observation *observations) {
-  for (int i = 0; i < graph->value_count && options->default_range.low < options->default_range.high; i++) {
-    if (!observations[i].has_range)
-      observations[i] = (Observation){true, {options->default_range.low, options->default_range.high}};
-  }
-  for (const nf_range *range = options->ranges; range < options->ranges + options->range_count; range++) {
-    if (!(range->low <= range->high)) fail_as(FAILURE_USAGE, "the range for '%s' is empty", range->name);
-    const Value *value = find_value(graph, range->name); // it may have been fused away
-    while (value && live_producer(value) && shares_scale(value->producer) && value->producer->op != OP_CONCAT)
-      value = value->producer->inputs.at[0];
-    if (!value || value->is_constant) continue;
-    observations[value->index].has_range = true;
-    observations[value->index].range = (Range){range->low, range->high};
-  }
 }
 
 // ---- One entry point
@@ -140,7 +137,7 @@ static void quantize_entry(Arena *arena, Entry *entry, Scheme *scheme, const Dat
     entry->graph = quantize_weights(arena, entry->graph, scheme);
     return;
   }
-  entry->graph = adopt_simulated_ranges(arena, entry->graph, scheme->activations);
+  entry->graph = adopt_simulated_ranges(arena, entry->graph, scheme);
   Entry foreign = *entry;
   foreign.graph = without_native_origins(arena, entry->graph);
   Target own = job->format->target(arena, &foreign, &job->writing);
@@ -150,7 +147,7 @@ static void quantize_entry(Arena *arena, Entry *entry, Scheme *scheme, const Dat
   Observation *observations = NEW_ARRAY(arena, Observation, entry->graph->value_count);
   Progress progress = progress_part(job->progress, "calibrating", 0, 0.8);
   if (dataset) calibrate(arena, entry, scheme, dataset, job->options->clip_outliers, progress, observations);
-  observe_given_ranges(entry->graph, job->options, observations);
+  observe_wishes(entry, &scheme->wishes, job->options->default_range, observations);
   entry->graph = quantize_activations(arena, entry, scheme, observations);
   if (own.computes_on_codes) legalize_entry(arena, entry, plain, true);
 }
@@ -164,9 +161,9 @@ static int by_falling_error(const void *a, const void *b) {
   return first->error < second->error ? 1 : -1;
 }
 
-static void round_entries(Arena *arena, Model *model, Quantizing *job) {
+static void round_entries(Arena *arena, Model *model, Quantizing *job, Wishes wishes) {
   const Entry original = model->entries.at[0];
-  Scheme scheme = scheme_for(arena, &original, job);
+  Scheme scheme = scheme_for(arena, &original, job, wishes);
   const Dataset *dataset = dataset_open(arena, &original, &job->options->calibration);
   require(!scheme.activations || model->entries.count == 1,
           "the model has several signatures, and samples serve one; choose it with --signature");
@@ -195,17 +192,45 @@ static Tensor sample_as(Arena *arena, const Tensor *sample, const Type *type) {
                          quantize(builder, constant_view(arena, &own, sample->data), type->dtype, type->quantization));
 }
 
+static bool rounds_activations(const nf_quantize_options *options) {
+  return options->mode && mode_named(options->mode)->scheme.activations;
+}
+
+// A tensor's own wish wins over that for its side.
+static void change_ports(Arena *arena, Entry *entry, const Quantizing *job, const Wishes *wishes) {
+  int input_count = entry_input_count(entry);
+  Wish *ports = NEW_ARRAY(arena, Wish, input_count + entry_output_count(entry));
+  bool is_wanted = false;
+  for (int i = 0; i < input_count + entry_output_count(entry); i++) {
+    bool is_input = i < input_count;
+    ports[i] = wish_for(wishes, is_input ? entry->graph->inputs.at[i]->name : entry->output_names.at[i - input_count]);
+    if (!ports[i].dtype || !rounds_activations(job->options))
+      ports[i].dtype = (DType)(is_input ? job->options->input_type : job->options->output_type);
+    is_wanted |= ports[i].dtype != DTYPE_UNKNOWN;
+  }
+  if (is_wanted) change_code_ports(arena, entry, ports, job->writing.changes);
+}
+
+bool uses_ranges(const nf_quantize_options *options) {
+  return rounds_activations(options) || (options->input_type && options->input_type != NF_FLOAT32) ||
+         (options->output_type && options->output_type != NF_FLOAT32);
+}
+
 void quantize_model(Arena *arena, Model *model, Quantizing *job) {
   const nf_quantize_options *options = job->options;
   check_port_type(options->input_type);
   check_port_type(options->output_type);
-  for (int i = 0; i < model->entries.count; i++) require_readable(arena, model->entries.at[i].graph);
+  for (Entry *entry = model->entries.at; entry < model->entries.at + model->entries.count; entry++) {
+    require_readable(arena, entry->graph);
+    if (options->drops_fake_quant) entry->graph = drop_simulated_ranges(arena, entry->graph);
+  }
+  Wishes wishes = {{.arena = arena}};
+  if (uses_ranges(options)) wishes = gather_wishes(arena, model->entries.at, options, job->flags, job->writing.changes);
   bool dequantizes = options->mode && mode_named(options->mode) == modes;
-  if (options->mode && !dequantizes) round_entries(arena, model, job);
+  if (options->mode && !dequantizes) round_entries(arena, model, job, wishes);
   int change_count = job->writing.changes->count;
   for (Entry *entry = model->entries.at; entry < model->entries.at + model->entries.count; entry++) {
-    if (options->input_type || options->output_type)
-      change_code_ports(arena, entry, (DType)options->input_type, (DType)options->output_type, job->writing.changes);
+    change_ports(arena, entry, job, &wishes);
     if (dequantizes) entry->graph = dequantize_graph(arena, without_native_origins(arena, entry->graph));
   }
   model->is_altered |= job->writing.changes->count > change_count;
@@ -234,7 +259,7 @@ static void note_float_node(const Node *node, void *context) {
 
 void note_float_nodes(Arena *arena, const nf_quantize_options *options, const Graph *graph, Texts *changes) {
   FloatNodes found = {{.arena = arena}};
-  if (options->mode && mode_named(options->mode)->scheme.activations) graph_visit(graph, note_float_node, &found);
+  if (rounds_activations(options)) graph_visit(graph, note_float_node, &found);
   if (!found.count) return;
   const char *more = found.count > LISTED_NODES ? format_text(arena, " and %d more", found.count - LISTED_NODES) : "";
   APPEND(arena, *changes,

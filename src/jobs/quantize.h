@@ -1,7 +1,7 @@
 // The quantisation that a conversion starts with.
 #pragma once
 
-#include "formats/format.h"
+#include "jobs/flags/flags.h"
 #include "jobs/progress.h"
 #include "quantize/quantize.h"
 
@@ -11,6 +11,7 @@ typedef struct {
   WriteOptions writing;
   Progress progress;
   Tensor *samples; // to verify on, for the first entry; those of DTYPE_UNKNOWN are filled in from the calibration
+  const ModelFlags *flags; // may be NULL
 
   Loss *output_losses; // for each output of the first entry; NULL if nothing was rounded
   Loss *layer_losses;  // the largest first
@@ -22,8 +23,10 @@ static inline bool asks_to_quantize(const nf_quantize_options *options) {
                       options->block_size || options->per_tensor || options->float_node_count;
   if (has_settings && !options->mode)
     fail_as(FAILURE_USAGE, "there are settings for quantisation, but no mode; add --quantize");
-  return options->mode || options->input_type || options->output_type;
+  return options->mode || options->input_type || options->output_type || options->drops_fake_quant;
 }
+
+bool uses_ranges(const nf_quantize_options *options);
 
 // The model's list of entries must be its own. The samples get the new types of the inputs.
 void quantize_model(Arena *arena, Model *model, Quantizing *job);

@@ -46,9 +46,11 @@ int result_channel_axis(const Node *layer) {
   return layer->op == OP_MATMUL ? rank - 1 : channel_axis(&layer->attributes, rank);
 }
 
+static DType sum_type(const Type *input) { return input->dtype == DTYPE_INT16 ? DTYPE_INT64 : DTYPE_INT32; }
+
 static bool has_product_scale(const Type *bias, const Quantization *input, const Quantization *weight) {
   const Quantization *own = bias->quantization;
-  if (bias->dtype != DTYPE_INT32 || !own || own->count != weight->count || !quantization_is_centered(own)) return false;
+  if (!own || own->count != weight->count || !quantization_is_centered(own)) return false;
   for (int i = 0; i < own->count; i++) {
     double product = (double)input->scales[0] * weight->scales[i];
     if (fabs(own->scales[i] - product) > 1e-4 * product) return false;
@@ -59,24 +61,33 @@ static bool has_product_scale(const Type *bias, const Quantization *input, const
 static bool is_byte_code(const Type *type) { return type->quantization && dtype_bits(type->dtype) == 8; }
 
 bool layer_sums_codes(const Node *node) {
+  return node_data(node) && dtype_bits(input_type(node, 0)->dtype) == 8 && layer_has_integer_form(node);
+}
+
+bool layer_has_integer_form(const Node *node) {
   if ((node->op != OP_CONV && node->op != OP_CONV_TRANSPOSE && node->op != OP_MATMUL) || !node_is_ranked(node))
     return false;
   const Type *input = input_type(node, 0);
   const Type *weight = input_type(node, 1);
-  if (!is_byte_code(input) || !is_byte_code(weight) || !is_byte_code(output_type(node))) return false;
+  int bits = dtype_bits(input->dtype);
+  if (!input->quantization || !is_byte_code(weight) || !output_type(node)->quantization) return false;
+  if ((bits != 8 && input->dtype != DTYPE_INT16) || dtype_bits(output_type(node)->dtype) != bits) return false;
   if (is_per_axis(input->quantization) || is_per_axis(output_type(node)->quantization)) return false;
   if (is_per_axis(weight->quantization) && weight->quantization->axis != weight_channel_axis(node)) return false;
-  return !node_input(node, 2) || has_product_scale(input_type(node, 2), input->quantization, weight->quantization);
+  const Type *bias = node_input(node, 2) ? input_type(node, 2) : NULL;
+  return !bias ||
+         (bias->dtype == sum_type(input) && has_product_scale(bias, input->quantization, weight->quantization));
 }
 
 Value *quantized_bias(Arena *arena, const Value *bias, const Value *x, const Value *weight, bool *is_exact) {
   const Quantization *own = bias->type.quantization;
   if (!bias->is_constant || is_per_axis(x->type.quantization)) return NULL;
   Type type = bias->type;
-  type.dtype = DTYPE_INT32;
+  type.dtype = sum_type(&x->type);
   type.quantization = product_quantization(arena, x->type.quantization, weight->type.quantization);
   if (is_per_axis(type.quantization) && type.quantization->count != type_count(&type)) return NULL;
   double limit = bias->type.dtype == DTYPE_INT32 ? INT32_MAX : INT32_MAX >> 1; // one of ours leaves room for the sums
+  if (type.dtype == DTYPE_INT64) limit = 0x1p46;                               // kernels scale sums of 48 bits
   Tensor stored = constant_tensor(arena, bias);
   Tensor codes = tensor_new(arena, &type);
   for (int64_t i = 0; i < tensor_count(&codes); i++) {

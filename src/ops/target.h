@@ -62,7 +62,9 @@ Verdict judge_parameter_types(const Node *node, unsigned operands, DType dtype);
 // Whether the node is a convolution or a product on 8-bit codes that an integer kernel can run: one scale for the
 // input and the result, a scale for each result channel at most in the weight, and the products' scale in the bias.
 bool layer_sums_codes(const Node *node);
-// A constant bias as int32 steps of the products that it is added to; NULL if it does not fit. Clears `is_exact` if
+// The same, or with int16 in place of the 8-bit input and result, and then an int64 bias.
+bool layer_has_integer_form(const Node *node);
+// A constant bias as whole steps of the products that it is added to; NULL if it does not fit. Clears `is_exact` if
 // that rounds it.
 Value *quantized_bias(Arena *arena, const Value *bias, const Value *x, const Value *weight, bool *is_exact);
 // The axis of a layer's weight that runs over the result's channels; -1 if no single one does.

@@ -213,7 +213,7 @@ static Value *fuse_with_number(Builder *builder, const Node *node, const Attribu
   if (node->op == OP_DIV) number = 1 / number;
   float scale = (float)fabs(number) / STEPS;
   Value *codes = isnormal(scale) ? codes_behind(builder, node->inputs.at[0], 0) : NULL;
-  if (!codes || dtype_bits(codes->type.dtype) != 8) return NULL;
+  if (!codes || !dtype_in(codes->type.dtype, BYTE_INTEGERS | DTYPE_BIT(DTYPE_INT16))) return NULL;
   int32_t zero_point = codes->type.dtype == DTYPE_UINT8 ? SIGN_SHIFT : 0;
   Value *operand =
       quantize(builder, raise_rank(builder, scalar(builder, DTYPE_FLOAT32, number), input_type(node, 1)->rank),

@@ -49,18 +49,18 @@ static const float *least_scales(Arena *arena, const Value *bias, float input_sc
   return scales;
 }
 
-static Value *rounded_weight(Builder *builder, const Scheme *scheme, const Node *layer, const Value *x,
-                             const Weight *weight, const Value *bias) {
+static Value *rounded_weight(Builder *builder, Scheme *scheme, const Node *layer, const Value *x, const Weight *weight,
+                             const Value *bias) {
   Arena *arena = builder->arena;
   if (scheme->activations == DTYPE_UINT8)
-    return dequantize(
-        builder, weight_codes(arena, weight, DTYPE_UINT8, quantization_for(arena, weight_range(weight), DTYPE_UINT8)));
+    return dequantize(builder, weight_codes(arena, scheme, weight, DTYPE_UINT8,
+                                            quantization_for(arena, weight_range(weight), DTYPE_UINT8)));
   int axis = scale_axis(scheme, layer);
   const Quantization *input = scheme->activations == DTYPE_INT8 ? quantization_behind(x) : NULL;
   int64_t count = axis == PER_TENSOR ? 1 : weight->reals.dims[axis];
   const float *least = bias && input ? least_scales(weight->scratch, bias, input->scales[0], count) : NULL;
-  return dequantize(
-      builder, weight_codes(arena, weight, DTYPE_INT8, symmetric_quantization(arena, weight, DTYPE_INT8, axis, least)));
+  return dequantize(builder, weight_codes(arena, scheme, weight, DTYPE_INT8,
+                                          symmetric_quantization(arena, weight, DTYPE_INT8, axis, least)));
 }
 
 // Adds what rounding the weight takes from each result on average: the differences, times their inputs' means.
@@ -126,14 +126,16 @@ static Values round_constants(Builder *builder, const Insertion *insertion, cons
 }
 
 static Value *round_if_planned(Builder *builder, const Roundings *roundings, const Value *old, Value *x) {
-  return roundings->is_rounded[old->index] ? rounded(builder, x, roundings->codes[old->index]) : x;
+  if (!roundings->is_rounded[old->index]) return x;
+  Codes codes = roundings->codes[old->index];
+  Value *result = quantize(builder, x, codes.dtype, codes.quantization);
+  if (!result->name && old->producer) result->name = old->name;
+  return dequantize(builder, result);
 }
 
 static Value *copy_rounded(Builder *builder, const Node *node, Values inputs) {
   const Insertion *insertion = builder->pass->context;
-  const Graph *graph = insertion->graph;
-  if (node->index > graph->nodes.count || graph->nodes.at[node->index - 1] != node)
-    return build_like(builder, node, inputs); // inside a branch or a loop
+  if (!is_node_of(insertion->graph, node)) return build_like(builder, node, inputs);
   inputs = values_copy(builder->arena, inputs);
   if (insertion->roundings.takes_codes[node->index])
     inputs = (is_weighted_layer(node) ? round_layer : round_constants)(builder, insertion, node, inputs);

@@ -33,13 +33,20 @@ static const Type *codes_of_output(const Value *output) {
   return last ? input_type(last, 0) : NULL;
 }
 
-static Type wanted_type(Arena *arena, const char *name, const Type *own, const Type *codes, DType dtype) {
+static bool is_nearly(const Quantization *a, const Quantization *b) {
+  return a->zero_points[0] == b->zero_points[0] && fabsf(a->scales[0] - b->scales[0]) <= 1e-6F * a->scales[0];
+}
+
+static Type wanted_type(Arena *arena, const char *name, const Type *own, const Type *codes, Wish wish) {
   bool has_codes = codes && codes->quantization && !is_per_axis(codes->quantization);
-  if (!dtype || dtype == own->dtype || (!has_codes && (own->dtype != DTYPE_FLOAT32))) return *own;
-  require(has_codes, "'%s' has no scale, so it cannot be %s", name, dtype_name(dtype));
+  if (!wish.dtype || wish.dtype == own->dtype || (!has_codes && (own->dtype != DTYPE_FLOAT32))) return *own;
+  require(has_codes || wish.has_range, "'%s' has no scale, so it cannot be %s", name, dtype_name(wish.dtype));
   Type type = *own;
-  type.dtype = dtype;
-  type.quantization = dtype == DTYPE_FLOAT32 ? NULL : translated(arena, codes, dtype);
+  type.dtype = wish.dtype;
+  type.quantization = has_codes && wish.dtype != DTYPE_FLOAT32 ? translated(arena, codes, wish.dtype) : NULL;
+  if (wish.dtype == DTYPE_FLOAT32 || !wish.has_range) return type;
+  const Quantization *wished = quantization_for(arena, wish.range, wish.dtype);
+  if (!type.quantization || !is_nearly(type.quantization, wished)) type.quantization = wished;
   return type;
 }
 
@@ -65,15 +72,15 @@ static void note_change(Arena *arena, Entry *entry, const char *name, const Type
   note->fallback = NULL;
 }
 
-void change_code_ports(Arena *arena, Entry *entry, DType input_type, DType output_type, Texts *changes) {
+void change_code_ports(Arena *arena, Entry *entry, const Wish *wishes, Texts *changes) {
   const Graph *graph = entry->graph;
   Builder *builder = builder_new(&(Pass){.arena = arena});
   Values inputs = build_inputs_like(builder, graph->inputs);
   Values arguments = values_copy(arena, inputs);
-  for (int i = 0; i < entry_input_count(entry) && input_type; i++) {
+  for (int i = 0; i < entry_input_count(entry); i++) {
     const Value *old = graph->inputs.at[i];
     const Type *codes = codes_of_input(graph, old);
-    inputs.at[i]->type = wanted_type(arena, old->name, &old->type, codes, input_type);
+    inputs.at[i]->type = wanted_type(arena, old->name, &old->type, codes, wishes[i]);
     arguments.at[i] = converted(builder, inputs.at[i], codes, &old->type);
     note_change(arena, entry, old->name, &old->type, &inputs.at[i]->type, changes);
   }
@@ -81,7 +88,9 @@ void change_code_ports(Arena *arena, Entry *entry, DType input_type, DType outpu
   for (int i = 0; i < entry_output_count(entry); i++) {
     const Value *old = graph->outputs.at[i];
     const Type *codes = codes_of_output(old);
-    Type type = wanted_type(arena, entry->output_names.at[i], &old->type, codes, output_type);
+    Wish wish = wishes[entry_input_count(entry) + i];
+    wish.has_range &= !codes;
+    Type type = wanted_type(arena, entry->output_names.at[i], &old->type, codes, wish);
     outputs.at[i] = converted(builder, outputs.at[i], codes, &type);
     note_change(arena, entry, entry->output_names.at[i], &old->type, &type, changes);
   }

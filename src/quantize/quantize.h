@@ -1,6 +1,8 @@
 // Quantisation on the IR. It leaves explicit conversions around float nodes; a target with integer kernels fuses them.
 #pragma once
 
+#include <math.h>
+
 #include "ir/model.h"
 #include "ops/compose.h"
 
@@ -9,6 +11,26 @@ typedef enum { WEIGHTS_HALF, WEIGHTS_LINEAR, WEIGHTS_PALETTE } WeightCoding;
 typedef struct {
   float low, high;
 } Range;
+
+static inline Range covering_range(Range a, Range b) { return (Range){fminf(a.low, b.low), fmaxf(a.high, b.high)}; }
+
+enum { CODE_TYPES = BYTE_INTEGERS | DTYPE_BIT(DTYPE_INT16) }; // of activations
+
+// What the user wants for one tensor.
+typedef struct {
+  bool has_range;
+  Range range;
+  DType dtype; // of its codes, or DTYPE_FLOAT32 for none; DTYPE_UNKNOWN leaves that to the scheme
+} Wish;
+
+// By the names of tensors.
+typedef struct {
+  Map own;
+  const Map *further; // for names that `own` lacks; may be NULL
+} Wishes;
+
+// The name may be NULL.
+Wish wish_for(const Wishes *wishes, const char *name);
 
 typedef struct {
   const char *name;
@@ -19,21 +41,28 @@ typedef struct {
   // Where activations stay float
   WeightCoding coding;
   int bits;
-  int block_size;    // along the axis that a layer sums over; 0 for none
-  bool stays_packed; // a runtime may multiply by the codes
+  int block_size;     // along the axis that a layer sums over; 0 for none
+  bool rounds_inputs; // of layers, so that a runtime multiplies by the codes. With blocks it always may
 
   // Where they do not
   DType activations;
   bool has_integer_outputs;
   bool keeps_concat_ranges; // each part has its own scale, and is converted
+  bool widens_concat_parts; // even those whose ranges training has simulated
+  Wishes wishes;
 
   bool is_per_tensor; // no weight has a scale for each channel
   Map float_nodes;    // by the names of their origins or their results
 
-  LIST(Loss) losses; // filled in, for each weight and each rounding
+  Map rounded_weights; // by a hash of the weight and of how it is rounded
+  LIST(Loss) losses;   // filled in, for each weight and each rounding
 } Scheme;
 
 bool stays_float(const Scheme *scheme, const Node *node);
+// Whether it is the graph's own, and not inside a branch or a loop.
+static inline bool is_node_of(const Graph *graph, const Node *node) {
+  return node->index <= graph->nodes.count && graph->nodes.at[node->index - 1] == node;
+}
 
 // ---- Weights
 
@@ -48,6 +77,7 @@ int scale_axis(const Scheme *scheme, const Node *layer);
 typedef struct {
   Arena *scratch;
   Tensor reals;
+  uint64_t fingerprint;
 } Weight;
 
 Weight open_weight(Arena *arena, const Value *constant);
@@ -56,7 +86,8 @@ Range range_of_constant(Arena *arena, const Value *constant);
 // The axis is PER_TENSOR for one scale. `least_scales` may be NULL, or has one for each.
 const Quantization *symmetric_quantization(Arena *arena, const Weight *weight, DType dtype, int axis,
                                            const float *least_scales);
-Value *weight_codes(Arena *arena, const Weight *weight, DType dtype, const Quantization *quantization);
+// Layers that share a weight share its codes.
+Value *weight_codes(Arena *arena, Scheme *scheme, const Weight *weight, DType dtype, const Quantization *quantization);
 // Records how far `rounded`, which is computed from constants alone, is from the node's weight. Returns its numbers.
 const float *record_weight_loss(Arena *arena, Scheme *scheme, const Node *node, const Weight *weight, Value *rounded);
 
@@ -73,6 +104,8 @@ typedef struct {
   Range range;
   double deviation;           // of its elements; 0 if unknown
   const float *channel_means; // in a layer's result: those of the layer's input; may be NULL
+  bool is_given;              // the range is the user's
+  DType dtype;                // if the user has chosen that of its codes
 } Observation;
 
 // For each of the graph's values, whether quantize_activations() could want its range.
@@ -88,12 +121,13 @@ const Quantization *quantization_for(Arena *arena, Range range, DType dtype);
 // `observations` has one for each of the graph's values.
 const Graph *quantize_activations(Arena *arena, const Entry *entry, Scheme *scheme, const Observation *observations);
 
-// Gives the ranges that training has simulated as real conversions to and from this type.
-const Graph *adopt_simulated_ranges(Arena *arena, const Graph *graph, DType dtype);
+// Gives the ranges that training has simulated as real conversions, and weights the ranges that are wished for.
+const Graph *adopt_simulated_ranges(Arena *arena, const Graph *graph, const Scheme *scheme);
+const Graph *drop_simulated_ranges(Arena *arena, const Graph *graph);
 
-// Makes the float inputs and outputs codes of these types; DTYPE_UNKNOWN leaves a side alone. DTYPE_FLOAT32 makes
-// quantised ones floats.
-void change_code_ports(Arena *arena, Entry *entry, DType input_type, DType output_type, Texts *changes);
+// There is a wish for each of the caller's inputs, and then for each output. A type of codes makes a float port those,
+// and DTYPE_FLOAT32 makes a quantised one floats. A range says how an input is coded, or an output that has no codes.
+void change_code_ports(Arena *arena, Entry *entry, const Wish *wishes, Texts *changes);
 
 // ---- The way back
 

@@ -19,9 +19,10 @@ const Quantization *quantization_for(Arena *arena, Range range, DType dtype) {
   double highest = (double)dtype_highest(dtype);
   float *scale = NEW(arena, float);
   int32_t *zero_point = NEW(arena, int32_t);
-  *scale = (float)(dtype == DTYPE_INT16 ? fmax(-low, high) / highest : (high - low) / (highest - lowest));
-  if (*scale < FLT_EPSILON * FLT_EPSILON) *scale = FLT_EPSILON;
-  if (dtype != DTYPE_INT16) *zero_point = (int32_t)fmin(nearbyint(lowest - low / *scale), highest);
+  double step = dtype == DTYPE_INT16 ? fmax(-low, high) / highest : (high - low) / (highest - lowest);
+  if (step < FLT_EPSILON * FLT_EPSILON) step = FLT_EPSILON;
+  *scale = (float)step;
+  if (dtype != DTYPE_INT16) *zero_point = (int32_t)fmin(nearbyint(lowest - low / step), highest);
   return quantization_new(arena, PER_TENSOR, 1, scale, zero_point);
 }
 
@@ -107,6 +108,7 @@ typedef struct Group {
   Range range;
   const Value *unmeasured; // a member without a range
   Codes codes;             // once the model or a kernel has settled them
+  DType dtype;             // of the codes, if the user has chosen it
   bool is_needed;
 } Group;
 
@@ -129,7 +131,6 @@ static Group *group_of(const Planner *planner, const Value *value) {
   return root;
 }
 
-static Range covering(Range a, Range b) { return (Range){fminf(a.low, b.low), fmaxf(a.high, b.high)}; }
 static float width(Range range) { return range.high - range.low; }
 
 static Range range_of_codes(Codes codes) {
@@ -157,6 +158,7 @@ static void start_group(Planner *planner, const Value *value, const Quantization
   group->codes = given_codes(planner, value);
   if (!group->codes.quantization) group->codes = (Codes){planner->scheme->activations, fixed};
   group->range = observation->range;
+  group->dtype = observation->dtype;
   if (!observation->has_range && group->codes.quantization) group->range = range_of_codes(group->codes);
   if (!observation->has_range && !group->codes.quantization) group->unmeasured = value;
   planner->ranges[value->index] = group->range;
@@ -185,7 +187,7 @@ static Range range_of_operands(const Planner *planner, const Node *node) {
   Range range = {0};
   for (int i = 0; i < node->inputs.count; i++) {
     Range own = is_data_operand(node, i) ? operand_range(planner, node->inputs.at[i]) : range;
-    if (is_bounded(own)) range = covering(range, own);
+    if (is_bounded(own)) range = covering_range(range, own);
   }
   return range;
 }
@@ -211,8 +213,9 @@ static bool wipes_out_a_part(const Planner *planner, const Node *node) {
 static void join_groups(Group *group, Group *other) {
   if (group == other) return;
   other->parent = group;
-  group->range = covering(group->range, other->range);
+  group->range = covering_range(group->range, other->range);
   group->is_needed |= other->is_needed;
+  if (!group->dtype) group->dtype = other->dtype;
   if (!group->unmeasured) group->unmeasured = other->unmeasured;
   if (!group->codes.quantization) group->codes = other->codes;
 }
@@ -221,7 +224,9 @@ static void join_groups(Group *group, Group *other) {
 static void share_scale(Planner *planner, const Node *node) {
   const Value *result = node->outputs.at[0];
   Group *group = &planner->groups[result->index];
-  *group = (Group){.range = range_of_operands(planner, node), .codes = given_codes(planner, result)};
+  const Observation *observation = &planner->observations[result->index];
+  Range range = observation->is_given ? observation->range : range_of_operands(planner, node);
+  *group = (Group){.range = range, .codes = given_codes(planner, result), .dtype = observation->dtype};
   bool has_several = node->op == OP_CONCAT || node->op == OP_MIN || node->op == OP_MAX;
   for (int i = 0; i < node->inputs.count; i++) {
     const Value *operand = node->inputs.at[i];
@@ -237,7 +242,7 @@ static void share_scale(Planner *planner, const Node *node) {
     if (!is_apart) join_groups(group, other);
   }
   for (int i = 0; i < node->outputs.count; i++) {
-    planner->ranges[node->outputs.at[i]->index] = range_of_operands(planner, node);
+    planner->ranges[node->outputs.at[i]->index] = range;
     if (i) planner->groups[node->outputs.at[i]->index].parent = group;
   }
 }
@@ -293,11 +298,12 @@ static void settle_value(Planner *planner, const Value *value) {
   Arena *arena = planner->arena;
   const Node *user = planner->users[value->index];
   Group *group = group_of(planner, value);
-  if (!is_activation(value) || !group->is_needed || is_inside_kernel(planner->scheme, value, user)) return;
+  bool is_needed = group->is_needed || group->dtype;
+  if (!is_activation(value) || !is_needed || is_inside_kernel(planner->scheme, value, user)) return;
   const Value *unmeasured = group->codes.quantization ? NULL : group->unmeasured;
-  require(!unmeasured, "nothing tells the range of '%s'; give samples of the inputs with --calibration",
+  require(!unmeasured, "nothing tells the range of '%s'; give samples of the inputs with --calibration, or ranges",
           unmeasured->name ? unmeasured->name : origin_text(arena, unmeasured->producer->origin));
-  DType dtype = planner->scheme->activations;
+  DType dtype = group->dtype ? group->dtype : planner->scheme->activations;
   if (!group->codes.quantization) group->codes = (Codes){dtype, quantization_for(arena, group->range, dtype)};
   Codes given = given_codes(planner, value);
   planner->roundings.codes[value->index] = given.quantization ? given : group->codes;

@@ -12,12 +12,18 @@ enum {
   LARGEST_HALF = 65504,
 };
 
+Wish wish_for(const Wishes *wishes, const char *name) {
+  const Wish *wish = name ? map_get(&wishes->own, slice_of_text(name)) : NULL;
+  if (!wish && name && wishes->further) wish = map_get(wishes->further, slice_of_text(name));
+  return wish ? *wish : (Wish){0};
+}
+
 bool stays_float(const Scheme *scheme, const Node *node) {
   const char *names[] = {node->origin ? node->origin->name : NULL, node->outputs.at[0]->name};
   for (int i = 0; i < COUNT_OF(names); i++) {
     if (names[i] && map_get(&scheme->float_nodes, slice_of_text(names[i]))) return true;
   }
-  return false;
+  return wish_for(&scheme->wishes, node->outputs.at[0]->name).dtype == DTYPE_FLOAT32;
 }
 
 // For work on weights that gives constants, however large.
@@ -46,7 +52,7 @@ int scale_axis(const Scheme *scheme, const Node *layer) {
 
 Weight open_weight(Arena *arena, const Value *constant) {
   Arena *scratch = arena_new(arena);
-  return (Weight){scratch, constant_tensor(scratch, constant)};
+  return (Weight){scratch, constant_tensor(scratch, constant), constant->fingerprint};
 }
 
 // One for each position of the axis. Each includes zero, and NaN counts as infinity.
@@ -91,12 +97,17 @@ const Quantization *symmetric_quantization(Arena *arena, const Weight *weight, D
   return quantization_new(arena, axis, count, scales, NEW_ARRAY(arena, int32_t, count));
 }
 
-Value *weight_codes(Arena *arena, const Weight *weight, DType dtype, const Quantization *quantization) {
+Value *weight_codes(Arena *arena, Scheme *scheme, const Weight *weight, DType dtype, const Quantization *quantization) {
+  uint64_t key = hash_number(hash_number(weight->fingerprint, quantization->hash), dtype);
+  Value *codes = map_get(&scheme->rounded_weights, SLICE_OF(key));
+  if (codes) return codes;
   Type type = tensor_type(&weight->reals);
   Value *lazy = quantize(folding_builder(weight->scratch), constant_view(weight->scratch, &type, weight->reals.data),
                          dtype, quantization);
-  return constant_view(arena, &lazy->type,
-                       arena_copy(arena, constant_bytes(weight->scratch, lazy), (size_t)type_bytes(&lazy->type)));
+  codes = constant_view(arena, &lazy->type,
+                        arena_copy(arena, constant_bytes(weight->scratch, lazy), (size_t)type_bytes(&lazy->type)));
+  map_put(&scheme->rounded_weights, SLICE_OF(key), codes);
+  return codes;
 }
 
 const float *record_weight_loss(Arena *arena, Scheme *scheme, const Node *node, const Weight *weight, Value *rounded) {
@@ -144,7 +155,7 @@ static Value *in_blocks(Builder *builder, const Scheme *scheme, const Weight *we
     for (int i = 0; i < scheme->block_size; i++) steps[i] = rintf(numbers[i * stride] / scale);
     store_reals(tensor_lane(&codes, first, stride), scheme->block_size, steps);
   }
-  return dequantize_blocks(builder, ATTRIBUTES(.dtype = DTYPE_FLOAT32, .stays_packed = scheme->stays_packed),
+  return dequantize_blocks(builder, ATTRIBUTES(.dtype = DTYPE_FLOAT32, .stays_packed = true),
                            VALUES(constant_view(builder->arena, &type, codes.data),
                                   constant_view(builder->arena, &scales_type, scales.data)));
 }
@@ -158,22 +169,23 @@ static int axis_of_blocks(const Node *node, const Tensor *weight, int block_size
 
 // ---- The pass
 
-static Value *as_codes(Builder *builder, const Scheme *scheme, const Node *node, const Weight *weight) {
+static Value *as_codes(Builder *builder, Scheme *scheme, const Node *node, const Weight *weight) {
   DType dtype = scheme->bits == 4 ? DTYPE_INT4 : DTYPE_INT8;
   int axis = axis_of_blocks(node, &weight->reals, scheme->block_size);
   if (axis >= 0) return in_blocks(builder, scheme, weight, axis, dtype);
   axis = node->op != OP_GATHER ? scale_axis(scheme, node) : scheme->is_per_tensor ? PER_TENSOR : node->attributes.axis;
-  Value *codes =
-      weight_codes(builder->arena, weight, dtype, symmetric_quantization(builder->arena, weight, dtype, axis, NULL));
-  return build(builder, OP_DEQUANTIZE, ATTRIBUTES(.dtype = DTYPE_FLOAT32, .stays_packed = scheme->stays_packed),
+  Value *codes = weight_codes(builder->arena, scheme, weight, dtype,
+                              symmetric_quantization(builder->arena, weight, dtype, axis, NULL));
+  return build(builder, OP_DEQUANTIZE, ATTRIBUTES(.dtype = DTYPE_FLOAT32, .stays_packed = scheme->rounds_inputs),
                VALUES(codes));
 }
 
 static bool is_weight_operand(const Scheme *scheme, const Node *node, int operand) {
   if (node->op == OP_GATHER) return operand == 0 && input_type(node, 0)->rank > 1;
-  if (node->op == OP_LSTM || node->op == OP_GRU || node->op == OP_RNN)
-    return scheme->coding != WEIGHTS_LINEAR && (operand == 1 || operand == 2);
-  return operand == 1 && is_weighted_layer(node);
+  bool is_recurrent = node->op == OP_LSTM || node->op == OP_GRU || node->op == OP_RNN;
+  if (!is_recurrent && !is_weighted_layer(node)) return false;
+  if (scheme->coding == WEIGHTS_HALF) return operand > 0; // biases too, since Core ML wants one type in a layer
+  return is_recurrent ? scheme->coding == WEIGHTS_PALETTE && (operand == 1 || operand == 2) : operand == 1;
 }
 
 // NULL if the weight cannot have the scheme's form.
@@ -184,8 +196,18 @@ static Value *compress(Builder *builder, Scheme *scheme, const Node *node, Value
   if (scheme->coding == WEIGHTS_PALETTE) compressed = palettized(builder->arena, &weight, scheme->bits);
   if (scheme->coding == WEIGHTS_HALF && magnitude(weight_range(&weight)) <= LARGEST_HALF)
     compressed = cast(builder, cast(builder, constant, DTYPE_FLOAT16), DTYPE_FLOAT32);
-  if (compressed) record_weight_loss(builder->arena, scheme, node, &weight, compressed);
+  if (compressed && weight.reals.rank > 1) record_weight_loss(builder->arena, scheme, node, &weight, compressed);
   arena_free(weight.scratch);
+  return compressed;
+}
+
+// Layers that share a weight, and sum over the same axis of it, share what it becomes.
+static Value *compress_once(Builder *builder, Scheme *scheme, const Node *node, Value *constant) {
+  int axis = node->op == OP_GATHER ? node->attributes.axis : is_weighted_layer(node) ? scale_axis(scheme, node) : 0;
+  uint64_t key[] = {constant->fingerprint, scheme->coding == WEIGHTS_LINEAR ? (uint64_t)axis : 0, (uintptr_t)builder};
+  Value *compressed = map_get(&scheme->rounded_weights, SLICE_OF(key));
+  if (!compressed) compressed = compress(builder, scheme, node, constant);
+  if (compressed) map_put(&scheme->rounded_weights, SLICE_OF(key), compressed);
   return compressed;
 }
 
@@ -195,7 +217,7 @@ static Value *copy_compressed(Builder *builder, const Node *node, Values inputs)
   for (int i = 0; i < inputs.count && !stays_float(scheme, node); i++) {
     Value *weight = is_weight_operand(scheme, node, i) ? weight_constant(builder, inputs.at[i]) : NULL;
     bool is_worth_it = weight && type_count(&weight->type) >= (scheme->coding == WEIGHTS_HALF ? 1 : SMALLEST_WEIGHT);
-    Value *compressed = is_worth_it ? compress(builder, scheme, node, weight) : NULL;
+    Value *compressed = is_worth_it ? compress_once(builder, scheme, node, weight) : NULL;
     if (compressed) inputs.at[i] = compressed;
   }
   return build_like(builder, node, inputs);

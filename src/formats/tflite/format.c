@@ -10,8 +10,8 @@ static int probe_nothing(Slice bytes) { return 0; }
 #define TFLITE(...)                                                                                                    \
   {                                                                                                                    \
     .has_entry_points = true, .read = tflite_read, .target = tflite_profile_target, .write = tflite_write,             \
-    .can_copy = tflite_can_copy, .obstacle = tflite_obstacle, .copy = tflite_copy, .inspector = &tflite_inspector,     \
-    .profiles = &tflite_profiles, __VA_ARGS__                                                                          \
+    .has_hybrid_layers = true, .can_copy = tflite_can_copy, .obstacle = tflite_obstacle, .copy = tflite_copy,          \
+    .inspector = &tflite_inspector, .profiles = &tflite_profiles, __VA_ARGS__                                          \
   }
 #define CIRCLE(...)                                                                                                    \
   {                                                                                                                    \

@@ -18,12 +18,36 @@ bool has_fixed_scale(const Type *type, float scale, int32_t int8_zero_point) {
 
 static bool layer_takes_codes(const Node *node) {
   const Type *weight = input_type(node, 1);
-  if (!layer_sums_codes(node)) return false;
-  if (node->op == OP_MATMUL && !is_dense_layer(node))
-    return weight->dtype == DTYPE_INT8 && !is_per_axis(weight->quantization) && !node_input(node, 2);
+  if (node->op == OP_MATMUL && !is_dense_layer(node)) {
+    bool fits_type = weight->dtype == input_type(node, 0)->dtype && weight->dtype != DTYPE_UINT8;
+    return fits_type && !is_per_axis(weight->quantization) && !node_input(node, 2);
+  }
+  if (!layer_has_integer_form(node)) return false;
   bool fits_type =
       weight->dtype == DTYPE_INT8 ? quantization_is_centered(weight->quantization) : !is_per_axis(weight->quantization);
   return fits_type && weight->rank < 5;
+}
+
+// Kernels for 16 bits are fewer, and have no zero points.
+static bool has_wide_kernel(const Node *node) {
+  const Type *result = output_type(node);
+  const Attributes *attributes = &node->attributes;
+  for (int i = 0; i < node->inputs.count; i++) {
+    const Quantization *quantization = is_data_operand(node, i) ? input_type(node, i)->quantization : NULL;
+    if (quantization && !quantization_is_centered(quantization)) return false;
+  }
+  if (!result->quantization || !quantization_is_centered(result->quantization)) return false;
+  switch (node->op) {
+  case OP_SOFTMAX:
+  case OP_SIGMOID:
+  case OP_TANH: return result->quantization->scales[0] == 1.0F / 32768;
+  case OP_CLIP: return attributes->low == 0 && (attributes->high == 6 || attributes->high == INFINITY);
+  case OP_HARD_SWISH:
+  case OP_PRELU:
+  case OP_GELU:
+  case OP_GELU_TANH: return false;
+  default: return true;
+  }
 }
 
 bool tflite_takes_codes(const Node *node) {
@@ -31,19 +55,21 @@ bool tflite_takes_codes(const Node *node) {
   const Type *result = output_type(node);
   bool is_layer = node->op == OP_CONV || node->op == OP_CONV_TRANSPOSE || node->op == OP_MATMUL;
   bool rescales = node->op == OP_CONCAT && input->dtype == DTYPE_UINT8;
-  if (!(tflite_counterparts[node->op].takes_codes || rescales) || dtype_bits(input->dtype) != 8) return false;
+  bool is_wide = input->dtype == DTYPE_INT16;
+  if (!(tflite_counterparts[node->op].takes_codes || rescales)) return false;
+  if (is_wide ? !has_wide_kernel(node) : dtype_bits(input->dtype) != 8) return false;
   for (int i = 0; i < node->inputs.count; i++) {
     if (!is_data_operand(node, i)) continue;
     const Type *type = input_type(node, i);
-    if (!type->quantization || (type->dtype != input->dtype && !(is_layer && i == 2))) return false;
+    if (!type->quantization || (type->dtype != input->dtype && !(is_layer && (i == 2 || is_wide)))) return false;
     if (is_per_axis(type->quantization) && !(is_layer && i > 0)) return false;
   }
   if (node->op == OP_ARG_MIN || node->op == OP_ARG_MAX) return true;
   if (result->dtype != input->dtype || !result->quantization || is_per_axis(result->quantization)) return false;
   switch (node->op) {
-  case OP_SOFTMAX: return result->dtype == DTYPE_INT8 || has_fixed_scale(result, 1.0F / 256, -128);
-  case OP_SIGMOID: return has_fixed_scale(result, 1.0F / 256, -128);
-  case OP_TANH: return has_fixed_scale(result, 1.0F / 128, 0);
+  case OP_SOFTMAX: return result->dtype != DTYPE_UINT8 || has_fixed_scale(result, 1.0F / 256, -128);
+  case OP_SIGMOID: return is_wide || has_fixed_scale(result, 1.0F / 256, -128);
+  case OP_TANH: return is_wide || has_fixed_scale(result, 1.0F / 128, 0);
   case OP_MIN:
   case OP_MAX:
     return quantization_equal(input->quantization, result->quantization) &&
@@ -266,6 +292,9 @@ static Verdict judge(const Target *target, const Node *node) {
   if (verdict.remedy != ACCEPTED) return verdict;
   if (node_computes_on_codes(node) && !tflite_takes_codes(node))
     return OBJECT(DEQUANTIZE, "TFLite has no kernel for this quantisation");
+  bool lacks_wide_kernel = node->op == OP_DEPTH_TO_SPACE || node->op == OP_SPACE_TO_DEPTH || node->op == OP_TILE;
+  if (lacks_wide_kernel && output_type(node)->quantization && output_type(node)->dtype == DTYPE_INT16)
+    return OBJECT(operators[node->op]->decompose ? DECOMPOSE : DEQUANTIZE, "TFLite has no kernel for 16 bits");
   if (node_data(node) && !node_data(node)->type.quantization) verdict = judge_data_type(node, counterpart->types);
   if (verdict.remedy == ACCEPTED) verdict = judge_details(target, node);
   if (verdict.remedy != ACCEPTED || node->graphs[0] || node->op == OP_SHAPE) return verdict;

@@ -1,8 +1,9 @@
 // Weights in blocks: blockwise tensors in TFLite, and GGML tensors in Circle. Only dense layers and look-ups take them,
-// and which node takes a weight is known only once the graph is legal.
+// and which node takes a weight is known only once the graph is legal. The same goes for the weights of hybrid layers.
 #include "formats/tflite/encodings.h"
 #include "formats/tflite/writer.h"
 #include "ops/blocks.h"
+#include "ops/windows.h"
 
 bool may_stay_in_blocks(const Node *blocks, Dialect dialect) {
   const Value *weight = blocks->outputs.at[0];
@@ -37,11 +38,28 @@ static int operand_in_blocks(const Node *node, Dialect dialect) {
   return is_look_up || dialect == DIALECT_CIRCLE || blocks->attributes.stays_packed ? index : -1;
 }
 
+static bool is_packed_weight(const Node *node) {
+  return node && node->op == OP_DEQUANTIZE && node->attributes.stays_packed;
+}
+
+bool is_hybrid_layer(const Node *node) {
+  bool is_filter = node->op == OP_CONV && spatial_rank(node) == 2;
+  if (!is_filter && (node->op != OP_MATMUL || !is_dense_layer(node))) return false;
+  const Node *decoding = live_producer(node->inputs.at[1]);
+  if (!is_packed_weight(decoding) || input_type(node, 0)->dtype != DTYPE_FLOAT32) return false;
+  const Type *codes = input_type(decoding, 0);
+  bool is_per_channel = is_per_axis(codes->quantization);
+  if (is_per_channel && codes->quantization->axis != weight_channel_axis(node)) return false;
+  if (is_filter && (conv_is_depthwise(node) ? !is_per_channel : node->attributes.groups > 1)) return false;
+  return codes->dtype == DTYPE_INT8 && quantization_is_centered(codes->quantization);
+}
+
 // Each weight is spelled out, and made again for the nodes that can take it. What nothing uses then falls away.
 static Value *copy_choosing(Builder *builder, const Node *node, Values inputs) {
   const Choice *choice = builder->pass->context;
   if (node->op == OP_DEQUANTIZE_BLOCKS) return operators[node->op]->decompose(builder, node);
-  int index = operand_in_blocks(node, choice->dialect);
+  if (is_packed_weight(node)) return dequantize(builder, inputs.at[0]);
+  int index = is_hybrid_layer(node) ? 1 : operand_in_blocks(node, choice->dialect);
   if (index < 0) return build_like(builder, node, inputs);
   const Value *weight = node->inputs.at[index];
   inputs.at[index] = build_like(builder, weight->producer, weight->producer->inputs);
@@ -59,7 +77,9 @@ static Value *narrow_shape(Builder *builder, const Node *node) {
   return build_with_input(builder, node, 1, cast(builder, node->inputs.at[1], DTYPE_INT32));
 }
 
-static void find_blocks(const Node *node, void *found) { *(bool *)found |= node->op == OP_DEQUANTIZE_BLOCKS; }
+static void find_blocks(const Node *node, void *found) {
+  *(bool *)found |= node->op == OP_DEQUANTIZE_BLOCKS || is_packed_weight(node);
+}
 
 const Model *with_writable_blocks(Arena *arena, const Model *model, Dialect dialect, Texts *changes) {
   Model *chosen = arena_copy(arena, model, sizeof *model);
@@ -139,6 +159,10 @@ static void write_look_up(SubgraphWriter *subgraph, const Node *node) {
 
 bool write_with_blocks(SubgraphWriter *subgraph, const Node *node) {
   bool is_circle = subgraph->writer->dialect == DIALECT_CIRCLE;
+  if (is_packed_weight(node)) {
+    subgraph->tensors[node->outputs.at[0]->index] = tensor_of(subgraph, node->inputs.at[0]);
+    return true;
+  }
   if (node->op == OP_DEQUANTIZE_BLOCKS) {
     (is_circle ? write_ggml : write_blockwise)(subgraph, node, tensor_of(subgraph, node->outputs.at[0]));
     return true;

@@ -18,6 +18,7 @@ void write_matmul(Export *export) {
   if (is_dense_layer(export->node)) {
     become(export, BUILTIN(FULLY_CONNECTED), TFL_FULLY_CONNECTED_OPTIONS);
     set_option(export, "keep_num_dims", output_type(export->node)->rank > 2);
+    if (is_hybrid_layer(export->node)) set_option(export, "asymmetric_quantize_inputs", true);
     add_operand(export, 2);
   }
   set_option(export, "adj_x", export->attributes->transpose_a);
@@ -45,8 +46,7 @@ static int filter_for_3d(Export *export) {
   int inputs[] = {tensor_of(export->subgraph, filter),
                   int32_constant(export->subgraph, axes_vector(export->builder, permutation))};
   int result = add_tensor(export->subgraph, &moved->type, filter->name);
-  add_operator(export->subgraph, BUILTIN(TRANSPOSE), NULL, (Tensors){inputs, COUNT_OF(inputs)},
-               (Tensors){&result, 1});
+  add_operator(export->subgraph, BUILTIN(TRANSPOSE), NULL, (Tensors){inputs, COUNT_OF(inputs)}, (Tensors){&result, 1});
   return result;
 }
 
@@ -126,4 +126,3 @@ void write_lstm(Export *export) {
   }
   APPEND(builder->arena, export->outputs, tensor_of(export->subgraph, history));
 }
-

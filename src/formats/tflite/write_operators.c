@@ -61,7 +61,7 @@ static void write_softmax(Export *export) {
   SubgraphWriter *subgraph = export->subgraph;
   Type type = *output_type(export->node);
   write_activation(export);
-  if (!type.quantization || has_fixed_scale(&type, 1.0F / 256, -128)) return;
+  if (!type.quantization || type.dtype == DTYPE_INT16 || has_fixed_scale(&type, 1.0F / 256, -128)) return;
   type.dtype = DTYPE_INT16;
   type.quantization = quantization_new(export->builder->arena, PER_TENSOR, 1, &fine_scale, &fine_zero_point);
   int shares = add_tensor(subgraph, &type, "shares");
@@ -78,12 +78,15 @@ static void write_cast(Export *export) {
   add_value(export, x);
 }
 
-static bool is_byte_code(const Type *type) { return dtype_bits(type->dtype) == 8 && !is_per_axis(type->quantization); }
+static bool can_requantize(const Type *from, const Type *to) {
+  bool has_kernel = from->dtype == DTYPE_INT16 ? to->dtype == DTYPE_INT16
+                                               : dtype_bits(from->dtype) == 8 && dtype_bits(to->dtype) == 8;
+  return has_kernel && !is_per_axis(from->quantization) && !is_per_axis(to->quantization);
+}
 
 const Value *earlier_codes(const Node *node) {
   const Node *earlier = node->op == OP_QUANTIZE ? producer_of(node->inputs.at[0], OP_DEQUANTIZE) : NULL;
-  return earlier && is_byte_code(input_type(earlier, 0)) && is_byte_code(output_type(node)) ? earlier->inputs.at[0]
-                                                                                            : NULL;
+  return earlier && can_requantize(input_type(earlier, 0), output_type(node)) ? earlier->inputs.at[0] : NULL;
 }
 
 static void write_quantize(Export *export) {
@@ -368,6 +371,7 @@ void write_operator(SubgraphWriter *subgraph, const Node *node) {
   become(&export, tflite_counterparts[node->op].builtin, tflite_counterparts[node->op].options);
   (writers[node->op] ? writers[node->op] : add_all_operands)(&export);
   if (export.builtin == NO_BUILTIN) return;
+  if (export.options && output_type(node)->dtype == DTYPE_INT16) set_option(&export, "pot_scale_int16", false);
   fuse_activation(&export);
   bool has_outputs = export.outputs.count;
   for (int i = 0; !has_outputs && i < node->outputs.count; i++)

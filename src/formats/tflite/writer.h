@@ -62,6 +62,8 @@ void give_buffer(SubgraphWriter *subgraph, int tensor, uint64_t key, Payload pay
 
 // Whether a DEQUANTIZE_BLOCKS may become one tensor of the dialect. Those that do not are spelled out by the next.
 bool may_stay_in_blocks(const Node *blocks, Dialect dialect);
+// Whether it is a layer on floats that takes its weight as codes, and rounds its input by itself.
+bool is_hybrid_layer(const Node *node);
 // Leaves weights in blocks only where a dense layer or a look-up can take them as they are.
 const Model *with_writable_blocks(Arena *arena, const Model *model, Dialect dialect, Texts *changes);
 // Writes such a weight or such a look-up. Returns false for any other node.

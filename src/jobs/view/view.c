@@ -25,7 +25,7 @@ static void make_view(Arena *arena, const void *context) {
     if (text_equals(view.overlays.at[i].name, options.color_by)) view.shown = &view.overlays.at[i];
   }
   Buffer text = {.arena = arena};
-  (options.as_svg ? write_svg : write_page)(&view, &text);
+  (options.as_dot ? write_dot : options.as_svg ? write_svg : write_page)(&view, &text);
   stream_write(&stream, (Slice){text.data, text.size});
   stream_close(&stream);
 }

@@ -1,4 +1,4 @@
-// The two forms of a view.
+// The forms of a view.
 #pragma once
 
 #include "jobs/view/overlays.h"
@@ -15,6 +15,7 @@ typedef struct {
 
 void write_page(const View *view, Buffer *text);
 void write_svg(const View *view, Buffer *text);
+void write_dot(const View *view, Buffer *text);
 
 // The files in page/, which the build turns into text.
 extern const char view_graph_css[], view_page_css[], view_body_html[], view_geometry_js[], view_stage_js[],

@@ -46,7 +46,7 @@ static const void *pack_codes(Arena *scratch, const void *source) {
   uint8_t shift = dtype_lowest(packing->codes->type.dtype) < 0 ? (uint8_t)(1U << (packing->bits - 1)) : 0;
   uint8_t *bytes = NEW_ARRAY(scratch, uint8_t, ceil_divide(count * packing->bits, 8) + 1);
   for (int64_t i = 0, position = 0; i < count; i++, position += packing->bits) {
-    unsigned window = (unsigned)(uint8_t)(codes[i] + shift) << (16 - packing->bits - position % 8);
+    unsigned window = ((codes[i] + shift) & ((1U << packing->bits) - 1)) << (16 - packing->bits - position % 8);
     bytes[position / 8] |= (uint8_t)(window >> 8);
     bytes[position / 8 + 1] |= (uint8_t)window;
   }
@@ -64,16 +64,26 @@ static Message *put_codes(Writer *writer, Message *weights, const Value *codes, 
   return quantization;
 }
 
-// A look-up table is still in the recipe of the constant that was made from it.
-static bool put_palette(Writer *writer, Message *weights, const Value *weight) {
+// A look-up table is still in the recipe of the constant that was made from it. Returns the indices, moved as the
+// weight has been since; NULL if there is no table.
+static Value *palette_indices(Builder *folder, const Value *weight, const Node **lookup) {
   const Node *recipe = weight->is_constant && !weight->data ? weight->producer : NULL;
-  while (recipe && op_has(recipe->op, VIEW)) recipe = recipe->inputs.at[0]->producer;
-  if (!recipe || recipe->op != OP_GATHER || input_type(recipe, 0)->rank != 1 ||
-      input_type(recipe, 1)->dtype != DTYPE_UINT8)
-    return false;
+  if (!recipe) return NULL;
+  *lookup = recipe;
+  if (recipe->op == OP_GATHER && input_type(recipe, 0)->rank == 1 && input_type(recipe, 1)->dtype == DTYPE_UINT8)
+    return recipe->inputs.at[1];
+  bool only_moves = recipe->op == OP_TRANSPOSE || recipe->op == OP_SLICE || op_has(recipe->op, VIEW);
+  Value *indices = only_moves ? palette_indices(folder, recipe->inputs.at[0], lookup) : NULL;
+  return indices ? build_with_input(folder, recipe, 0, indices) : NULL;
+}
+
+static bool put_palette(Writer *writer, Message *weights, const Value *weight) {
+  const Node *recipe = NULL;
+  const Value *indices = palette_indices(folding_builder(writer->arena), weight, &recipe);
+  if (!indices) return false;
   int64_t size = type_count(input_type(recipe, 0));
   if (size < 2 || size > UINT8_MAX + 1 || size & (size - 1)) return false;
-  Message *quantization = put_codes(writer, weights, recipe->inputs.at[1], __builtin_ctzll((uint64_t)size));
+  Message *quantization = put_codes(writer, weights, indices, __builtin_ctzll((uint64_t)size));
   put_floats(put_new_message(quantization, CML_QUANTIZATION_PARAMS__LOOKUP_TABLE_QUANTIZATION),
              CML_LOOK_UP_TABLE_QUANTIZATION_PARAMS__FLOAT_VALUE, plain_weight(writer, recipe->inputs.at[0]));
   return true;

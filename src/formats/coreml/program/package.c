@@ -126,6 +126,7 @@ const Format mlpackage_format = {
     .needs_default_shapes = true,
     .has_entry_points = true,
     .has_classifiers = true,
+    .has_palettes = true,
     .caveat = COREML_CAVEAT,
     .folder_entries = (const char *const[]){"Manifest.json", "Data", ".DS_Store", NULL},
     .legal_name = coreml_legal_name,
