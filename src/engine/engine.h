@@ -15,6 +15,7 @@ typedef struct {
   Pool *pool;
   Map weights;       // packed or decoded constants, by fingerprint, so that a new shape packs nothing again
   bool is_literal;   // runs a graph as it stands, with no rewrites that it can do without
+  bool runs_rarely;  // so large weights are packed as they are needed, in memory that is used again
   int64_t max_turns; // of any one loop; 0 for no limit
   bool (*should_stop)(void *context); // asked now and then while a loop runs; may be NULL
   void *stop_context;

@@ -312,12 +312,16 @@ static void pack_computed_panels(const void *context, int64_t begin, int64_t end
 }
 
 Slot *pack_weights(Plan *plan, const Gemm *gemm, const Matrices *matrices) {
+  enum { LEAST_LATE_BYTES = 200 * 1024 };
   Tensor shape = {DTYPE_UINT8, 2, {matrices->count, packed_bytes(plan->engine->kernels, gemm)}};
-  if (matrices->stored->is_constant) {
+  const Value *stored = matrices->stored;
+  bool packs_late =
+      plan->engine->runs_rarely && stored->data && gemm->packing == SINGLES && tensor_count(&shape) > LEAST_LATE_BYTES;
+  if (stored->is_constant && !packs_late) {
     shape.data = (void *)pack_constant(plan, gemm, matrices);
     return slot_holding(plan, shape);
   }
-  Slot *source = slot_of(plan, matrices->stored);
+  Slot *source = packs_late ? slot_holding(plan, tensor_view(&stored->type, stored->data)) : slot_of(plan, stored);
   if (gemm->packing == LINES && lie_as_lines(matrices)) return source;
   Slot *packed = slot_new(plan, shape);
   Packer *packer = NEW(plan->arena, Packer);

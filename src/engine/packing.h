@@ -56,7 +56,7 @@ void pack_singles(const Kernels *kernels, const Gemm *gemm, const Matrices *matr
                   int64_t panel);
 // Each of a constant's matrices, one after another, packed once for all plans.
 const void *pack_constant(Plan *plan, const Gemm *gemm, const Matrices *matrices);
-// The same for any value: one that is computed is packed by a step.
+// The same for any value: one that is computed, or rarely used, is packed by a step.
 Slot *pack_weights(Plan *plan, const Gemm *gemm, const Matrices *matrices);
 
 GemmKernel *kernel_for(const Kernels *kernels, const Gemm *gemm);

@@ -249,8 +249,11 @@ static bool is_worth_planning(const Node *node) {
 static void prepare_control(Plan *plan, const Node *node) {
   bool is_loop = node->op == OP_WHILE;
   Untuned *untuned = add_untuned(plan, node, is_loop ? "loop" : "branch", is_loop ? run_while : run_if, true);
+  bool runs_rarely = plan->engine->runs_rarely;
+  plan->engine->runs_rarely &= !is_loop;
   for (int i = 0; i < COUNT_OF(node->graphs); i++)
     untuned->plans[i] = plan_new(plan->arena, plan->engine, node->graphs[i]);
+  plan->engine->runs_rarely = runs_rarely;
   if (!is_loop) return;
   untuned->variables = NEW_ARRAY(plan->arena, Variable, node->outputs.count);
   for (int i = 0; i < node->outputs.count; i++) untuned->variables[i] = variable_of(plan->arena, node, i);

@@ -16,10 +16,10 @@ static int probe(Slice bytes) {
   enum { LARGEST_MANIFEST = 1 << 20 };
   static const char key[] = "\"itemInfoEntries\"";
   bytes = without_byte_order_mark(bytes);
-  if (!bytes.size || bytes.size > LARGEST_MANIFEST || !memmem(bytes.data, bytes.size, key, strlen(key))) return 0;
+  if (!bytes.size || bytes.size > LARGEST_MANIFEST) return 0;
   size_t start = 0;
-  while (isspace((unsigned char)bytes.data[start])) start++;
-  return bytes.data[start] == '{' ? SURE : 0;
+  while (start + 1 < bytes.size && isspace((unsigned char)bytes.data[start])) start++;
+  return bytes.data[start] == '{' && memmem(bytes.data, bytes.size, key, strlen(key)) ? SURE : 0;
 }
 
 // NULL unless the object has such a member.
