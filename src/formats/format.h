@@ -52,7 +52,7 @@ typedef struct {
   bool needs_distinct_names;         // for the inputs and outputs of an entry point; a format with legal_name() does
   bool has_entry_points;             // can hold more than one
   bool has_palettes;                 // stores a weight that is gathered from a small table as that
-  bool lacks_blocks, lacks_nibbles;  // cannot store a weight with a scale for each block, or in 4 bits
+  bool lacks_blocks, lacks_nibbles;  // has no weights in blocks; has none of 4 bits outside blocks
   bool has_hybrid_layers;            // that round their float inputs, to multiply by a weight that `stays_packed`
   const char *const *folder_entries; // if a model is a folder: see output_open_folder()
 

@@ -74,23 +74,26 @@ static Map float_nodes(Arena *arena, const Graph *graph, const nf_quantize_optio
   return chosen;
 }
 
+static void fit_weights_to_format(Scheme *scheme, const nf_quantize_options *options, const Format *format) {
+  if (options->block_size && scheme->coding != WEIGHTS_LINEAR)
+    fail_as(FAILURE_USAGE, "a block size goes with w8, w4 or dynamic");
+  if (options->block_size || options->per_tensor || format->lacks_blocks)
+    scheme->block_size = options->block_size > 0 ? options->block_size : 0;
+  require(!scheme->block_size || !format->lacks_blocks, "the format %s has no weights in blocks", format->name);
+  require(scheme->coding != WEIGHTS_PALETTE || format->has_palettes, "the format %s has no palettes; Core ML does",
+          format->name);
+  require(!scheme->rounds_inputs || format->has_hybrid_layers,
+          "dynamic needs layers that round their own inputs, which only TFLite has; for %s use w8, or int8 with samples",
+          format->name);
+  scheme->needs_blocks = scheme->coding == WEIGHTS_LINEAR && scheme->bits == 4 && format->lacks_nibbles;
+  require(!scheme->needs_blocks || scheme->block_size, "the format %s cannot store weights in 4 bits%s; use w8",
+          format->name, format->lacks_blocks ? "" : " without blocks");
+}
+
 static Scheme scheme_for(Arena *arena, const Entry *entry, const Quantizing *job, Wishes wishes) {
   const nf_quantize_options *options = job->options;
   Scheme scheme = mode_named(options->mode)->scheme;
-  require(scheme.coding != WEIGHTS_PALETTE || job->format->has_palettes, "the format %s has no palettes; Core ML does",
-          job->format->name);
-  require(
-      !scheme.rounds_inputs || job->format->has_hybrid_layers,
-      "dynamic needs layers that round their own inputs, which only TFLite has; for %s use w8, or int8 with samples",
-      job->format->name);
-  if (options->block_size && scheme.coding != WEIGHTS_LINEAR)
-    fail_as(FAILURE_USAGE, "a block size goes with w8, w4 or dynamic");
-  if (options->block_size || options->per_tensor) scheme.block_size = options->block_size > 0 ? options->block_size : 0;
-  require(scheme.coding != WEIGHTS_LINEAR || scheme.bits == 8 || !job->format->lacks_nibbles,
-          "the format %s cannot store weights in 4 bits; use w8", job->format->name);
-  require(options->block_size <= 0 || !job->format->lacks_blocks, "the format %s has no weights in blocks",
-          job->format->name);
-  if (job->format->lacks_blocks) scheme.block_size = 0;
+  fit_weights_to_format(&scheme, options, job->format);
   scheme.has_integer_outputs = options->output_type && options->output_type != NF_FLOAT32;
   scheme.keeps_concat_ranges = options->keep_concat_ranges || (job->flags && !job->flags->changes_concat_ranges);
   scheme.widens_concat_parts = job->flags && !scheme.keeps_concat_ranges;

@@ -42,6 +42,7 @@ typedef struct {
   WeightCoding coding;
   int bits;
   int block_size;     // along the axis that a layer sums over; 0 for none
+  bool needs_blocks; // for so few bits, so a weight that they do not suit gets 8
   bool rounds_inputs; // of layers, so that a runtime multiplies by the codes. With blocks it always may
 
   // Where they do not

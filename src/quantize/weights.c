@@ -173,6 +173,7 @@ static Value *as_codes(Builder *builder, Scheme *scheme, const Node *node, const
   DType dtype = scheme->bits == 4 ? DTYPE_INT4 : DTYPE_INT8;
   int axis = axis_of_blocks(node, &weight->reals, scheme->block_size);
   if (axis >= 0) return in_blocks(builder, scheme, weight, axis, dtype);
+  if (scheme->needs_blocks) dtype = DTYPE_INT8;
   axis = node->op != OP_GATHER ? scale_axis(scheme, node) : scheme->is_per_tensor ? PER_TENSOR : node->attributes.axis;
   Value *codes = weight_codes(builder->arena, scheme, weight, dtype,
                               symmetric_quantization(builder->arena, weight, dtype, axis, NULL));

@@ -121,7 +121,7 @@ static void copy_graph(Arena *arena, const Model *model, const WriteOptions *opt
 }
 
 #define MODEL_FORMAT                                                                                                   \
-  .needs_distinct_names = true, .lacks_nibbles = true, .port_type = tf_port_type, .target = tf_target,                 \
+  .needs_distinct_names = true, .lacks_blocks = true, .lacks_nibbles = true, .port_type = tf_port_type, .target = tf_target,                 \
   .inspector = &tf_inspector
 #define GRAPH_FORMAT                                                                                                   \
   MODEL_FORMAT, .legal_name = tf_legal_name, .read = read_graph_def, .write = write_graph_def,                         \

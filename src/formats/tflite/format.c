@@ -15,7 +15,7 @@ static int probe_nothing(Slice bytes) { return 0; }
   }
 #define CIRCLE(...)                                                                                                    \
   {                                                                                                                    \
-    .has_entry_points = true, .read = tflite_read, .target = circle_target, .write = circle_write,                     \
+    .has_entry_points = true, .read = tflite_read, .target = circle_target, .write = circle_write, .lacks_nibbles = true,                     \
     .can_copy = circle_can_copy, .obstacle = circle_obstacle, .copy = circle_copy, .inspector = &circle_inspector,     \
     __VA_ARGS__                                                                                                        \
   }
