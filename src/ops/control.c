@@ -109,9 +109,10 @@ static void infer_if(Arena *arena, Node *node) {
 OPERATOR(IF, .required = 1, .optional = VARIADIC, .outputs = VARIADIC, .parameters = ~0U, .traits = ANY_RANK,
          .infer = infer_if);
 
-static bool is_invariant(const Graph *body, int variable, const Value *initial) {
-  const Value *next = body->outputs.at[variable];
-  return next == body->inputs.at[variable] ||
+bool loop_keeps_variable(const Node *loop, int variable) {
+  const Value *next = loop->graphs[1]->outputs.at[variable];
+  const Value *initial = loop->inputs.at[variable];
+  return next == loop->graphs[1]->inputs.at[variable] ||
          (next->is_constant && initial->is_constant && next->fingerprint == initial->fingerprint);
 }
 
@@ -139,7 +140,7 @@ static Value *specialize_while(Builder *builder, Node *request) {
   Values variables = values_copy(builder->arena, request->inputs);
   for (int i = 0; i < count; i++) {
     require(variables.at[i], "input %d is missing", i);
-    if (!variables.at[i]->is_constant || !is_invariant(draft, i, variables.at[i])) {
+    if (!variables.at[i]->is_constant || !loop_keeps_variable(request, i)) {
       variables.at[i] = value_new(builder->arena, &variables.at[i]->type, draft->inputs.at[i]->name);
     }
   }
@@ -205,7 +206,8 @@ static Value *inline_composite(Builder *builder, const Node *node) {
 }
 
 // A source operator that the IR has no name for, defined by graphs[0]. Its own format can write it back from its
-// origin; for every other target it is inlined. With `is_literal` the graph is written too, so passes treat it like a branch.
+// origin; for every other target it is inlined. With `is_literal` the graph is written too, so passes treat it like a
+// branch.
 OPERATOR(COMPOSITE, .optional = VARIADIC, .outputs = VARIADIC, .parameters = ~0U, .traits = ANY_RANK,
          .infer = infer_composite, .decompose = inline_composite);
 

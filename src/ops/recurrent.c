@@ -125,10 +125,12 @@ static Value *advance(Builder *builder, const void *context, Value **carried, Va
 }
 
 static Value *operand_for(Builder *builder, const Node *node, int operand, int direction) {
-  return node_input(node, operand) ? take(builder, node->inputs.at[operand], 0, direction) : NULL;
+  Value *given = node_input(node, operand);
+  if (!given) return NULL;
+  return dim_is(given->type.dims[0], 1) ? squeeze(builder, given, AXES(0)) : take(builder, given, 0, direction);
 }
 
-static Value *initial_state(Builder *builder, const Node *node, int operand, int direction) {
+Value *recurrent_start(Builder *builder, const Node *node, int operand, int direction) {
   if (node_input(node, operand)) return operand_for(builder, node, operand, direction);
   Value *x = node->inputs.at[RECURRENT_X];
   Value *shape = concat(builder, VALUES(size_of(builder, x, 1), size_of(builder, node->inputs.at[RECURRENT_R], 2)), 0);
@@ -147,8 +149,8 @@ static Values run_direction(Builder *builder, const Node *node, const CellVarian
   carried.at[PROJECTED] = dense(builder, x, operand_for(builder, node, RECURRENT_W, direction), bias);
   carried.at[WEIGHT] = operand_for(builder, node, RECURRENT_R, direction);
   carried.at[PEEPHOLES] = operand_for(builder, node, RECURRENT_PEEPHOLES, direction);
-  carried.at[HIDDEN] = initial_state(builder, node, RECURRENT_HIDDEN, direction);
-  if (node->op == OP_LSTM) carried.at[CELL] = initial_state(builder, node, RECURRENT_CELL, direction);
+  carried.at[HIDDEN] = recurrent_start(builder, node, RECURRENT_HIDDEN, direction);
+  if (node->op == OP_LSTM) carried.at[CELL] = recurrent_start(builder, node, RECURRENT_CELL, direction);
   if (node_input(node, RECURRENT_LENGTHS)) {
     carried.at[LENGTHS] = unsqueeze(builder, cast(builder, node->inputs.at[RECURRENT_LENGTHS], DTYPE_INT32), AXES(1));
   }
@@ -159,7 +161,7 @@ static Values run_direction(Builder *builder, const Node *node, const CellVarian
                  .context = &(Cell){node, variant, direction},
                  .output_model = carried.at[HIDDEN],
                  .backward = direction == 1 || node->attributes.direction == BACKWARD,
-.is_never_unrolled = variant->is_never_unrolled};
+                 .is_never_unrolled = variant->is_never_unrolled};
   carried.at[HISTORY] = run_steps(builder, &steps);
   return carried;
 }

@@ -33,6 +33,9 @@ typedef struct CellVariant {
   bool is_never_unrolled;
 } CellVariant;
 
+// The state [B, H] with which a direction starts, be it an operand or zeros.
+Value *recurrent_start(Builder *builder, const Node *node, int operand, int direction);
+
 // Spells out a node that has passed inference, with such a cell.
 Value *build_recurrent_variant(Builder *builder, const Node *node, const CellVariant *variant);
 // The operator's decomposition, as a loop however few its steps are.

@@ -7,6 +7,9 @@ static inline bool loop_has_stacks(const Node *node) {
   return node->op == OP_WHILE && node->outputs.count > node->inputs.count;
 }
 
+// In control.c: whether each turn leaves the variable as it was.
+bool loop_keeps_variable(const Node *loop, int variable);
+
 // The same loop, with variables in their place; NULL if it has none.
 Value *decompose_stacks(Builder *builder, const Node *loop);
 // The same for a target that has no empty tensors.

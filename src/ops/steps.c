@@ -16,7 +16,7 @@ static Value *unroll(Builder *builder, const Steps *steps, int count) {
   return steps->output_model ? stack(builder, outputs, 0) : NULL;
 }
 
-static Values without_gaps(Arena *arena, Values variables) {
+Values without_gaps(Arena *arena, Values variables) {
   Values present = {values_new(arena, variables.count).at, 0};
   for (int i = 0; i < variables.count; i++) {
     if (variables.at[i]) present.at[present.count++] = variables.at[i];
@@ -24,7 +24,7 @@ static Values without_gaps(Arena *arena, Values variables) {
   return present;
 }
 
-static Values with_gaps(Arena *arena, Values present, Values model) {
+Values with_gaps(Arena *arena, Values present, Values model) {
   Values variables = values_new(arena, model.count);
   for (int i = 0, next = 0; i < model.count; i++) variables.at[i] = model.at[i] ? present.at[next++] : NULL;
   return variables;

@@ -16,3 +16,7 @@ typedef struct {
 
 // Returns the outputs, stacked in order of time; NULL if there are none.
 Value *run_steps(Builder *builder, const Steps *steps);
+
+// A graph has no absent operands: these leave out the NULLs, and put them back where the model has them.
+Values without_gaps(Arena *arena, Values variables);
+Values with_gaps(Arena *arena, Values present, Values model);

@@ -1,6 +1,7 @@
 // Circular and hyperbolic functions. The decompositions keep their relative precision near zero.
 #include <math.h>
 
+#include "ops/formulas.h"
 #include "ops/pointwise.h"
 
 static Value *one_minus(Builder *builder, Value *x) { return binary(builder, OP_SUB, scalar_like(builder, x, 1), x); }
@@ -12,17 +13,6 @@ static Value *with_sign_of(Builder *builder, Value *magnitude, Value *x) {
 // sqrt(1 - x^2), without cancellation near 1.
 static Value *other_leg(Builder *builder, Value *x) {
   return unary(builder, OP_SQRT, binary(builder, OP_MUL, one_minus(builder, x), with_number(builder, OP_ADD, x, 1)));
-}
-
-// log(1 + x) for x >= 0. A runtime's logarithm is coarse near 1, so there it is the series of 2 atanh(x / (2 + x)).
-static Value *log_one_plus(Builder *builder, Value *x) {
-  Value *z = binary(builder, OP_DIV, x, with_number(builder, OP_ADD, x, 2));
-  Value *square = binary(builder, OP_MUL, z, z);
-  Value *series = scalar_like(builder, x, 2.0 / 9);
-  for (int power = 7; power > 0; power -= 2)
-    series = with_number(builder, OP_ADD, binary(builder, OP_MUL, square, series), 2.0 / power);
-  return where(builder, with_number(builder, OP_LESS, x, 0.5), binary(builder, OP_MUL, series, z),
-               unary(builder, OP_LOG, with_number(builder, OP_ADD, x, 1)));
 }
 
 static Value *decompose_TAN(Builder *builder, const Node *node) {

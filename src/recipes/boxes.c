@@ -88,3 +88,9 @@ Value *overlap_above(Builder *builder, Value *threshold) {
   Value *step = with_number(builder, OP_MAX, with_number(builder, OP_MUL, threshold, 0x1.004p-24), FLT_MIN);
   return binary(builder, OP_ADD, threshold, step);
 }
+
+Value *centers_and_sizes(Builder *builder, Value *boxes) {
+  Values corners = split_evenly(builder, boxes, 1, 2);
+  Value *centers = with_number(builder, OP_MUL, build(builder, OP_ADD, NULL, corners), 0.5);
+  return concat(builder, VALUES(centers, unary(builder, OP_ABS, build(builder, OP_SUB, NULL, corners))), 1);
+}

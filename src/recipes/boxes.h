@@ -17,3 +17,6 @@ Value *suppress_softly(Builder *builder, Suppression given);
 
 // The least float32 overlap that exceeds the threshold.
 Value *overlap_above(Builder *builder, Value *threshold);
+
+// Boxes [count, 4] in the other usual form.
+Value *centers_and_sizes(Builder *builder, Value *boxes);

@@ -13,7 +13,7 @@ static Value *squared_lengths(Builder *builder, Value *rows, bool keep_dims) {
 }
 
 // By one product of matrices. Measuring from the middle of the vectors keeps its terms from cancelling.
-Value *squared_distances(Builder *builder, Value *samples, Value *vectors) {
+static Value *squared_distances(Builder *builder, Value *samples, Value *vectors) {
   Value *middle = reduce(builder, OP_REDUCE_MEAN, vectors, AXES(0), false);
   samples = binary(builder, OP_SUB, samples, middle);
   vectors = binary(builder, OP_SUB, vectors, middle);

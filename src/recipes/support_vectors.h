@@ -5,7 +5,6 @@
 
 // The product of each sample with each row. The bias may be NULL.
 Value *dot_rows(Builder *builder, Value *samples, Value *rows, Value *bias);
-Value *squared_distances(Builder *builder, Value *samples, Value *vectors);
 
 // In the order of libsvm's numbers for them.
 typedef enum { KERNEL_LINEAR, KERNEL_POLYNOMIAL, KERNEL_RADIAL, KERNEL_SIGMOID } KernelKind;

@@ -9,11 +9,6 @@ bool flatbuffers_has_identifier(Slice bytes, const char *identifier) {
   return bytes.size >= OFFSET_SIZE + IDENTIFIER_SIZE && !memcmp(bytes.data + OFFSET_SIZE, identifier, IDENTIFIER_SIZE);
 }
 
-const Message *flatbuffers_union(const Message *message, int field, int type) {
-  const Message *member = get_message(message, field);
-  return member && member->type == type ? member : message_new(message->arena, message->schema, type);
-}
-
 void flatbuffers_put_union(Message *message, int field, const Message *member) {
   const SchemaRow *schema = message->schema;
   int constant = schema[field].target + 1;

@@ -8,9 +8,6 @@ bool flatbuffers_has_identifier(Slice bytes, const char *identifier);
 // A table that has fields beyond the schema's gets an empty item in `unknown`.
 Message *flatbuffers_read(Arena *arena, const SchemaRow *schema, int type, Slice bytes);
 
-// The same as get_message(), but an absent union reads as a message of `type` with every default.
-const Message *flatbuffers_union(const Message *message, int field, int type);
-
 // Sets a union and its tag.
 void flatbuffers_put_union(Message *message, int field, const Message *member);
 

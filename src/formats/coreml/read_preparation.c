@@ -7,7 +7,7 @@
 #include "ops/containers.h"
 #include "recipes/features.h"
 
-Value *sole_input(const Stage *stage) {
+static Value *sole_input(const Stage *stage) {
   require(stage->inputs.count == 1, "it has %d inputs, not one", stage->inputs.count);
   return stage->inputs.at[0].value;
 }

@@ -47,7 +47,6 @@ typedef struct {
 // Both end with a row of zeros.
 extern const StageReader coreml_preparation_readers[], coreml_predictor_readers[];
 
-Value *sole_input(const Stage *stage);
 void give_sole_output(Stage *stage, Value *value);
 // A constant vector of a repeated field of numbers or strings. Reals become float64, and integers int64.
 Value *read_vector(Arena *arena, const Message *message, int field);

@@ -24,8 +24,6 @@ Value *plus_optional(Import *import, Value *x, int index);
 
 // From the scale at input `index`, and the zero point after it.
 Coding coding_at(const Import *import, int index, int axis);
-// Whether a type can hold the coding. Any other is spelled out in arithmetic.
-bool coding_is_typed(Arena *arena, Coding coding);
 // To float32.
 Value *decode(Builder *builder, Value *codes, Coding coding);
 Value *encode(Builder *builder, Value *reals, Coding coding, DType dtype);

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "formats/onnx/quantized.h"
+#include "ops/formulas.h"
 
 Value *read_as_standard(Import *import, const char *name, Values inputs) {
   Import standard = *import;
@@ -34,12 +35,6 @@ static Value *read_quantized_conv(Import *import) {
   return read_in_any_layout(import, "QLinearConv", import->inputs, int_attribute(import, "channels_last", 0));
 }
 
-// x * factor + term
-static Value *affine(Builder *builder, Value *x, float factor, float term) {
-  if (factor != 1) x = with_number(builder, OP_MUL, x, factor);
-  return term == 0 ? x : with_number(builder, OP_ADD, x, term);
-}
-
 // ---- Layers with an activation
 
 typedef enum {
@@ -64,11 +59,6 @@ static const char *const activation_names[] = {
     "Identity", "Relu", "Tanh",     "Sigmoid",  "LeakyRelu",       "HardSigmoid", "HardSwish",          "Clip",
     "Elu",      "Selu", "Softplus", "Softsign", "ThresholdedRelu", "ScaledTanh",  "ParametricSoftplus", NULL};
 
-// alpha * op(beta * x)
-static Value *stretched(Builder *builder, Op op, Value *x, float alpha, float beta) {
-  return affine(builder, unary(builder, op, affine(builder, x, beta, 0)), alpha, 0);
-}
-
 // `first` and `second` are the activation's attributes, in their usual order.
 static Value *activate(Builder *builder, Value *x, Activation activation, float first, float second) {
   switch (activation) {
@@ -83,9 +73,8 @@ static Value *activate(Builder *builder, Value *x, Activation activation, float 
   case ELU: return build(builder, OP_ELU, ATTRIBUTES(.alpha = first), VALUES(x));
   case SELU: return affine(builder, activate(builder, x, ELU, first, 0), second, 0);
   case SOFTPLUS: return unary(builder, OP_SOFTPLUS, x);
-  case SOFTSIGN: return binary(builder, OP_DIV, x, affine(builder, unary(builder, OP_ABS, x), 1, 1));
-  case THRESHOLDED_RELU:
-    return where(builder, with_number(builder, OP_GREATER, x, first), x, scalar_like(builder, x, 0));
+  case SOFTSIGN: return softsign(builder, x);
+  case THRESHOLDED_RELU: return thresholded_relu(builder, x, first);
   default: return stretched(builder, activation == SCALED_TANH ? OP_TANH : OP_SOFTPLUS, x, first, second);
   }
 }

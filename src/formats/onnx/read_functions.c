@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "ops/bits.h"
+#include "ops/formulas.h"
 #include "recipes/einsum.h"
 
 static Value *read_is_inf(Import *import) {
@@ -50,10 +51,7 @@ static Value *read_shrink(Import *import) {
 }
 
 static Value *read_thresholded_relu(Import *import) {
-  Builder *builder = import->builder;
-  Value *x = input(import, 0);
-  return where(builder, with_number(builder, OP_GREATER, x, float_attribute(import, "alpha", 1)), x,
-               scalar_like(builder, x, 0));
+  return thresholded_relu(import->builder, input(import, 0), float_attribute(import, "alpha", 1));
 }
 
 // Before opset 13, the axis and all those after it counted as one.

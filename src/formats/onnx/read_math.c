@@ -3,6 +3,7 @@
 
 #include "base/numbers.h"
 #include "formats/onnx/axes.h"
+#include "ops/formulas.h"
 #include "recipes/draws.h"
 
 // Before opset 7, the second operand could be lined up with any axis of the first.
@@ -120,11 +121,7 @@ static Value *read_hard_sigmoid(Import *import) {
   return build(import->builder, OP_HARD_SIGMOID, &attributes, import->inputs);
 }
 
-static Value *read_softsign(Import *import) {
-  Builder *builder = import->builder;
-  Value *x = input(import, 0);
-  return binary(builder, OP_DIV, x, with_number(builder, OP_ADD, unary(builder, OP_ABS, x), 1));
-}
+static Value *read_softsign(Import *import) { return softsign(import->builder, input(import, 0)); }
 
 static Value *read_mish(Import *import) {
   Builder *builder = import->builder;
@@ -249,15 +246,7 @@ static Value *read_top_k(Import *import) {
 // ---- Products
 
 static Value *read_matmul(Import *import) {
-  Builder *builder = import->builder;
-  Value *a = input(import, 0);
-  Value *b = input(import, 1);
-  Axes added = {0};
-  if (a->type.rank == 1) axes_append(&added, -2);
-  if (b->type.rank == 1) axes_append(&added, -1);
-  if (a->type.rank == 1) a = unsqueeze(builder, a, AXES(0));
-  if (b->type.rank == 1) b = unsqueeze(builder, b, AXES(1));
-  return squeeze(builder, binary(builder, OP_MATMUL, a, b), added);
+  return matrix_product(import->builder, input(import, 0), input(import, 1), NULL, (Attributes){0});
 }
 
 static Value *scaled(Builder *builder, Value *x, float factor) {

@@ -12,7 +12,8 @@ Coding coding_at(const Import *import, int index, int axis) {
   return (Coding){input(import, index), optional_input(import, index + 1), axis};
 }
 
-bool coding_is_typed(Arena *arena, Coding coding) {
+// Whether a type can hold the coding. Any other is spelled out in arithmetic.
+static bool coding_is_typed(Arena *arena, Coding coding) {
   if (coding.block || !coding.scale->is_constant || (coding.zero_point && !coding.zero_point->is_constant))
     return false;
   Tensor scales = constant_tensor(arena, coding.scale);
@@ -96,7 +97,8 @@ static bool has_whole_blocks(const Value *codes, Coding coding) {
   if (size->constant % coding.block) return false;
   size->constant /= coding.block;
   return dtype_in(codes->type.dtype, INTEGERS | SMALL_INTEGERS | SMALL_FLOATS) &&
-         same_shape(&coding.scale->type, &blocks) && (!coding.zero_point || same_shape(&coding.zero_point->type, &blocks));
+         same_shape(&coding.scale->type, &blocks) &&
+         (!coding.zero_point || same_shape(&coding.zero_point->type, &blocks));
 }
 
 static Value *decode_to(Builder *builder, Value *codes, Coding coding, DType dtype) {
@@ -283,7 +285,8 @@ static Value *decode_input(Import *import) {
 
 static Value *read_dequantize(Import *import) {
   Coding coding = read_coding(import);
-  bool has_operator = decodes_by_type(import->arena, input(import, 0), coding) || has_whole_blocks(input(import, 0), coding);
+  bool has_operator =
+      decodes_by_type(import->arena, input(import, 0), coding) || has_whole_blocks(input(import, 0), coding);
   return has_operator ? decode_input(import) : read_untyped(import, decode_input);
 }
 

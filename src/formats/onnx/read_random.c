@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "formats/onnx/read_functions.h"
+#include "ops/formulas.h"
 #include "ops/random.h"
 #include "recipes/draws.h"
 
@@ -24,9 +25,7 @@ static Value *scaled_draws(Import *import, bool is_normal, float scale, float of
   Value *model = import->inputs.count ? input(import, 0) : NULL;
   Value *shape = model ? shape_of(builder, model) : ints_attribute(import, "shape");
   require(shape, "it has no shape");
-  Value *draws = draw(import, shape, is_normal);
-  if (scale != 1) draws = with_number(builder, OP_MUL, draws, scale);
-  if (offset != 0) draws = with_number(builder, OP_ADD, draws, offset);
+  Value *draws = affine(builder, draw(import, shape, is_normal), scale, offset);
   return cast(builder, draws, result_dtype(import, model ? model->type.dtype : DTYPE_FLOAT32));
 }
 

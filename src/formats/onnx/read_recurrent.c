@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "formats/onnx/layers.h"
+#include "ops/formulas.h"
 #include "ops/recurrent.h"
 
 typedef struct Activation {
@@ -22,21 +23,18 @@ static Value *apply_relu(Builder *builder, const Activation *activation, Value *
 }
 
 static Value *apply_affine(Builder *builder, const Activation *activation, Value *x) {
-  return with_number(builder, OP_ADD, with_number(builder, OP_MUL, x, activation->alpha), activation->beta);
+  return affine(builder, x, activation->alpha, activation->beta);
 }
 
 static Value *apply_threshold(Builder *builder, const Activation *activation, Value *x) {
-  return where(builder, with_number(builder, OP_GREATER, x, activation->alpha), x, scalar_like(builder, x, 0));
+  return thresholded_relu(builder, x, activation->alpha);
 }
 
 static Value *apply_scaled_tanh(Builder *builder, const Activation *activation, Value *x) {
-  Value *squashed = unary(builder, OP_TANH, with_number(builder, OP_MUL, x, activation->beta));
-  return with_number(builder, OP_MUL, squashed, activation->alpha);
+  return stretched(builder, OP_TANH, x, activation->alpha, activation->beta);
 }
 
-static Value *apply_softsign(Builder *builder, const Activation *activation, Value *x) {
-  return binary(builder, OP_DIV, x, with_number(builder, OP_ADD, unary(builder, OP_ABS, x), 1));
-}
+static Value *apply_softsign(Builder *builder, const Activation *activation, Value *x) { return softsign(builder, x); }
 
 static Activation activation_named(const char *name) {
   static const Activation activations[] = {

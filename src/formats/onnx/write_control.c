@@ -1,5 +1,6 @@
 // If and Loop.
 #include "formats/onnx/write_operators.h"
+#include "ops/stacks.h"
 
 static Message *new_graph_attribute(Export *export, const char *name) {
   Message *graph = put_new_message(new_attribute(export->message, name, ONNX_ATTRIBUTE_TYPE(GRAPH)), ONNX_ATTRIBUTE__G);
@@ -27,10 +28,6 @@ typedef struct {
 
 static bool is_variable(const Value *value) { return !value->is_constant && !value->producer; }
 
-static bool is_invariant(const Node *loop, int variable) {
-  return loop->graphs[1]->outputs.at[variable] == loop->graphs[1]->inputs.at[variable];
-}
-
 static bool counts_turns(const Node *loop, int variable) {
   const Value *current = loop->graphs[1]->inputs.at[variable];
   const Node *step = producer_of(loop->graphs[1]->outputs.at[variable], OP_ADD);
@@ -47,7 +44,7 @@ static Counting find_counting(const Node *loop) {
   const Value *counter = less->inputs.at[0];
   const Value *limit = less->inputs.at[1];
   if (!is_variable(counter) || !counts_turns(loop, counter->index)) return none;
-  if (is_variable(limit) ? !is_invariant(loop, limit->index) : !limit->is_constant) return none;
+  if (is_variable(limit) ? !loop_keeps_variable(loop, limit->index) : !limit->is_constant) return none;
   return (Counting){limit, counter->index, both ? both->inputs.at[1]->index : -1};
 }
 
@@ -55,7 +52,7 @@ static Counting find_counting(const Node *loop) {
 static const char *uncarried_name(Export *export, const Counting *counting, int variable, const char *turn,
                                   const char *goes_on) {
   if (export->node->outputs.at[variable]->uses) return NULL;
-  if (is_invariant(export->node, variable)) return input_name(export, variable);
+  if (loop_keeps_variable(export->node, variable)) return input_name(export, variable);
   return variable == counting->counter ? turn : variable == counting->flag ? goes_on : NULL;
 }
 

@@ -25,8 +25,6 @@ const Message *stripped_operator_list(const Message *meta_graph);
 static inline int64_t graph_version(const Message *graph) {
   return get_int(get_message(graph, TF_GRAPH_DEF__VERSIONS), TF_VERSION_DEF__PRODUCER);
 }
-// The built-in definitions, under those of the meta graph, which may be NULL, and then the user's.
-Registry *registry_for_reading(Arena *arena, const Source *source, const Message *meta_graph);
 
 void read_graph_def(Arena *arena, const Source *source, Model *model);
 void read_saved_model(Arena *arena, const Source *source, Model *model);

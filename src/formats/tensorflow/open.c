@@ -31,7 +31,8 @@ const Message *stripped_operator_list(const Message *meta_graph) {
   return get_message(info, TF_META_GRAPH_DEF_META_INFO_DEF__STRIPPED_OP_LIST);
 }
 
-Registry *registry_for_reading(Arena *arena, const Source *source, const Message *meta_graph) {
+// The built-in definitions, under those of the meta graph, which may be NULL, and then the user's.
+static Registry *registry_for_reading(Arena *arena, const Source *source, const Message *meta_graph) {
   Registry *registry = registry_new(arena, true);
   add_over_known(registry, stripped_operator_list(meta_graph));
   add_over_known(registry, given_operator_list(arena, source));

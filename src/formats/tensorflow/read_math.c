@@ -3,6 +3,7 @@
 
 #include "formats/tensorflow/reader.h"
 #include "ops/bits.h"
+#include "ops/formulas.h"
 #include "recipes/lookup.h"
 #include "recipes/precision.h"
 
@@ -66,19 +67,6 @@ static Value *zero_where_input_is(Import *import, Value *result) {
 
 static Value *read_guarded(Import *import) { return zero_where_input_is(import, tf_read_plain(import)); }
 
-// Near zero, where 1 + x loses digits, it is the series of 2 atanh(x / (2 + x)).
-static Value *log_one_plus(Builder *builder, Value *x) {
-  Value *sum = with_number(builder, OP_ADD, x, 1);
-  Value *ratio = binary(builder, OP_DIV, x, with_number(builder, OP_ADD, x, 2));
-  Value *square = binary(builder, OP_MUL, ratio, ratio);
-  int power = x->type.dtype == DTYPE_FLOAT64 ? 13 : 5;
-  Value *series = scalar_like(builder, x, 2.0 / power);
-  for (power -= 2; power > 0; power -= 2)
-    series = with_number(builder, OP_ADD, binary(builder, OP_MUL, series, square), 2.0 / power);
-  Value *is_small = with_number(builder, OP_LESS, unary(builder, OP_ABS, x), 0.125);
-  return where(builder, is_small, binary(builder, OP_MUL, series, ratio), unary(builder, OP_LOG, sum));
-}
-
 // Near zero it is tanh(x / 2) (exp(x) + 1), in which nothing cancels.
 static Value *read_expm1(Import *import) {
   Builder *builder = import->builder;
@@ -139,11 +127,7 @@ static Value *read_selu(Import *import) {
   return with_number(import->builder, OP_MUL, elu, 1.0507009873554805);
 }
 
-static Value *read_softsign(Import *import) {
-  Builder *builder = import->builder;
-  Value *x = tf_input(import, 0);
-  return binary(builder, OP_DIV, x, with_number(builder, OP_ADD, unary(builder, OP_ABS, x), 1));
-}
+static Value *read_softsign(Import *import) { return softsign(import->builder, tf_input(import, 0)); }
 
 static Value *read_clip(Import *import) {
   Builder *builder = import->builder;

@@ -51,20 +51,8 @@ static Value *diagonal_numbers(Builder *builder, Value *rows, Value *columns) {
                 unsqueeze(builder, count_up_to(builder, rows), AXES(1)));
 }
 
-// A negative limit keeps the whole triangle.
-static Value *is_within(Builder *builder, Value *distances, Value *limit) {
-  limit = cast(builder, limit, DTYPE_INT64);
-  return binary(builder, OP_OR, binary(builder, OP_LESS_EQUAL, distances, limit),
-                with_number(builder, OP_LESS, limit, 0));
-}
-
 static Value *read_band_part(Import *import) {
-  Builder *builder = import->builder;
-  Value *x = matrix_input(import);
-  Value *numbers = diagonal_numbers(builder, size_of(builder, x, rank_of(x) - 2), size_of(builder, x, rank_of(x) - 1));
-  Value *is_kept = binary(builder, OP_AND, is_within(builder, unary(builder, OP_NEG, numbers), tf_input(import, 1)),
-                          is_within(builder, numbers, tf_input(import, 2)));
-  return where(builder, is_kept, x, scalar_like(builder, x, 0));
+  return matrix_band(import->builder, matrix_input(import), tf_input(import, 1), tf_input(import, 2));
 }
 
 // Several diagonals are packed as rows, the highest first. Each is moved to the left or to the right of its row.

@@ -162,7 +162,8 @@ static const Message *named_attribute(const Message *node, const Message *defini
   return value;
 }
 
-int argument_size(const Message *node, const Message *definition, int side, int position) {
+// How many tensors the node has for the argument at this position.
+static int argument_size(const Message *node, const Message *definition, int side, int position) {
   const Message *argument = get_message_at(definition, side, position);
   const Message *types = named_attribute(node, definition, argument, TF_OP_DEF_ARG_DEF__TYPE_LIST_ATTR);
   if (types) return field_count(get_message(types, TF_ATTR_VALUE__LIST), TF_ATTR_VALUE_LIST_VALUE__TYPE);

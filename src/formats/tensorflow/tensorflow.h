@@ -63,9 +63,7 @@ bool attribute_values_equal(const Message *a, const Message *b);
 
 // `side` is TF_OP_DEF__INPUT_ARG or TF_OP_DEF__OUTPUT_ARG. These fail if an attribute that they need is missing.
 
-// How many tensors the node has for the argument at this position.
-int argument_size(const Message *node, const Message *definition, int side, int position);
-// The same for all arguments together.
+// How many tensors the node has for all the arguments of a side.
 int tensor_count_of(const Message *node, const Message *definition, int side);
 // The ArgDef of one of those tensors. The index becomes its position in that argument.
 const Message *argument_of_tensor(const Message *node, const Message *definition, int side, int *index);

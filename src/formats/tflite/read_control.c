@@ -1,5 +1,6 @@
 // Branches, loops and calls. The IR's graphs are closed, so the variables go in and out of them as values.
 #include "formats/tflite/reader.h"
+#include "ops/steps.h"
 
 static Subgraph open_inner_subgraph(const Import *import, Builder *builder, int64_t index) {
   enum { MAX_NESTING = 24, MAX_READS = 1 << 16 };
@@ -9,14 +10,6 @@ static Subgraph open_inner_subgraph(const Import *import, Builder *builder, int6
   Subgraph inner = open_subgraph(reader, index, builder_nested(builder));
   inner.is_inner = true;
   return inner;
-}
-
-static Values without_gaps(Arena *arena, Values values) {
-  ValueList present = {0};
-  for (int i = 0; i < values.count; i++) {
-    if (values.at[i]) APPEND(arena, present, values.at[i]);
-  }
-  return listed_values(present);
 }
 
 const Graph *read_inner_subgraph(Import *import, int64_t index, Values inputs) {
@@ -33,12 +26,6 @@ typedef struct {
   Values arguments; // the operands without gaps, and then the variables
   Values results;   // of the last sub-graph that was read, with gaps
 } Handover;
-
-static Values with_gaps(Arena *arena, Values present, Values model) {
-  Values values = values_new(arena, model.count);
-  for (int i = 0, next = 0; i < model.count; i++) values.at[i] = model.at[i] ? present.at[next++] : NULL;
-  return values;
-}
 
 static Values current_values(Arena *arena, Variables variables) {
   Values values = values_new(arena, variables.count);
@@ -92,7 +79,8 @@ static void try_reading_part(void *context) {
     require(next.at[i] == part->inputs.at[part->inputs.count - next.count + i], "its condition assigns a variable");
   for (int i = 0; !part->is_test && i < handover->results.count; i++) {
     if (!handover->results.at[i])
-      import->subgraph->handles[output_tensor(import, i)] = inner.handles[port_tensor(&inner, TFL_SUB_GRAPH__OUTPUTS, i)];
+      import->subgraph->handles[output_tensor(import, i)] =
+          inner.handles[port_tensor(&inner, TFL_SUB_GRAPH__OUTPUTS, i)];
   }
   part->graph = finish_inner_graph(arena, part->inputs, part->is_test ? outputs : values_join(arena, outputs, next));
 }
@@ -114,12 +102,14 @@ static Value *take_results(const Handover *handover, Values outputs) {
   require(outputs.count == without_gaps(builder->arena, handover->results).count + handover->variables.count,
           "its sub-graphs have different numbers of outputs");
   set_current_values(handover->variables, outputs);
-  return build_tuple(builder, values_join(builder->arena, with_gaps(builder->arena, outputs, handover->results), VALUES(NULL)));
+  return build_tuple(builder,
+                     values_join(builder->arena, with_gaps(builder->arena, outputs, handover->results), VALUES(NULL)));
 }
 
 static Values build_if(Builder *builder, Value *condition, Values arguments, const Graph *first, const Graph *second) {
   if (!first->outputs.count && !second->outputs.count) return (Values){0};
-  Node request = {OP_IF, .inputs = values_join(builder->arena, VALUES(condition), arguments), .graphs = {first, second}};
+  Node request = {OP_IF, .inputs = values_join(builder->arena, VALUES(condition), arguments),
+                  .graphs = {first, second}};
   return tuple_members(builder, build_node(builder, &request));
 }
 
@@ -151,7 +141,8 @@ static Value *read_case(Import *import) {
   require(count > 0 && count <= MAX_BRANCHES, "it has %d branches; 1 to %d are supported", count, MAX_BRANCHES);
   const Graph *branches[MAX_BRANCHES];
   for (int i = 0; i < count; i++)
-    branches[i] = read_branch(&handover, get_int_at(import->options, TFL_STABLEHLO_CASE_OPTIONS__BRANCH_SUBGRAPH_INDICES, i));
+    branches[i] =
+        read_branch(&handover, get_int_at(import->options, TFL_STABLEHLO_CASE_OPTIONS__BRANCH_SUBGRAPH_INDICES, i));
   Values inputs = values_join(import->arena, VALUES(operand(import, 0)), handover.arguments);
   return take_results(&handover, build_cases(import->builder, inputs, branches, 0, count));
 }
@@ -199,7 +190,8 @@ static Value *read_composite(Import *import) {
   return build_whole(import, all_operands(import), read_decomposition, (Attributes){.is_literal = true});
 }
 
-#define CONTROL_ROW(name, function, table) {BUILTIN(name), function, .options = (table), .is_never_composite = true}
+#define CONTROL_ROW(name, function, table)                                                                             \
+  { BUILTIN(name), function, .options = (table), .is_never_composite = true }
 
 const BuiltinReader tflite_control_readers[] = {
     CONTROL_ROW(IF, read_if, TFL_IF_OPTIONS),

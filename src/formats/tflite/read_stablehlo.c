@@ -4,7 +4,8 @@
 #include "ops/bits.h"
 #include "recipes/slices.h"
 
-Value *vector_option(Import *import, const char *name) {
+// A list among the options, of at most twice MAX_RANK numbers.
+static Value *vector_option(Import *import, const char *name) {
   int64_t numbers[2 * MAX_RANK];
   int field = options_field(import->options->type, name);
   int count = field_count(import->options, field);
@@ -16,7 +17,8 @@ Value *vector_option(Import *import, const char *name) {
 Value *sized_option(Import *import, const char *name, int count, int64_t fallback) {
   Builder *builder = import->builder;
   Value *vector = vector_option(import, name);
-  if (dim_is(vector->type.dims[0], 0)) return expand(builder, INTEGERS_OF(builder, fallback), INTEGERS_OF(builder, count));
+  if (dim_is(vector->type.dims[0], 0))
+    return expand(builder, INTEGERS_OF(builder, fallback), INTEGERS_OF(builder, count));
   require_size(vector->type.dims[0], dim_of(count), name);
   return vector;
 }
@@ -24,7 +26,8 @@ Value *sized_option(Import *import, const char *name, int count, int64_t fallbac
 Axes axes_option(Import *import, const char *name, int rank) {
   int field = options_field(import->options->type, name);
   Axes axes = {0};
-  for (int i = 0; i < field_count(import->options, field); i++) axes_append(&axes, get_int_at(import->options, field, i));
+  for (int i = 0; i < field_count(import->options, field); i++)
+    axes_append(&axes, get_int_at(import->options, field, i));
   return axes_checked(axes, rank);
 }
 
@@ -34,7 +37,8 @@ Axes axes_joined(Axes first, Axes second) {
 }
 
 Value *spread_and_pad(Builder *builder, Value *x, Value *strides, Value *margins, Value *filler) {
-  return build(builder, OP_PAD, ATTRIBUTES(.may_cut = true), VALUES(spread_out(builder, x, strides, filler), margins, filler));
+  return build(builder, OP_PAD, ATTRIBUTES(.may_cut = true),
+               VALUES(spread_out(builder, x, strides, filler), margins, filler));
 }
 
 // These operators state their result's shape only in its type.
@@ -48,7 +52,8 @@ static Value *declared_shape(Import *import) {
 
 static Value *read_pointwise(Import *import) {
   Op op = import->row->op;
-  if ((op == OP_AND || op == OP_OR) && operand(import, 0)->type.dtype != DTYPE_BOOL) op = op == OP_AND ? OP_BIT_AND : OP_BIT_OR;
+  if ((op == OP_AND || op == OP_OR) && operand(import, 0)->type.dtype != DTYPE_BOOL)
+    op = op == OP_AND ? OP_BIT_AND : OP_BIT_OR;
   if (operand(import, 0)->type.dtype == DTYPE_BOOL && (op == OP_ADD || op == OP_MAX)) op = OP_OR;
   if (operand(import, 0)->type.dtype == DTYPE_BOOL && (op == OP_MUL || op == OP_MIN)) op = OP_AND;
   return build_result(import, op, (Attributes){0}, all_operands(import));
@@ -62,10 +67,13 @@ static Value *read_clamp(Import *import) {
 static Value *read_cbrt(Import *import) {
   Builder *builder = import->builder;
   Value *x = operand(import, 0);
-  return binary(builder, OP_MUL, unary(builder, OP_SIGN, x), with_number(builder, OP_POW, unary(builder, OP_ABS, x), 1.0 / 3));
+  return binary(builder, OP_MUL, unary(builder, OP_SIGN, x),
+                with_number(builder, OP_POW, unary(builder, OP_ABS, x), 1.0 / 3));
 }
 
-static Value *read_convert(Import *import) { return stored_as_declared(import, as_reals(import->builder, operand(import, 0))); }
+static Value *read_convert(Import *import) {
+  return stored_as_declared(import, as_reals(import->builder, operand(import, 0)));
+}
 
 // A distance that is negative, or not below the type's bits, gives zero.
 static Value *read_shift_left(Import *import) {
@@ -73,8 +81,10 @@ static Value *read_shift_left(Import *import) {
   Value *x = operand(import, 0);
   Value *distance = operand(import, 1);
   require(dtype_in(distance->type.dtype, INTEGERS), "its distance is not an integer");
-  Value *limited = with_number(builder, OP_MIN, with_number(builder, OP_MAX, distance, 0), dtype_bits(distance->type.dtype) - 1);
-  return where(builder, binary(builder, OP_EQUAL, limited, distance), binary(builder, OP_MUL, x, powers_of_two(builder, limited)), scalar_like(builder, x, 0));
+  Value *limited =
+      with_number(builder, OP_MIN, with_number(builder, OP_MAX, distance, 0), dtype_bits(distance->type.dtype) - 1);
+  return where(builder, binary(builder, OP_EQUAL, limited, distance),
+               binary(builder, OP_MUL, x, powers_of_two(builder, limited)), scalar_like(builder, x, 0));
 }
 
 // Integers that are ordered as the floats are, with -0 below +0 and NaNs at the ends.
@@ -90,7 +100,8 @@ static Value *read_compare(Import *import) {
   static const Op comparisons[] = {OP_EQUAL, OP_NOT_EQUAL, OP_GREATER_EQUAL, OP_GREATER, OP_LESS_EQUAL, OP_LESS};
   int64_t direction = option(import, "comparison_direction");
   require(direction >= 0 && direction < COUNT_OF(comparisons), "there is no comparison %lld", (long long)direction);
-  bool is_total = option(import, "compare_type") == TFL_STABLEHLO_COMPARISON_TYPE__STABLEHLO_COMPARISON_TYPE_FLOAT_TOTAL_ORDER;
+  bool is_total =
+      option(import, "compare_type") == TFL_STABLEHLO_COMPARISON_TYPE__STABLEHLO_COMPARISON_TYPE_FLOAT_TOTAL_ORDER;
   Values sides = all_operands(import);
   for (int i = 0; i < sides.count; i++) {
     if (is_total) sides.at[i] = in_total_order(import->builder, sides.at[i]);
@@ -101,14 +112,18 @@ static Value *read_compare(Import *import) {
 
 // ---- Shapes and movement
 
-static Value *read_reshape(Import *import) { return reshape(import->builder, operand(import, 0), declared_shape(import)); }
+static Value *read_reshape(Import *import) {
+  return reshape(import->builder, operand(import, 0), declared_shape(import));
+}
 
 static Value *read_transpose(Import *import) {
-  return transpose(import->builder, operand(import, 0), axes_option(import, "permutation", rank_of(operand(import, 0))));
+  return transpose(import->builder, operand(import, 0),
+                   axes_option(import, "permutation", rank_of(operand(import, 0))));
 }
 
 static Value *read_concatenate(Import *import) {
-  return concat(import->builder, all_operands(import), checked_axis(option(import, "dimension"), rank_of(operand(import, 0))));
+  return concat(import->builder, all_operands(import),
+                checked_axis(option(import, "dimension"), rank_of(operand(import, 0))));
 }
 
 static Value *read_broadcast_in_dim(Import *import) {
@@ -126,13 +141,15 @@ static Value *read_iota(Import *import) {
   Builder *builder = import->builder;
   Type result = declared_result(import);
   int axis = checked_axis(option(import, "iota_dimension"), result.rank);
-  Value *positions = cast(builder, count_up_to(builder, pick(builder, declared_shape(import), AXES((int8_t)axis))), result.dtype);
+  Value *positions =
+      cast(builder, count_up_to(builder, pick(builder, declared_shape(import), AXES((int8_t)axis))), result.dtype);
   return expand(builder, along_axis(builder, positions, axis, result.rank), declared_shape(import));
 }
 
 static Value *read_slice(Import *import) {
   Value *x = operand(import, 0);
-  Values inputs = VALUES(x, vector_option(import, "start_indices"), vector_option(import, "limit_indices"), sized_option(import, "strides", rank_of(x), 1));
+  Values inputs = VALUES(x, vector_option(import, "start_indices"), vector_option(import, "limit_indices"),
+                         sized_option(import, "strides", rank_of(x), 1));
   return build(import->builder, OP_SLICE, ATTRIBUTES(.axes = axes_range(0, rank_of(x))), inputs);
 }
 
@@ -158,7 +175,8 @@ static Value *read_pad(Import *import) {
   Value *x = operand(import, 0);
   int rank = rank_of(x);
   Value *strides = with_number(builder, OP_ADD, sized_option(import, "interior_padding", rank, 0), 1);
-  Values margins = VALUES(sized_option(import, "edge_padding_low", rank, 0), sized_option(import, "edge_padding_high", rank, 0));
+  Values margins =
+      VALUES(sized_option(import, "edge_padding_low", rank, 0), sized_option(import, "edge_padding_high", rank, 0));
   return spread_and_pad(builder, x, strides, stack(builder, margins, 1), as_scalar(builder, operand(import, 1)));
 }
 
@@ -179,10 +197,13 @@ static Factor read_factor(Import *import, int index, const char *batch_option, c
   Axes others = axes_complement(axes_joined(batch, contracted), rank);
   Value *moved = transpose(builder, x, axes_joined(axes_joined(batch, others), contracted));
   int last = rank - contracted.count;
-  Values sizes = VALUES(product_of_sizes(builder, moved, 0, batch.count), product_of_sizes(builder, moved, batch.count, last), product_of_sizes(builder, moved, last, rank));
+  Values sizes =
+      VALUES(product_of_sizes(builder, moved, 0, batch.count), product_of_sizes(builder, moved, batch.count, last),
+             product_of_sizes(builder, moved, last, rank));
   Value *matrices = reshape(builder, moved, concat(builder, values_from(sizes, !batch.count), 0));
   Type result = declared_result(import);
-  return (Factor){result.quantization ? matrices : cast(builder, matrices, result.dtype), sizes_of(builder, x, batch), sizes_of(builder, x, others)};
+  return (Factor){result.quantization ? matrices : cast(builder, matrices, result.dtype), sizes_of(builder, x, batch),
+                  sizes_of(builder, x, others)};
 }
 
 static Value *read_dot_general(Import *import) {
@@ -204,7 +225,8 @@ static Axes convolution_layout(Import *import, const char *first, const char *sp
 
 static Value *convolution_filter(Import *import, int rank) {
   Builder *builder = import->builder;
-  Axes order = convolution_layout(import, "kernel_output_feature_dimension", "kernel_spatial_dimensions", "kernel_input_feature_dimension", rank);
+  Axes order = convolution_layout(import, "kernel_output_feature_dimension", "kernel_spatial_dimensions",
+                                  "kernel_input_feature_dimension", rank);
   Value *filter = transpose(builder, float_operand(import, 1), order);
   const int64_t *is_reversed = constant_integers(import->arena, sized_option(import, "window_reversal", rank - 2, 0));
   for (int i = 0; i < rank - 2; i++) {
@@ -225,26 +247,36 @@ static Value *read_convolution(Import *import) {
   Value *x = float_operand(import, 0);
   int rank = rank_of(x);
   require(rank > 2 && rank <= MAX_SPATIAL_RANK + 2, "it has %d spatial axes; 1 to 3 are supported", rank - 2);
-  x = transpose(builder, x, convolution_layout(import, "input_batch_dimension", "input_spatial_dimensions", "input_feature_dimension", rank));
+  x = transpose(
+      builder, x,
+      convolution_layout(import, "input_batch_dimension", "input_spatial_dimensions", "input_feature_dimension", rank));
   Value *one = INTEGERS_OF(builder, 1);
   Value *none = INTEGERS_OF(builder, 0, 0);
   Value *spacing = concat(builder, VALUES(one, sized_option(import, "lhs_dilation", rank - 2, 1), one), 0);
   Value *margins = concat(builder, VALUES(none, sized_option(import, "padding", 2 * (rank - 2), 0), none), 0);
-  x = spread_and_pad(builder, x, spacing, reshape(builder, margins, INTEGERS_OF(builder, rank, 2)), scalar_like(builder, x, 0));
+  x = spread_and_pad(builder, x, spacing, reshape(builder, margins, INTEGERS_OF(builder, rank, 2)),
+                     scalar_like(builder, x, 0));
 
   int64_t batch_groups = max64(option(import, "batch_group_count"), 1);
-  Attributes attributes = {.channels_last = true, .groups = checked_int32(max64(option(import, "feature_group_count"), batch_groups))};
+  Attributes attributes = {.channels_last = true,
+                           .groups = checked_int32(max64(option(import, "feature_group_count"), batch_groups))};
   for (int i = 0; i < rank - 2; i++) {
-    attributes.strides[i] = (int32_t)constant_integers(import->arena, sized_option(import, "window_strides", rank - 2, 1))[i];
-    attributes.dilations[i] = (int32_t)constant_integers(import->arena, sized_option(import, "rhs_dilation", rank - 2, 1))[i];
+    attributes.strides[i] =
+        (int32_t)constant_integers(import->arena, sized_option(import, "window_strides", rank - 2, 1))[i];
+    attributes.dilations[i] =
+        (int32_t)constant_integers(import->arena, sized_option(import, "rhs_dilation", rank - 2, 1))[i];
   }
-  Value *result = build(builder, OP_CONV, &attributes, VALUES(batch_groups_as_channels(builder, x, batch_groups), convolution_filter(import, rank)));
-  Axes order = convolution_layout(import, "output_batch_dimension", "output_spatial_dimensions", "output_feature_dimension", rank);
+  Value *result = build(builder, OP_CONV, &attributes,
+                        VALUES(batch_groups_as_channels(builder, x, batch_groups), convolution_filter(import, rank)));
+  Axes order = convolution_layout(import, "output_batch_dimension", "output_spatial_dimensions",
+                                  "output_feature_dimension", rank);
   return stored_as_declared(import, transpose(builder, result, permutation_inverse(order)));
 }
 
-#define POINTWISE_ROW(name, operator, ...) {BUILTIN(STABLEHLO_##name), read_pointwise, operator, __VA_ARGS__}
-#define ROW(name, function) {BUILTIN(STABLEHLO_##name), function, .options = TFL_STABLEHLO_##name##_OPTIONS, .is_never_composite = true}
+#define POINTWISE_ROW(name, operator, ...)                                                                             \
+  { BUILTIN(STABLEHLO_##name), read_pointwise, operator, __VA_ARGS__ }
+#define ROW(name, function)                                                                                            \
+  { BUILTIN(STABLEHLO_##name), function, .options = TFL_STABLEHLO_##name##_OPTIONS, .is_never_composite = true }
 #define WHOLE .is_composite = true
 #define LOWERED .is_never_composite = true
 

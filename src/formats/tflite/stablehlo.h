@@ -3,9 +3,7 @@
 
 #include "formats/tflite/reader.h"
 
-// A list among the options, of at most twice MAX_RANK numbers.
-Value *vector_option(Import *import, const char *name);
-// The same with `count` numbers, which are all `fallback` if the list is absent.
+// A list among the options, of `count` numbers, which are all `fallback` if the list is absent.
 Value *sized_option(Import *import, const char *name, int count, int64_t fallback);
 // Distinct axes below the rank.
 Axes axes_option(Import *import, const char *name, int rank);

@@ -3,13 +3,9 @@
 #include <math.h>
 
 #include "formats/coreml/network/reader.h"
+#include "ops/formulas.h"
 #include "ops/random.h"
 #include "recipes/draws.h"
-
-static Value *affine(Builder *builder, Value *x, double scale, double shift) {
-  if (scale != 1) x = with_number(builder, OP_MUL, x, scale);
-  return shift != 0 ? with_number(builder, OP_ADD, x, shift) : x;
-}
 
 // ---- Activations
 
@@ -35,13 +31,11 @@ Value *apply_activation(Builder *builder, Activation activation, Value *x) {
   case CML_ACTIVATION_PARAMS__THRESHOLDED_RELU:
     return where(builder, with_number(builder, OP_GREATER_EQUAL, x, attributes.alpha), x, scalar_like(builder, x, 0));
   case CML_ACTIVATION_PARAMS__TANH: return unary(builder, OP_TANH, x);
-  case CML_ACTIVATION_PARAMS__SCALED_TANH:
-    return affine(builder, unary(builder, OP_TANH, affine(builder, x, attributes.beta, 0)), attributes.alpha, 0);
+  case CML_ACTIVATION_PARAMS__SCALED_TANH: return stretched(builder, OP_TANH, x, attributes.alpha, attributes.beta);
   case CML_ACTIVATION_PARAMS__SIGMOID: return unary(builder, OP_SIGMOID, x);
   case CML_ACTIVATION_PARAMS__SIGMOID_HARD: return build(builder, OP_HARD_SIGMOID, &attributes, VALUES(x));
   case CML_ACTIVATION_PARAMS__ELU: return build(builder, OP_ELU, &attributes, VALUES(x));
-  case CML_ACTIVATION_PARAMS__SOFTSIGN:
-    return binary(builder, OP_DIV, x, with_number(builder, OP_ADD, unary(builder, OP_ABS, x), 1));
+  case CML_ACTIVATION_PARAMS__SOFTSIGN: return softsign(builder, x);
   default: return unary(builder, OP_SOFTPLUS, x);
   }
 }

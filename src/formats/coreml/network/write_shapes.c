@@ -6,6 +6,7 @@
 #include "formats/coreml/network/writer.h"
 #include "formats/coreml/operations.h"
 #include "ops/slicing.h"
+#include "recipes/boxes.h"
 
 static void put_integers(Writer *writer, Message *parameters, int field, const Value *constant) {
   const int64_t *numbers = constant_integers(writer->arena, constant);
@@ -196,21 +197,14 @@ static void write_top_k(Writer *writer, const Node *node) {
 
 // ---- Suppression
 
-// As a batch of one.
-static Value *centers_and_sizes(Builder *builder, Value *boxes) {
-  Values corners = split_evenly(builder, unsqueeze(builder, boxes, AXES(0)), 2, 2);
-  Value *centers = with_number(builder, OP_MUL, build(builder, OP_ADD, NULL, corners), 0.5);
-  return concat(builder, VALUES(centers, unary(builder, OP_ABS, build(builder, OP_SUB, NULL, corners))), 2);
-}
-
 // The layer keeps a box that reaches either threshold, keeps the best box in any case, and fills up with -1.
 static void write_suppression(Writer *writer, const Node *node) {
   Builder *builder = writer->builder;
   Value *scores = as_real(writer, node->inputs.at[1]);
   Value *floor = as_real(writer, node->inputs.at[4]);
   Values inputs =
-      VALUES(centers_and_sizes(builder, as_real(writer, node->inputs.at[0])), unsqueeze(builder, scores, AXES(0, 2)),
-             next_float(builder, as_real(writer, node->inputs.at[3]), OP_SUB),
+      VALUES(unsqueeze(builder, centers_and_sizes(builder, as_real(writer, node->inputs.at[0])), AXES(0)),
+             unsqueeze(builder, scores, AXES(0, 2)), next_float(builder, as_real(writer, node->inputs.at[3]), OP_SUB),
              next_float(builder, clip(builder, floor, -FLT_MAX, FLT_MAX), OP_ADD), node->inputs.at[2]);
   add_layer(writer, LAYER(NON_MAXIMUM_SUPPRESSION), inputs);
   for (int unused = 0; unused < 2; unused++) add_output(writer, (Type){DTYPE_FLOAT32});

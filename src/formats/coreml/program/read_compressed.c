@@ -95,18 +95,12 @@ static Value *read_dequantize(Operation *operation) {
 
 // ---- Compressed constants
 
-// Builds lazy constants, however much larger than their operands they are.
-static Builder *decoder_for(const Operation *operation) {
-  Pass pass = {.arena = operation->arena, .folds_everything = true};
-  return builder_new(arena_copy(operation->arena, &pass, sizeof pass));
-}
-
 // It may be the result of another such operation. NULL if it is absent.
 static Value *optional_weight(Operation *operation, const char *parameter) {
   Value *value = optional_argument(operation, parameter);
   if (!value || value->is_constant) return value;
   require(value_is_weight(value), "its argument '%s' is not constant", parameter);
-  return build_like(decoder_for(operation), value->producer, value->producer->inputs);
+  return decoded_weight(operation->arena, value);
 }
 
 static Value *weight_argument(Operation *operation, const char *parameter) {
@@ -148,7 +142,7 @@ static Value *shifted_and_scaled(const Operation *operation, Builder *builder, V
   DType dtype = scales->type.dtype;
   require_rank(operation->arena, &scales->type, rank_of(codes), "the tensor of scales");
   if (dtype_in(codes->type.dtype, FLOATS)) {
-    Builder *decoder = decoder_for(operation);
+    Builder *decoder = folding_builder(operation->arena);
     Value *x = cast(decoder, codes, dtype);
     if (zero_points) x = binary(decoder, OP_SUB, x, over_blocks(decoder, cast(decoder, zero_points, dtype), &x->type));
     return binary(decoder, OP_MUL, x, over_blocks(decoder, scales, &x->type));
@@ -161,7 +155,7 @@ static Value *shifted_and_scaled(const Operation *operation, Builder *builder, V
 }
 
 static Value *read_affine(Operation *operation) {
-  Builder *decoder = decoder_for(operation);
+  Builder *decoder = folding_builder(operation->arena);
   Value *codes = weight_argument(operation, "quantized_data");
   int axis = checked_axis(int_argument(operation, "axis", 0), rank_of(codes));
   Value *parts[] = {weight_argument(operation, "scale"), weight_argument(operation, "zero_point")};
@@ -204,7 +198,7 @@ static Value *packed_argument(Operation *operation, const char *parameter, int b
 
 // The tables are [groups on each of the indices' axes..., entries, the length of an entry].
 static Value *looked_up(Operation *operation, Value *indices, Value *tables) {
-  Builder *decoder = decoder_for(operation);
+  Builder *decoder = folding_builder(operation->arena);
   const Type *shape = &indices->type;
   int rank = shape->rank;
   require(rank > 0 && type_count(shape) > 0 && type_count(&tables->type) > 0, "it has no elements");
@@ -232,7 +226,7 @@ static Value *looked_up(Operation *operation, Value *indices, Value *tables) {
 }
 
 static Value *read_palette(Operation *operation) {
-  Builder *decoder = decoder_for(operation);
+  Builder *decoder = folding_builder(operation->arena);
   Value *tables = weight_argument(operation, "lut");
   int bits = 1;
   while (bits < 8 && 1 << bits < type_count(&tables->type)) bits++;
@@ -263,7 +257,7 @@ static Value *dense_form(Builder *decoder, Value *mask, Value *kept) {
 }
 
 static Value *read_sparse(Operation *operation) {
-  return dense_form(decoder_for(operation), packed_argument(operation, "mask", 1),
+  return dense_form(folding_builder(operation->arena), packed_argument(operation, "mask", 1),
                     weight_argument(operation, "nonzero_data"));
 }
 
@@ -275,14 +269,14 @@ static Value *sparse_form(Builder *decoder, Value *mask, Value *weight) {
 }
 
 static Value *read_sparse_palette(Operation *operation) {
-  Builder *decoder = decoder_for(operation);
+  Builder *decoder = folding_builder(operation->arena);
   Value *mask = weight_argument(operation, "indices_mask");
   Value *indices = dense_form(decoder, mask, weight_argument(operation, "indices_nonzero_data"));
   return sparse_form(decoder, mask, looked_up(operation, indices, weight_argument(operation, "lut")));
 }
 
 static Value *read_sparse_blockwise(Operation *operation) {
-  Builder *decoder = decoder_for(operation);
+  Builder *decoder = folding_builder(operation->arena);
   Value *mask = weight_argument(operation, "data_mask");
   Value *codes = dense_form(decoder, mask, weight_argument(operation, "nonzero_data"));
   return sparse_form(decoder, mask,

@@ -4,6 +4,7 @@
 #include "base/numbers.h"
 #include "formats/coreml/operations.h"
 #include "formats/coreml/program/reader.h"
+#include "ops/formulas.h"
 #include "ops/windows.h"
 #include "recipes/einsum.h"
 #include "recipes/precision.h"
@@ -104,26 +105,11 @@ static Value *read_l2_pool(Operation *operation) {
 
 // ---- Products. A vector counts as one row on the left, and as one column on the right.
 
-static Value *product(Builder *builder, Value *x, Value *y, Value *bias, Attributes attributes) {
-  Axes added = {0};
-  if (rank_of(x) == 1) {
-    x = unsqueeze(builder, x, AXES(0));
-    attributes.transpose_a = false;
-    axes_append(&added, -2);
-  }
-  if (rank_of(y) == 1) {
-    y = unsqueeze(builder, y, AXES(1));
-    attributes.transpose_b = false;
-    axes_append(&added, -1);
-  }
-  return squeeze(builder, build(builder, OP_MATMUL, &attributes, VALUES(x, y, bias)), added);
-}
-
 static Value *read_linear(Operation *operation) {
   Value *x = argument(operation, "x");
   require_rank(operation->arena, &argument(operation, "weight")->type, 2, "the weight");
-  return product(operation->builder, x, argument_like(operation, "weight", x), argument_like(operation, "bias", x),
-                 (Attributes){.transpose_b = true});
+  return matrix_product(operation->builder, x, argument_like(operation, "weight", x),
+                        argument_like(operation, "bias", x), (Attributes){.transpose_b = true});
 }
 
 static Value *read_matmul(Operation *operation) {
@@ -131,7 +117,7 @@ static Value *read_matmul(Operation *operation) {
   argument(operation, "y");
   Attributes attributes = {.transpose_a = flag_argument(operation, "transpose_x"),
                            .transpose_b = flag_argument(operation, "transpose_y")};
-  return product(operation->builder, x, argument_like(operation, "y", x), NULL, attributes);
+  return matrix_product(operation->builder, x, argument_like(operation, "y", x), NULL, attributes);
 }
 
 static Value *read_einsum(Operation *operation) {

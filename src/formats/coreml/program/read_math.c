@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "formats/coreml/program/reader.h"
+#include "ops/formulas.h"
 #include "ops/random.h"
 #include "recipes/draws.h"
 #include "recipes/precision.h"
@@ -89,21 +90,15 @@ static Value *read_thresholded_relu(Operation *operation) {
 
 static Value *read_linear_activation(Operation *operation) {
   Builder *builder = operation->builder;
-  Value *scaled = with_number(builder, OP_MUL, widened(builder, x_of(operation)), alpha_of(operation));
-  return with_number(builder, OP_ADD, scaled, beta_of(operation));
+  return affine(builder, widened(builder, x_of(operation)), alpha_of(operation), beta_of(operation));
 }
 
 static Value *read_scaled_tanh(Operation *operation) {
   Builder *builder = operation->builder;
-  Value *scaled = with_number(builder, OP_MUL, widened(builder, x_of(operation)), beta_of(operation));
-  return with_number(builder, OP_MUL, unary(builder, OP_TANH, scaled), alpha_of(operation));
+  return stretched(builder, OP_TANH, widened(builder, x_of(operation)), alpha_of(operation), beta_of(operation));
 }
 
-static Value *read_softsign(Operation *operation) {
-  Builder *builder = operation->builder;
-  Value *x = x_of(operation);
-  return binary(builder, OP_DIV, x, with_number(builder, OP_ADD, unary(builder, OP_ABS, x), 1));
-}
+static Value *read_softsign(Operation *operation) { return softsign(operation->builder, x_of(operation)); }
 
 static Value *read_gelu(Operation *operation) {
   enum { EXACT, BY_TANH, BY_SIGMOID };
@@ -194,9 +189,7 @@ static Value *draws_of_shape(Operation *operation, Value *shape, bool is_normal)
 }
 
 static Value *scaled_draws(Operation *operation, bool is_normal, double scale, double offset) {
-  Value *draws = draws_of_shape(operation, argument(operation, "shape"), is_normal);
-  if (scale != 1) draws = with_number(operation->builder, OP_MUL, draws, scale);
-  return offset != 0 ? with_number(operation->builder, OP_ADD, draws, offset) : draws;
+  return affine(operation->builder, draws_of_shape(operation, argument(operation, "shape"), is_normal), scale, offset);
 }
 
 static Value *read_random_uniform(Operation *operation) {

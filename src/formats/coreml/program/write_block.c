@@ -1,5 +1,6 @@
 // A graph as a block: its names, the order of its operations, and the blocks inside it.
 #include "formats/coreml/program/writer.h"
+#include "ops/stacks.h"
 
 BlockWriter *block_writer(ProgramWriter *program, BlockWriter *top, Message *block) {
   Arena *arena = program->arena;
@@ -85,14 +86,6 @@ static Value *write_if(BlockWriter *writer, const Node *node) {
   return end_statement(statement, node->outputs);
 }
 
-// Such a variable is not carried round: the blocks see it where it is, so a weight stays a weight.
-static bool is_invariant(const Node *loop, int index) {
-  const Value *next = loop->graphs[1]->outputs.at[index];
-  const Value *initial = loop->inputs.at[index];
-  return next == loop->graphs[1]->inputs.at[index] ||
-         (next->is_constant && initial->is_constant && next->fingerprint == initial->fingerprint);
-}
-
 static void write_loop_block(Statement *statement, const Node *loop, const Graph *graph, const bool *is_carried) {
   BlockWriter *inner = inner_writer(statement);
   ValueList results = {0};
@@ -119,7 +112,8 @@ static Value *write_while(BlockWriter *writer, const Node *node) {
   bool *is_carried = NEW_ARRAY(writer->arena, bool, node->inputs.count);
   ValueList ends = {0};
   for (int i = 0; i < node->inputs.count; i++) {
-    is_carried[i] = !is_invariant(node, i) || (i == node->inputs.count - 1 && !ends.count);
+    // The blocks see the others where they are, so a weight stays a weight.
+    is_carried[i] = !loop_keeps_variable(node, i) || (i == node->inputs.count - 1 && !ends.count);
     if (!is_carried[i]) continue;
     bind_value(statement, "loop_vars", node->inputs.at[i]);
     results.at[i] = node->outputs.at[i];

@@ -203,15 +203,6 @@ static void bind_weights(Statement *statement, const Node *node, int direction) 
   if (peepholes) bind_literal(statement, "peephole", with_gates_in_order(builder, peepholes, MIL_PEEPHOLE_PLACES));
 }
 
-static Value *initial_state(Builder *builder, const Node *node, int operand, int direction) {
-  Value *given = node_input(node, operand);
-  Value *x = node->inputs.at[RECURRENT_X];
-  if (given)
-    return dim_is(given->type.dims[0], 1) ? squeeze(builder, given, AXES(0)) : take(builder, given, 0, direction);
-  Values sizes = VALUES(size_of(builder, x, 1), size_of(builder, node->inputs.at[RECURRENT_R], 2));
-  return expand(builder, scalar_like(builder, x, 0), concat(builder, sizes, 0));
-}
-
 // The results lack the axis of directions.
 static Values write_direction(BlockWriter *writer, const Node *node, int direction) {
   Builder *builder = writer->builder;
@@ -220,14 +211,14 @@ static Values write_direction(BlockWriter *writer, const Node *node, int directi
   if (x->type.dtype == DTYPE_FLOAT16) need_version(writer, IOS17);
   Statement *statement = begin_statement(writer, mil_counterparts[node->op].name);
   bind_value(statement, "x", is_backward ? reversed(builder, x, AXES(0)) : x);
-  bind_value(statement, "initial_h", initial_state(builder, node, RECURRENT_HIDDEN, direction));
+  bind_value(statement, "initial_h", recurrent_start(builder, node, RECURRENT_HIDDEN, direction));
   bind_weights(statement, node, direction);
   bind_text(statement, "direction", "forward");
   bind_flag(statement, "output_sequence", true);
   bind_text(statement, "activation", "tanh");
   if (node->op != OP_RNN) bind_text(statement, "recurrent_activation", "sigmoid");
   if (node->op == OP_LSTM) {
-    bind_value(statement, "initial_c", initial_state(builder, node, RECURRENT_CELL, direction));
+    bind_value(statement, "initial_c", recurrent_start(builder, node, RECURRENT_CELL, direction));
     bind_text(statement, "cell_activation", "tanh");
     if (node->attributes.cell_clip > 0) bind_real(statement, "clip", x, node->attributes.cell_clip);
   }

@@ -4,6 +4,7 @@
 
 #include "formats/coreml/program/writer.h"
 #include "ops/random.h"
+#include "recipes/boxes.h"
 
 // ---- Arithmetic and activations
 
@@ -189,13 +190,6 @@ static Value *write_top_k(BlockWriter *writer, const Node *node) {
 }
 
 // ---- Non-maximum suppression, of one list of boxes
-
-static Value *centers_and_sizes(Builder *builder, Value *corners) {
-  Value *first = slice(builder, corners, 1, 0, 2);
-  Value *second = slice(builder, corners, 1, 2, 4);
-  Value *centers = with_number(builder, OP_MUL, binary(builder, OP_ADD, first, second), 0.5);
-  return concat(builder, VALUES(centers, unary(builder, OP_ABS, binary(builder, OP_SUB, second, first))), 1);
-}
 
 // Returns the indices [1, limit], filled up with -1.
 static Value *suppress(BlockWriter *writer, const Node *node) {
