@@ -224,6 +224,15 @@ def test_progress_may_cancel_at_any_point(tmp_path, path):
         assert sorted(os.listdir(tmp_path)) == ["source.onnx", "whole.tflite"]
 
 
+def test_progress_is_told_inside_a_loop_that_is_verified(tmp_path):
+    body = "body = turn (int64 i, bool go, float a) => (bool on, float b) { on = Identity(go) b = Sin(a) }"
+    source = OnnxModel(f'y = Loop<{body}>(turns, "", x)', x=floats(), turns=np.int64(50_000)).save(tmp_path)
+    permits = iter(range(20))  # more than the runs alone would use up
+    with pytest.raises(StopIteration):
+        nnferry.convert(source, tmp_path / "cancelled.onnx", progress=lambda *_: next(permits))
+    assert os.listdir(tmp_path) == ["source.onnx"]
+
+
 def test_ctrl_c_cancels_a_conversion(tmp_path, path):
     def interrupt(_stage, fraction):
         if fraction == 0:

@@ -51,10 +51,6 @@ static void advance(const Conversion *conversion, const char *stage, double frac
   progress_advance(progress_part(conversion->progress, stage, 0, 1), fraction);
 }
 
-static void advance_verification(void *conversion, double fraction) {
-  advance(conversion, "verifying", 0.4 + 0.6 * fraction);
-}
-
 // ---- What the target can hold
 
 static WriteOptions write_options(Conversion *conversion) {
@@ -325,7 +321,9 @@ static void verify_file(Conversion *conversion, OutputFile *file, const Tensor *
   }
   for (int i = 0; i < conversion->model.entries.count; i++) {
     const Entry *entry = &conversion->model.entries.at[i];
-    Verification verification = {i ? NULL : given, advance_verification, conversion, &conversion->changes};
+    double share = 0.6 / conversion->model.entries.count;
+    Progress progress = progress_part(conversion->progress, "verifying", 0.35 + i * share, 0.35 + (i + 1) * share);
+    Verification verification = {i ? NULL : given, progress, &conversion->changes};
     Entry written = *matching_entry(reading.model, entry);
     if (!conversion->is_copy) restore_port_types(arena, conversion->format, entry, &written);
     Agreement agreement = verify_entry(arena, entry, &written, &verification);
@@ -479,7 +477,7 @@ static void *convert(Arena *arena, const void *context) {
   if (options->skip_verification) {
     report->reason = "verification was turned off";
   } else {
-    advance_verification(&conversion, 0);
+    advance(&conversion, "verifying", 0.3);
     verify_file(&conversion, file, given);
   }
   report->verified = !report->reason;

@@ -28,7 +28,16 @@ typedef struct {
   const Tensor *samples;
   bool source_has_run;
   Agreement agreement;
+  Progress progress;
+  double fraction; // that is done
 } Verifier;
+
+// An engine's should_stop(). It never says yes: progress_advance() itself fails if the caller cancels.
+static bool report_progress(void *context) {
+  const Verifier *verifier = context;
+  progress_advance(verifier->progress, verifier->fraction);
+  return false;
+}
 
 // ---- The interface
 
@@ -106,6 +115,8 @@ static const Tensor *run_disturbed(Arena *arena, const Side *side) {
   Engine *other = engine_new(arena, pool_size(side->engine->pool), "portable");
   other->max_turns = MAX_LOOP_TURNS;
   other->is_literal = true;
+  other->should_stop = side->engine->should_stop;
+  other->stop_context = side->engine->stop_context;
   Tensor *inputs = NEW_ARRAY(arena, Tensor, side->graph->inputs.count);
   for (int i = 0; i < side->graph->inputs.count; i++) {
     double amount = dtype_in(side->inputs[i].dtype, HALF_FLOATS) ? half_input_rounding : input_rounding;
@@ -142,6 +153,7 @@ static void explain_difference(Verifier *verifier, const Tensor *expected, const
   for (int i = 0; i < 2; i++)
     sides[i] = (Side){verifier->runners[i]->entry->graph, verifier->runners[i]->inputs, verifier->engine};
   for (int ties = 0;; ties++) {
+    report_progress(verifier);
     Arena *scratch = arena_new(arena);
     if (ties) {
       expected = run_side(scratch, &sides[0], sides[0].inputs);
@@ -168,8 +180,10 @@ static void compare_calls(void *context) {
   for (int call = 0; call < (verifier->source->states.count + verifier->written->states.count ? CALLS_WITH_STATE : 1);
        call++) {
     verifier->source_has_run = false;
+    report_progress(verifier);
     const Tensor *expected = runner_call(verifier->runners[0]);
     verifier->source_has_run = true;
+    report_progress(verifier);
     const Tensor *actual = runner_call(verifier->runners[1]);
     Comparison comparison;
     if (compare_outputs(verifier, expected, actual, NULL, &comparison) >= 0)
@@ -241,7 +255,7 @@ static void compare_all(void *context) {
   const char *obstacle = compare_on_shapes(verifier, shapes, 1);
   if (obstacle && verifier->has_branches && !compare_on_shapes(verifier, shapes, 2)) obstacle = NULL;
   require(!obstacle, "the model does not run on the inputs that were tried: %s", obstacle);
-  if (verification->progress) verification->progress(verification->context, 0.6);
+  verifier->fraction = 0.6;
 
   const Tensor *others = choose_shapes(verifier->arena, verifier->source, verification->given, shapes);
   bool has_free_size = false;
@@ -261,10 +275,12 @@ static void compare_all(void *context) {
 Agreement verify_entry(Arena *arena, const Entry *source, const Entry *written, const Verification *verification) {
   compare_interfaces(arena, source, written);
   Arena *scratch = arena_new(arena);
-  Verifier verifier = {scratch, source, written, .tolerance = float32_tolerance};
+  Verifier verifier = {scratch, source, written, .tolerance = float32_tolerance, .progress = verification->progress};
   verifier.has_spoken = NEW_ARRAY(scratch, bool, entry_output_count(source));
   graph_visit(source->graph, survey_node, &verifier);
   Engine *engine = verifier.engine = verifying_engine(scratch);
+  engine->should_stop = report_progress;
+  engine->stop_context = &verifier;
   for (int side = 0; side < 2; side++) verifier.runners[side] = runner_new(scratch, engine, side ? written : source);
   Texts notes = {0};
   Verification own = *verification;

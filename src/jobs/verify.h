@@ -4,14 +4,14 @@
 #include "engine/engine.h"
 #include "ir/model.h"
 #include "jobs/compare.h"
+#include "jobs/progress.h"
 
 enum { CALLS_WITH_STATE = 3 };
 
 typedef struct {
   const Tensor *given; // for each input; those of DTYPE_UNKNOWN are seeded. May be NULL.
-  void (*progress)(void *context, double fraction);
-  void *context;
-  Texts *notes; // gets a line for what the comparison could not cover
+  Progress progress;   // told often, since that is also how a caller cancels
+  Texts *notes;        // gets a line for what the comparison could not cover
 } Verification;
 
 typedef struct {
