@@ -114,7 +114,7 @@ static const Tensor *run_side(Arena *arena, const Side *side, const Tensor *inpu
 static const Tensor *run_disturbed(Arena *arena, const Side *side) {
   Engine *other = engine_new(arena, pool_size(side->engine->pool), "portable");
   other->max_turns = MAX_LOOP_TURNS;
-  other->is_literal = true;
+  other->is_literal = other->runs_rarely = true;
   other->should_stop = side->engine->should_stop;
   other->stop_context = side->engine->stop_context;
   Tensor *inputs = NEW_ARRAY(arena, Tensor, side->graph->inputs.count);
@@ -238,7 +238,7 @@ double rounding_tolerance(const Graph *graph) {
 
 Engine *verifying_engine(Arena *arena) {
   Engine *engine = engine_new(arena, threads_available(), NULL);
-  engine->is_literal = true;
+  engine->is_literal = engine->runs_rarely = true;
   engine->max_turns = MAX_LOOP_TURNS;
   return engine;
 }
