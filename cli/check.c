@@ -21,6 +21,7 @@ static bool is_blocked(const nf_prediction *prediction) { return prediction && p
 void check(const Command *command) {
   const char *path = command->operands.at[0];
   nf_check_options options = command->checking;
+  options.target = command->conversion.target;
   options.open = open_options(command);
   if (command->data.count && !options.fp16) exit_with(EXIT_USAGE, "--input goes with --fp16");
   nf_model *model = command->data.count ? open_model(command, path) : NULL;

@@ -12,6 +12,7 @@ void view(const Command *command) {
   char *name = final_name(model_path);
   char *path = command->output_path ? new_text("%s", command->output_path) : new_text("%s.html", name);
   nf_view_options options = command->viewing;
+  options.target = command->conversion.target;
   options.as_svg = has_extension(path, ".svg");
   options.as_dot = has_extension(path, ".dot");
   if (!options.as_svg && !options.as_dot && !has_extension(path, ".html") && !has_extension(path, ".htm"))

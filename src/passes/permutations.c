@@ -17,7 +17,9 @@ static bool refine(const Type *a, const Type *b, Refinement *refinement) {
   Type *fine = &refinement->fine;
   *fine = (Type){.dtype = a->dtype};
   int has_free_batch = a->rank > 0 && b->rank > 0 && !dim_is_known(a->dims[0]) && dim_equal(a->dims[0], b->dims[0]);
-  if (a->rank == UNRANKED || b->rank == UNRANKED || type_free_sizes(a) != has_free_batch || type_free_sizes(b) != has_free_batch) return false;
+  if (a->rank == UNRANKED || b->rank == UNRANKED || type_free_sizes(a) != has_free_batch ||
+      type_free_sizes(b) != has_free_batch)
+    return false;
   for (int side = 0; has_free_batch && side < 2; side++) refinement->first[side][axis[side]++] = 0;
   if (has_free_batch) type_append(fine, a->dims[0]);
   for (;;) {
@@ -50,8 +52,8 @@ static Axes refined_permutation(Axes permutation, const int *first) {
   return fine;
 }
 
-// Targets that stop at five axes split a transposition of more, and that must not be undone.
-enum { MOST_RUNS = 5 };
+// Targets that stop at four axes split a transposition of more, and that must not be undone.
+enum { MOST_RUNS = 4 };
 
 // Of axes that move together.
 static int count_runs(Axes permutation) {

@@ -41,6 +41,32 @@ Value *dense_by_convolution(Builder *builder, const Node *node) {
   return reshape(builder, result, concat(builder, sizes, 0));
 }
 
+Value *with_constant_on_the_right(Builder *builder, const Node *node) {
+  if (!value_is_weight(node->inputs.at[0]) || value_is_weight(node->inputs.at[1])) return NULL;
+  Attributes attributes = node->attributes;
+  attributes.transpose_a = !node->attributes.transpose_b;
+  attributes.transpose_b = !node->attributes.transpose_a;
+  Value *product = build_changed(builder, node, &attributes, VALUES(node->inputs.at[1], node->inputs.at[0]));
+  return transpose(builder, product, permutation_swapping(rank_of(product), -1, -2));
+}
+
+Value *transposed_then_cropped(Builder *builder, const Node *node) {
+  const Type *result = output_type(node);
+  if (!type_is_static(result)) return NULL;
+  Attributes attributes = node->attributes;
+  attributes.padding = PADDING_EXPLICIT;
+  memset(attributes.pad_begin, 0, sizeof attributes.pad_begin);
+  memset(attributes.pad_end, 0, sizeof attributes.pad_end);
+  Value *whole =
+      build_changed(builder, node, &attributes, VALUES(node->inputs.at[0], node->inputs.at[1], node_input(node, 2)));
+  for (int axis = 1; axis < result->rank - 1; axis++) {
+    int64_t excess = whole->type.dims[axis].constant - result->dims[axis].constant;
+    if (excess < 0) return NULL;
+    whole = slice(builder, whole, axis, excess / 2, excess / 2 + result->dims[axis].constant);
+  }
+  return whole;
+}
+
 // Each channel is repeated for each of its filters.
 Value *without_depth_multiplier(Builder *builder, const Node *node) {
   Value *x = node->inputs.at[0];
@@ -68,7 +94,7 @@ Value *giving_int32(Builder *builder, const Node *node) {
   return cast(builder, build_changed(builder, node, &attributes, node->inputs), output_type(node)->dtype);
 }
 
-// int64 that only passes between two casts is skipped. Flags and small integers go through float32, which holds them.
+// int64 or a half float that only passes between two casts is skipped. Flags go through float32.
 Value *cast_in_steps(Builder *builder, const Node *node) {
   Value *x = node->inputs.at[0];
   DType from = x->type.dtype;
@@ -79,6 +105,8 @@ Value *cast_in_steps(Builder *builder, const Node *node) {
     bool is_whole = dtype_in(source->type.dtype, INTEGERS | BOOLEANS) && source->type.dtype != DTYPE_UINT64;
     if (is_whole || to == DTYPE_INT32) return cast(builder, source, to);
   }
+  const Node *rounding = dtype_in(from, HALF_FLOATS) ? producer_of(x, OP_CAST) : NULL;
+  if (rounding && input_type(rounding, 0)->dtype == to) return rounding->inputs.at[0];
   if (x->type.quantization) return NULL;
   if (to == DTYPE_BOOL && (from == DTYPE_FLOAT32 || from == DTYPE_INT32))
     return with_number(builder, OP_NOT_EQUAL, x, 0);
@@ -126,17 +154,49 @@ Value *logic_by_arithmetic(Builder *builder, const Node *node) {
                      binary(builder, OP_ADD, first, cast(builder, node->inputs.at[1], DTYPE_FLOAT32)), 0.5);
 }
 
-// On codes, the slope is one step of its own scale.
-Value *leaky_relu_by_prelu(Builder *builder, const Node *node) {
+Value *plain_running_sum(Builder *builder, const Node *node) {
+  Value *x = node->inputs.at[0];
+  Attributes attributes = node->attributes;
+  Axes axes = AXES((int8_t)attributes.axis);
+  if (attributes.reverse) {
+    attributes.reverse = false;
+    return reversed(builder, build_changed(builder, node, &attributes, VALUES(reversed(builder, x, axes))), axes);
+  }
+  if (!attributes.exclusive) return NULL;
+  attributes.exclusive = false;
+  int64_t before[MAX_RANK] = {0};
+  const int64_t after[MAX_RANK] = {0};
+  before[attributes.axis] = 1;
+  Value *shifted =
+      pad(builder, x, integer_vector(builder, rank_of(x), before), integer_vector(builder, rank_of(x), after), NULL);
+  return build_changed(builder, node, &attributes, VALUES(slice(builder, shifted, attributes.axis, 0, -1)));
+}
+
+bool has_one_slope_for_each_channel(const Node *node) {
+  const Type *x = input_type(node, 0);
+  const Type *slopes = input_type(node, 1);
+  return node->inputs.at[1]->is_constant && x->rank > 0 && slopes->rank > 0 && slopes->rank <= x->rank &&
+         dim_is(slopes->dims[slopes->rank - 1], type_count(slopes)) && dim_is(x->dims[x->rank - 1], type_count(slopes));
+}
+
+Value *with_slopes_as_vector(Builder *builder, const Node *node) {
+  return build_with_input(builder, node, 1, reshape(builder, node->inputs.at[1], INTEGERS_OF(builder, -1)));
+}
+
+// Codes take a PRELU, whose slope is one step of its own scale.
+Value *without_leaky_relu(Builder *builder, const Node *node) {
   static const int32_t zero = 0;
   Value *x = node->inputs.at[0];
   Attributes attributes = node->attributes;
+  if (!x->type.quantization)
+    return binary(builder, attributes.alpha <= 1 ? OP_MAX : OP_MIN, x,
+                  with_number(builder, OP_MUL, x, attributes.alpha));
   if (!x->type.rank || !dim_is_known(x->type.dims[x->type.rank - 1]) || !(attributes.alpha > 0)) return NULL;
-  Type type = {x->type.dtype, .rank = 1, .dims = {x->type.dims[x->type.rank - 1]}};
+  const float *scale = arena_copy(builder->arena, &attributes.alpha, sizeof *scale);
+  Type type = {x->type.dtype, 1, quantization_new(builder->arena, PER_TENSOR, 1, scale, &zero),
+               .dims = {x->type.dims[x->type.rank - 1]}};
   Tensor slopes = tensor_new(builder->arena, &type);
-  for (int64_t i = 0; i < slopes.dims[0]; i++) tensor_set_real(&slopes, i, x->type.quantization ? 1 : attributes.alpha);
-  if (x->type.quantization)
-    type.quantization = quantization_new(builder->arena, PER_TENSOR, 1, &node->attributes.alpha, &zero);
+  for (int64_t i = 0; i < slopes.dims[0]; i++) tensor_set_integer(&slopes, i, 1);
   attributes.alpha = 0;
   return build(builder, OP_PRELU, &attributes, VALUES(x, constant_copy(builder->arena, &type, slopes.data)));
 }

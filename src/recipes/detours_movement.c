@@ -1,4 +1,5 @@
 #include "base/numbers.h"
+#include "ops/slicing.h"
 #include "recipes/detours.h"
 
 enum { FEW_PARTS = 8 };
@@ -83,6 +84,24 @@ Value *gather_plainly(Builder *builder, const Node *node) {
   return reshape_to(builder, taken, output_type(node), false);
 }
 
+Value *reverse_by_gather(Builder *builder, const Node *node) {
+  Value *x = node->inputs.at[0];
+  const int64_t *bounds[3];
+  bool goes_back = false;
+  for (int i = 0; i < COUNT_OF(bounds); i++) bounds[i] = constant_integers(builder->arena, node->inputs.at[i + 1]);
+  if (!bounds[0] || !bounds[1] || !bounds[2] || !type_is_static(&x->type)) return NULL;
+  for (int i = 0; i < node->attributes.axes.count; i++) goes_back |= bounds[2][i] < 0;
+  for (int i = 0; goes_back && i < node->attributes.axes.count; i++) {
+    int axis = (int)node->attributes.axes.at[i];
+    Span span = slice_span(x->type.dims[axis].constant, bounds[0][i], bounds[1][i], bounds[2][i]);
+    int64_t *positions = NEW_ARRAY(builder->arena, int64_t, span.count);
+    for (int64_t j = 0; j < span.count; j++) positions[j] = span.first + j * bounds[2][i];
+    x = bounds[2][i] == 1 ? slice(builder, x, axis, span.first, span.first + span.count)
+                          : gather(builder, x, integer_vector(builder, checked_int32(span.count), positions), axis);
+  }
+  return goes_back ? x : NULL;
+}
+
 Value *concat_in_groups(Builder *builder, const Node *node) {
   Values parts = node->inputs;
   if (parts.count <= FEW_PARTS) return NULL;
@@ -111,7 +130,7 @@ Value *split_by_slices(Builder *builder, const Node *node) {
 Value *with_leading_axes(Builder *builder, const Node *node) {
   enum { RANK = 4 };
   int added = RANK - output_type(node)->rank;
-  if (added <= 0) return NULL;
+  if (added <= 0 || !(op_has(node->op, POINTWISE) || node->op == OP_SLICE || node->op == OP_PAD)) return NULL;
   Attributes attributes = node->attributes;
   for (int i = 0; i < attributes.axes.count; i++) attributes.axes.at[i] = (int8_t)(attributes.axes.at[i] + added);
   Values inputs = values_copy(builder->arena, node->inputs);
@@ -125,7 +144,7 @@ Value *with_leading_axes(Builder *builder, const Node *node) {
 
 Value *with_whole_operands(Builder *builder, const Node *node) {
   const Type *result = output_type(node);
-  if (!type_is_static(result)) return NULL;
+  if (!type_is_static(result) || !op_has(node->op, POINTWISE)) return NULL;
   Values inputs = values_copy(builder->arena, node->inputs);
   bool has_changed = false;
   for (int i = 0; i < (node->op == OP_WHERE ? inputs.count : 1); i++) {
@@ -138,4 +157,17 @@ Value *with_whole_operands(Builder *builder, const Node *node) {
     has_changed |= !same_shape(&inputs.at[i]->type, &x->type);
   }
   return has_changed ? build_like(builder, node, inputs) : NULL;
+}
+
+Value *with_whole_batches(Builder *builder, const Node *node) {
+  Type shape = *output_type(node);
+  if (!type_is_static(&shape)) return NULL;
+  Values inputs = values_copy(builder->arena, node->inputs);
+  Value *batches = sizes_of(builder, node->outputs.at[0], axes_range(0, shape.rank - 2));
+  for (int i = 0; i < 2; i++) {
+    Value *x = inputs.at[i];
+    Value *matrix = sizes_of(builder, x, axes_range(rank_of(x) - 2, rank_of(x)));
+    inputs.at[i] = expand(builder, x, concat(builder, VALUES(batches, matrix), 0));
+  }
+  return build_like(builder, node, inputs);
 }

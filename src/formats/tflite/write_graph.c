@@ -1,5 +1,6 @@
 // Models, signatures, sub-graphs and variables.
 #include "base/numbers.h"
+#include "formats/tflite/profiles/profiles.h"
 #include "formats/tflite/writer.h"
 
 int index_for(Map *indices, Slice key, int next) {
@@ -200,7 +201,8 @@ static void put_fixed_output(SubgraphWriter *subgraph, const Value *value) {
 static const char *reserve_name(SubgraphWriter *subgraph, const Value *value, const char *wish) {
   const char *name =
       format_text(subgraph->writer->arena, "%s", map_claim_name(&subgraph->tensor_names, wish ? wish : "value"));
-  bool is_exposed = subgraph->writer->dialect == DIALECT_CIRCLE && live_producer(value) && value->uses > 1;
+  bool wants_copies = subgraph->writer->dialect == DIALECT_CIRCLE || copies_shared_outputs(subgraph->writer->profile);
+  bool is_exposed = wants_copies && live_producer(value) && value->uses > 1;
   if (!value->is_constant && !is_exposed && !subgraph->names[value->index]) subgraph->names[value->index] = name;
   return name;
 }
@@ -346,7 +348,7 @@ static Values numbered_copies(Graph *graph, Arena *arena, Values values) {
   return copies;
 }
 
-const Message *draft_node(Arena *arena, const Node *node) {
+const Message *draft_node(Arena *arena, const Node *node, const bool **is_weight) {
   Writer writer = new_writer(arena, DIALECT_TFLITE);
   Graph graph = {0};
   Node copy = *node;
@@ -354,6 +356,13 @@ const Message *draft_node(Arena *arena, const Node *node) {
   copy.outputs = numbered_copies(&graph, arena, node->outputs);
   SubgraphWriter subgraph = open_subgraph(&writer, &graph, "node");
   if (!write_with_blocks(&subgraph, &copy)) write_operator(&subgraph, &copy);
+  bool *flags = NEW_ARRAY(arena, bool, field_count(subgraph.message, TFL_SUB_GRAPH__TENSORS));
+  for (int i = 0; i < copy.inputs.count; i++) {
+    const Value *input = copy.inputs.at[i];
+    if (input && !input->is_constant && subgraph.tensors[input->index] != ABSENT_TENSOR)
+      flags[subgraph.tensors[input->index]] = value_is_weight(input);
+  }
+  *is_weight = flags;
   return writer.file;
 }
 

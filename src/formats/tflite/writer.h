@@ -96,7 +96,8 @@ int write_inner_subgraph(Writer *writer, const Graph *graph, const char *name);
 // The tree that tflite_save() takes. `places` is as in Writer.
 Message *draft_file(Arena *arena, const Model *legal, Dialect dialect, const WriteOptions *options, Map *places);
 // A file with only the operators that one legal node becomes.
-const Message *draft_node(Arena *arena, const Node *node);
+// `is_weight` gets a flag for each tensor: whether it is an operand that is only widened from a constant.
+const Message *draft_node(Arena *arena, const Node *node, const bool **is_weight);
 
 // ---- write_back.c
 

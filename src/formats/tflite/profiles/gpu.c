@@ -1,5 +1,7 @@
 // What both of LiteRT's GPU back ends take: the delegate, by its compatibility check, and the newer accelerator, by
 // running it.
+#include <math.h>
+
 #include "formats/tflite/profiles/limits.h"
 
 #define TITLE "the GPU delegate"
@@ -12,9 +14,83 @@ static Breach check_broadcast(const Site *site) {
   bool lacks_only_batch = longer->rank == 4 && shorter->rank == 3 && longer->dims[0] == 1;
   if (a.rank != b.rank && shorter->rank > 1 && !lacks_only_batch)
     return BREACH(LIMIT_UNEQUAL_RANKS, TITLE " does not broadcast between these ranks");
+  if (shorter->rank == 0 && longer->rank > 0 && !shorter->is_constant)
+    return BREACH(LIMIT_UNEQUAL_RANKS, TITLE " broadcasts a scalar only if it is a constant");
+  const Slot *constant = a.is_constant ? &a : &b;
+  if (constant->is_constant && longer->rank < 4 && constant->rank > 1 && constant->dims[0] > 1)
+    return BREACH(LIMIT_LOW_RANK, GPU_MISCOMPUTES "a constant of two or three axes whose first size is above 1");
   double count = slot_elements((Slot[]){site_result(site)});
   bool stretches_both = slot_elements(&a) < count && slot_elements(&b) < count;
   return stretches_both ? BREACH(LIMIT_BROADCAST, TITLE " broadcasts only one of two operands") : FITS;
+}
+
+static Breach check_comparison(const Site *site) {
+  if (site_input(site, 0).index == site_input(site, 1).index)
+    return BREACH(LIMIT_OTHER, TITLE " does not compare a tensor with itself");
+  return check_broadcast(site);
+}
+
+static Breach check_power(const Site *site) {
+  float exponent = 0;
+  if (site_number(site, 1, &exponent) && exponent == truncf(exponent))
+    return BREACH(LIMIT_OPERATOR, GPU_MISCOMPUTES "whole powers of negative numbers", .is_risk = true);
+  return check_broadcast(site);
+}
+
+static Breach check_prelu(const Site *site) {
+  Slot x = site_input(site, 0);
+  Slot slopes = site_input(site, 1);
+  bool has_all_channels = slopes.is_constant && slot_size(&slopes, 0) == slot_size(&x, 0);
+  bool is_vector = slot_elements(&slopes) == (double)slot_size(&slopes, 0);
+  bool is_picture =
+      x.rank == 4 && slopes.rank == 3 && (is_vector || slot_elements(&slopes) * (double)x.dims[0] == slot_elements(&x));
+  if (has_all_channels && (slopes.rank == 1 || is_picture)) return FITS;
+  return BREACH(LIMIT_OPERATOR, TITLE " takes constant slopes, for each channel or each element of a picture");
+}
+
+static Breach check_running_sum(const Site *site) {
+  bool is_plain = !site_option(site, "exclusive") && !site_option(site, "reverse");
+  return is_plain ? FITS : BREACH(LIMIT_OPERATOR, GPU_MISCOMPUTES "a running sum that is exclusive or reversed");
+}
+
+static Breach check_product(const Site *site) {
+  Slot a = site_input(site, 0);
+  Slot b = site_input(site, 1);
+  if (a.is_constant) return BREACH(LIMIT_OPERATOR, TITLE " has no product with a constant on the left");
+  for (int from_back = 2; from_back < 4 && !(b.is_constant && b.rank == 2); from_back++) {
+    if (slot_size(&a, from_back) != slot_size(&b, from_back))
+      return BREACH(LIMIT_BROADCAST, TITLE " does not broadcast the batches of a product");
+  }
+  return FITS;
+}
+
+static Breach check_convolution(const Site *site) {
+  bool is_live = !site_input(site, 1).is_constant && site_input(site, 2).exists && !site_input(site, 2).is_constant;
+  return is_live ? BREACH(LIMIT_OTHER, TITLE " does not take both a filter and a bias that are computed") : FITS;
+}
+
+// It works out the size by itself, with the padding that a convolution of the input would have.
+static Breach check_transposed_convolution(const Site *site) {
+  Slot input = site_data(site);
+  Slot filter = site_input(site, 1);
+  Slot result = site_result(site);
+  bool is_same = site_option(site, "padding") == TFL_PADDING__SAME;
+  for (int from_back = 1; from_back <= 2; from_back++) {
+    double stride = fmax(site_option(site, from_back == 1 ? "stride_w" : "stride_h"), 1);
+    double steps = (double)slot_size(&input, from_back) - 1;
+    double kernel = (double)slot_size(&filter, from_back);
+    double padding = is_same ? fmax(kernel - 1 - fmod(steps, stride), 0) : 0;
+    if (steps * stride + kernel - padding != (double)slot_size(&result, from_back))
+      return BREACH(LIMIT_OPERATOR, GPU_MISCOMPUTES "a transposed convolution with this size of result");
+  }
+  return FITS;
+}
+
+static Breach check_pad(const Site *site) {
+  Slot result = site_result(site);
+  return result.rank == 3 && result.dims[0] > 1
+             ? BREACH(LIMIT_LOW_RANK, GPU_MISCOMPUTES "a padding with three axes whose first size is above 1")
+             : FITS;
 }
 
 static Breach check_select(const Site *site) {
@@ -54,12 +130,16 @@ static Breach check_depthwise(const Site *site) {
 
 static Breach check_mirror_pad(const Site *site) {
   bool reflects = site_option(site, "mode") == TFL_MIRROR_PAD_MODE__REFLECT;
-  return reflects ? FITS : BREACH(LIMIT_OPERATOR, TITLE " mirrors only without repeating the edge");
+  return reflects ? check_pad(site) : BREACH(LIMIT_OPERATOR, TITLE " mirrors only without repeating the edge");
 }
 
 static Breach check_slice(const Site *site) {
   if (site_option(site, "ellipsis_mask") || site_option(site, "new_axis_mask") || site_option(site, "shrink_axis_mask"))
     return BREACH(LIMIT_OPERATOR, TITLE " has no slice that adds or drops axes");
+  int64_t steps[2 * MAX_RANK];
+  for (int i = site_integers(site, 3, steps) - 1; i >= 0; i--) {
+    if (steps[i] < 0) return BREACH(LIMIT_OPERATOR, TITLE " does not slice backwards");
+  }
   return FITS;
 }
 
@@ -85,23 +165,23 @@ static const Kernel kernels[BUILTIN_COUNT] = {
     [BUILTIN(ABS)] = {VALUES},
     [BUILTIN(ADD)] = {MOVED, check_broadcast},
     [BUILTIN(AVERAGE_POOL_2D)] = {VALUES},
-    [BUILTIN(BATCH_MATMUL)] = {VALUES},
+    [BUILTIN(BATCH_MATMUL)] = {VALUES, check_product},
     [BUILTIN(CAST)] = {ANY_TYPE, check_cast},
     [BUILTIN(CONCATENATION)] = {MOVED},
-    [BUILTIN(CONV_2D)] = {VALUES},
+    [BUILTIN(CONV_2D)] = {VALUES, check_convolution},
     [BUILTIN(COS)] = {VALUES},
-    [BUILTIN(CUMSUM)] = {REAL},
+    [BUILTIN(CUMSUM)] = {REAL, check_running_sum},
     [BUILTIN(DENSIFY)] = {WEIGHTS},
     [BUILTIN(DEPTH_TO_SPACE)] = {VALUES},
     [BUILTIN(DEPTHWISE_CONV_2D)] = {VALUES, check_depthwise},
     [BUILTIN(DEQUANTIZE)] = {WEIGHTS},
     [BUILTIN(DIV)] = {VALUES, check_broadcast},
     [BUILTIN(ELU)] = {VALUES},
-    [BUILTIN(EQUAL)] = {MOVED, check_broadcast},
+    [BUILTIN(EQUAL)] = {MOVED, check_comparison},
     [BUILTIN(EXP)] = {VALUES},
     [BUILTIN(FLOOR)] = {VALUES},
-    [BUILTIN(FLOOR_DIV)] = {MOVED, check_broadcast},
-    [BUILTIN(FLOOR_MOD)] = {MOVED, check_broadcast},
+    [BUILTIN(FLOOR_DIV)] = {REAL, check_broadcast},
+    [BUILTIN(FLOOR_MOD)] = {REAL, check_broadcast},
     [BUILTIN(FULLY_CONNECTED)] = {VALUES},
     [BUILTIN(GATHER)] = {VALUES, check_gather},
     [BUILTIN(GELU)] = {VALUES},
@@ -122,12 +202,12 @@ static const Kernel kernels[BUILTIN_COUNT] = {
     [BUILTIN(MIRROR_PAD)] = {VALUES, check_mirror_pad, .min_rank = 3},
     [BUILTIN(MUL)] = {MOVED, check_broadcast},
     [BUILTIN(NEG)] = {VALUES},
-    [BUILTIN(NOT_EQUAL)] = {MOVED, check_broadcast},
+    [BUILTIN(NOT_EQUAL)] = {MOVED, check_comparison},
     [BUILTIN(PACK)] = {MOVED},
-    [BUILTIN(PAD)] = {VALUES, .min_rank = 3},
-    [BUILTIN(PADV2)] = {VALUES, .min_rank = 3},
-    [BUILTIN(POW)] = {VALUES, check_broadcast},
-    [BUILTIN(PRELU)] = {VALUES},
+    [BUILTIN(PAD)] = {VALUES, check_pad, .min_rank = 3},
+    [BUILTIN(PADV2)] = {VALUES, check_pad, .min_rank = 3},
+    [BUILTIN(POW)] = {VALUES, check_power},
+    [BUILTIN(PRELU)] = {VALUES, check_prelu},
     [BUILTIN(QUANTIZE)] = {VALUES},
     [BUILTIN(REDUCE_MAX)] = {VALUES},
     [BUILTIN(REDUCE_MIN)] = {VALUES},
@@ -157,7 +237,7 @@ static const Kernel kernels[BUILTIN_COUNT] = {
     [BUILTIN(TANH)] = {VALUES},
     [BUILTIN(TILE)] = {VALUES},
     [BUILTIN(TRANSPOSE)] = {MOVED},
-    [BUILTIN(TRANSPOSE_CONV)] = {VALUES, .has_no_activation = true},
+    [BUILTIN(TRANSPOSE_CONV)] = {VALUES, check_transposed_convolution, .has_no_activation = true},
 };
 
 static const CustomKernel customs[] = {{"Convolution2DTransposeBias", {VALUES}},
@@ -166,41 +246,4 @@ static const CustomKernel customs[] = {{"Convolution2DTransposeBias", {VALUES}},
                                        {"Resampler", {VALUES}},
                                        {0}};
 
-// ---- Forms that it takes, and has been reported to compute wrongly
-
-#define ADVICE "; compare with the processor's results on the phone, from `nnferry run --vectors`"
-
-static bool adds_broadcast_mask(const Site *site, const int *makers) {
-  if (site->builtin != BUILTIN(ADD)) return false;
-  for (int i = 0; i < 2; i++) {
-    Slot scores = site_input(site, i);
-    Slot mask = site_input(site, !i);
-    bool is_shared_by_heads = mask.rank == 4 && scores.rank == 4 && mask.dims[1] < scores.dims[1] && mask.dims[2] > 1;
-    if (is_shared_by_heads && makers[scores.index] == BUILTIN(BATCH_MATMUL)) return true;
-  }
-  return false;
-}
-
-static bool reduces_an_output(const Site *site) {
-  Slot input = site_input(site, 0);
-  return (site->builtin == BUILTIN(SUM) || site->builtin == BUILTIN(MEAN)) && input.exists &&
-         is_port(site, TFL_SUB_GRAPH__OUTPUTS, &input);
-}
-
-static void find_known_faults(const Message *file, const Map *places, Prediction *prediction) {
-  Findings *findings = &prediction->findings;
-  const Message *subgraph = get_message_at(file, TFL_MODEL__SUBGRAPHS, 0);
-  int *makers = NEW_ARRAY(findings->arena, int, field_count(subgraph, TFL_SUB_GRAPH__TENSORS));
-  for (int i = 0; i < field_count(subgraph, TFL_SUB_GRAPH__OPERATORS); i++) {
-    Site site = site_at(findings->arena, file, subgraph, i);
-    if (site_result(&site).exists) makers[site_result(&site).index] = site.builtin;
-    if (reduces_an_output(&site))
-      report_warning(findings, site_place(&site, places),
-                     "it reduces a tensor that is also an output, which some GPUs have got wrong" ADVICE);
-    if (adds_broadcast_mask(&site, makers))
-      report_warning(findings, site_place(&site, places),
-                     "it adds one mask to the scores of several heads, which some GPUs have got wrong" ADVICE);
-  }
-}
-
-const Limits gpu_limits = {TITLE, kernels, customs, .max_rank = 4, check_any, find_known_faults};
+const Limits gpu_limits = {TITLE, kernels, customs, .max_rank = 4, check_any, find_gpu_faults, avoid_gpu_faults};

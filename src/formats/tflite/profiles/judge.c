@@ -156,8 +156,13 @@ void judge_tree(const TargetProfile *profile, const Message *file, const Map *pl
   judge_inputs(profile, file, findings);
   for (int i = 0; i < field_count(file, TFL_MODEL__SUBGRAPHS); i++) {
     const Message *subgraph = get_message_at(file, TFL_MODEL__SUBGRAPHS, i);
+    bool *is_weight = NEW_ARRAY(arena, bool, field_count(subgraph, TFL_SUB_GRAPH__TENSORS));
     for (int j = 0; j < field_count(subgraph, TFL_SUB_GRAPH__OPERATORS); j++) {
       Site site = site_at(arena, file, subgraph, j);
+      site.is_weight = is_weight;
+      bool widens = site.builtin == BUILTIN(DEQUANTIZE) || site.builtin == BUILTIN(DENSIFY);
+      if (widens && site_input(&site, 0).is_constant && site_result(&site).exists)
+        is_weight[site_result(&site).index] = true;
       Breach breach = judge_site(profile, &site);
       if (breach.limit)
         (breach.is_risk ? report_warning : report_error)(findings, site_place(&site, places), "%s", breach.reason);

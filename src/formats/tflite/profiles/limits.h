@@ -14,6 +14,7 @@ typedef struct {
   const Message *options; // may be NULL
   int builtin, version;
   const char *name;
+  const bool *is_weight; // for each tensor, whether an operator only widens it from a constant; may be NULL
 } Site;
 
 // One of its tensors. An absent one is all zeros.
@@ -37,6 +38,8 @@ Slot site_data(const Site *site);
 double site_option(const Site *site, const char *name);
 // The elements of a small constant operand. Returns how many there are: 0 for any other operand.
 int site_integers(const Site *site, int index, int64_t numbers[2 * MAX_RANK]);
+// Whether the operand is a float32 constant of one element.
+bool site_number(const Site *site, int index, float *number);
 // Whether it is a layer with float inputs and integer weights.
 bool site_is_hybrid(const Site *site);
 
@@ -94,6 +97,8 @@ typedef struct {
   Breach (*check)(const Site *site, int release); // for every operator; may be NULL
   // What no single operator shows; may be NULL.
   void (*survey)(const Message *file, const Map *places, Prediction *prediction);
+  // The way around what only survey() would find; may be NULL.
+  Verdict (*judge_neighbours)(const Node *node);
   bool computes_only_on_codes;
 } Limits;
 
@@ -126,6 +131,13 @@ enum { FIRST_RELEASE = 105, LAST_RELEASE = 222, BLOCKS_RELEASE = 219 };
 // Above LAST_RELEASE for what none of them has.
 int release_of(int builtin, int version);
 const char *release_text(Arena *arena, int release);
+
+// ---- gpu_faults.c
+
+#define GPU_MISCOMPUTES "LiteRT's GPU accelerator computes wrong numbers for "
+
+void find_gpu_faults(const Message *file, const Map *places, Prediction *prediction);
+Verdict avoid_gpu_faults(const Node *node);
 
 // ---- micro_arena.c
 

@@ -27,6 +27,11 @@ static Breach check_concatenation(const Site *site) {
   return site_input_count(site) <= MAX_PARTS ? FITS : BREACH(LIMIT_OPERATOR, TITLE " joins up to 10 parts");
 }
 
+static Breach check_product(const Site *site) {
+  bool fits = site_is_hybrid(site) || site_input(site, 0).dtype == site_input(site, 1).dtype;
+  return fits ? FITS : BREACH(LIMIT_OPERATOR, TITLE " multiplies only matrices of one type");
+}
+
 static Breach check_conversion(const Site *site) {
   Slot input = site_input(site, 0);
   Slot result = site_result(site);
@@ -54,7 +59,7 @@ static const Kernel kernels[BUILTIN_COUNT] = {
     KERNEL(ARG_MIN, ArgMin, REAL | INT8, check_position),
     KERNEL(ASSIGN_VARIABLE, AssignVariable, ANY_TYPE),
     KERNEL(AVERAGE_POOL_2D, AveragePool2D, REAL | INT8 | INT16),
-    KERNEL(BATCH_MATMUL, BatchMatMul, REAL | INT8 | INT16, .max_rank = 5),
+    KERNEL(BATCH_MATMUL, BatchMatMul, REAL | INT8 | INT16, check_product, .max_rank = 5),
     KERNEL(BATCH_TO_SPACE_ND, BatchToSpaceNd, REAL | INT8),
     KERNEL(BROADCAST_ARGS, BroadcastArgs, INT32 | INT64),
     KERNEL(BROADCAST_TO, BroadcastTo, ANY_TYPE, .max_rank = 5),

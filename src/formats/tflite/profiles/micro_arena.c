@@ -12,9 +12,9 @@ enum {
   INTERPRETER_BYTES = 1024,
   TENSOR_BYTES = 24,
   PORT_BYTES = 96,
-  OPERATOR_BYTES = 224,     // its record, its options, and what its kernel works out beforehand
+  OPERATOR_BYTES = 192,     // its record, its options, and what its kernel works out beforehand
   CHANNEL_BYTES = 8,        // a multiplier and a shift
-  PLANNING_BYTES = 80,      // for each tensor, while the plan is made in the activations' place
+  PLANNING_BYTES = 48,      // for each tensor, while the plan is made in the activations' place
   MAX_PLACED_BLOCKS = 8192, // placing takes quadratic time
 };
 

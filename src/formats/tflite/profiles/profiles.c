@@ -62,6 +62,8 @@ static bool find(TargetProfile *profile) {
   return true;
 }
 
+bool copies_shared_outputs(const TargetProfile *profile) { return profile && profile->limits == &gpu_limits; }
+
 bool may_fuse_activation(const TargetProfile *profile, int builtin) {
   enum { FUSING_VERSION = 4 }; // of a transposed convolution
   if (!profile) return true;

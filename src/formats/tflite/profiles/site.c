@@ -43,8 +43,13 @@ static Slot slot_at(const Site *site, int side, int index) {
 }
 
 int site_input_count(const Site *site) { return field_count(site->message, TFL_OPERATOR__INPUTS); }
-Slot site_input(const Site *site, int index) { return slot_at(site, TFL_OPERATOR__INPUTS, index); }
 Slot site_result(const Site *site) { return slot_at(site, TFL_OPERATOR__OUTPUTS, 0); }
+
+Slot site_input(const Site *site, int index) {
+  Slot slot = slot_at(site, TFL_OPERATOR__INPUTS, index);
+  slot.is_constant |= slot.exists && site->is_weight && site->is_weight[slot.index];
+  return slot;
+}
 
 Slot site_data(const Site *site) {
   switch (site->builtin) {
@@ -65,18 +70,30 @@ double site_option(const Site *site, const char *name) {
                                                  : (double)get_int(site->options, field);
 }
 
-int site_integers(const Site *site, int index, int64_t numbers[2 * MAX_RANK]) {
+// The elements of a constant of up to `limit`, aligned; else a tensor without data.
+static Tensor small_constant(const Site *site, int index, unsigned types, size_t limit) {
   Slot slot = site_input(site, index);
   const Field *data = slot.exists ? data_of(site->file, slot.message) : NULL;
-  if (!data || !dtype_in(slot.dtype, INDEX_TYPES)) return 0;
+  if (!data || !dtype_in(slot.dtype, types)) return (Tensor){0};
   const Payload *payload = data->payload;
   Slice bytes =
       payload ? (Slice){.size = payload->size} : buffer_bytes(site->file, get_int(slot.message, TFL_TENSOR__BUFFER));
   size_t count = bytes.size / (size_t)dtype_size(slot.dtype);
-  if (count == 0 || count > (size_t)2 * MAX_RANK) return 0;
+  if (count == 0 || count > limit) return (Tensor){0};
   if (payload) bytes.data = payload->produce(site->arena, payload->source);
-  load_integers((Lane){slot.dtype, arena_copy(site->arena, bytes.data, bytes.size), 0, 1}, (int64_t)count, numbers);
-  return (int)count;
+  return (Tensor){slot.dtype, 1, {(int64_t)count}, arena_copy(site->arena, bytes.data, bytes.size)};
+}
+
+int site_integers(const Site *site, int index, int64_t numbers[2 * MAX_RANK]) {
+  Tensor tensor = small_constant(site, index, INDEX_TYPES, (size_t)2 * MAX_RANK);
+  for (int i = 0; i < tensor.dims[0]; i++) numbers[i] = tensor_integer(&tensor, i);
+  return (int)tensor.dims[0];
+}
+
+bool site_number(const Site *site, int index, float *number) {
+  Tensor tensor = small_constant(site, index, REAL, 1);
+  if (tensor.data) *number = (float)tensor_real(&tensor, 0);
+  return tensor.data;
 }
 
 bool site_is_hybrid(const Site *site) {

@@ -19,11 +19,13 @@ typedef struct {
 
 static Obstacle find_obstacle(const Context *context, const Node *node) {
   Arena *scratch = arena_new(context->arena);
-  const Message *file = draft_node(scratch, node);
+  const bool *is_weight = NULL;
+  const Message *file = draft_node(scratch, node, &is_weight);
   const Message *subgraph = get_message_at(file, TFL_MODEL__SUBGRAPHS, 0);
   Obstacle obstacle = {NO_LIMIT};
   for (int i = 0; i < field_count(subgraph, TFL_SUB_GRAPH__OPERATORS) && !obstacle.limit; i++) {
     Site site = site_at(scratch, file, subgraph, i);
+    site.is_weight = is_weight;
     const Kernel *kernel = kernel_at(context->profile, &site);
     obstacle = (Obstacle){judge_site(context->profile, &site).limit, kernel ? kernel->types : 0};
   }
@@ -48,33 +50,51 @@ static Verdict around_gather(const Node *node) {
   return REWRITE_BY(gather_plainly);
 }
 
+typedef struct {
+  bool computes, searches;
+} Contents;
+
+static void note_contents(const Node *node, void *context) {
+  Contents *contents = context;
+  Op op = node->op;
+  contents->computes |= !op_has(op, MOVES_DATA | VIEW);
+  contents->searches |= op == OP_IF || op == OP_WHILE || op == OP_SUPPRESS || op == OP_TOP_K || op == OP_NON_ZERO ||
+                        op == OP_ARG_MAX || op == OP_DFT;
+}
+
+// Where the processor stands in, one operator of its own is better than parts that are blocked too. A state would need
+// variables, which only a whole runtime has.
+static bool is_worth_spelling_out(const TargetProfile *profile, const Node *composite) {
+  if (!profile->falls_back) return true;
+  Contents contents = {0};
+  graph_visit(composite->graphs[0], note_contents, &contents);
+  bool needs_floats = contents.computes && ((const Limits *)profile->limits)->computes_only_on_codes;
+  return !source_operator(composite)->states.count && !contents.searches && !needs_floats;
+}
+
 static Verdict around_operator(const Context *context, const Node *node) {
   static Value *(*const detours[OP_COUNT])(Builder *, const Node *) = {
-      [OP_ARG_MAX] = giving_int32,
-      [OP_ARG_MIN] = giving_int32,
-      [OP_CAST] = cast_in_steps,
-      [OP_CEIL] = ceil_by_floor,
-      [OP_CONCAT] = concat_in_groups,
-      [OP_EXPAND] = repeat_by_concat,
-      [OP_LEAKY_RELU] = leaky_relu_by_prelu,
-      [OP_MATMUL] = dense_by_convolution,
-      [OP_NOT] = logic_by_arithmetic,
-      [OP_OR] = logic_by_arithmetic,
-      [OP_POW] = power_by_products,
-      [OP_SHAPE] = giving_int32,
-      [OP_SIGN] = sign_by_comparing,
-      [OP_SPLIT] = split_by_slices,
+      [OP_ARG_MAX] = giving_int32,    [OP_ARG_MIN] = giving_int32,          [OP_CAST] = cast_in_steps,
+      [OP_CEIL] = ceil_by_floor,      [OP_CONCAT] = concat_in_groups,       [OP_CUMSUM] = plain_running_sum,
+      [OP_EXPAND] = repeat_by_concat, [OP_LEAKY_RELU] = without_leaky_relu, [OP_NOT] = logic_by_arithmetic,
+      [OP_OR] = logic_by_arithmetic,  [OP_POW] = power_by_products,         [OP_SHAPE] = giving_int32,
+      [OP_SIGN] = sign_by_comparing,  [OP_SLICE] = reverse_by_gather,       [OP_SPLIT] = split_by_slices,
       [OP_TILE] = repeat_by_concat,
   };
   bool leaves_codes =
       node_computes_on_codes(node) && ((const Limits *)context->profile->limits)->computes_only_on_codes;
   switch (node->op) {
   case OP_CONV: return around_convolution(node);
+  case OP_CONV_TRANSPOSE:
+    return window_is_padded_as(node, PADDING_EXPLICIT) ? ACCEPT : REWRITE_BY(transposed_then_cropped);
+  case OP_MATMUL:
+    return is_dense_layer(node) ? REWRITE_BY(dense_by_convolution) : REWRITE_BY(with_constant_on_the_right);
+  case OP_PRELU:
+    return has_one_slope_for_each_channel(node) && input_type(node, 1)->rank > 1 ? REWRITE_BY(with_slopes_as_vector)
+                                                                                 : BY(DECOMPOSE);
   case OP_GATHER:
   case OP_GATHER_ND: return around_gather(node);
-  case OP_COMPOSITE: // one that keeps a state would need variables, which only a whole runtime has
-    if (source_operator(node)->states.count && context->profile->falls_back) return ACCEPT;
-    return leaves_codes ? ACCEPT : BY(DECOMPOSE);
+  case OP_COMPOSITE: return is_worth_spelling_out(context->profile, node) ? BY(DECOMPOSE) : ACCEPT;
   case OP_LSTM: return context->profile->falls_back ? ACCEPT : BY(DECOMPOSE);
   case OP_DEPTH_TO_SPACE:
   case OP_SPACE_TO_DEPTH:
@@ -89,7 +109,6 @@ static Verdict around_operator(const Context *context, const Node *node) {
   case OP_LOG_SOFTMAX:
   case OP_LRN:
   case OP_PAD:
-  case OP_PRELU:
   case OP_RESIZE: return leaves_codes ? ACCEPT : BY(DECOMPOSE);
   default: return detours[node->op] ? REWRITE_BY(detours[node->op]) : ACCEPT;
   }
@@ -116,8 +135,11 @@ static Verdict around_type(const Context *context, const Node *node, unsigned ty
     return ACCEPT;
   if (node->op == OP_COMPOSITE) return around_operator(context, node);
   if (node_computes_on_codes(node)) return data->type.dtype == DTYPE_UINT8 ? ACCEPT : BY(DEQUANTIZE);
-  if (data->type.quantization) return ACCEPT;
+  bool divides = node->op == OP_FLOOR_DIV || node->op == OP_FLOOR_MOD; // which a GPU does too loosely for integers
+  if (data->type.quantization || (divides && context->profile->falls_back && data->type.dtype != DTYPE_INT64))
+    return ACCEPT;
   if (data->type.dtype == DTYPE_INT64 && !constants_fit_int32(context->arena, node)) return ACCEPT;
+  if (data->type.dtype == DTYPE_INT64) types |= INT32; // as a first step, since nothing else is cast from int64
   unsigned substitutes = dtype_in(data->type.dtype, INTEGERS) ? REAL | INT32 : REAL;
   Verdict verdict =
       judge_data_type(node, types & substitutes & tflite_counterparts[node->op].types & ~DTYPE_BIT(data->type.dtype));
@@ -179,8 +201,8 @@ static Verdict way_around(const Context *context, const Node *node) {
                ? ACCEPT
                : BY(LOWER_RANK);
   case LIMIT_LOW_RANK: return REWRITE_BY(with_leading_axes);
-  case LIMIT_UNEQUAL_RANKS: return BY(EQUAL_RANKS);
-  case LIMIT_BROADCAST: return REWRITE_BY(with_whole_operands);
+  case LIMIT_UNEQUAL_RANKS: return op_has(node->op, POINTWISE) ? BY(EQUAL_RANKS) : ACCEPT;
+  case LIMIT_BROADCAST: return node->op == OP_MATMUL ? REWRITE_BY(with_whole_batches) : REWRITE_BY(with_whole_operands);
   default: return ACCEPT;
   }
 }
@@ -189,7 +211,9 @@ static Verdict judge(const Target *target, const Node *node) {
   const Context *context = target->context;
   Verdict verdict = context->own.judge(&context->own, node);
   if (verdict.remedy != ACCEPTED) return verdict;
+  const Limits *limits = context->profile->limits;
   verdict = way_around(context, node);
+  if (verdict.remedy == ACCEPTED && limits->judge_neighbours) verdict = limits->judge_neighbours(node);
   verdict.is_wish = true;
   return verdict;
 }
