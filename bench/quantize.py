@@ -19,6 +19,7 @@ from typing import Any
 import nnferry
 import numpy as np
 import tensorflow as tf
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from numpy.typing import NDArray
 from onnxruntime import quantization
 from PIL import Image, ImageOps
@@ -79,13 +80,13 @@ def fastest(job: Callable[[], None], rounds: int) -> float:
 
 
 def scores(path: Path, name: str, images: Images) -> NDArray[Any]:
-    image = images[:1].copy()
-    call = runtimes.start(runtimes.OWNERS[path.suffix[1:]], path, {name: image})
-    found = []
-    for each in images:
-        image[0] = each
-        found.append(call()[0].ravel())
-    return np.array(found)
+    """LiteRT uses its own kernels, since XNNPACK refuses some of TensorFlow's files."""
+    if path.suffix == ".onnx":
+        session = measure.onnxruntime_session(path, threads=1)
+        return np.array([session.run(None, {name: image[None]})[0].ravel() for image in images])
+    interpreter = Interpreter(str(path), experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES)
+    call = interpreter.get_signature_runner()
+    return np.array([next(iter(call(**{name: image[None]}).values())).ravel() for image in images])
 
 
 def race(model: Path, scratch: Path, arguments: argparse.Namespace) -> list[list[str]]:

@@ -103,7 +103,7 @@ const Graph *quantize_weights(Arena *arena, const Graph *graph, Scheme *scheme);
 typedef struct {
   bool has_range;
   Range range;
-  double deviation;           // of its elements; 0 if unknown
+  double size; // the root mean square of its elements; 0 if unknown
   const float *channel_means; // in a layer's result: those of the layer's input; may be NULL
   bool is_given;              // the range is the user's
   DType dtype;                // if the user has chosen that of its codes

@@ -309,10 +309,10 @@ static void settle_value(Planner *planner, const Value *value) {
   planner->roundings.codes[value->index] = given.quantization ? given : group->codes;
   planner->roundings.is_rounded[value->index] = !given.quantization;
 
-  double deviation = planner->observations[value->index].deviation;
-  if (given.quantization || deviation == 0 || !value->producer) return;
+  double size = planner->observations[value->index].size;
+  if (given.quantization || size == 0 || !value->producer) return;
   const char *name = format_text(arena, "the result of %s", origin_text(arena, value->producer->origin));
-  APPEND(arena, planner->scheme->losses, (Loss){name, group->codes.quantization->scales[0] / sqrt(12) / deviation});
+  APPEND(arena, planner->scheme->losses, (Loss){name, group->codes.quantization->scales[0] / sqrt(12) / size});
 }
 
 Roundings plan_roundings(Arena *arena, const Entry *entry, Scheme *scheme, const Observation *observations) {

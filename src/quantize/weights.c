@@ -92,7 +92,7 @@ const Quantization *symmetric_quantization(Arena *arena, const Weight *weight, D
   for (int i = 0; i < count; i++) {
     require(isfinite(magnitude(ranges[i])), "a weight is NaN or infinite, so it cannot be quantised");
     scales[i] = fmaxf(magnitude(ranges[i]) / (float)dtype_highest(dtype), least_scales ? least_scales[i] : 0);
-    if (!isnormal(scales[i])) scales[i] = 1e-8F;
+    if (scales[i] < 1e-20F) scales[i] = 1e-8F; // a dead channel: its bias needs a normal number for a scale too
   }
   return quantization_new(arena, axis, count, scales, NEW_ARRAY(arena, int32_t, count));
 }
