@@ -107,8 +107,7 @@ static Pointwise unclipped(Op op) { return (Pointwise){op, .low = -INFINITY, .hi
 static void add_for_node(Plan *plan, PointwiseKernel *kernel, Pointwise function, const Node *node,
                          const Value *result) {
   Slot *operands[MAX_POINTWISE_OPERANDS] = {0};
-  for (int i = 0; i < (function.op == OP_POW ? 1 : node->inputs.count); i++)
-    operands[i] = slot_of(plan, node->inputs.at[i]);
+  for (int i = 0; i < node->inputs.count; i++) operands[i] = slot_of(plan, node->inputs.at[i]);
   add_mapping(plan, kernel, function, slot_of(plan, result), operands);
 }
 
@@ -139,7 +138,10 @@ static bool prepare_function(Plan *plan, const Node *node) {
   } else if (is_function_of_two[node->op]) {
     add_for_node(plan, kernels->binary, unclipped(node->op), node, node->outputs.at[0]);
   } else if (is_function_of_one[node->op] && (node->op != OP_POW || takes_exponent(node, &function.alpha))) {
-    add_for_node(plan, kernels->unary, function, node, node->outputs.at[0]);
+    add_mapping(plan, kernels->unary, function, slot_of(plan, node->outputs.at[0]),
+                SLOTS(slot_of(plan, node->inputs.at[0])));
+  } else if (node->op == OP_POW) {
+    add_for_node(plan, kernels->discrete, function, node, node->outputs.at[0]);
   } else {
     return false;
   }

@@ -174,7 +174,7 @@ static bool can_tile(const WindowAxis *axis, int points) {
 // For `rows` products with these weights. Heavy ones come from far, so that few rows wait for them.
 static double product_cycles(const Kernels *kernels, double rows, double weight_bytes) {
   double arithmetic = rows * weight_bytes / (2.0 * kernels->lanes * sizeof(float));
-  return arithmetic + (weight_bytes > HEAVY_WEIGHT_BYTES ? weight_bytes / 16 : weight_bytes / 64);
+  return arithmetic + (weight_bytes > HEAVY_WEIGHT_BYTES ? weight_bytes / 8 : weight_bytes / 64);
 }
 
 // Returns whether any points beat the direct way. Rounding errors grow with them, so two axes do not both get the most.

@@ -45,13 +45,16 @@ static void start_total(const Tensor *totals, int64_t index, Op combine, DType d
   }
 }
 
-static void accumulate(Op combine, const Tensor *totals, int64_t total, const Tensor *wide, int64_t index) {
+static inline void accumulate(Op combine, const Tensor *totals, int64_t total, const Tensor *wide, int64_t index) {
   if (totals->dtype == DTYPE_FLOAT64) {
     double *sum = (double *)totals->data + total;
-    *sum = operators[combine]->real(*sum, ((const double *)wide->data)[index], NULL);
+    double term = ((const double *)wide->data)[index];
+    *sum = combine == OP_ADD ? *sum + term : operators[combine]->real(*sum, term, NULL);
   } else {
     int64_t *sum = (int64_t *)totals->data + total;
-    *sum = integer_result(combine, totals->dtype, *sum, ((const int64_t *)wide->data)[index]);
+    int64_t term = ((const int64_t *)wide->data)[index];
+    *sum = combine == OP_ADD ? (int64_t)((uint64_t)*sum + (uint64_t)term)
+                             : integer_result(combine, totals->dtype, *sum, term);
   }
 }
 

@@ -279,7 +279,7 @@ static Value *functions(Draw *draw) {
   Value *x = awkward_floats(draw, any_shape(draw, 2), ONE_OF(draw, 1, 6, 80, 20000));
   Values results = values_new(builder->arena, COUNT_OF(ops) + 1);
   for (int i = 0; i < COUNT_OF(ops); i++) results.at[i] = build(builder, ops[i], ATTRIBUTES(.alpha = 0.3F), VALUES(x));
-  results.at[COUNT_OF(ops)] = with_number(builder, OP_POW, x, ONE_OF(draw, -8, -1, 0, 1, 3, 12) / 4.0);
+  results.at[COUNT_OF(ops)] = with_number(builder, OP_POW, x, ONE_OF(draw, -8, -1, 0, 1, 2, 3, 12, 36) / 4.0);
   for (int i = 0; i < results.count; i++) { // so that a large result does not hide another's error
     results.at[i] =
         binary(builder, OP_DIV, results.at[i], clip(builder, unary(builder, OP_ABS, results.at[i]), 1, 1e30));

@@ -41,6 +41,7 @@ typedef struct {
 static void on_floats(Op op, DType result, Run run) {
   switch (op == OP_CAST && result == DTYPE_BOOL ? OP_NOT : op) {
     COMPARISONS(float);
+  case OP_POW: MAP(float, float, powf(a, b));
   case OP_NOT: MAP(uint8_t, float, a != 0);
   default:
     if (result == DTYPE_FLOAT64) {
