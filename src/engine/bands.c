@@ -70,8 +70,8 @@ typedef struct {
 typedef struct {
   Member *members;
   int count;
-  int64_t band_items;
-  Progress *progress; // [workers][MAX_MEMBERS]
+  int64_t band_items, unit; // the first is a multiple of the second
+  Progress *progress;       // [workers][MAX_MEMBERS]
 } Group;
 
 static const Step *last_step(const Group *group) { return group->members[group->count - 1].step; }
@@ -158,7 +158,7 @@ static Link link_to(const Step *step, const Operand *operand, const Steps *steps
 static Group group_of(Arena *arena, Steps steps) {
   Group group = {NEW_ARRAY(arena, Member, steps.count), steps.count};
   int64_t items = steps.at[steps.count - 1]->items;
-  int64_t unit = 1;
+  group.unit = 1;
   for (int i = 0; i < steps.count; i++) {
     Step *step = steps.at[i];
     Member *member = &group.members[i];
@@ -166,9 +166,9 @@ static Group group_of(Arena *arena, Steps steps) {
     for (int j = 0; j < step->inputs.count; j++) member->inputs[j] = link_to(step, &step->inputs.at[j], &steps);
     group.band_items =
         max64(group.band_items, (int64_t)((double)step->least_items * (double)items / (double)step->items));
-    if (items % step->items == 0) unit = max64(unit, items / step->items);
+    if (items % step->items == 0) group.unit = max64(group.unit, items / step->items);
   }
-  group.band_items = round_up(max64(group.band_items, 1), unit);
+  group.band_items = round_up(max64(group.band_items, 1), group.unit);
   return group;
 }
 
@@ -210,11 +210,23 @@ static void widen_bands(const Plan *plan, Group *group) {
   group->band_items *= max64(min64((int64_t)(WINDOW_BYTES / band_bytes), band_count(group) / least_bands), 1);
 }
 
+// Where threads have only a few bands each, those are widened to divide each thread's share.
+static void balance_bands(const Plan *plan, Group *group) {
+  const int threads = plan_threads(plan);
+  if (threads == 1 || band_count(group) >= 2 * threads * BANDS_PER_THREAD) return;
+  const int64_t share = ceil_divide(last_step(group)->items, threads * group->unit);
+  const int64_t pieces = max64(share * group->unit / group->band_items, 1);
+  int64_t dividing = pieces;
+  while (share % dividing) dividing--;
+  group->band_items = ceil_divide(share, 3 * dividing >= pieces ? dividing : pieces) * group->unit;
+}
+
 static Step *merged_step(Plan *plan, Steps steps) {
   int threads = plan_threads(plan);
   Group *group = NEW(plan->arena, Group);
   *group = group_of(plan->arena, steps);
   widen_bands(plan, group);
+  balance_bands(plan, group);
   for (int64_t band = 0; band < band_count(group); band++) fit_windows(group, band);
   group->progress = NEW_ARRAY(plan->arena, Progress, threads * MAX_MEMBERS);
   double shares = 0;
