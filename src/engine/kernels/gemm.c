@@ -82,10 +82,7 @@ INLINE void multiply_pairs(const Gemm *gemm, Block *block, RowCursor *cursor, in
 }
 
 static void multiply_block(const Gemm *gemm, Block *block, int64_t first_row, int64_t end_row) {
-  int64_t vectors = ceil_divide(block->width, LANES);
-  UNROLL for (int known = 1; known <= PANEL_VECTORS; known++) {
-    if (vectors == known) cover_rows(multiply_singles, gemm, block, first_row, end_row, known, SUM_REGISTERS);
-  }
+  cover_block(multiply_singles, gemm, block, first_row, end_row, PANEL_VECTORS, SUM_REGISTERS);
 }
 
 // Pairs only pay in a single panel of one or three vectors.

@@ -88,10 +88,7 @@ void KERNEL(code_gemm)(const Gemm *gemm, int64_t panel, int64_t first_row, int64
   int64_t column = panel * gemm->panel_width;
   Block block = {(const char *)gemm->weights + column * gemm->depth, column,
                  min64(gemm->panel_width, gemm->columns - column), .depth = gemm->depth};
-  int64_t vectors = ceil_divide(block.width, LANES);
-  UNROLL for (int known = 1; known <= CODE_PANEL_VECTORS; known++) {
-    if (vectors == known) cover_rows(multiply_quads, gemm, &block, first_row, end_row, known, CODE_SUM_REGISTERS);
-  }
+  cover_block(multiply_quads, gemm, &block, first_row, end_row, CODE_PANEL_VECTORS, CODE_SUM_REGISTERS);
 }
 
 void KERNEL(finish_code_panel)(int32_t *panel, int32_t *sums, int64_t steps, int64_t width, uint32_t flips) {

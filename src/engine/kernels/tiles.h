@@ -140,7 +140,17 @@ INLINE void cover_rows(TileProduct *multiply, const Gemm *gemm, Block *block, in
   block->ahead_step = fetches && tiles > 1 ? (step_bytes + fetches - 1) / fetches : 0;
   RowCursor cursor = seek_row(gemm, first_row);
   while (cursor.row + tall <= end_row) multiply(gemm, block, &cursor, tall, vectors);
-  UNROLL for (int rows = 4; rows > 0; rows /= 2) {
-    if (rows < tall && cursor.row + rows <= end_row) multiply(gemm, block, &cursor, rows, vectors);
-  }
+  if (tall > 4 && cursor.row + 4 <= end_row) multiply(gemm, block, &cursor, 4, vectors);
+  if (tall > 2 && cursor.row + 2 <= end_row) multiply(gemm, block, &cursor, 2, vectors);
+  if (cursor.row < end_row) multiply(gemm, block, &cursor, 1, vectors);
+}
+
+// The same for a block of up to `most` vectors, whose number becomes a constant.
+INLINE void cover_block(TileProduct *multiply, const Gemm *gemm, Block *block, int64_t first_row, int64_t end_row,
+                        int most, int registers) {
+  const int64_t vectors = ceil_divide(block->width, LANES);
+  if (vectors == 1) cover_rows(multiply, gemm, block, first_row, end_row, 1, registers);
+  if (vectors == 2) cover_rows(multiply, gemm, block, first_row, end_row, 2, registers);
+  if (most > 2 && vectors == 3) cover_rows(multiply, gemm, block, first_row, end_row, 3, registers);
+  if (most > 3 && vectors == 4) cover_rows(multiply, gemm, block, first_row, end_row, 4, registers);
 }
