@@ -1,5 +1,6 @@
 #include <math.h>
 
+#include "base/numbers.h"
 #include "ops/windows.h"
 #include "recipes/detours.h"
 
@@ -50,20 +51,32 @@ Value *with_constant_on_the_right(Builder *builder, const Node *node) {
   return transpose(builder, product, permutation_swapping(rank_of(product), -1, -2));
 }
 
+// Zeros after the input make the whole result long enough.
 Value *transposed_then_cropped(Builder *builder, const Node *node) {
   const Type *result = output_type(node);
-  if (!type_is_static(result)) return NULL;
-  Attributes attributes = node->attributes;
+  const Attributes *own = &node->attributes;
+  Value *x = node->inputs.at[0];
+  if (!type_is_static(result) || !type_is_static(&x->type)) return NULL;
+  const int64_t none[MAX_RANK] = {0};
+  int64_t added[MAX_RANK] = {0};
+  int64_t starts[MAX_RANK] = {0};
+  bool is_whole = true;
+  for (int i = 0, axis = 1; i < spatial_rank(node); i++, axis++) {
+    int64_t excess = (x->type.dims[axis].constant - 1) * own->strides[i] + own->kernel[i] - result->dims[axis].constant;
+    starts[axis] = window_is_padded_as(node, PADDING_EXPLICIT) ? 0 : max64(excess, 0) / 2;
+    added[axis] = ceil_divide(max64(-excess, 0), own->strides[i]);
+    is_whole &= excess == 0;
+  }
+  if (is_whole && window_is_padded_as(node, PADDING_EXPLICIT)) return NULL;
+  Attributes attributes = *own;
   attributes.padding = PADDING_EXPLICIT;
   memset(attributes.pad_begin, 0, sizeof attributes.pad_begin);
   memset(attributes.pad_end, 0, sizeof attributes.pad_end);
-  Value *whole =
-      build_changed(builder, node, &attributes, VALUES(node->inputs.at[0], node->inputs.at[1], node_input(node, 2)));
-  for (int axis = 1; axis < result->rank - 1; axis++) {
-    int64_t excess = whole->type.dims[axis].constant - result->dims[axis].constant;
-    if (excess < 0) return NULL;
-    whole = slice(builder, whole, axis, excess / 2, excess / 2 + result->dims[axis].constant);
-  }
+  x = pad(builder, x, integer_vector(builder, result->rank, none), integer_vector(builder, result->rank, added),
+          scalar_like(builder, x, 0));
+  Value *whole = build_changed(builder, node, &attributes, VALUES(x, node->inputs.at[1], node_input(node, 2)));
+  for (int axis = 1; axis < result->rank - 1; axis++)
+    whole = slice(builder, whole, axis, starts[axis], starts[axis] + result->dims[axis].constant);
   return whole;
 }
 

@@ -1,6 +1,7 @@
 // What can be written as TFLite, in builtins that LiteRT runs.
 #include <math.h>
 
+#include "formats/tflite/profiles/profiles.h"
 #include "formats/tflite/tflite.h"
 #include "ops/compose.h"
 #include "ops/recurrent.h"
@@ -267,6 +268,8 @@ static Verdict judge_form(const Node *node) {
   return ACCEPT;
 }
 
+enum { ALL_BUILTINS, COMMON_BUILTINS }; // Target.version
+
 static Verdict judge_raising(const Node *node) {
   const char *reason = "TFLite has a builtin for it";
   if (node->op == OP_WHERE && is_one_hot(node)) return OBJECT(REWRITE, reason, .rewrite = raise_one_hot);
@@ -283,7 +286,7 @@ static Verdict judge(const Target *target, const Node *node) {
   if (node->op == OP_COMPOSITE || loop_has_stacks(node)) return OBJECT(DECOMPOSE, "TFLite has no such operator");
   if (!node_is_ranked(node))
     return OBJECT(NO_REMEDY, "a rank depends on the input; fix the model's input shapes with --shape");
-  Verdict verdict = judge_raising(node);
+  Verdict verdict = target->version == COMMON_BUILTINS ? ACCEPT : judge_raising(node);
   if (verdict.remedy != ACCEPTED) return verdict;
   if (!node_has_only(node, PLAIN_TYPES | counterpart->types | (node->op == OP_DEQUANTIZE ? SMALL_INTEGERS : 0)))
     return OBJECT(NO_REMEDY, "TFLite has no kernel for its element type");
@@ -310,6 +313,10 @@ static Verdict judge(const Target *target, const Node *node) {
 
 Target tflite_target(Arena *arena, const Entry *entry, const WriteOptions *options) {
   if (options->version) fail_as(FAILURE_USAGE, "an opset can be chosen only for ONNX");
-  return (Target){"TFLite", judge, .channels_last = true, .computes_on_codes = true,
+  return (Target){"TFLite",
+                  judge,
+                  .channels_last = true,
+                  .computes_on_codes = true,
+                  .version = has_rare_builtins(options->profile) ? ALL_BUILTINS : COMMON_BUILTINS,
                   .context = find_kept_states(arena, entry)};
 }

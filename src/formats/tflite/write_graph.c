@@ -336,14 +336,17 @@ static Writer new_writer(Arena *arena, Dialect dialect) {
   return writer;
 }
 
-// The node may belong to no graph yet, so its values are numbered in copies.
-static Values numbered_copies(Graph *graph, Arena *arena, Values values) {
+// A node may belong to no graph yet, so its values are numbered in copies. The writing looks back at `depth` producers.
+static Values numbered_copies(Graph *graph, Arena *arena, Values values, int depth) {
   Values copies = values_copy(arena, values);
   for (int i = 0; i < copies.count; i++) {
-    if (!copies.at[i] || copies.at[i]->is_constant) continue;
-    copies.at[i] = arena_copy(arena, copies.at[i], sizeof(Value));
-    copies.at[i]->index = graph->value_count++;
-    copies.at[i]->uses = 1;
+    if (!values.at[i] || values.at[i]->is_constant) continue;
+    Value *copy = copies.at[i] = arena_copy(arena, values.at[i], sizeof *copy);
+    copy->index = graph->value_count++;
+    copy->uses = 1;
+    bool is_seen = depth && copy->producer && copy->producer->inputs.count <= MAX_OPERANDS;
+    copy->producer = is_seen ? arena_copy(arena, copy->producer, sizeof(Node)) : NULL;
+    if (is_seen) copy->producer->inputs = numbered_copies(graph, arena, copy->producer->inputs, depth - 1);
   }
   return copies;
 }
@@ -352,8 +355,8 @@ const Message *draft_node(Arena *arena, const Node *node, const bool **is_weight
   Writer writer = new_writer(arena, DIALECT_TFLITE);
   Graph graph = {0};
   Node copy = *node;
-  copy.inputs = numbered_copies(&graph, arena, node->inputs);
-  copy.outputs = numbered_copies(&graph, arena, node->outputs);
+  copy.inputs = numbered_copies(&graph, arena, node->inputs, 1);
+  copy.outputs = numbered_copies(&graph, arena, node->outputs, 0);
   SubgraphWriter subgraph = open_subgraph(&writer, &graph, "node");
   if (!write_with_blocks(&subgraph, &copy)) write_operator(&subgraph, &copy);
   bool *flags = NEW_ARRAY(arena, bool, field_count(subgraph.message, TFL_SUB_GRAPH__TENSORS));

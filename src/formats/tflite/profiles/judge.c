@@ -82,7 +82,8 @@ static Breach check_release(const Site *site, int release) {
   const char *since = needed > LAST_RELEASE ? format_text(site->arena, "a runtime after TFLite %s",
                                                           release_text(site->arena, LAST_RELEASE))
                                             : format_text(site->arena, "TFLite %s", release_text(site->arena, needed));
-  return BREACH(release_of(site->builtin, 0) > release ? LIMIT_OPERATOR : LIMIT_VERSION,
+  return BREACH(release_of(site->builtin, site->builtin == BUILTIN(BROADCAST_TO) ? 2 : 1) > release ? LIMIT_OPERATOR
+                                                                                                    : LIMIT_VERSION,
                 format_text(site->arena, "version %d of %s needs %s", site->version, site->name, since));
 }
 

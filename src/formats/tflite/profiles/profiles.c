@@ -62,6 +62,10 @@ static bool find(TargetProfile *profile) {
   return true;
 }
 
+bool has_rare_builtins(const TargetProfile *profile) {
+  return !profile || (profile->limits == &release_limits && release_of(BUILTIN(RFFT2D), 1) <= profile->version);
+}
+
 bool copies_shared_outputs(const TargetProfile *profile) { return profile && profile->limits == &gpu_limits; }
 
 bool may_fuse_activation(const TargetProfile *profile, int builtin) {

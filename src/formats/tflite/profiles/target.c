@@ -58,8 +58,8 @@ static void note_contents(const Node *node, void *context) {
   Contents *contents = context;
   Op op = node->op;
   contents->computes |= !op_has(op, MOVES_DATA | VIEW);
-  contents->searches |= op == OP_IF || op == OP_WHILE || op == OP_SUPPRESS || op == OP_TOP_K || op == OP_NON_ZERO ||
-                        op == OP_ARG_MAX || op == OP_DFT;
+  contents->searches |=
+      op == OP_IF || op == OP_WHILE || op == OP_SUPPRESS || op == OP_TOP_K || op == OP_NON_ZERO || op == OP_ARG_MAX;
 }
 
 // Where the processor stands in, one operator of its own is better than parts that are blocked too. A state would need
@@ -85,8 +85,7 @@ static Verdict around_operator(const Context *context, const Node *node) {
       node_computes_on_codes(node) && ((const Limits *)context->profile->limits)->computes_only_on_codes;
   switch (node->op) {
   case OP_CONV: return around_convolution(node);
-  case OP_CONV_TRANSPOSE:
-    return window_is_padded_as(node, PADDING_EXPLICIT) ? ACCEPT : REWRITE_BY(transposed_then_cropped);
+  case OP_CONV_TRANSPOSE: return REWRITE_BY(transposed_then_cropped);
   case OP_MATMUL:
     return is_dense_layer(node) ? REWRITE_BY(dense_by_convolution) : REWRITE_BY(with_constant_on_the_right);
   case OP_PRELU:
