@@ -47,6 +47,8 @@ typedef struct Command {
   bool dumps_graph;
   nf_diff_options comparing;
   nf_view_options viewing;
+  nf_train_options training;
+  Words trained_layers;
 } Command;
 
 // Exits on wrong usage, and after --help or --version.
@@ -62,6 +64,7 @@ void check(const Command *command);
 void dump(const Command *command);
 void diff(const Command *command);
 void view(const Command *command);
+void train(const Command *command);
 void ops(const Command *command);
 void manual(const Command *command);
 void completion(const Command *command);

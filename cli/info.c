@@ -103,6 +103,7 @@ static void print_summary(const nf_summary *summary) {
   print_ports("Outputs", model->outputs, model->output_count);
   print_ports("States", model->states, model->state_count < MOST_LISTED ? model->state_count : MOST_LISTED);
   print_rest(model->state_count);
+  print_ports("Training inputs", model->training_inputs, model->training_input_count);
   print_operators(model);
   if (summary->metadata_count > 0) print_heading("Metadata");
   print_facts(summary->metadata, summary->metadata_count < MOST_LISTED ? summary->metadata_count : MOST_LISTED);

@@ -41,6 +41,12 @@ const char *parse_positive_real(char *text, void *field) {
   return !*end && isfinite(number) && number > 0 ? NULL : "a number above 0";
 }
 
+const char *parse_seed(char *text, void *field) {
+  char *end = NULL;
+  long long number = *(int64_t *)field = strtoll(text, &end, 10);
+  return *text && !*end && number >= 0 && number <= INT32_MAX ? NULL : "a whole number from 0 to 2147483647";
+}
+
 // Cuts "[NAME=]VALUE" at the last '='. Returns the value.
 static char *take_name(char *text, const char **name) {
   char *equals = strrchr(text, '=');

@@ -8,6 +8,7 @@ Parser parse_flag;          // bool
 Parser parse_text;          // const char *
 Parser parse_positive;      // int
 Parser parse_positive_real; // double
+Parser parse_seed;          // int64_t
 Parser parse_picture;       // appends to Pictures
 Parser parse_layout;        // nf_layout
 Parser parse_dtype;         // nf_dtype

@@ -185,6 +185,8 @@ typedef struct nf_model_info {
   int label_count;
   const nf_file *files; // all that it was read from, as nf_model_open_memory() takes them
   int file_count;
+  const nf_port *training_inputs; // what nf_train() needs samples of, if the model says how to train it
+  int training_input_count;
 } nf_model_info;
 
 // The format comes from the content. The file must not be changed in place while the model is open.
@@ -397,6 +399,43 @@ typedef struct nf_report {
 NF_API nf_report *nf_convert(const nf_model *model, const char *path, const nf_convert_options *options,
                              nf_error **error);
 NF_API void nf_report_free(nf_report *report);
+
+// ---- Training
+
+typedef struct nf_epoch {
+  int number, count; // from 1 to `count`
+  // Means over the samples; NaN where there is none. Only cross-entropy has an accuracy.
+  double loss, accuracy, validation_loss, validation_accuracy;
+  double seconds;
+} nf_epoch;
+
+// Told after each epoch. Returning false cancels the job.
+typedef bool (*nf_on_epoch)(void *context, const nf_epoch *epoch);
+
+// What is left at zero comes from the model's own set-up, if it has one.
+typedef struct nf_train_options {
+  nf_samples data;           // by the names of the training inputs; may be left out with `marks_updatable`
+  const char *const *layers; // names of layers or weights, in which * stands for any text; by default all layers
+  int layer_count;
+  const char *loss;       // "cross-entropy" or "mse"
+  const char *prediction; // the output or tensor that the loss looks at, if the model has several outputs
+  const char *optimizer;  // "sgd" or "adam", which is the default. It replaces the model's settings and their limits
+  int epochs, batch_size;
+  double learning_rate, momentum;
+  int64_t seed;
+  bool keeps_order;     // does not shuffle the samples
+  double validation;    // the share of the samples to hold out
+  bool resumes;         // leaves out the initialisation of an ONNX algorithm
+  bool marks_updatable; // writes this set-up into the file
+  int threads;          // by default, as many as the process may use
+  const char *format;   // as in nf_convert_options
+  nf_progress progress; // while training, the stage has the epoch and its loss so far
+  nf_on_epoch on_epoch;
+  void *progress_context; // for both
+} nf_train_options;
+
+// Trains the model's weights, and writes the result as nf_convert() does. The same seed gives the same weights.
+NF_API nf_report *nf_train(const nf_model *model, const char *path, const nf_train_options *options, nf_error **error);
 
 // ---- Results
 //

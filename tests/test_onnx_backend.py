@@ -13,8 +13,8 @@ from onnx import numpy_helper
 from support import run_litert, run_onnxruntime
 
 FOLDER = Path(onnx.__file__).parent / "backend/test/data/node"
-# Their expected values come from one particular random generator or image decoder, or they train.
-OUT_OF_SCOPE = {"Bernoulli", "RandomUniformLike", "ImageDecoder", "Adagrad", "Adam", "Momentum", "Gradient"}
+# Their expected values come from one particular random generator or image decoder.
+OUT_OF_SCOPE = {"Bernoulli", "RandomUniformLike", "ImageDecoder"}
 
 
 @functools.cache

@@ -9,10 +9,12 @@ from ._opening import OpenOptions, Picture
 from ._ports import Port
 from ._quantize import Quantization
 from ._session import InferenceSession
+from ._train import Epoch, Training, train
 from ._view import View, view
 
 __all__ = [
     "Difference",
+    "Epoch",
     "Error",
     "Findings",
     "InferenceSession",
@@ -27,6 +29,7 @@ __all__ = [
     "Quantization",
     "Report",
     "Summary",
+    "Training",
     "UsageError",
     "View",
     "__version__",
@@ -38,5 +41,6 @@ __all__ = [
     "load",
     "operators",
     "save_weights",
+    "train",
     "view",
 ]

@@ -20,6 +20,7 @@ class Summary(TypedDict):
     inputs: list[dict[str, Any]]
     outputs: list[dict[str, Any]]
     states: list[dict[str, Any]]
+    training_inputs: list[dict[str, Any]]
     operators: dict[str, int]
     unsupported: list[str]
     labels: list[str]

@@ -80,6 +80,12 @@ typedef struct {
   const char *(*obstacle)(Arena *arena, const Model *model, const WriteOptions *options);
   void (*copy)(Arena *arena, const Model *model, const WriteOptions *options, OutputFile *file);
 
+  // For a format that describes training; either may be NULL. with_weights() gives the Model.native in which these
+  // constants of the model have new numbers, or NULL if it has no place for one. with_training() gives the one that has
+  // the model's set-up, or fails with the reason.
+  const void *(*with_weights)(Arena *arena, const Model *model, Values old, Values replacements);
+  const void *(*with_training)(Arena *arena, const Model *model);
+
   const Inspector *inspector;    // may be NULL
   const ProfileFamily *profiles; // likewise
 } Format;

@@ -32,10 +32,11 @@ struct Value {
 
   // A constant belongs to no graph, and any number of graphs may share it.
   bool is_constant;
-  int recipe_size;      // how many nodes evaluating it takes
-  const void *data;     // NULL if lazy; possibly misaligned
+  bool is_trainable;      // or is made of one that is: it counts as equal to nothing else
+  int recipe_size;        // how many nodes evaluating it takes
+  const void *data;       // NULL if lazy; possibly misaligned
   const Decoder *decoder; // of a lazy constant that has no recipe
-  uint64_t fingerprint; // equal in constants that are known to be equal
+  uint64_t fingerprint;   // equal in constants that are known to be equal
 
   const Dim *contents; // of a small integer tensor that is not constant, if anything is known
   Values members;      // set only in a tuple, which stands for several results while a graph is being built

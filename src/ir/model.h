@@ -82,14 +82,16 @@ typedef struct {
   LIST(Entry) entries;           // the chosen one first
   LIST(OperatorCount) operators; // under the file's own names
   const char *description;
-  const char *labels;        // of a classifier, one a line; may be NULL
-  LIST(Property) properties; // text that any format can carry
+  const char *labels;              // of a classifier, one a line; may be NULL
+  LIST(Property) properties;       // text that any format can carry
+  const struct Training *training; // NULL unless the model says how to train it
 
   // What only the model's own format can hold, and only while the interface stays as it is.
   LIST(Property) native_properties;
   Slice attachments; // a zip archive
   bool is_altered;   // its interface is no longer the file's
   bool is_narrowed;  // free sizes of its inputs have been fixed
+  bool is_retrained; // its weights are no longer those in `native`
 
   const void *native; // the file as its own format has it, for that format's writer; may be NULL
 } Model;

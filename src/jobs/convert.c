@@ -17,6 +17,7 @@
 #include "passes/interface.h"
 #include "passes/io_layout.h"
 #include "passes/legalize.h"
+#include "passes/weights.h"
 #include "recipes/classification.h"
 
 typedef struct {
@@ -76,8 +77,9 @@ static void settle_route(Conversion *conversion) {
   const Model *model = &conversion->model;
   const nf_convert_options *options = conversion->options;
   bool takes_back = is_same_family(conversion) && conversion->format->copy;
-  bool is_changed = model->is_altered || model->is_narrowed || options->opset || options->io_layout != NF_LAYOUT_KEEP ||
-                    gives_metadata(options) || asks_to_quantize(&options->quantize);
+  bool is_changed = model->is_altered || model->is_narrowed || model->is_retrained || options->opset ||
+                    options->io_layout != NF_LAYOUT_KEEP || gives_metadata(options) ||
+                    asks_to_quantize(&options->quantize);
   conversion->is_copy = takes_back && !is_changed && !conversion->profile &&
                         conversion->format->form != conversion->source_format->form &&
                         (!conversion->format->can_copy || conversion->format->can_copy(arena, model));
@@ -207,12 +209,43 @@ static void take_given_metadata(Conversion *conversion) {
   if (options->label_count) model->labels = labels.data;
 }
 
+// NULL if the writer is to try.
+static const char *reason_to_drop_training(const Conversion *conversion) {
+  const Training *training = conversion->model.training;
+  if (!conversion->format->with_training) return "the format has no place for one";
+  if (training->problem) return training->problem;
+  if (training->steps.count) return "it is an algorithm of the file's own, not a loss and an optimizer";
+  if (asks_to_quantize(&conversion->options->quantize)) return "the weights are quantised";
+  bool is_altered = conversion->model.is_altered && !training->is_demanded;
+  return is_altered ? "the model's interface has changed" : NULL;
+}
+
+static void carry_training(Conversion *conversion, Model *model) {
+  const char *reason = reason_to_drop_training(conversion);
+  if (reason) {
+    drop_training(conversion->scratch, model->training, reason, &conversion->changes);
+    model->training = NULL;
+    return;
+  }
+  Training *training = mark_training(conversion->scratch, model);
+  for (int i = 0; i < conversion->renamed.count; i++) {
+    if (text_equals(conversion->renamed.at[i].from, training->prediction))
+      training->prediction = conversion->renamed.at[i].to;
+  }
+  const Entry *entry = model->entries.at; // a classifier's scores may have lost their own name
+  const Node *classification = entry_classification(entry);
+  for (int i = 0; classification && i < entry_output_count(entry); i++) {
+    if (entry->graph->outputs.at[i] == classification->outputs.at[1]) training->prediction = entry->output_names.at[i];
+  }
+}
+
 // The model as the writer takes it.
 static Model legal_model(Conversion *conversion) {
   Arena *arena = conversion->scratch;
   WriteOptions options = write_options(conversion);
   Model legal = conversion->model;
   if (conversion->is_copy) return legal;
+  if (legal.training) carry_training(conversion, &legal);
   if (!is_same_family(conversion)) legal.native = NULL;
   legal.entries.at = arena_copy(arena, legal.entries.at, (size_t)legal.entries.count * sizeof(Entry));
   for (Entry *entry = legal.entries.at; entry < legal.entries.at + legal.entries.count; entry++) {

@@ -1,5 +1,6 @@
 // Opening a model, and describing it.
 #include "formats/format.h"
+#include "ir/training.h"
 #include "jobs/declarations.h"
 #include "jobs/flags/flags.h"
 #include "passes/interface.h"
@@ -91,6 +92,10 @@ static nf_model_info describe_model(Arena *arena, const Model *model, Texts prob
   for (int i = 0; i < model->operators.count; i++)
     operator_counts[i] = (nf_operator_count){model->operators.at[i].name, model->operators.at[i].count};
   for (int i = 0; i < model->entries.count; i++) signatures[i] = model->entries.at[i].name;
+  Values trained_on = model->training && !model->training->problem ? model->training->inputs : (Values){0};
+  nf_port *training_inputs = NEW_ARRAY(arena, nf_port, trained_on.count);
+  for (int i = 0; i < trained_on.count; i++)
+    training_inputs[i] = describe_noted_port(arena, entry, trained_on.at[i]->name, &trained_on.at[i]->type);
   Texts labels = split_lines(arena, model->labels);
   return (nf_model_info){.format = model->format,
                          .inputs = inputs,
@@ -106,7 +111,9 @@ static nf_model_info describe_model(Arena *arena, const Model *model, Texts prob
                          .unsupported = problems.at,
                          .unsupported_count = problems.count,
                          .labels = labels.at,
-                         .label_count = labels.count};
+                         .label_count = labels.count,
+                         .training_inputs = training_inputs,
+                         .training_input_count = trained_on.count};
 }
 
 static Slice bytes_of(const nf_file *file) { return (Slice){file->data, file->size}; }

@@ -56,11 +56,18 @@ static bool should_fold(const Builder *builder, const Node *node) {
   return builder->pass->folds_everything || is_worth_folding(node, operand_bytes);
 }
 
-static uint64_t node_identity(const Node *node) {
+// A reader keeps apart what it makes of equal weights, since training will make them differ.
+static bool counts_by_content(const Builder *builder, const Value *value) {
+  if (!value || !value->is_constant || value->is_trainable) return false;
+  bool may_be_weight = dtype_in(value->type.dtype, FLOATS) && value->type.rank && (value->name || value->producer);
+  return !may_be_weight || !builder->pass->file_nodes;
+}
+
+static uint64_t node_identity(const Builder *builder, const Node *node) {
   uint64_t hash = hash_number(attributes_hash(&node->attributes), node->op);
   for (int i = 0; i < node->inputs.count; i++) {
     const Value *input = node->inputs.at[i];
-    hash = hash_number(hash, input && input->is_constant ? input->fingerprint : (uintptr_t)input);
+    hash = hash_number(hash, counts_by_content(builder, input) ? input->fingerprint : (uintptr_t)input);
   }
   bool is_unique = node->op == OP_OPAQUE || node->graphs[0];
   return hash_number(hash, is_unique ? (uintptr_t)node : (uint64_t)node->outputs.count);
@@ -129,7 +136,7 @@ Value *build_node(Builder *builder, const Node *request) {
   if (result) return result;
 
   Node *node = node_infer(builder->arena, &prepared);
-  uint64_t identity = node_identity(node);
+  uint64_t identity = node_identity(builder, node);
   result = map_get(&builder->built, SLICE_OF(identity));
   if (result) return result;
   result = settle(builder, node);

@@ -96,10 +96,12 @@ static Tensor *evaluate_recipe(Arena *arena, const Node *recipe) {
 void constant_fold(Arena *arena, Node *node) {
   uint64_t fingerprint = hash_number(attributes_hash(&node->attributes), node->op);
   int recipe_size = 1;
+  bool is_trainable = false;
   for (int i = 0; i < node->inputs.count; i++) {
     const Value *input = node->inputs.at[i];
     fingerprint = hash_number(fingerprint, input ? input->fingerprint : 0);
     if (input && !input->data) recipe_size += input->recipe_size;
+    is_trainable |= input && input->is_trainable;
   }
 
   const void *viewed = op_has(node->op, VIEW) ? node->inputs.at[0]->data : NULL;
@@ -110,6 +112,7 @@ void constant_fold(Arena *arena, Node *node) {
     Value *output = node->outputs.at[i];
     size_t size = (size_t)type_bytes(&output->type);
     output->is_constant = true;
+    output->is_trainable = is_trainable && dtype_in(output->type.dtype, FLOATS);
     output->name = node->inputs.at[0]->name;
     output->data = results ? results[i].data : viewed;
     output->recipe_size = recipe_size;
@@ -142,11 +145,11 @@ bool constant_scalar(const Value *value, double *scalar) {
 
 bool constant_is_near(const Value *value, double expected) {
   double scalar = 0;
-  return constant_scalar(value, &scalar) && fabs(scalar - expected) <= 2e-7 * fabs(expected);
+  return constant_scalar(value, &scalar) && !value->is_trainable && fabs(scalar - expected) <= 2e-7 * fabs(expected);
 }
 
 bool constant_is_all(Arena *arena, const Value *value, double expected) {
-  if (!value->is_constant || value->type.quantization) return false;
+  if (!value->is_constant || value->is_trainable || value->type.quantization) return false;
   Arena *scratch = arena_new(arena);
   Tensor tensor = constant_tensor(scratch, value);
   int64_t count = tensor_count(&tensor);

@@ -1,6 +1,6 @@
 // The mlmodel format: a Model as one file. What is converted to it becomes a NeuralNetwork.
+#include "formats/coreml/network/training.h"
 #include "formats/coreml/profiles.h"
-#include "formats/coreml/stages.h"
 #include "wire/protobuf.h"
 #include "wire/schema_rows.h"
 
@@ -58,6 +58,8 @@ const Format mlmodel_format = {
     .write = write_network,
     .obstacle = obstacle,
     .copy = copy,
+    .with_weights = network_with_weights,
+    .with_training = network_with_training,
     .inspector = &coreml_inspector,
     .profiles = &coreml_profiles,
 };

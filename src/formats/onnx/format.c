@@ -1,6 +1,6 @@
 // ONNX in its three forms, which are one message tree.
 #include "formats/onnx/inspect.h"
-#include "formats/onnx/native.h"
+#include "formats/onnx/training.h"
 #include "wire/protobuf.h"
 #include "wire/protobuf_text.h"
 #include "wire/schema_rows.h"
@@ -27,7 +27,8 @@ const Message *onnx_parse(Arena *arena, Slice bytes) {
 #define ONNX_FORMAT(...)                                                                                               \
   {                                                                                                                    \
     .needs_distinct_names = true, .read = onnx_read, .target = onnx_target_with_sources, .write = onnx_write,          \
-    .obstacle = onnx_obstacle, .copy = onnx_copy, .inspector = &onnx_inspector, __VA_ARGS__                            \
+    .obstacle = onnx_obstacle, .copy = onnx_copy, .with_weights = onnx_with_weights,                                   \
+    .with_training = onnx_with_training, .inspector = &onnx_inspector, __VA_ARGS__                                     \
   }
 
 const Format onnx_format = ONNX_FORMAT(.name = "onnx", .extension = "onnx", .form = FORM_BINARY, .probe = probe_binary);

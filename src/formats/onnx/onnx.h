@@ -13,6 +13,8 @@ extern const SchemaRow onnx_schema[];
 
 enum { OLDEST_WRITTEN_OPSET = 11, DEFAULT_OPSET = 17, NEWEST_OPSET = 27 };
 
+#define TRAINING_DOMAIN "ai.onnx.preview.training"
+
 // Metadata that nnferry writes and reads back.
 #define STATE_COUNT_KEY "nnferry.state_count" // so many of the last inputs and outputs are state
 #define LABELS_KEY "labels"

@@ -279,5 +279,6 @@ void onnx_read(Arena *arena, const Source *source, Model *model) {
   }
   entry.graph = graph_finish(arena, inputs, outputs);
   read_port_notes(&reader, file, &entry);
+  read_training_info(&scope, file, &entry);
   APPEND(arena, model->entries, entry);
 }

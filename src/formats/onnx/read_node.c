@@ -5,11 +5,12 @@
 static Value *read_plain(Import *import) { return build(import->builder, import->row->op, NULL, import->inputs); }
 
 OperatorReaders all_operator_readers(Arena *arena) {
-  static const OperatorReader *const tables[] = {
-      onnx_math_readers,    onnx_tensor_readers,    onnx_layer_readers,     onnx_quantized_readers,
-      onnx_control_readers, onnx_function_readers,  onnx_indexing_readers,  onnx_signal_readers,
-      onnx_image_readers,   onnx_attention_readers, onnx_loss_readers,      onnx_ml_readers,
-      onnx_contrib_readers, onnx_cast_readers,      onnx_container_readers, onnx_string_readers};
+  static const OperatorReader *const tables[] = {onnx_math_readers,      onnx_tensor_readers,  onnx_layer_readers,
+                                                 onnx_quantized_readers, onnx_control_readers, onnx_function_readers,
+                                                 onnx_indexing_readers,  onnx_signal_readers,  onnx_image_readers,
+                                                 onnx_attention_readers, onnx_loss_readers,    onnx_ml_readers,
+                                                 onnx_contrib_readers,   onnx_cast_readers,    onnx_container_readers,
+                                                 onnx_string_readers,    onnx_training_readers};
   OperatorReaders rows = {0};
   for (Op op = 0; op < OP_COUNT; op++) {
     if (onnx_counterparts[op].is_plain)

@@ -63,7 +63,7 @@ struct OperatorReader {
 extern const OperatorReader onnx_function_readers[], onnx_indexing_readers[], onnx_signal_readers[],
     onnx_image_readers[], onnx_attention_readers[], onnx_loss_readers[], onnx_ml_readers[], onnx_contrib_readers[],
     onnx_cast_readers[], onnx_container_readers[], onnx_string_readers[], onnx_math_readers[], onnx_tensor_readers[],
-    onnx_layer_readers[], onnx_quantized_readers[], onnx_control_readers[];
+    onnx_layer_readers[], onnx_quantized_readers[], onnx_control_readers[], onnx_training_readers[];
 
 // ---- read_graph.c
 
@@ -128,6 +128,11 @@ Value *read_sequence_map(Import *import);
 // ---- read_layers.c
 
 Attributes read_conv_attributes(Import *import, const Value *filter);
+
+// ---- read_training.c
+
+// Gives the model its set-up, once its graph has been read into `main`.
+void read_training_info(Scope *main, const Message *file, const Entry *entry);
 
 // ---- read_tensor.c
 

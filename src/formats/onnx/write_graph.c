@@ -15,10 +15,15 @@ void put_initializer(Message *graph, const char *name, const Value *constant) {
 }
 
 const char *constant_name(Writer *writer, const Value *constant) {
-  const char *name = map_get(&writer->constants, SLICE_OF(constant->fingerprint));
+  uint64_t key = constant->is_trainable ? (uintptr_t)constant : constant->fingerprint;
+  const char *name = map_get(&writer->constants, SLICE_OF(key));
   if (name) return name;
   name = fresh_name(writer, constant->name ? constant->name : "constant");
-  map_put(&writer->constants, SLICE_OF(constant->fingerprint), name);
+  map_put(&writer->constants, SLICE_OF(key), name);
+  if (constant->is_trainable) {
+    APPEND(writer->arena, writer->trainable, (Value *)constant);
+    APPEND(writer->arena, writer->trainable_names, name);
+  }
   put_initializer(writer->main_graph, name, constant);
   return name;
 }
@@ -268,6 +273,7 @@ void onnx_write(Arena *arena, const Model *model, const WriteOptions *options, O
   put_int(put_new_message(file, ONNX_MODEL__OPSET_IMPORT), ONNX_OPERATOR_SET_ID__VERSION, writer.opset);
   put_text(writer.main_graph, ONNX_GRAPH__NAME, entry->name);
   write_entry(&writer, entry, options->changes);
+  write_training_info(&writer, model, options->changes);
   write_metadata(&writer, file, model, options->changes);
   write_port_notes(file, entry, options->changes);
   onnx_save(file, model->native, options, output);

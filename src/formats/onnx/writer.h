@@ -11,7 +11,9 @@ typedef struct {
   Map value_names, node_names;
   Map constants; // from a fingerprint to a name
   Message *file;
-  Map domains; // that it imports
+  Map domains;         // that it imports
+  ValueList trainable; // the initialisers that are
+  Texts trainable_names;
 } Writer;
 
 // One node being written. It starts as its operator's counterpart, with the IR's operands and results.
@@ -45,6 +47,11 @@ Message *new_onnx_node(Writer *writer, const char *op_type, int input_count, con
 
 // Comes last, since it describes what has been written.
 void write_metadata(Writer *writer, Message *file, const Model *model, Texts *changes);
+
+// ---- write_training.c
+
+// After the graph. It writes nothing for a model without a set-up.
+void write_training_info(Writer *writer, const Model *model, Texts *changes);
 
 // ---- write_operators.c
 

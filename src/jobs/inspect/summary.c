@@ -207,6 +207,7 @@ static void write_interface(json_object *object, const nf_model_info *model) {
   write_ports(json_add_array(object, "inputs"), model->inputs, model->input_count);
   write_ports(json_add_array(object, "outputs"), model->outputs, model->output_count);
   write_ports(json_add_array(object, "states"), model->states, model->state_count);
+  write_ports(json_add_array(object, "training_inputs"), model->training_inputs, model->training_input_count);
   json_object *counts = json_add_object(object, "operators");
   for (int i = 0; i < model->operator_count; i++)
     json_add_integer(counts, model->operators[i].name, model->operators[i].count);

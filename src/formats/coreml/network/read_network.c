@@ -255,4 +255,5 @@ void read_network(Stage *stage, const Message *body) {
   for (int i = 0; i < stage->outputs.count; i++)
     stage->outputs.at[i].value = output_blob(&scope, &stage->outputs.at[i]);
   if (body->type == CML_NEURAL_NETWORK_CLASSIFIER) classify_outputs(&scope, body);
+  read_training(&network, body);
 }

@@ -1,6 +1,7 @@
 // Weights in their encodings. None is expanded before its numbers are needed.
 #include "base/numbers.h"
 #include "formats/coreml/network/reader.h"
+#include "formats/coreml/network/training.h"
 #include "ops/blocks.h"
 
 static Value *view_of(Arena *arena, Type type, DType dtype, Slice bytes) {
@@ -114,7 +115,9 @@ Value *read_weight(Layer *layer, const Message *owner, int field, Type shape, in
   Decoding job = {layer, get_message(owner, field), shape, channel_axis};
   const char *problem = attempt_in(arena, decode_weight, &job);
   require(!problem, "'%s': %s", name, problem);
-  stored_part(job.value)->name = format_text(arena, "%s.%s", layer->builder->origin->name, name);
+  stored_part(job.value)->name = weight_name(arena, layer->builder->origin->name, field);
+  if (get_int(layer->source->message, LAYER(IS_UPDATABLE)) && get_int(job.weights, CML_WEIGHT_PARAMS__IS_UPDATABLE))
+    APPEND(arena, layer->scope->network->updatable, stored_part(job.value));
   APPEND(arena, layer->source->weights, stored_part(job.value));
   APPEND(arena, layer->source->weight_names, name);
   return job.value;

@@ -8,7 +8,8 @@ typedef struct {
   Stage *stage;
   // Under the rank-5 mapping, a blob whose sequence is one step long goes without that axis, as other formats have it.
   bool is_rank5;
-  Map reads; // from a blob's name to how many times it is read, an int
+  Map reads;           // from a blob's name to how many times it is read, an int
+  ValueList updatable; // the weights that are marked so, in layers that are
 } Network;
 
 // The blobs of one graph, as they stand after the layers so far.
@@ -59,6 +60,9 @@ const LayerReader *layer_reader(int kind);
 void read_layers(Scope *scope, const Message *network, int first);
 Value *find_blob(const Scope *scope, Slice name);
 Origin layer_origin(Arena *arena, const Message *layer);
+
+// In training.c. Gives an updatable model its set-up, once the layers have been read.
+void read_training(const Network *network, const Message *body);
 
 // ---- read_control.c
 

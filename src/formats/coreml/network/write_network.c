@@ -1,4 +1,5 @@
 // From a legalised graph to a NeuralNetwork: blobs, the walk over the nodes, control flow, and the file.
+#include "formats/coreml/network/training.h"
 #include "formats/coreml/network/writer.h"
 #include "ops/random.h"
 #include "wire/protobuf.h"
@@ -321,5 +322,5 @@ Message *draft_network(Arena *arena, const Model *model, const WriteOptions *opt
 }
 
 void write_network(Arena *arena, const Model *model, const WriteOptions *options, OutputFile *output) {
-  protobuf_write(draft_network(arena, model, options), output);
+  protobuf_write(with_written_training(draft_network(arena, model, options), model, options->changes), output);
 }

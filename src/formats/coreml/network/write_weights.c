@@ -150,6 +150,7 @@ static bool put_scaled_codes(Writer *writer, Message *weights, const Value *weig
 
 void put_weight(Writer *writer, Message *owner, int field, const Value *weight, int channel_axis, bool as_halves) {
   Message *weights = put_new_message(owner, sibling_field(owner, field));
+  if (weight->is_trainable) put_int(weights, CML_WEIGHT_PARAMS__IS_UPDATABLE, true);
   if (put_palette(writer, weights, weight) || put_scaled_codes(writer, weights, weight, channel_axis)) return;
   if (!as_halves) {
     put_floats(weights, CML_WEIGHT_PARAMS__FLOAT_VALUE, plain_weight(writer, weight));

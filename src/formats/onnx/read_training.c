@@ -1,0 +1,213 @@
+// A model's training information: as a loss and an optimiser if nnferry wrote it, else as the graphs that it is.
+#include "formats/onnx/reader.h"
+#include "formats/onnx/training.h"
+
+typedef struct {
+  Scope *main;
+  const Message *file;
+  const Entry *entry;
+  Training *training;
+  ValueList inputs, weights;
+  LIST(const Message *) owners; // for each weight, the algorithm that has it; NULL for the model's graph
+} Reading;
+
+Message *find_initializer(const Message *graph, Slice name) {
+  for (int i = 0; i < field_count(graph, ONNX_GRAPH__INITIALIZER); i++) {
+    Message *tensor = get_message_at(graph, ONNX_GRAPH__INITIALIZER, i);
+    if (slice_equals(get_bytes(tensor, ONNX_TENSOR__NAME), name)) return tensor;
+  }
+  return NULL;
+}
+
+static const Message *algorithm_of(const Message *info) { return get_message(info, ONNX_TRAINING_INFO__ALGORITHM); }
+
+// The attribute of the algorithm's first Gradient node; NULL if there is none.
+static const Message *gradient_attribute(const Message *algorithm, const char *name) {
+  for (int i = 0; i < field_count(algorithm, ONNX_GRAPH__NODE); i++) {
+    const Message *node = get_message_at(algorithm, ONNX_GRAPH__NODE, i);
+    for (int j = 0;
+         slice_is(get_bytes(node, ONNX_NODE__OP_TYPE), "Gradient") && j < field_count(node, ONNX_NODE__ATTRIBUTE);
+         j++) {
+      const Message *attribute = get_message_at(node, ONNX_NODE__ATTRIBUTE, j);
+      if (slice_is(get_bytes(attribute, ONNX_ATTRIBUTE__NAME), name)) return attribute;
+    }
+  }
+  return NULL;
+}
+
+static bool has_value_called(ValueList values, Slice name) {
+  for (int i = 0; i < values.count; i++) {
+    if (slice_is(name, values.at[i]->name)) return true;
+  }
+  return false;
+}
+
+static void add_inputs(Reading *reading, const Message *algorithm) {
+  Arena *arena = reading->main->reader->arena;
+  for (int i = 0; i < field_count(algorithm, ONNX_GRAPH__INPUT); i++) {
+    const Message *info = get_message_at(algorithm, ONNX_GRAPH__INPUT, i);
+    Slice name = get_bytes(info, ONNX_VALUE_INFO__NAME);
+    if (find_initializer(algorithm, name) || scope_defining(reading->main, name) ||
+        has_value_called(reading->inputs, name))
+      continue;
+    Type type = read_type(arena, get_message(info, ONNX_VALUE_INFO__TYPE));
+    Value *input = value_new(arena, &type, slice_to_text(arena, name));
+    APPEND(arena, reading->inputs, input);
+  }
+}
+
+static void add_weight(Reading *reading, const Message *algorithm, Slice name) {
+  Reader *reader = reading->main->reader;
+  if (has_value_called(reading->weights, name)) return;
+  const char *text = slice_to_text(reader->arena, name);
+  bool is_main = find_initializer(get_message(reading->file, ONNX_MODEL__GRAPH), name);
+  require(is_main || find_initializer(algorithm, name), "it updates '%s', which is no initialiser", text);
+  Value *weight = is_main ? scope_find(reading->main, name) : read_tensor(reader, find_initializer(algorithm, name));
+  require(weight && weight->is_constant && dtype_in(weight->type.dtype, PLAIN_TYPES),
+          "'%s' is not a constant of numbers", text);
+  weight->name = text;
+  APPEND(reader->arena, reading->weights, weight);
+  APPEND(reader->arena, reading->owners, is_main ? NULL : algorithm);
+}
+
+// ---- What nnferry wrote
+
+static Tensor own_numbers(const Reading *reading, const Message *algorithm, const char *name, int fewest) {
+  Reader *reader = reading->main->reader;
+  const Message *tensor = find_initializer(algorithm, slice_of_text(format_text(reader->arena, OWN_NAME("%s"), name)));
+  require(tensor, "it lacks '%s'", name);
+  Tensor numbers = constant_tensor(reader->arena, read_tensor(reader, tensor));
+  require(numbers.dtype == DTYPE_FLOAT64 && tensor_count(&numbers) >= fewest, "'%s' is damaged", name);
+  return numbers;
+}
+
+static void read_own_set_up(Reading *reading, const Message *algorithm) {
+  Arena *arena = reading->main->reader->arena;
+  Training *training = reading->training;
+  const double *choices = own_numbers(reading, algorithm, "choices", CHOICE_COUNT).data;
+  training->loss = choices[CHOICE_OF_LOSS] != 0 ? LOSS_SQUARED_ERROR : LOSS_CROSS_ENTROPY;
+  training->optimizer = choices[CHOICE_OF_OPTIMIZER] != 0 ? OPTIMIZER_ADAM : OPTIMIZER_SGD;
+  training->shuffles = choices[CHOICE_OF_SHUFFLING] != 0;
+  training->predicts_probabilities = choices[CHOICE_OF_PROBABILITIES] != 0;
+  for (SettingKind kind = 0; kind < SETTING_COUNT; kind++) {
+    Tensor tensor = own_numbers(reading, algorithm, setting_names[kind], 2);
+    double *numbers = tensor.data;
+    Numbers allowed = {numbers + 2, (int)tensor_count(&tensor) - 2};
+    training->settings[kind] = (Setting){numbers[0], allowed, numbers[1] != 0 && allowed.count == 2};
+  }
+  training->prediction = get_text(arena, get_message(algorithm, ONNX_GRAPH__NODE), ONNX_NODE__INPUT);
+  const Message *xs = gradient_attribute(algorithm, "xs");
+  for (int i = 0; i < field_count(xs, ONNX_ATTRIBUTE__STRINGS); i++)
+    add_weight(reading, NULL, get_bytes_at(xs, ONNX_ATTRIBUTE__STRINGS, i));
+  require(reading->weights.count && reading->inputs.count == entry_input_count(reading->entry) + 1,
+          "it lacks its weights or its target");
+}
+
+// ---- Any other algorithm
+
+// NULL if the bindings lack the key.
+static Value *bound_value(Scope *scope, const Message *info, int field, const char *key) {
+  for (int i = 0; i < field_count(info, field); i++) {
+    const Message *binding = get_message_at(info, field, i);
+    if (!slice_is(get_bytes(binding, ONNX_STRING_STRING_ENTRY__KEY), key)) continue;
+    Value *value = scope_find(scope, get_bytes(binding, ONNX_STRING_STRING_ENTRY__VALUE));
+    require(value, "nothing computes the new value of '%s'", key);
+    return value;
+  }
+  return NULL;
+}
+
+// What a Gradient node differentiates, or else the first output that is one float and updates nothing; NULL if neither.
+static Value *find_loss(Scope *scope, const Message *algorithm, Values outputs, Values updates) {
+  const Message *y = gradient_attribute(algorithm, "y");
+  Value *loss = y ? scope_find(scope, get_bytes(y, ONNX_ATTRIBUTE__S)) : NULL;
+  for (int i = 0; i < outputs.count && !loss; i++) {
+    if (type_is_static(&outputs.at[i]->type) && type_count(&outputs.at[i]->type) == 1) loss = outputs.at[i];
+    for (int j = 0; j < updates.count; j++) loss = loss == updates.at[j] ? NULL : loss;
+    if (loss && !dtype_in(loss->type.dtype, FLOATS)) loss = NULL;
+  }
+  if (!loss || !dtype_in(loss->type.dtype, FLOATS) || loss->type.rank == UNRANKED) return NULL;
+  return reduce(scope->builder, OP_REDUCE_MEAN, loss, axes_range(0, loss->type.rank), false);
+}
+
+// With the update bindings it is the model's graph and then the algorithm; else the initialisation alone.
+static Entry read_routine(const Reading *reading, const Message *info, int bindings) {
+  Arena *arena = reading->main->reader->arena;
+  bool is_step = bindings == ONNX_TRAINING_INFO__UPDATE_BINDING;
+  Map empty = {.arena = arena};
+  Builder *builder = builder_new(&(Pass){.arena = arena, .file_nodes = NEW(arena, FileNodes)});
+  Scope scope = {.reader = reading->main->reader, .builder = builder, .values = empty, .declarations = empty};
+  Entry entry = {0};
+  ValueList inputs = {0};
+  for (int i = 0; i < reading->inputs.count && is_step; i++) APPEND(arena, inputs, reading->inputs.at[i]);
+  for (int i = 0; i < reading->weights.count; i++) {
+    if (reading->owners.at[i] && reading->owners.at[i] != algorithm_of(info)) continue;
+    APPEND(arena, entry.states, (State){reading->weights.at[i]->name, reading->weights.at[i]});
+    APPEND(arena, inputs, reading->weights.at[i]);
+  }
+  Values own = build_inputs_like(builder, listed_values(inputs));
+  for (int i = 0; i < own.count && is_step; i++) scope_define(&scope, slice_of_text(own.at[i]->name), own.at[i]);
+  if (is_step) read_graph_body(&scope, get_message(reading->file, ONNX_MODEL__GRAPH));
+  const Message *graph = is_step ? algorithm_of(info) : get_message(info, ONNX_TRAINING_INFO__INITIALIZATION);
+  Values results = graph ? read_graph_body(&scope, graph) : (Values){0};
+
+  Values outputs = values_copy(arena, values_from(own, own.count - entry.states.count));
+  for (int i = 0; i < outputs.count; i++) {
+    Value *next = bound_value(&scope, info, bindings, entry.states.at[i].name);
+    if (!next) continue;
+    require(next->type.dtype == DTYPE_UNKNOWN || next->type.dtype == outputs.at[i]->type.dtype,
+            "the new value of '%s' has another type", entry.states.at[i].name);
+    outputs.at[i] = next;
+  }
+  Value *loss = is_step ? find_loss(&scope, graph, results, outputs) : NULL;
+  if (loss) APPEND(arena, entry.output_names, "loss");
+  entry.graph = graph_finish(arena, own, loss ? values_join(arena, VALUES(loss), outputs) : outputs);
+  return entry;
+}
+
+static void read_algorithms(Reading *reading) {
+  Arena *arena = reading->main->reader->arena;
+  int count = field_count(reading->file, ONNX_MODEL__TRAINING_INFO);
+  for (int i = 0; i < count; i++) {
+    const Message *info = get_message_at(reading->file, ONNX_MODEL__TRAINING_INFO, i);
+    for (int field = ONNX_TRAINING_INFO__INITIALIZATION_BINDING; field <= ONNX_TRAINING_INFO__UPDATE_BINDING; field++) {
+      for (int j = 0; j < field_count(info, field); j++)
+        add_weight(reading, algorithm_of(info),
+                   get_bytes(get_message_at(info, field, j), ONNX_STRING_STRING_ENTRY__KEY));
+    }
+  }
+  require(reading->weights.count, "it binds no initialiser");
+  for (int i = 0; i < count; i++) {
+    const Message *info = get_message_at(reading->file, ONNX_MODEL__TRAINING_INFO, i);
+    APPEND(arena, reading->training->initializations,
+           read_routine(reading, info, ONNX_TRAINING_INFO__INITIALIZATION_BINDING));
+    APPEND(arena, reading->training->steps, read_routine(reading, info, ONNX_TRAINING_INFO__UPDATE_BINDING));
+  }
+}
+
+static void read_information(void *context) {
+  Reading *reading = context;
+  Arena *arena = reading->main->reader->arena;
+  int count = field_count(reading->file, ONNX_MODEL__TRAINING_INFO);
+  for (int i = 0; i < entry_input_count(reading->entry); i++)
+    APPEND(arena, reading->inputs, reading->entry->graph->inputs.at[i]);
+  for (int i = 0; i < count; i++)
+    add_inputs(reading, algorithm_of(get_message_at(reading->file, ONNX_MODEL__TRAINING_INFO, i)));
+  const Message *first = algorithm_of(get_message(reading->file, ONNX_MODEL__TRAINING_INFO));
+  if (count == 1 && slice_is(get_bytes(first, ONNX_GRAPH__NAME), OWN_ALGORITHM)) {
+    read_own_set_up(reading, first);
+  } else {
+    read_algorithms(reading);
+  }
+  reading->training->inputs = listed_values(reading->inputs);
+  reading->training->weights = listed_values(reading->weights);
+}
+
+void read_training_info(Scope *main, const Message *file, const Entry *entry) {
+  Arena *arena = main->reader->arena;
+  if (!field_present(file, ONNX_MODEL__TRAINING_INFO)) return;
+  Training *training = NEW(arena, Training);
+  *training = default_training(OPTIMIZER_SGD);
+  training->problem = attempt_in(arena, read_information, &(Reading){main, file, entry, training});
+  main->reader->model->training = training;
+}
