@@ -1,4 +1,4 @@
-"""Each gradient rule against central differences in float64: through ONNX's Gradient, and through a batch of training."""
+"""Each gradient rule against central differences in float64: through ONNX's Gradient, and through training."""
 
 import nnferry
 import numpy as np
