@@ -39,13 +39,18 @@ def main() -> None:
         path = Path(folder, "mnist.mlmodel")
         training_models.save_updatable(builder, path, layers, AdamParams(lr=1e-3, batch=BATCH_SIZE), 1)
         for _ in range(arguments.rounds):
-            seconds["nnferry"].append(nnferry.train(path, path, {"image": images, "output_true": classes}).epochs[0].seconds)
+            seconds["nnferry"].append(
+                nnferry.train(path, path, {"image": images, "output_true": classes}).epochs[0].seconds
+            )
             start = time.perf_counter()
             network.fit(images[..., None], classes, batch_size=BATCH_SIZE, verbose=0)
             seconds["Keras"].append(time.perf_counter() - start)
     measure.print_rows(
         ["", "Fastest epoch, s", "Median, s"],
-        [[name, measure.figure(min(times)), measure.figure(float(np.median(times)))] for name, times in seconds.items()],
+        [
+            [name, measure.figure(min(times)), measure.figure(float(np.median(times)))]
+            for name, times in seconds.items()
+        ],
     )
     print(f"\n{len(images)} samples, turn about. Keras {keras.__version__}. Processor: {measure.processor()}.")
 

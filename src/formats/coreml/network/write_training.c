@@ -230,7 +230,8 @@ static bool flattens_images(const Marking *job, int position) {
   int64_t rows = get_int(reshaping, CML_RESHAPE_STATIC_LAYER__TARGET_SHAPE);
   position = input_layer(job, position);
   while (parameters_at(job, position, LAYER(ACTIVATION))) position = input_layer(job, position);
-  return rows <= 1 && (parameters_at(job, position, LAYER(POOLING)) || parameters_at(job, position, LAYER(CONVOLUTION)));
+  return rows <= 1 &&
+         (parameters_at(job, position, LAYER(POOLING)) || parameters_at(job, position, LAYER(CONVOLUTION)));
 }
 
 // Whether the layer only gives the rows of an innerProduct the axes that a softmax needs.
