@@ -114,3 +114,15 @@ def test_a_quantised_graph_crosses_and_returns(seed, tmp_path):
                 assert np.atleast_1d(actual[name]).shape == np.atleast_1d(expected[name]).shape
                 # Runtimes round ties differently, and one step can grow in later layers: so the mean is judged.
                 assert np.rint(np.abs(actual[name] - expected[name]) / step).mean() <= 1, name
+
+
+@pytest.mark.parametrize(
+    ("seed", "mode", "suffix"),
+    [(202, "int16", "pb"), (298, "int8", "mlpackage")],
+)
+def test_a_tie_is_found_where_rounding_is_spelled_out(seed, mode, suffix, tmp_path):
+    """The written file has the name of a rounded value on its codes, or on the numbers before rounding."""
+    graph = RandomGraph(seed)
+    np.savez(tmp_path / "samples.npz", **graph.input_sets()[0])
+    options = ["--quantize", mode, "--calibration", tmp_path / "samples.npz"]
+    convert(graph.save(tmp_path), tmp_path / f"written.{suffix}", *options)

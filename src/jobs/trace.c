@@ -237,17 +237,55 @@ static const Value *deciding_value(const Value *value) {
   return value;
 }
 
+static bool has_only_multiples(const Tensor *tensor, double step) {
+  const double slack = 0.01; // of a step
+  for (int64_t i = 0, count = tensor_count(tensor); i < count; i++) {
+    if (!(fabs(remainder(tensor_real(tensor, i), step)) <= slack * step)) return false;
+  }
+  return true;
+}
+
+static Tensor rounded_to_codes(Arena *arena, const Tensor *reals, const Type *codes) {
+  Tensor result = tensor_converted(arena, reals, DTYPE_FLOAT32);
+  result = tensor_copy(arena, &result);
+  float scale = codes->quantization->scales[0];
+  float lowest = (float)(dtype_lowest(codes->dtype) - codes->quantization->zero_points[0]);
+  float highest = (float)(dtype_highest(codes->dtype) - codes->quantization->zero_points[0]);
+  float *numbers = result.data;
+  for (int64_t i = 0, count = tensor_count(&result); i < count; i++)
+    numbers[i] = fminf(fmaxf(rintf(numbers[i] / scale), lowest), highest) * scale;
+  return result;
+}
+
+// A writer may give the name of dequantised numbers to their codes, be those integers or floats, or to the numbers
+// before rounding. Brings the pair to one form, and returns false if there is none.
+static bool find_common_form(Arena *arena, Twin *pair, const Tensor *expected) {
+  if (!dtype_in(pair->value->type.dtype, PLAIN_TYPES)) return false;
+  bool twin_is_float = dtype_in(pair->other->type.dtype, FLOATS);
+  Value *codes = pair->value->producer->op == OP_DEQUANTIZE ? pair->value->producer->inputs.at[0] : NULL;
+  if (!codes || codes->is_constant || !codes->producer || is_per_axis(codes->type.quantization) ||
+      !dtype_in(codes->type.dtype, INTEGERS) || !dtype_in(pair->other->type.dtype, FLOATS | INTEGERS))
+    return twin_is_float == dtype_in(pair->value->type.dtype, FLOATS);
+  if (twin_is_float && has_only_multiples(pair->actual, codes->type.quantization->scales[0])) return true;
+  if (twin_is_float && !has_only_multiples(pair->actual, 1)) {
+    Tensor rounded = rounded_to_codes(arena, pair->actual, &codes->type);
+    pair->actual = arena_copy(arena, &rounded, sizeof rounded);
+  } else {
+    pair->value = codes;
+    pair->expected = &expected[codes->index];
+  }
+  return true;
+}
+
 Divergence find_divergence(Arena *arena, Side *source, Side *written, double tolerance) {
   Arena *scratch = arena_new(arena);
   Trace trace = trace_models(scratch, source, written);
   const Tensor *expected = trace.expected;
   Divergence divergence = {0};
-  for (const Twin *pair = trace.twins.at; pair < trace.twins.at + trace.twins.count && !divergence.origin; pair++) {
+  for (Twin *pair = trace.twins.at; pair < trace.twins.at + trace.twins.count && !divergence.origin; pair++) {
+    if (!find_common_form(scratch, pair, expected)) continue;
     Value *value = pair->value;
     Value *twin = pair->other;
-    if (!dtype_in(value->type.dtype, PLAIN_TYPES) ||
-        dtype_in(twin->type.dtype, FLOATS) != dtype_in(value->type.dtype, FLOATS))
-      continue;
     const Tensor *want = pair->expected;
     Tensor got = recoded(scratch, pair->actual, want->dtype);
     if (compare_tensors(scratch, want, &got, (Tolerance){tolerance}, NULL).agrees) continue;
