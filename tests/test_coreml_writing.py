@@ -40,6 +40,37 @@ def test_a_refusal_has_its_reason_and_leaves_nothing(name, tmp_path):
     assert list(tmp_path.iterdir()) == [source]
 
 
+def test_channel_major_space_to_depth(tmp_path):
+    source = tmp_path / "source.nfir"
+    graph = "entry main (%x: float32[1,2,4,6]) {\n %y = SPACE_TO_DEPTH(%x) size=2 channel_major\n return (%y)\n}"
+    source.write_text(f"nfir\n{graph}\noutput y\n")
+    assert nnferry.convert(source, tmp_path / "written.mlmodel").verified
+    x = floats(1, 2, 4, 6).draw("x")
+    expected = x.reshape(1, 2, 2, 2, 3, 2).transpose(0, 1, 3, 5, 2, 4).reshape(1, 8, 2, 3)
+    assert_same(nnferry.load(tmp_path / "written.mlmodel").run({"x": x}), {"y": expected})
+
+
+@pytest.mark.parametrize("suffix", ["mlmodel", "mlpackage"])
+def test_suppression_of_boxes_whose_sizes_are_all_free(suffix, tmp_path):
+    source = tmp_path / "source.nfir"
+    node = "%y, %count = SUPPRESS(%boxes, %scores, int32[][2], float32[][0.5], float32[][0])"
+    graph = f"entry main (%boxes: float32[n,m], %scores: float32[n]) {{\n {node}\n return (%y)\n}}"
+    source.write_text(f"nfir\n{graph}\noutput y\n")
+    inputs = {"boxes": np.float32([[0, 0, 1, 1], [0, 0, 1, 1.1], [2, 2, 3, 3]]), "scores": np.float32([0.8, 0.9, 0.7])}
+    assert nnferry.convert(source, tmp_path / f"written.{suffix}", data=inputs).verified
+    assert nnferry.load(tmp_path / f"written.{suffix}").run(inputs)["y"].tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("count", [2, 30])
+def test_a_program_suppresses_among_any_number_of_boxes(count, tmp_path):
+    operands = {"boxes": floats(1, "N", 4), "scores": floats(1, 1, "N"), "most": [5], "overlap": np.float32([0.3])}
+    source = OnnxModel("y = NonMaxSuppression(boxes, scores, most, overlap)", **operands).save(tmp_path)
+    inputs = {"boxes": floats(1, count, 4).draw("boxes"), "scores": floats(1, 1, count).draw("scores")}
+    assert nnferry.convert(source, tmp_path / "written.mlpackage", data=inputs).verified
+    expected = run_onnxruntime(source, inputs)["y"].astype(np.int32)
+    assert_same(nnferry.load(tmp_path / "written.mlpackage").run(inputs), {"y": expected})
+
+
 def test_names_become_legal_and_stay_distinct(tmp_path):
     names = ["17", "a/b", "a_b", "conv4-2", "tensor"]
     ports = [helper.make_tensor_value_info(name, TensorProto.FLOAT, [1, 3, 2, 2]) for name in names]

@@ -63,7 +63,7 @@ Value *suppress_softly(Builder *builder, Suppression given) {
   require_rank(builder->arena, &given.scores->type, 1, "the list of scores");
   // One more box, which is never chosen, keeps the lists from being empty.
   Value *boxes = pad(builder, given.boxes, INTEGERS_OF(builder, 0, 0), INTEGERS_OF(builder, 1, 0), NULL);
-  Values corners = split_evenly(builder, boxes, 1, 2);
+  Values corners = VALUES(slice(builder, boxes, 1, 0, 2), slice(builder, boxes, 1, 2, 4));
   Value *count = cast(builder, unsqueeze(builder, given.limit, AXES(0)), DTYPE_INT64);
   Value *zero = scalar_like(builder, given.sigma, 0);
   Value *carried[CARRIED_COUNT] = {
@@ -90,7 +90,7 @@ Value *overlap_above(Builder *builder, Value *threshold) {
 }
 
 Value *centers_and_sizes(Builder *builder, Value *boxes) {
-  Values corners = split_evenly(builder, boxes, 1, 2);
+  Values corners = VALUES(slice(builder, boxes, 1, 0, 2), slice(builder, boxes, 1, 2, 4));
   Value *centers = with_number(builder, OP_MUL, build(builder, OP_ADD, NULL, corners), 0.5);
   return concat(builder, VALUES(centers, unary(builder, OP_ABS, build(builder, OP_SUB, NULL, corners))), 1);
 }

@@ -144,7 +144,8 @@ static Verdict judge_details(Arena *arena, const Node *node) {
   case OP_LRN:
     return attributes->size % 2 && input_type(node, 0)->rank == 4 && attributes->epsilon > 0 ? ACCEPT : no_coreml_form;
   case OP_PRELU: return is_per_channel(node->inputs.at[1], input_type(node, 0)) ? ACCEPT : no_coreml_form;
-  case OP_SPACE_TO_DEPTH: return attributes->channel_major ? no_coreml_form : ACCEPT;
+  case OP_SPACE_TO_DEPTH:
+    return attributes->channel_major ? OBJECT(PIXEL_MAJOR, "its channels are in another order") : ACCEPT;
   case OP_PAD: return judge_pad(arena, node);
   case OP_GATHER:
   case OP_GATHER_ND:

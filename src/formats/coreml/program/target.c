@@ -58,10 +58,37 @@ static Verdict judge_resize(Arena *arena, const Node *node) {
 
 // ---- Other operators
 
+enum { SUPPRESSION_LIMIT = 2, SUPPRESSION_OVERLAP };
+
+// The constant in a limit such as "100, or as many boxes as there are"; NULL if it has none of a sensible size.
+static Value *ceiling_of(const Value *limit) {
+  enum { MOST_BOXES = 1 << 16 };
+  const Node *conversion = producer_of(limit, OP_CAST);
+  const Node *least = producer_of(conversion ? conversion->inputs.at[0] : limit, OP_MIN);
+  for (int i = 0; least && i < least->inputs.count; i++) {
+    double most = 0;
+    if (constant_scalar(least->inputs.at[i], &most) && most >= 1 && most <= MOST_BOXES) return least->inputs.at[i];
+  }
+  return NULL;
+}
+
+// The best boxes come first, so a lower limit only cuts the list short.
+static Value *suppress_up_to_ceiling(Builder *builder, const Node *node) {
+  Value *limit = node->inputs.at[SUPPRESSION_LIMIT];
+  Value *ceiling = cast(builder, ceiling_of(limit), limit->type.dtype);
+  Values kept = tuple_members(builder, build_with_input(builder, node, SUPPRESSION_LIMIT, ceiling));
+  Value *end = unsqueeze(builder, cast(builder, limit, DTYPE_INT64), AXES(0));
+  Value *indices = build(builder, OP_SLICE, ATTRIBUTES(.axes = AXES(-1)),
+                         VALUES(kept.at[0], INTEGERS_OF(builder, 0), end, INTEGERS_OF(builder, 1)));
+  return build_tuple(builder, VALUES(indices, binary(builder, OP_MIN, kept.at[1], cast(builder, limit, DTYPE_INT32))));
+}
+
 static Verdict judge_suppression(const Node *node) {
-  enum { LIMIT = 2, OVERLAP };
-  if (!node->inputs.at[LIMIT]->is_constant || !node->inputs.at[OVERLAP]->is_constant)
-    return OBJECT(NO_REMEDY, "Core ML takes the number of boxes and their overlap only as constants");
+  const char *reason = "Core ML takes the number of boxes and their overlap only as constants";
+  const Value *limit = node->inputs.at[SUPPRESSION_LIMIT];
+  if (!node->inputs.at[SUPPRESSION_OVERLAP]->is_constant) return OBJECT(NO_REMEDY, reason);
+  if (!limit->is_constant)
+    return OBJECT(ceiling_of(limit) ? REWRITE : NO_REMEDY, reason, .rewrite = suppress_up_to_ceiling);
   return input_type(node, 0)->rank == 2 ? ACCEPT : no_coreml_form;
 }
 
