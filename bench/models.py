@@ -35,6 +35,7 @@ class Case:
     inputs: Arrays
     rivals: list[str]
     tolerance: float = FLOAT_TOLERANCE
+    patience: int = 1  # times the usual seconds
 
 
 @dataclass
@@ -84,7 +85,7 @@ def built_cases(scratch: Path, pattern: str) -> Iterator[Case]:
         if re.search(pattern, f"{name}.onnx"):
             path = networks.write(name, scratch)
             nnferry.convert(path, path.with_suffix(".tflite"), verify=False)
-            yield Case(path, networks.sample_inputs(path), list(runtimes.OWNERS.values()))
+            yield Case(path, networks.sample_inputs(path), list(runtimes.OWNERS.values()), patience=5)
 
 
 def distance(got: Any, wanted: Any) -> float:
@@ -113,7 +114,7 @@ def time_openvino(case: Case, expected: Sequence[Any], seconds: float) -> float 
 
 
 def race(case: Case, arguments: argparse.Namespace) -> Result:
-    seconds = arguments.seconds
+    seconds = arguments.seconds * case.patience
 
     def start(runtime: str, threads: int = 1) -> runtimes.Call:
         return runtimes.start(runtime, case.path, case.inputs, threads)

@@ -1,4 +1,4 @@
-"""Builds ResNet-50, MobileNetV2 and a BERT-style encoder as ONNX files with seeded weights."""
+"""Builds ResNet-50, MobileNetV2 and two BERT-style encoders as ONNX files with seeded weights."""
 
 import argparse
 import math

@@ -18,17 +18,16 @@ typedef struct {
 
 static inline bool sums_codes(const Layer *layer) { return layer->weights.quantization; }
 
-// The tail for a part of the result that starts at this element and channel.
-static inline Tail tail_at(const Layer *layer, int worker, int64_t offset, int64_t channel) {
-  Tail tail = layer->tail;
-  tail.y = (char *)slot_data(layer->y, worker) + offset * (tail.rounds ? 1 : (int64_t)sizeof(float));
-  if (layer->bias) tail.bias = slot_data(layer->bias, worker);
-  if (layer->residual) tail.residual = (const float *)slot_data(layer->residual, worker) + offset;
-  if (tail.bias) tail.bias += channel;
-  if (tail.slopes) tail.slopes += channel;
-  if (tail.factors) tail.factors += channel;
-  if (tail.offsets) tail.offsets += channel;
-  return tail;
+// Sets the tail for a part of the result that starts at this element and channel.
+static inline void aim_tail(Tail *tail, const Layer *layer, int worker, int64_t offset, int64_t channel) {
+  *tail = layer->tail;
+  tail->y = (char *)slot_data(layer->y, worker) + offset * (tail->rounds ? 1 : (int64_t)sizeof(float));
+  if (layer->bias) tail->bias = slot_data(layer->bias, worker);
+  if (layer->residual) tail->residual = (const float *)slot_data(layer->residual, worker) + offset;
+  if (tail->bias) tail->bias += channel;
+  if (tail->slopes) tail->slopes += channel;
+  if (tail->factors) tail->factors += channel;
+  if (tail->offsets) tail->offsets += channel;
 }
 
 // Declares the operands but x. An item has this many elements of the result; 0 if they lie anywhere.

@@ -22,7 +22,7 @@ static void multiply_columns(const void *context, int64_t begin, int64_t end, in
   for (int64_t item = begin; item < end; item += share) {
     for (int64_t row = 0; row < compressed->rows; row++) {
       product.a = (const float *)slot_data(layer->x, worker) + row * product.depth;
-      product.tail = tail_at(layer, worker, row * layer->channels, 0);
+      aim_tail(&product.tail, layer, worker, row * layer->channels, 0);
       step->kernels->compressed_dots(&product, item * ITEM_COLUMNS,
                                      min64((item + share) * ITEM_COLUMNS, layer->channels));
     }

@@ -17,7 +17,7 @@ typedef struct {
   Slot *offsets; // in place of the tail's, if they depend on a zero point that is computed
 } Products;
 
-static Gemm product_at(const Products *products, int64_t image, int64_t group, int worker) {
+static inline void aim_product(Gemm *gemm, const Products *products, int64_t image, int64_t group, int worker) {
   const Layer *layer = products->layer;
   int64_t start = group * products->group_inputs;
   int64_t matrix = group;
@@ -26,13 +26,12 @@ static Gemm product_at(const Products *products, int64_t image, int64_t group, i
     start += at.offsets[0];
     matrix += at.offsets[1];
   }
-  Gemm gemm = products->gemm;
-  gemm.a = (const char *)slot_data(layer->x, worker) + start * (sums_codes(layer) ? 1 : (int64_t)sizeof(float));
-  gemm.weights = (const char *)slot_data(products->weights, worker) + matrix * products->matrix_bytes;
-  int64_t channel = group * gemm.columns;
-  gemm.tail = tail_at(layer, worker, image * products->image_rows * gemm.y_stride + channel, channel);
-  if (products->offsets) gemm.tail.offsets = (const int32_t *)slot_data(products->offsets, worker) + channel;
-  return gemm;
+  *gemm = products->gemm;
+  gemm->a = (const char *)slot_data(layer->x, worker) + start * (sums_codes(layer) ? 1 : (int64_t)sizeof(float));
+  gemm->weights = (const char *)slot_data(products->weights, worker) + matrix * products->matrix_bytes;
+  int64_t channel = group * gemm->columns;
+  aim_tail(&gemm->tail, layer, worker, image * products->image_rows * gemm->y_stride + channel, channel);
+  if (products->offsets) gemm->tail.offsets = (const int32_t *)slot_data(products->offsets, worker) + channel;
 }
 
 // An item is a line of rows.
@@ -42,7 +41,8 @@ static void multiply_lines(const void *context, int64_t begin, int64_t end, int 
   const int64_t lines = step->image_items;
   for (int64_t image = begin < lines ? 0 : begin / lines; image * lines < end; image++) {
     for (int64_t group = 0; group < products->groups; group++) {
-      Gemm gemm = product_at(products, image, group, worker);
+      Gemm gemm;
+      aim_product(&gemm, products, image, group, worker);
       multiply(step->kernels, &gemm, max64(begin - image * lines, 0) * gemm.line_rows,
                min64(end - image * lines, lines) * gemm.line_rows);
     }
@@ -56,7 +56,8 @@ static void multiply_panels(const void *context, int64_t begin, int64_t end, int
   const int64_t panels = panel_count(&products->gemm);
   for (int64_t item = begin; item < end; item++) {
     for (int64_t image = 0; image < products->image_count; image++) {
-      Gemm gemm = product_at(products, image, item / panels, worker);
+      Gemm gemm;
+      aim_product(&gemm, products, image, item / panels, worker);
       kernel_for(step->kernels, &gemm)(&gemm, item % panels, 0, products->image_rows);
     }
   }

@@ -28,7 +28,7 @@ static void slide_windows(const void *context, int64_t begin, int64_t end, int w
   const WindowWork *work = step->state;
   Window window = work->window;
   window.x = slot_data(work->layer->x, worker);
-  window.tail = tail_at(work->layer, worker, 0, 0);
+  aim_tail(&window.tail, work->layer, worker, 0, 0);
   step->kernels->window(&window, begin, end);
 }
 
@@ -70,7 +70,7 @@ static void slide_code_windows(const void *context, int64_t begin, int64_t end, 
   CodeWindow window = work->window;
   window.x = slot_data(work->layer->x, worker);
   window.quads = step_scratch(step, worker);
-  window.tail = tail_at(work->layer, worker, 0, 0);
+  aim_tail(&window.tail, work->layer, worker, 0, 0);
   step->kernels->code_window(&window, begin, end);
 }
 

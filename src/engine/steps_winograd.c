@@ -20,7 +20,7 @@ static Winograd image_at(const Convolution *convolution, int64_t image, int work
   const Layer *layer = convolution->layer;
   Winograd winograd = convolution->winograd;
   winograd.x = (const float *)slot_data(layer->x, worker) + image * tensor_stride(&layer->x->tensor, 0);
-  winograd.tail = tail_at(layer, worker, image * tensor_stride(&layer->y->tensor, 0), 0);
+  aim_tail(&winograd.tail, layer, worker, image * tensor_stride(&layer->y->tensor, 0), 0);
   return winograd;
 }
 

@@ -28,7 +28,7 @@ INLINE void multiply_singles(const Gemm *gemm, Block *block, RowCursor *cursor, 
     do {
       Vector row[MAX_TILE_VECTORS];
       load_weights(row, &weights, vectors);
-      fetch_ahead(&ahead, ahead_step, vectors);
+      if (rows > 1) fetch_ahead(&ahead, ahead_step, vectors);
       UNROLL for (int i = 0; i < rows; i++) add_products(sums[i], splat(((const float *)a[i])[at]), row, vectors);
     } while (++at < end);
   }

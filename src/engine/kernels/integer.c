@@ -73,7 +73,7 @@ INLINE void multiply_quads(const Gemm *gemm, Block *block, RowCursor *cursor, in
     do {
       Integers row[MAX_TILE_VECTORS];
       UNROLL for (int j = 0; j < vectors; j++, weights += LANES) row[j] = (Integers)load(weights);
-      fetch_ahead(&ahead, ahead_step, vectors);
+      if (rows > 1) fetch_ahead(&ahead, ahead_step, vectors);
       UNROLL for (int i = 0; i < rows; i++) {
         Integers x = splat_quad(a[i], at, flips);
         UNROLL for (int j = 0; j < vectors; j++) sums[i][j] = add_quads(sums[i][j], x, row[j]);

@@ -134,10 +134,13 @@ INLINE void cover_rows(TileProduct *multiply, const Gemm *gemm, Block *block, in
                        int vectors, int registers) {
   const int tall = registers / vectors < MAX_TILE_ROWS ? registers / vectors : MAX_TILE_ROWS;
   const uintptr_t step_bytes = (uintptr_t)vectors * sizeof(Vector);
-  uintptr_t tiles = (uintptr_t)ceil_divide(end_row - first_row, tall);
-  block->ahead = (uintptr_t)block->weights + (uintptr_t)(block->depth / (gemm->packing)) * step_bytes;
-  uintptr_t fetches = tiles * (uintptr_t)lines_per_step(vectors);
-  block->ahead_step = fetches && tiles > 1 ? (step_bytes + fetches - 1) / fetches : 0;
+  if (end_row - first_row > tall && lines_per_step(vectors)) {
+    uintptr_t fetches = (uintptr_t)(ceil_divide(end_row - first_row, tall) * lines_per_step(vectors));
+    block->ahead_step = (step_bytes + fetches - 1) / fetches;
+    block->ahead = (uintptr_t)block->weights + (uintptr_t)(block->depth / gemm->packing) * step_bytes;
+  } else {
+    block->ahead = (uintptr_t)block->weights;
+  }
   RowCursor cursor = seek_row(gemm, first_row);
   while (cursor.row + tall <= end_row) multiply(gemm, block, &cursor, tall, vectors);
   if (tall > 4 && cursor.row + 4 <= end_row) multiply(gemm, block, &cursor, 4, vectors);
