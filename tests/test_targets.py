@@ -130,7 +130,8 @@ def test_what_blocks_the_gpu_is_rewritten(name, tmp_path):
     path = converted(source, "litert-gpu", *shapes)
     assert not {"BROADCAST_TO", "GATHER_ND"} & set(operator_counts(path))
     for tensor in read_tflite(path).subgraphs[0].tensors:
-        assert tensor.type != schema.TensorType.INT64 and len(tensor.shape) <= 4
+        assert tensor.type != schema.TensorType.INT64
+        assert len(tensor.shape) <= 4
     assert_runs(run_litert, path, source, GPU_MODELS[name].input_sets()[0])
 
 
@@ -160,7 +161,8 @@ def test_one_mask_for_several_heads_is_a_warning(tmp_path):
     nodes = "s = MatMul(q, k); t = Add(s, m); y = Softmax(t)"
     model = OnnxModel(nodes, q=floats(1, 4, 8, 16), k=floats(1, 4, 16, 8), m=floats(1, 1, 8, 8))
     prediction = check(model.save(tmp_path), "--target", "litert-gpu")
-    assert prediction["fits"] and re.search("node 't' .*mask.*--vectors", messages(prediction, "warnings"))
+    assert prediction["fits"]
+    assert re.search("node 't' .*mask.*--vectors", messages(prediction, "warnings"))
 
 
 # ---- Dynamic tensors
@@ -197,7 +199,8 @@ def test_fixing_the_batch_folds_the_chain(tmp_path):
 def test_other_free_sizes_stop_a_microcontroller(tmp_path):
     source = OnnxModel("y = Relu(x)", x=floats(1, "H", 3)).save(tmp_path)
     done = cli("convert", source, tmp_path / "micro.tflite", "--target", "tflite-micro", check=False)
-    assert done.returncode == 1 and re.search("input 'x'.*--shape", done.stderr)
+    assert done.returncode == 1
+    assert re.search("input 'x'.*--shape", done.stderr)
     assert not (tmp_path / "micro.tflite").exists()
 
 
@@ -222,6 +225,13 @@ def test_micro_runs_what_is_written_for_it(name, tmp_path):
     expected = narrowed(run_owner(source, inputs))
     actual = run_micro(converted(source, "tflite-micro"), inputs)
     assert_same({name: array.astype(expected[name].dtype) for name, array in actual.items()}, expected)
+
+
+@pytest.mark.parametrize("target", ["tflite-micro", "litert-gpu", "tflite-2.4"])
+def test_a_spectrum_needs_no_fourier_operator(target, tmp_path):
+    model = OnnxModel("y = DFT<onesided=1>(x)", x=floats(2, 16, 1))
+    source = model.save(tmp_path)
+    assert_runs(run_litert, converted(source, target), source, model.input_sets()[0])
 
 
 def test_micro_joins_more_than_ten_parts(tmp_path):
@@ -279,7 +289,8 @@ def test_a_hybrid_layer_is_named_and_then_widened(tmp_path):
 def test_micro_takes_no_quantisation_of_weights_alone(tmp_path):
     options = "--target", "tflite-micro", "--quantize", "dynamic"
     done = cli("convert", DENSE.save(tmp_path), tmp_path / "micro.tflite", *options, check=False)
-    assert done.returncode == 2 and "int8" in done.stderr
+    assert done.returncode == 2
+    assert "int8" in done.stderr
 
 
 @pytest.mark.parametrize("is_quantized", [False, True])
@@ -342,7 +353,8 @@ def test_the_first_blocker_and_the_work_behind_it(height, is_blocked, tmp_path):
     assert ["MEAN" in blocker["place"] for blocker in prediction["blockers"]] == [True] * is_blocked
     assert prediction["share_behind_blockers"] == 0.75 * is_blocked
     text = cli("check", path, "--target", "edgetpu", check=False).stdout
-    assert "Prediction" in text and ("75% of the work" in text) == is_blocked
+    assert "Prediction" in text
+    assert ("75% of the work" in text) == is_blocked
 
 
 # ---- Releases of TFLite
@@ -453,14 +465,16 @@ OVERFLOWS = {
 def test_the_first_overflow_is_named(name, tmp_path):
     model, fill, node, peak = OVERFLOWS[name]
     first = half_precision(model, tmp_path, fill)["blockers"][0]
-    assert f"node '{node}'" in first["place"] and f"reaches {peak}" in first["message"]
+    assert f"node '{node}'" in first["place"]
+    assert f"reaches {peak}" in first["message"]
     assert half_precision(model, tmp_path, 1)["fits"]
 
 
 def test_a_sum_that_depends_on_its_order_is_a_warning(tmp_path):
     model = OnnxModel("y = MatMul(x, w)", x=floats(1, 4), w=np.float32([[200], [200], [-200], [-200]]))
     prediction = half_precision(model, tmp_path, 200)
-    assert prediction["fits"] and "reaches 80000" in messages(prediction, "warnings")
+    assert prediction["fits"]
+    assert "reaches 80000" in messages(prediction, "warnings")
 
 
 def test_a_mask_of_infinities_is_no_overflow(tmp_path):
@@ -470,6 +484,17 @@ def test_a_mask_of_infinities_is_no_overflow(tmp_path):
 
 
 # ---- The fronts
+
+
+def test_damaged_files_get_a_verdict(tmp_path):
+    source = CLASSIFIER.save(tmp_path)
+    whole = convert(source, tmp_path / "int8.tflite", *with_samples(CLASSIFIER, tmp_path)).read_bytes()
+    random = np.random.default_rng(0)
+    for target in ["litert-gpu", "tflite-micro", "edgetpu", "tflite-2.5"] * 50:
+        damaged = np.frombuffer(whole, np.uint8).copy()
+        damaged[random.integers(8, len(whole), 2)] = random.choice([0, 1, 2, 9, 127, 255], 2)
+        (tmp_path / "damaged.tflite").write_bytes(damaged)
+        assert cli("check", tmp_path / "damaged.tflite", "--target", target, check=False).returncode in (0, 1)
 
 
 def test_the_viewer_colours_the_blockers(tmp_path):
@@ -497,9 +522,11 @@ def test_python_gives_what_the_command_gives(tmp_path):
 @pytest.mark.parametrize("target", ["edge-tpu", "tflite-2", "tflite-2.99", "tflite-1.16", "tflite-2.5.", "ios19"])
 def test_an_unknown_target_is_wrong_usage(target, tmp_path):
     done = cli("check", DENSE.save(tmp_path), "--target", target, check=False)
-    assert done.returncode == 2 and "tflite-micro" in done.stderr
+    assert done.returncode == 2
+    assert "tflite-micro" in done.stderr
 
 
 def test_a_target_of_another_format_is_wrong_usage(tmp_path):
     done = cli("convert", DENSE.save(tmp_path), tmp_path / "model.circle", "--target", "edgetpu", check=False)
-    assert done.returncode == 2 and "takes the format tflite" in done.stderr
+    assert done.returncode == 2
+    assert "takes the format tflite" in done.stderr

@@ -39,17 +39,34 @@ typedef struct {
 static void judge_layer(Message *layer, void *context) {
   const Audit *audit = context;
   int needed = version_of_kind(layer_kind(layer));
+  const Message *upsampling = get_message(layer, CML_NEURAL_NETWORK_LAYER__UPSAMPLE);
+  if (get_int(upsampling, CML_UPSAMPLE_LAYER__LINEAR_UPSAMPLE_MODE)) needed = NEWEST_LAYERS;
   if (needed <= audit->profile->version) return;
   Origin origin = layer_origin(audit->findings->arena, layer);
-  report_error(audit->findings, origin_text(audit->findings->arena, &origin), "this kind of layer needs %s",
-               ios_name(needed));
+  report_error(audit->findings, origin_text(audit->findings->arena, &origin), "this layer needs %s", ios_name(needed));
+}
+
+// A state is such an input too.
+static void judge_input(Message *feature, void *context) {
+  const Audit *audit = context;
+  const Message *array =
+      get_message(get_message(feature, CML_FEATURE_DESCRIPTION__TYPE), CML_FEATURE_TYPE__MULTI_ARRAY_TYPE);
+  bool has_default = array && chosen_field(array, CML_ARRAY_FEATURE_TYPE__INT_DEFAULT_VALUE,
+                                           CML_ARRAY_FEATURE_TYPE__DOUBLE_DEFAULT_VALUE);
+  if (!has_default || audit->profile->version >= NEWEST_LAYERS) return;
+  Arena *arena = audit->findings->arena;
+  report_error(audit->findings,
+               format_text(arena, "input '%s'", get_text(arena, feature, CML_FEATURE_DESCRIPTION__NAME)),
+               "a default value needs %s", ios_name(NEWEST_LAYERS));
 }
 
 static void judge_model(const TargetProfile *profile, const Message *file, Prediction *prediction) {
   int version = (int)get_int(file, CML_MODEL__SPECIFICATION_VERSION);
   if (version >= 1 && version < COUNT_OF(names)) prediction->oldest = names[version];
   if (version <= profile->version) return;
-  message_visit((Message *)file, CML_NEURAL_NETWORK_LAYER, judge_layer, &(Audit){profile, &prediction->findings});
+  Audit audit = {profile, &prediction->findings};
+  message_visit((Message *)file, CML_FEATURE_DESCRIPTION, judge_input, &audit);
+  message_visit((Message *)file, CML_NEURAL_NETWORK_LAYER, judge_layer, &audit);
   bool is_too_early = field_present(file, CML_MODEL__ML_PROGRAM) && profile->version < IOS15;
   report_error(&prediction->findings, "", "the file has specification version %d, which needs %s%s", version,
                ios_name(version), is_too_early ? "; before ios15 there are no ML Programs, so write an .mlmodel" : "");

@@ -193,6 +193,8 @@ static bool loses_digits(Arena *arena, const Value *value) {
 static Verdict judge_newest_layers(const Node *node) {
   bool is_pooling = node->op == OP_MAX_POOL || node->op == OP_AVERAGE_POOL;
   if (is_pooling && spatial_rank(node) == 3) return (Verdict){UNDILATE, .is_wish = true};
+  if (node->op == OP_RESIZE && node->attributes.sampling == SAMPLE_LINEAR && node->attributes.coordinates == HALF_PIXEL)
+    return (Verdict){DECOMPOSE, .is_wish = true};
   return node->attributes.channel_major ? (Verdict){PIXEL_MAJOR, .is_wish = true} : ACCEPT;
 }
 

@@ -153,8 +153,6 @@ static Verdict judge_tensors(Arena *arena, const Node *node) {
 static Verdict judge_version(const TargetProfile *profile, const Node *node) {
   const Verdict decompose = {DECOMPOSE, .is_wish = true};
   switch (node->op) {
-  case OP_QUANTIZE:
-  case OP_DEQUANTIZE: return profile_lacks(profile, IOS17) ? decompose : ACCEPT;
   case OP_GATHER:
   case OP_GATHER_ND: return node->attributes.batch_dims && profile_lacks(profile, IOS16) ? decompose : ACCEPT;
   case OP_SPACE_TO_DEPTH:

@@ -115,7 +115,8 @@ static Value *write_quantization(BlockWriter *writer, const Node *node) {
   Value *x = node->inputs.at[0];
   const Type *codes = is_encoding ? output_type(node) : &x->type;
   DType real = carried_dtype((is_encoding ? &x->type : output_type(node))->dtype);
-  if (dtype_bits(codes->dtype) != 8) return operators[node->op]->decompose(builder, node);
+  if (dtype_bits(codes->dtype) != 8 || profile_lacks(writer->program->profile, IOS17))
+    return operators[node->op]->decompose(builder, node);
   if (x->type.rank == 0) return as_scalar(builder, build_like(builder, node, VALUES(unsqueeze(builder, x, AXES(0)))));
   if (!holds_scales(writer->arena, codes->quantization, real)) {
     return is_encoding ? build_like(builder, node, VALUES(cast(builder, x, DTYPE_FLOAT32)))

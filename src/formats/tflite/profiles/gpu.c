@@ -246,4 +246,5 @@ static const CustomKernel customs[] = {{"Convolution2DTransposeBias", {VALUES}},
                                        {"Resampler", {VALUES}},
                                        {0}};
 
-const Limits gpu_limits = {TITLE, kernels, customs, .max_rank = 4, check_any, find_gpu_faults, avoid_gpu_faults};
+const Limits gpu_limits = {TITLE,     kernels,         customs,          .max_rank = 4,
+                           check_any, find_gpu_faults, avoid_gpu_faults, .copies_shared_outputs = true};

@@ -145,8 +145,7 @@ static void judge_inputs(const TargetProfile *profile, const Message *file, Find
     if (!has_free_size(&input, 1)) continue;
     const char *name = name_of_tensor(findings->arena, main, input.index);
     report_error(findings, format_text(findings->arena, "input '%s'", name),
-                 "it has free sizes, and %s plans for one shape; fix them with --shape",
-                 ((const Limits *)profile->limits)->title);
+                 "it has free sizes, and %s plans for one shape; fix them with --shape", limits_of(profile)->title);
   }
 }
 

@@ -100,7 +100,12 @@ typedef struct {
   // The way around what only survey() would find; may be NULL.
   Verdict (*judge_neighbours)(const Node *node);
   bool computes_only_on_codes;
+  bool is_whole_runtime;      // of some release, on a processor
+  bool has_little_memory;     // too little to widen weights in
+  bool copies_shared_outputs; // see profiles.h
 } Limits;
+
+static inline const Limits *limits_of(const TargetProfile *profile) { return profile->limits; }
 
 extern const Limits gpu_limits, micro_limits, edgetpu_limits, release_limits;
 

@@ -187,4 +187,4 @@ static void survey(const Message *file, const Map *places, Prediction *predictio
   prediction->arena_bytes = estimate_arena(prediction->findings.arena, file);
 }
 
-const Limits micro_limits = {TITLE, kernels, customs, .max_rank = 6, check_any, survey};
+const Limits micro_limits = {TITLE, kernels, customs, .max_rank = 6, check_any, survey, .has_little_memory = true};

@@ -63,15 +63,17 @@ static bool find(TargetProfile *profile) {
 }
 
 bool has_rare_builtins(const TargetProfile *profile) {
-  return !profile || (profile->limits == &release_limits && release_of(BUILTIN(RFFT2D), 1) <= profile->version);
+  return !profile || (limits_of(profile)->is_whole_runtime && release_of(BUILTIN(RFFT2D), 1) <= profile->version);
 }
 
-bool copies_shared_outputs(const TargetProfile *profile) { return profile && profile->limits == &gpu_limits; }
+bool copies_shared_outputs(const TargetProfile *profile) {
+  return profile && limits_of(profile)->copies_shared_outputs;
+}
 
 bool may_fuse_activation(const TargetProfile *profile, int builtin) {
   enum { FUSING_VERSION = 4 }; // of a transposed convolution
   if (!profile) return true;
-  const Kernel *kernels = ((const Limits *)profile->limits)->kernels;
+  const Kernel *kernels = limits_of(profile)->kernels;
   if (kernels) return !kernels[builtin].has_no_activation;
   return builtin != BUILTIN(TRANSPOSE_CONV) || release_of(builtin, FUSING_VERSION) <= profile->version;
 }
@@ -79,7 +81,7 @@ bool may_fuse_activation(const TargetProfile *profile, int builtin) {
 static void judge_all(const TargetProfile *profile, const Message *file, const Map *places, Prediction *prediction) {
   Arena *arena = prediction->findings.arena;
   judge_tree(profile, file, places, prediction);
-  const char *oldest = profile->limits == &release_limits ? oldest_runtime(arena, file) : NULL;
+  const char *oldest = limits_of(profile)->is_whole_runtime ? oldest_runtime(arena, file) : NULL;
   if (oldest) prediction->oldest = format_text(arena, "tflite-%s", oldest);
 }
 

@@ -234,4 +234,5 @@ static const CustomKernel customs[] = {{"AudioSpectrogram", {ANY_TYPE}},
                                        {"TFLite_Detection_PostProcess", {ANY_TYPE}},
                                        {0}};
 
-const Limits release_limits = {"the standard runtime", NULL, customs, MAX_RANK, check_unversioned};
+const Limits release_limits = {"the standard runtime",  NULL, customs, MAX_RANK, check_unversioned,
+                               .is_whole_runtime = true};

@@ -68,7 +68,7 @@ static bool is_worth_spelling_out(const TargetProfile *profile, const Node *comp
   if (!profile->falls_back) return true;
   Contents contents = {0};
   graph_visit(composite->graphs[0], note_contents, &contents);
-  bool needs_floats = contents.computes && ((const Limits *)profile->limits)->computes_only_on_codes;
+  bool needs_floats = contents.computes && limits_of(profile)->computes_only_on_codes;
   return !source_operator(composite)->states.count && !contents.searches && !needs_floats;
 }
 
@@ -81,8 +81,7 @@ static Verdict around_operator(const Context *context, const Node *node) {
       [OP_SIGN] = sign_by_comparing,  [OP_SLICE] = reverse_by_gather,       [OP_SPLIT] = split_by_slices,
       [OP_TILE] = repeat_by_concat,
   };
-  bool leaves_codes =
-      node_computes_on_codes(node) && ((const Limits *)context->profile->limits)->computes_only_on_codes;
+  bool leaves_codes = node_computes_on_codes(node) && limits_of(context->profile)->computes_only_on_codes;
   switch (node->op) {
   case OP_CONV: return around_convolution(node);
   case OP_CONV_TRANSPOSE: return REWRITE_BY(transposed_then_cropped);
@@ -129,10 +128,8 @@ static bool constants_fit_int32(Arena *arena, const Node *node) {
 
 static Verdict around_type(const Context *context, const Node *node, unsigned types) {
   const Value *data = node_data(node);
-  if (!data || op_has(node->op, CONVERTS) != (node->op == OP_ARG_MIN || node->op == OP_ARG_MAX) ||
-      ((const Limits *)context->profile->limits)->computes_only_on_codes)
-    return ACCEPT;
-  if (node->op == OP_COMPOSITE) return around_operator(context, node);
+  bool only_converts = op_has(node->op, CONVERTS) && node->op != OP_ARG_MIN && node->op != OP_ARG_MAX;
+  if (!data || only_converts || limits_of(context->profile)->computes_only_on_codes) return ACCEPT;
   if (node_computes_on_codes(node)) return data->type.dtype == DTYPE_UINT8 ? ACCEPT : BY(DEQUANTIZE);
   bool divides = node->op == OP_FLOOR_DIV || node->op == OP_FLOOR_MOD; // which a GPU does too loosely for integers
   if (data->type.quantization || (divides && context->profile->falls_back && data->type.dtype != DTYPE_INT64))
@@ -147,11 +144,12 @@ static Verdict around_type(const Context *context, const Node *node, unsigned ty
 
 // A later version stands for a higher rank, a further form or a further type.
 static Verdict around_version(const Context *context, const Node *node) {
-  if (output_type(node)->rank > 4 && node->op != OP_COMPOSITE) return BY(LOWER_RANK);
-  bool is_form = node->op == OP_COMPOSITE || node->op == OP_CAST || node->op == OP_MATMUL || node->op == OP_RESIZE ||
-                 node->attributes.groups > 1 || node->attributes.batch_dims;
+  if (output_type(node)->rank > 4) return BY(LOWER_RANK);
+  bool is_form = node->op == OP_CAST || node->op == OP_MATMUL || node->op == OP_RESIZE || node->attributes.groups > 1 ||
+                 node->attributes.batch_dims;
   if (is_form) return around_operator(context, node);
-  return dtype_in(node_data(node)->type.dtype, FLOATS) ? ACCEPT : around_type(context, node, REAL | INT32);
+  bool is_float = !node_data(node) || dtype_in(node_data(node)->type.dtype, FLOATS);
+  return is_float ? ACCEPT : around_type(context, node, REAL | INT32);
 }
 
 // ---- Constants
@@ -166,7 +164,7 @@ static bool is_on_constants(const Node *node) {
 // A weight stays small if the runtime can widen it in another way, and has the memory to do so.
 static Verdict around_constants(const Context *context, const Node *node) {
   const Type *stored = input_type(node, 0);
-  bool has_memory = context->profile->limits != &micro_limits;
+  bool has_memory = !limits_of(context->profile)->has_little_memory;
   if (node->op == OP_DEQUANTIZE && is_per_axis(stored->quantization) && dtype_bits(stored->dtype) == 8 && has_memory)
     return REWRITE_BY(dequantize_then_scale);
   if (value_is_weight(node->outputs.at[0]))
@@ -177,28 +175,30 @@ static Verdict around_constants(const Context *context, const Node *node) {
   return REWRITE_BY(folded);
 }
 
+// No target asks for fewer than four.
+static bool can_lose_axes(const Node *node) {
+  bool has_many = output_type(node)->rank > 4 || input_type(node, 0)->rank > 4 || node->op == OP_GATHER;
+  return has_many && !op_has(node->op, HAS_LAYOUT);
+}
+
 static Verdict way_around(const Context *context, const Node *node) {
   if (node->op == OP_DEQUANTIZE_BLOCKS)
-    return context->profile->limits == &release_limits && context->profile->version >= BLOCKS_RELEASE ? ACCEPT
-                                                                                                      : BY(DECOMPOSE);
+    return limits_of(context->profile)->is_whole_runtime && context->profile->version >= BLOCKS_RELEASE ? ACCEPT
+                                                                                                        : BY(DECOMPOSE);
   if (node->op == OP_IF || node->op == OP_WHILE || node->op == OP_OPAQUE) return ACCEPT;
-  bool wastes_memory = context->profile->limits == &micro_limits && value_is_weight(node->outputs.at[0]);
+  bool wastes_memory = limits_of(context->profile)->has_little_memory && value_is_weight(node->outputs.at[0]);
   Obstacle obstacle = wastes_memory ? (Obstacle){LIMIT_OPERATOR} : find_obstacle(context, node);
   if (obstacle.limit && is_on_constants(node)) return around_constants(context, node);
   if (obstacle.limit && node->op == OP_COMPOSITE && obstacle.limit != LIMIT_OTHER)
     return around_operator(context, node);
   // No device casts to int64, so the few kernels that have it are of no use.
   bool is_wide = node_data(node) && node_data(node)->type.dtype == DTYPE_INT64 && !op_has(node->op, CONVERTS);
-  if (!obstacle.limit && is_wide && context->profile->limits != &release_limits) obstacle.limit = LIMIT_TYPE;
+  if (!obstacle.limit && is_wide && !limits_of(context->profile)->is_whole_runtime) obstacle.limit = LIMIT_TYPE;
   switch (obstacle.limit) {
   case LIMIT_OPERATOR: return around_operator(context, node);
   case LIMIT_VERSION: return around_version(context, node);
   case LIMIT_TYPE: return around_type(context, node, obstacle.types);
-  case LIMIT_HIGH_RANK:
-    return op_has(node->op, HAS_LAYOUT) ||
-                   (output_type(node)->rank <= 4 && input_type(node, 0)->rank <= 4 && node->op != OP_GATHER)
-               ? ACCEPT
-               : BY(LOWER_RANK);
+  case LIMIT_HIGH_RANK: return can_lose_axes(node) ? BY(LOWER_RANK) : ACCEPT;
   case LIMIT_LOW_RANK: return REWRITE_BY(with_leading_axes);
   case LIMIT_UNEQUAL_RANKS: return op_has(node->op, POINTWISE) ? BY(EQUAL_RANKS) : ACCEPT;
   case LIMIT_BROADCAST: return node->op == OP_MATMUL ? REWRITE_BY(with_whole_batches) : REWRITE_BY(with_whole_operands);
