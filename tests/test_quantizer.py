@@ -213,6 +213,14 @@ def test_an_outlier_is_clipped_on_request(tmp_path):
     assert errors[1] < 0.8 * errors[0]
 
 
+@pytest.mark.parametrize("lowest", [-1, -0.01])
+def test_nan_inside_the_model_is_refused(lowest, tmp_path):
+    model = OnnxModel("r = Sqrt(x); y = MatMul(r, w)", x=floats(1, 200), w=weights(200, 3))
+    samples = {"x": np.linspace(lowest, lowest + 0.9, 600, dtype="float32").reshape(3, 200)}
+    with pytest.raises(nnferry.ModelError, match="gives NaN on the calibration samples"):
+        quantize(model, tmp_path, "tflite", "int8", calibration=samples)
+
+
 def test_named_nodes_stay_float(tmp_path):
     _, target, report = quantize(CNN, tmp_path, "tflite", "int8", float_nodes=["d"])
     graph = read_tflite(target).subgraphs[0]

@@ -1,5 +1,6 @@
 """The command lines of toco and tflite_convert. TensorFlow runs the source, and LiteRT the result."""
 
+import dataclasses
 import re
 import shlex
 
@@ -8,6 +9,8 @@ import pytest
 import tensorflow as tf
 from support import assert_same, cli, interface, operator_counts, read_tflite, run_owner
 from tensorflow_builder import Graph
+from tensors import weights
+from tflite_special_cases import BOX_COUNT, post_process
 
 rng = np.random.default_rng(0)
 PIXELS = rng.integers(0, 256, (8, 1, 12, 12, 3), "uint8")
@@ -123,6 +126,33 @@ def test_states_checks_and_files(tmp_path):
     x = graph.inputs["x0"]
     assert_same(run_owner(target, {"x0": x}, calls=3), {"y0": 6 * x})
     assert "Add: the count is 1, not 2" in toco(graph, tmp_path, line + "{count_type:Add,count_min:2}", False).stderr
+
+
+@pytest.mark.parametrize("inference_type", ["FLOAT", "QUANTIZED_UINT8"])
+def test_a_detector_ends_as_with_the_custom_operator(inference_type, tmp_path):
+    options = {"max_detections": 7, "max_classes_per_detection": 1, "num_classes": 3, "detections_per_class": 2}
+    options |= {"nms_score_threshold": 0.5, "nms_iou_threshold": 0.3, "use_regular_nms": False}
+    options |= {"y_scale": 10.0, "x_scale": 9.0, "h_scale": 5.0, "w_scale": 4.0}
+    anchors = np.abs(numbers(BOX_COUNT, 4)) + 0.2
+    codes = [rng.permutation(160).astype("uint8").reshape(1, BOX_COUNT, 4) for _ in range(2)]
+    graph = Graph(lambda *_: tf.constant(anchors), [each.astype("float32") / 160 for each in codes])
+    node = graph.definition.node.add(name="end", op="TFLite_Detection_PostProcess", input=["x0", "x1", "y0"])
+    node.attr["_output_quantized"].b = True
+    for name, value in options.items():
+        setattr(node.attr[name], type(value).__name__[0], value)
+    line = "--input_arrays=x0,x1 --output_arrays=end,end:1,end:2,end:3 --mean_values=0,0 --std_values=160,160"
+    target = toco(graph, tmp_path, f"{line} --inference_type={inference_type} --allow_custom_ops")
+    actual = run_owner(
+        target, graph.inputs if inference_type == "FLOAT" else dict(zip(graph.inputs, codes, strict=True))
+    )
+    custom = post_process(anchors=dataclasses.replace(weights(BOX_COUNT, 4), values=anchors)).save(tmp_path)
+    expected = run_owner(custom, dict(zip("es", graph.inputs.values(), strict=True)))
+    count = int(expected["count"][0])  # the custom operator leaves the rows after these unwritten
+    assert count > 1
+    *found, actual_count = actual.values()
+    assert actual_count == count
+    for got, wanted in zip(found, expected.values(), strict=False):
+        np.testing.assert_allclose(got[:, :count], wanted[:, :count], atol=1e-5)
 
 
 def test_an_empty_shape_is_a_scalar(tmp_path):

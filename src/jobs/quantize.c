@@ -57,14 +57,21 @@ static void check_port_type(nf_dtype dtype) {
 // ---- Names that the user gives
 
 static void collect_names(const Node *node, void *names) {
-  if (node->origin && node->origin->name) map_put(names, slice_of_text(node->origin->name), node);
+  if (node->origin && node->origin->name && *node->origin->name)
+    map_put(names, slice_of_text(node->origin->name), node);
   if (node->outputs.at[0]->name) map_put(names, slice_of_text(node->outputs.at[0]->name), node);
+}
+
+// A node that decodes boxes and suppresses some is many in the IR, and coordinates need more than 8 bits.
+static void collect_suppressions(const Node *node, void *names) {
+  if (node->op == OP_SUPPRESS) collect_names(node, names);
 }
 
 // A node that is folded into the one before it leaves its name on that one's result.
 static Map float_nodes(Arena *arena, const Graph *graph, const nf_quantize_options *options) {
   Map known = {.arena = arena};
   Map chosen = {.arena = arena};
+  graph_visit(graph, collect_suppressions, &chosen);
   if (options->float_node_count) graph_visit(graph, collect_names, &known);
   for (int i = 0; i < options->float_node_count; i++) {
     const Node *node = map_get(&known, slice_of_text(options->float_nodes[i]));
@@ -82,9 +89,10 @@ static void fit_weights_to_format(Scheme *scheme, const nf_quantize_options *opt
   require(!scheme->block_size || !format->lacks_blocks, "the format %s has no weights in blocks", format->name);
   require(scheme->coding != WEIGHTS_PALETTE || format->has_palettes, "the format %s has no palettes; Core ML does",
           format->name);
-  require(!scheme->rounds_inputs || format->has_hybrid_layers,
-          "dynamic needs layers that round their own inputs, which only TFLite has; for %s use w8, or int8 with samples",
-          format->name);
+  require(
+      !scheme->rounds_inputs || format->has_hybrid_layers,
+      "dynamic needs layers that round their own inputs, which only TFLite has; for %s use w8, or int8 with samples",
+      format->name);
   scheme->needs_blocks = scheme->coding == WEIGHTS_LINEAR && scheme->bits == 4 && format->lacks_nibbles;
   require(!scheme->needs_blocks || scheme->block_size, "the format %s cannot store weights in 4 bits%s; use w8",
           format->name, format->lacks_blocks ? "" : " without blocks");

@@ -49,6 +49,24 @@ static void add_input(Wishes *wishes, const Entry *entry, const InputArray *inpu
                      range.low, range.high));
 }
 
+static void note_suppression(const Node *node, void *origins) {
+  if (node->op == OP_SUPPRESS) map_put(origins, SLICE_OF(node->origin), node);
+}
+
+// What a detector's last node gives are coordinates, classes and a count, which runtimes hand out as floats.
+static void keep_detections_float(Wishes *wishes, const Entry *entry) {
+  static const Wish as_floats = {.dtype = DTYPE_FLOAT32};
+  Map origins = {.arena = wishes->own.arena};
+  graph_visit(entry->graph, note_suppression, &origins);
+  for (int i = 0; i < entry_output_count(entry); i++) {
+    const Value *output = entry->graph->outputs.at[i];
+    const char *name = entry->output_names.at[i];
+    const Origin *origin = live_producer(output) ? output->producer->origin : NULL;
+    bool is_detection = origin && map_get(&origins, SLICE_OF(origin)) && output->type.dtype == DTYPE_FLOAT32;
+    if (is_detection && !wish_for(wishes, name).dtype) map_put(&wishes->own, slice_of_text(name), &as_floats);
+  }
+}
+
 Wishes gather_wishes(Arena *arena, const Entry *entry, const nf_quantize_options *options, const ModelFlags *flags,
                      Texts *changes) {
   Wishes wishes = {{.arena = arena}, flags ? &flags->wishes : NULL};
@@ -63,6 +81,7 @@ Wishes gather_wishes(Arena *arena, const Entry *entry, const nf_quantize_options
   }
   for (int i = 0; flags && i < flags->inputs.count; i++)
     add_input(&wishes, entry, &flags->inputs.at[i], options, changes);
+  keep_detections_float(&wishes, entry);
   return wishes;
 }
 

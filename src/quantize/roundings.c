@@ -330,7 +330,9 @@ Roundings plan_roundings(Arena *arena, const Entry *entry, Scheme *scheme, const
   for (int i = 0; i < graph->inputs.count; i++) start_group(&planner, graph->inputs.at[i], NULL);
   for (int i = 0; i < graph->nodes.count; i++) plan_node(&planner, graph->nodes.at[i]);
   for (int i = 0; i < entry_output_count(entry) && scheme->has_integer_outputs; i++) {
-    if (is_activation(graph->outputs.at[i])) group_of(&planner, graph->outputs.at[i])->is_needed = true;
+    const Value *output = graph->outputs.at[i];
+    bool is_float = wish_for(&scheme->wishes, entry->output_names.at[i]).dtype == DTYPE_FLOAT32;
+    if (is_activation(output) && !is_float) group_of(&planner, output)->is_needed = true;
   }
   for (int i = 0; i < graph->inputs.count; i++) settle_value(&planner, graph->inputs.at[i]);
   for (int i = 0; i < graph->nodes.count; i++) {

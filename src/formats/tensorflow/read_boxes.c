@@ -3,6 +3,7 @@
 
 #include "formats/tensorflow/reader.h"
 #include "recipes/boxes.h"
+#include "recipes/detection.h"
 #include "recipes/slices.h"
 
 static Value *real_scalar(const Import *import, int index) {
@@ -114,6 +115,22 @@ static Value *read_combined_suppression(Import *import) {
                             reduce(builder, OP_REDUCE_SUM, cast(builder, is_valid, DTYPE_INT32), AXES(1), false)));
 }
 
+// ---- The node that an exporter appends for TOCO. TensorFlow itself has no definition of it.
+
+static double detection_option(void *import, const char *name, double fallback) {
+  const Message *value = tf_attribute(import, name);
+  if (!value) return fallback;
+  if (field_present(value, TF_ATTR_VALUE__F)) return tf_real(import, name);
+  return field_present(value, TF_ATTR_VALUE__B) ? tf_flag(import, name) : (double)tf_int(import, name);
+}
+
+static Value *read_detection_post_process(Import *import) {
+  require(import->inputs.count == 3, "it has %d inputs, but takes 3", import->inputs.count);
+  tf_attribute(import, "detections_per_class"); // only one kind of suppression has a use for it
+  DetectorOutputs raw = {tf_input(import, 0), tf_input(import, 1), tf_input(import, 2)};
+  return detect_objects(import->builder, raw, (DetectionOptions){detection_option, import});
+}
+
 const OperatorReader tf_box_readers[] = {
     {"NonMaxSuppression", read_suppression},
     {"NonMaxSuppressionV2", read_suppression},
@@ -121,5 +138,6 @@ const OperatorReader tf_box_readers[] = {
     {"NonMaxSuppressionV4", read_suppression},
     {"NonMaxSuppressionV5", read_suppression},
     {"CombinedNonMaxSuppression", read_combined_suppression},
+    {"TFLite_Detection_PostProcess", read_detection_post_process},
     {0},
 };
