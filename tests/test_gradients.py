@@ -176,6 +176,15 @@ def test_a_gradient_is_taken_at_the_inputs_and_through_initialisers():
     np.testing.assert_array_equal(result["dw"], [[6, 20]])
 
 
+def test_a_gradient_passes_through_a_cast():
+    """Rounding would swamp a difference, but the slope of a square is known."""
+    nodes = f't = Cast<to=1>(x); y = Mul(t, t); dx = {TRAINING}.Gradient<xs=["x"], y="y">(x)'
+    inputs = {"x": np.array([1.5, -4])}
+    np.testing.assert_array_equal(
+        nnferry.load(build(nodes, inputs, {}, ["dx"])).run(inputs)["dx"], [3.0, -8], strict=True
+    )
+
+
 def test_a_node_without_a_rule_is_refused_by_name():
     nodes = f'volume = Det(x); dx = {TRAINING}.Gradient<xs=["x"], y="volume">(x)'
     inputs = {"x": np.eye(2)}

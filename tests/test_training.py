@@ -12,7 +12,9 @@ import onnx
 import pytest
 import tensorflow as tf
 import training_models as models
-from coremltools.models.neural_network import AdamParams, SgdParams
+from coremltools.models import datatypes
+from coremltools.models.neural_network import AdamParams, NeuralNetworkBuilder, SgdParams
+from coremltools.models.pipeline import Pipeline
 from coremltools.models.utils import load_spec, save_spec
 from onnx import numpy_helper, parser
 from support import NNFERRY, cli, convert, run_litert, run_onnxruntime
@@ -146,6 +148,39 @@ def test_a_classifier_takes_its_labels(labels, tmp_path):
     assert "sample 37 of 'classLabel' has the label" in refusal(source, {"image": IMAGES, "classLabel": unknown})
     run_train(source, {"image": IMAGES, "classLabel": given}, source)
     assert_weights(source, tensorflow_steps("sgd")[0])
+
+
+def test_the_last_stage_of_a_pipeline_is_trained(tmp_path):
+    line = load_spec(str(models.save_line(source := tmp_path / "line.mlmodel")))
+    doubling = NeuralNetworkBuilder([("half", datatypes.Array(1))], [("x", datatypes.Array(1))])
+    doubling.add_inner_product("double", np.array([[2.0]]), None, 1, 1, False, "half", "x")
+    pipeline = Pipeline([("half", datatypes.Array(1))], [("output", datatypes.Array(1))])
+    pipeline.spec.description.trainingInput.extend(
+        [*doubling.spec.description.input, line.description.trainingInput[1]]
+    )
+    pipeline.add_model(doubling.spec)
+    pipeline.add_model(line)
+    pipeline.spec.isUpdatable = True
+    save_spec(pipeline.spec, str(source))
+    run_train(source, {"half": XS / 2, "output_true": 3 * XS - 2}, source)
+    stages = [stage.neuralNetwork.layers[0].innerProduct for stage in load_spec(str(source)).pipeline.models]
+    assert [stage.weights.floatValue[0] for stage in stages] == pytest.approx([2, 3], abs=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(38, 1, 11, 11), (38, 11, 11, 1), (38, 1, 1, 11, 11)])
+def test_axes_of_size_one_do_not_matter(shape, tmp_path):
+    source = small_cnn(tmp_path)
+    nnferry.train(source, plain := tmp_path / "plain.mlmodel", SAMPLES)
+    nnferry.train(source, source, {"image": IMAGES.reshape(shape), "output_true": CLASSES[:, None].astype("f")})
+    assert source.read_bytes() == plain.read_bytes()
+
+
+def test_a_set_up_that_cannot_be_used_is_reported(tmp_path):
+    spec = load_spec(str(source := models.save_line(tmp_path / "line.mlmodel")))
+    spec.neuralNetwork.updateParams.ClearField("optimizer")
+    save_spec(spec, str(source))
+    assert "it has no optimizer" in refusal(source, LINE)
+    assert "it has no optimizer" in cli("check", source, check=False).stdout
 
 
 def test_the_same_seed_gives_the_same_file(tmp_path):
@@ -326,6 +361,24 @@ def test_any_format_is_fine_tuned(name, options, tmp_path):
     )
     scores = run_litert(source, {"x": POINTS}) if name == "a.tflite" else nnferry.load(source).run({"x": POINTS})
     assert np.mean(scores["y"].argmax(1) == SIDES["y_true"]) > 0.95
+
+
+def test_a_head_is_trained_behind_layers_that_have_no_gradient(tmp_path):
+    model = parser.parse_model("""<ir_version: 8, opset_import: ["": 17]>
+        g (float[3, 1, 2] x) => (float[1, 1, 1] y) <float[1, 1] v = {0}> {
+          [memory] all, h = LSTM<hidden_size=1>(x, w, r)
+          sum = ReduceSum<keepdims=0>(h) zero = Constant<value_float=0.0>() c = Less(sum, zero)
+          a = If(c) <then_branch = t () => (o) { o = Neg(h) }, else_branch = e () => (o) { o = Identity(h) }>
+          [head] y = MatMul(a, v) }""")
+    for name, shape in {"w": (1, 4, 2), "r": (1, 4, 1)}.items():
+        model.graph.initializer.append(numpy_helper.from_array(POINTS.ravel()[: np.prod(shape)].reshape(shape), name))
+    model.graph.initializer[0].float_data[0] = 7
+    onnx.save(model, source := tmp_path / "source.onnx")
+    given = POINTS[:60].reshape(20, 3, 1, 2)
+    data = {"x": given, "y_true": np.array([run_onnxruntime(source, {"x": x})["y"] / 7 for x in given])}
+    assert "node 'a' (If): IF has no gradient" in refusal(source, data, "--loss", "mse", "--trainable", "w")
+    nnferry.train(source, source, data, loss="mse", layers=["head"], learning_rate=0.2, epochs=200)
+    assert initializers(source)["v"].item() == pytest.approx(1, abs=1e-2)
 
 
 def test_a_transformer_block_follows_keras(tmp_path):

@@ -109,7 +109,7 @@ static Value *of_pad(const Backward *at) {
 static Value *of_tile(const Backward *at) {
   Builder *builder = at->builder;
   Value *gradient = at->dy;
-  for (int8_t axis = 0; axis < rank_of(at->x); axis++) {
+  for (int axis = 0; axis < rank_of(at->x); axis++) {
     int64_t repeats = constant_operand(at, 1)[axis];
     if (repeats == 1) continue;
     Value *shape =

@@ -1,6 +1,7 @@
 // Everything that is wrong with a file, in one run.
 #include "jobs/inspect/check.h"
 
+#include "ir/training.h"
 #include "jobs/inspect/result.h"
 #include "jobs/inspect/weights.h"
 #include "jobs/targets/prediction.h"
@@ -96,6 +97,9 @@ static void check_model(void *context) {
   const Outline *outline = outline_new(check->arena, check->model);
   for (int i = 0; i < outline->layers.count; i++) check_layer(check, outline->layers.at[i]);
   for (int i = 0; i < outline->weights.count; i++) check_weight(check, outline->weights.at[i]);
+  const Training *training = check->model->model->training;
+  if (training && training->problem)
+    report_warning(&check->findings, "", "the training set-up cannot be used: %s", training->problem);
 }
 
 static void check_target(void *context) {

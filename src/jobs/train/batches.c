@@ -44,6 +44,19 @@ static const Tensor *array_named(Arena *arena, NamedTensors arrays, Values input
   fail("the data has no array called '%s'; the training inputs are %s", name, buffer_text(&names));
 }
 
+// The array with an axis for the samples and then the type's own, if only axes of size 1 tell the two apart.
+static Tensor shaped_for(const Type *type, Tensor array) {
+  if (!type_is_static(type) || type->rank == MAX_RANK || !array.rank) return array;
+  Tensor shaped = {array.dtype, 1, {array.dims[0]}, array.data};
+  int next = 1;
+  for (int axis = 0; axis < type->rank; axis++) {
+    int64_t size = shaped.dims[shaped.rank++] = type->dims[axis].constant;
+    while (next < array.rank && array.dims[next] == 1) next++;
+    if (size != 1 && (next == array.rank || array.dims[next++] != size)) return array;
+  }
+  return tensor_product(&array, next, array.rank) == 1 ? shaped : array;
+}
+
 // Floats may come as any numbers, such as pixels in bytes, and a class as a number or a label.
 Batches *batches_open(Arena *arena, const Training *training, const nf_samples *samples) {
   NamedTensors arrays = given_arrays(arena, samples);
@@ -60,7 +73,8 @@ Batches *batches_open(Arena *arena, const Training *training, const nf_samples *
     inputs.at[i] = value_new(arena, &declared->type, declared->name);
     if (is_class || (dtype_in(types[i].dtype, FLOATS) && dtype_in(array->dtype, PLAIN_TYPES)))
       inputs.at[i]->type.dtype = array->dtype;
-    chosen[i] = tensor_to_public(arena, array, declared->name);
+    Tensor shaped = shaped_for(&declared->type, *array);
+    chosen[i] = tensor_to_public(arena, &shaped, declared->name);
   }
   Entry *entry = arena_copy(arena, &(Entry){.graph = graph_finish(arena, inputs, (Values){0})}, sizeof *entry);
   Dataset *dataset = dataset_open(arena, entry, &(nf_samples){.arrays = chosen, .array_count = inputs.count});

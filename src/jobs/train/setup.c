@@ -86,7 +86,7 @@ static _Noreturn void fail_without_layer(const Candidates *candidates, const cha
   for (int i = 0; i < candidates->list.count; i++) {
     if (candidates->list.at[i].layer) texts_add_once(candidates->arena, &layers, candidates->list.at[i].layer);
   }
-  require(layers.count, "the model has no layer with float weights; a quantised one cannot be trained");
+  require(layers.count, "the model has no layer with float weights; name any other float constant with --trainable");
   const char *heading =
       format_text(candidates->arena, "no layer with float weights is called '%s'; these are:", pattern);
   fail_with_list(FAILURE_MODEL, heading, layers.at, layers.count);
