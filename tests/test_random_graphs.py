@@ -118,7 +118,7 @@ def test_a_quantised_graph_crosses_and_returns(seed, tmp_path):
 
 @pytest.mark.parametrize(
     ("seed", "mode", "suffix"),
-    [(202, "int16", "pb"), (298, "int8", "mlpackage")],
+    [(202, "int16", "pb"), (298, "int8", "mlpackage"), (298, "int8", "mlmodel"), (325, "int16", "mlmodel")],
 )
 def test_a_tie_is_found_where_rounding_is_spelled_out(seed, mode, suffix, tmp_path):
     """The written file has the name of a rounded value on its codes, or on the numbers before rounding."""

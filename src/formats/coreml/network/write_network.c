@@ -32,7 +32,9 @@ Message *add_layer(Writer *writer, int kind, Values inputs) {
 
 static Blob *new_blob(const Writer *writer, const Value *value) {
   const Origin *origin = writer->node ? writer->node->origin : NULL;
-  const char *wish = value->name ? value->name : origin && origin->name ? origin->name : "blob";
+  // A node's result often has the node's name, which a step on the way to it must leave free.
+  const char *wish = value->name;
+  if (!wish) wish = origin && origin->name ? format_text(writer->arena, "%s_step", origin->name) : "blob";
   return arena_copy(writer->arena, &(Blob){wish}, sizeof(Blob));
 }
 
