@@ -7,6 +7,7 @@ model, it is the example's, on drawn digits. Any other is an image classifier, a
 import argparse
 import contextlib
 import functools
+import importlib
 import io
 import logging
 import tempfile
@@ -25,7 +26,6 @@ from onnxruntime import quantization
 from PIL import Image, ImageOps
 
 from bench import measure, runtimes
-from tools import make_example
 
 Images = NDArray[np.float32]
 Quantizer = Callable[[Path, Path, str, Images], None]
@@ -92,13 +92,14 @@ def scores(path: Path, name: str, images: Images) -> NDArray[Any]:
 def race(model: Path, scratch: Path, arguments: argparse.Namespace) -> list[list[str]]:
     nnferry.convert(model, scratch / "last.onnx", io_layout="nhwc")
     port = nnferry.load(scratch / "last.onnx").inputs[0]
-    shape = [1, *map(int, port.shape[1:])]
+    shape = [1, *(size if isinstance(size, int) else 1 for size in (port.shape or ())[1:])]
     for extension in ("onnx", "savedmodel"):
         nnferry.convert(scratch / "last.onnx", scratch / f"float.{extension}", shapes={port.name: shape})
     random, count, labels = np.random.default_rng(1), arguments.samples + arguments.tests, None
     if arguments.pictures:
         images = ((crops(arguments.pictures, count, shape, random) - arguments.mean) / arguments.std).astype(np.float32)
     else:
+        make_example = importlib.import_module("tools.make_example")  # a script, in no package
         drawings, labels = make_example.draw_digits(count, random)
         images = make_example.as_batch(drawings).transpose(0, 2, 3, 1)
     samples, tests = images[: arguments.samples], images[arguments.samples :]

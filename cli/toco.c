@@ -192,9 +192,9 @@ static nf_model *converted_in_passing(const nf_model *model, const char *beside,
   return converted;
 }
 
-void toco(const Command *given) {
+void toco(const Command *command) {
   enum { TFLITE, GRAPHDEF, GRAPHVIZ };
-  TocoFlags flags = parse_flags(given->operands);
+  TocoFlags flags = parse_flags(command->operands);
   const char *source = source_path(&flags);
   if (!flags.output_file) exit_with(EXIT_USAGE, "--output_file is needed");
   int output_format = CHOICE(&flags, output_format, "TFLITE", "TENSORFLOW_GRAPHDEF", "GRAPHVIZ_DOT");
@@ -203,19 +203,19 @@ void toco(const Command *given) {
     flags.change_concat_input_ranges = "false"; // the default of tflite_convert
 
   char *text = spell_model_flags(&flags);
-  Command command = {
+  Command job = {
       .signature = flags.signature,
       .model_flags = {flags.model_flags_file, text, flags.extra_info_file},
       .conversion = {output_format == GRAPHDEF ? "graphdef" : "tflite", .quantize = quantize_options(&flags)}};
-  nf_model *model = open_model(&command, source);
+  nf_model *model = open_model(&job, source);
   check_input_format(&flags, model);
   if (flags.graphviz_folder) draw(model, flags.graphviz_folder, "toco_AT_IMPORT.dot");
   nf_model *converted = NULL;
   if (output_format == GRAPHVIZ) {
-    converted = converted_in_passing(model, flags.output_file, &command.conversion);
+    converted = converted_in_passing(model, flags.output_file, &job.conversion);
     draw(converted, NULL, flags.output_file);
   } else {
-    convert_model(&command, model, flags.output_file);
+    convert_model(&job, model, flags.output_file);
     if (flags.graphviz_folder) converted = open_model(&(Command){0}, flags.output_file);
   }
   if (flags.graphviz_folder) draw(converted, flags.graphviz_folder, "toco_AFTER_TRANSFORMATIONS.dot");

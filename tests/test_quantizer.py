@@ -285,6 +285,15 @@ def test_a_channel_that_is_wiped_out_fails(tmp_path):
         quantize(model, tmp_path, "tflite", "int8")
 
 
+def test_a_missed_peak_is_no_wipe_out(tmp_path):
+    """Rounding the input takes the one number of the second column to the threshold."""
+    model = OnnxModel("s = Sub(x, k); r = Relu(s); y = Min(r, k)", x=floats(1, 32, 2), k=1.0)
+    x = np.zeros((1, 32, 2), "float32")
+    x[0, :, 0], x[0, 0, 1] = np.linspace(0, 255, 32), 1.4
+    _, target, _ = quantize(model, tmp_path, "tflite", "int8", calibration={"x": x})
+    assert not run_owner(target, {"x": x})["y"][..., 1].any()
+
+
 # ---- Weights alone
 
 DENSE = OnnxModel(
@@ -326,6 +335,14 @@ def test_dense_layers_take_the_codes_themselves(mode, settings, weight_type, tmp
     assert layer_types(target) == [["float32", weight_type]] * 2
     assert set(operator_counts(target)) == {"FULLY_CONNECTED"}
     assert owner_error(source, target, samples_for(DENSE)) < (0.15 if mode == "w4" else 0.015)
+
+
+def test_hybrid_layers_from_half_floats(tmp_path):
+    model = OnnxModel("y = Conv(x, w, b)", x=IMAGE, w=weights(400, 16, 1, 1), b=weights(400))
+    source, halves, _ = quantize(model, tmp_path, "tflite", "fp16")
+    assert nnferry.convert(halves, tmp_path / "hybrid.tflite", quantize=Quantization("dynamic")).verified
+    assert layer_types(tmp_path / "hybrid.tflite") == [["float32", "int8", "float32"]]
+    assert owner_error(source, tmp_path / "hybrid.tflite", samples_for(model)) < 0.015
 
 
 def test_hybrid_convolutions(tmp_path):

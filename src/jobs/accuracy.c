@@ -16,7 +16,7 @@ static const double total_loss = 0.9;
 static const double negligible = 1.0 / 64; // the unlikely classes of a softmax stay below it, and may well become zero
 
 typedef struct {
-  double count, squares, squared_errors;
+  double count, wrong_count, squares, squared_errors;
   Range expected, actual;
 } Tally;
 
@@ -36,6 +36,7 @@ typedef struct {
 
 static void tally(Tally *tally, float expected, float actual) {
   if (tally->count++ == 0) tally->expected = (Range){expected, expected}, tally->actual = (Range){actual, actual};
+  tally->wrong_count += fabsf(actual - expected) > negligible;
   tally->squares += (double)expected * expected;
   tally->squared_errors += ((double)actual - expected) * ((double)actual - expected);
   tally->expected = (Range){fminf(tally->expected.low, expected), fmaxf(tally->expected.high, expected)};
@@ -101,6 +102,14 @@ static void find_ranking(const Node *node, void *found) {
       node->op == OP_TOP_K || node->op == OP_SUPPRESS || node->op == OP_NON_ZERO || node->op == OP_ARG_MAX;
 }
 
+// A few peaks in a slice of the output's own size, as at one column of a mask, may be missed with no scale to blame.
+static bool is_wiped_out(const Tally *slice, const Tally *whole) {
+  enum { SMALL_SHARE = 16 };
+  double span = slice->expected.high - slice->expected.low;
+  bool is_small = span * SMALL_SHARE < whole->expected.high - whole->expected.low;
+  return has_become_constant(slice) && (is_small || 2 * slice->wrong_count > slice->count);
+}
+
 // On noise, or where results are ranked, a large error need not mean that anything is lost.
 static void require_alive(const Account *account, const Type *type, const char *name, bool error_tells) {
   const char *advice = "keep the nodes that lose most in float with --keep-float, or use more bits";
@@ -114,7 +123,7 @@ static void require_alive(const Account *account, const Type *type, const char *
     for (int64_t i = 0; account->slices[axis] && i < type->dims[axis].constant; i++) {
       const Tally *slice = &account->slices[axis][i];
       require(
-          !has_become_constant(slice),
+          !is_wiped_out(slice, whole),
           "quantisation wipes out position %lld on axis %d of the output '%s': it was from %.3g to %.3g, and is always %.3g; %s",
           (long long)i, axis, name, slice->expected.low, slice->expected.high, slice->actual.low, advice);
     }

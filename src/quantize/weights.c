@@ -221,6 +221,11 @@ static Value *copy_compressed(Builder *builder, const Node *node, Values inputs)
     Value *compressed = is_worth_it ? compress_once(builder, scheme, node, weight) : NULL;
     if (compressed) inputs.at[i] = compressed;
   }
+  // A kernel that takes codes wants its bias as it will add it.
+  Value *bias = is_weighted_layer(node) && inputs.count > 2 && scheme->coding == WEIGHTS_LINEAR
+                    ? weight_constant(builder, inputs.at[2])
+                    : NULL;
+  if (bias) inputs.at[2] = bias;
   return build_like(builder, node, inputs);
 }
 

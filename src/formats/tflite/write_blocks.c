@@ -47,6 +47,7 @@ bool is_hybrid_layer(const Node *node) {
   if (!is_filter && (node->op != OP_MATMUL || !is_dense_layer(node))) return false;
   const Node *decoding = live_producer(node->inputs.at[1]);
   if (!is_packed_weight(decoding) || input_type(node, 0)->dtype != DTYPE_FLOAT32) return false;
+  if (node_input(node, 2) && !node->inputs.at[2]->is_constant) return false; // XNNPACK would refuse the model
   const Type *codes = input_type(decoding, 0);
   bool is_per_channel = is_per_axis(codes->quantization);
   if (is_per_channel && codes->quantization->axis != weight_channel_axis(node)) return false;
