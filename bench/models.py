@@ -97,6 +97,10 @@ def distance(got: Any, wanted: Any) -> float:
     if got.size != wanted.size or wanted.dtype.kind in "OSU":
         return 0 if np.array_equal(got, wanted) else np.inf
     ours, its = got.astype(float).ravel(), wanted.astype(float).ravel()
+    finite = np.isfinite(its)
+    if not np.array_equal(ours[~finite], its[~finite], equal_nan=True) or not np.isfinite(ours[finite]).all():
+        return np.inf
+    ours, its = ours[finite], its[finite]
     if wanted.dtype.kind in "iu" and wanted.dtype.itemsize <= 2:
         errors = np.maximum(np.abs(ours - its) - 1, 0)
         return float(np.linalg.norm(errors) / max(float(np.linalg.norm(its - np.median(its))), 16))

@@ -16,6 +16,7 @@ typedef struct {
   int64_t kept_rows;  // the others lie past the result's edge
 } Tile;
 
+// NOLINTBEGIN(bugprone-macro-parentheses): i and j are names that are declared
 #define EACH_SUM(tile, i, j)                                                                                           \
   UNROLL for (int i = 0; i < (tile).rows; i++) UNROLL for (int j = 0; j < (tile).vectors; j++)
 
@@ -23,6 +24,7 @@ typedef struct {
 #define EACH_KEPT_ROW(tile, i, pointer)                                                                                \
   UNROLL for (int i = 0; i < (tile).rows;                                                                              \
               i++, (pointer) = concealed((pointer) + (tile).stride)) if (i < (tile).kept_rows)
+// NOLINTEND(bugprone-macro-parentheses)
 
 INLINE int64_t lanes_of(Tile tile, int vector) { return vector + 1 < tile.vectors ? LANES : tile.last_lanes; }
 
