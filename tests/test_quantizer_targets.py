@@ -80,7 +80,7 @@ def test_program(mode, tmp_path):
 
 
 @pytest.mark.parametrize("extension", ["mlmodel", "mlpackage"])
-@pytest.mark.parametrize("mode", ["int8", "uint8"])
+@pytest.mark.parametrize("mode", ["int8", "uint8", "int16"])
 def test_activations_in_core_ml(mode, extension, tmp_path):
     target = quantize(tmp_path, extension, mode)
     (coreml_rules.assert_valid if extension == "mlmodel" else mil_builder.assert_well_typed)(target)
