@@ -20,7 +20,9 @@ def commands_of(page):
         if language == "python":
             yield [sys.executable, "-c", text]
         else:
-            yield from (["sh", "-c", line] for line in text.replace("\\\n", "").splitlines() if line.startswith("nnferry "))
+            yield from (
+                ["sh", "-c", line] for line in text.replace("\\\n", "").splitlines() if line.startswith("nnferry ")
+            )
 
 
 @pytest.fixture
@@ -33,8 +35,18 @@ def folder(tmp_path):
     for name in ("digit.png", "cat.jpg"):
         shutil.copy(EXAMPLES / "digit.png", tmp_path / name)
     shutil.copy(EXAMPLES / "labels.txt", tmp_path)
-    np.savez(tmp_path / "samples.npz", image=np.random.default_rng(0).uniform(-1, 1, (16, 1, 28, 28)).astype("float32"))
-    convert(tmp_path / "model.onnx", tmp_path / "model_int8.tflite", "--quantize=int8", "--calibration", tmp_path / "samples.npz")
+    images = np.random.default_rng(0).uniform(-1, 1, (20, 1, 28, 28)).astype("float32")
+    np.savez(tmp_path / "samples.npz", image=images)
+    np.savez(tmp_path / "labelled.npz", image=images, probabilities_true=np.arange(20) % 10)
+    convert(tmp_path / "model.onnx", tmp_path / "frozen.pb")
+    (tmp_path / "flags.pbtxt").write_text('input_arrays { name: "image" } output_arrays: "probabilities"')
+    convert(
+        tmp_path / "model.onnx",
+        tmp_path / "model_int8.tflite",
+        "--quantize=int8",
+        "--calibration",
+        tmp_path / "samples.npz",
+    )
     return tmp_path
 
 
