@@ -55,7 +55,7 @@ lint: $(VENV)/installed
 	@tools/install-packages $(LINT_PACKAGES)
 	@$(CONFIGURE) -DNNFERRY_TESTS=ON
 	@echo clang-format; clang-format --dry-run --Werror $(C_FILES)
-	run-clang-tidy -quiet -p $(BUILD) -j $(JOBS)
+	run-clang-tidy -quiet -p $(BUILD) -j $(JOBS) '$(CURDIR)/(src|cli|python|tests|bench)/'
 	NODE_PATH=/usr/share/nodejs eslint --format unix --max-warnings 0 src/jobs/view/page tools
 	NODE_PATH=/usr/share/nodejs node tools/lint_styles.js src/jobs/view/page/*.css
 	$(VENV)/bin/ruff check

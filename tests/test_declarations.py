@@ -36,6 +36,11 @@ def test_a_quantised_picture_with_its_channels_last(tmp_path):
     assert_same(outputs, run_owner(source, {"x": (PIXELS - 128).transpose(0, 2, 3, 1).astype("int8")}))
 
 
+def test_a_picture_that_the_target_cannot_declare_is_reported(tmp_path):
+    report = nnferry.convert(PLANAR.save(tmp_path), tmp_path / "out.tflite", pictures={"x": nnferry.Picture("bgr")})
+    assert any("'x' takes BGR pixels" in line for line in report.changes)
+
+
 def test_a_range_leaves_its_size_free(tmp_path):
     model = nnferry.load(PLANAR.save(tmp_path), shapes={"x": (1, 3, (4, 9), 6)})
     assert model.inputs[0].shape == (1, 3, "H", 6)
@@ -76,3 +81,4 @@ def test_an_optional_input_stays_optional(tmp_path):
         expected = {"y": onnxruntime.InferenceSession(source).run(None, inputs)[0]}
         assert_same(nnferry.load(target).run(inputs), expected)
         assert_same({"y": onnxruntime.InferenceSession(target).run(None, inputs)[0]}, expected)
+    assert "the optional input 'b' is now required" in nnferry.convert(source, tmp_path / "out.tflite").changes

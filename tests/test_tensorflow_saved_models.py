@@ -220,6 +220,25 @@ def test_a_further_signature_that_cannot_be_read_is_left_out(tmp_path):
     assert any("'decode'" in change and "DecodePng" in change for change in report["changes"])
 
 
+def test_a_further_signature_with_a_sparse_output_is_reported(tmp_path):
+    def build():
+        x = tf.compat.v1.placeholder(tf.float32, [2, 3], "x")
+        describe = tf.compat.v1.saved_model.predict_signature_def
+        return {
+            "serving_default": describe({"x": x}, {"y": -x}),
+            "sparse": describe({"x": x}, {"y": tf.sparse.from_dense(x)}),
+        }
+
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        builder = tf.compat.v1.saved_model.Builder(str(tmp_path / "model"))
+        builder.add_meta_graph_and_variables(session, ["serve"], build())
+        builder.save()
+    assert (
+        "'sparse' is left out, since it has a sparse"
+        in cli("convert", tmp_path / "model", tmp_path / "out.tflite").stdout
+    )
+
+
 def test_numbered_outputs_are_in_their_numbers_order(tmp_path):
     x = keras.Input([4], name="x")
     keras.Model(x, [x * float(number) for number in range(1, 13)]).export(str(tmp_path / "model"), verbose=False)

@@ -59,9 +59,10 @@ typedef struct {
   // For a format that cannot say every interface; either may be NULL. What they change is reported to the user.
   // legal_name() returns `name` itself if that is legal. "_2" after a legal name must be legal too.
   const char *(*legal_name)(Arena *arena, const char *name);
-  bool needs_default_shapes; // for inputs whose sizes are free
-  bool has_classifiers;      // so labels that the user gives become outputs: see add_classification()
-  const char *caveat;        // for the report of a verified conversion from or to it
+  bool needs_default_shapes;                  // for inputs whose sizes are free
+  bool lacks_pictures, lacks_optional_inputs; // see PortNote
+  bool has_classifiers;                       // so labels that the user gives become outputs: see add_classification()
+  const char *caveat;                         // for the report of a verified conversion from or to it
   // The type of an input or output that holds the same numbers, in as many elements.
   Type (*port_type)(const Type *type);
 

@@ -84,6 +84,7 @@ typedef struct {
   const char *description;
   const char *labels;              // of a classifier, one a line; may be NULL
   LIST(Property) properties;       // text that any format can carry
+  Texts omissions;                 // a line for each part of the file that reading has left out
   const struct Training *training; // NULL unless the model says how to train it
 
   // What only the model's own format can hold, and only while the interface stays as it is.

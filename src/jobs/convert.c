@@ -223,12 +223,14 @@ static Model legal_model(Conversion *conversion) {
   WriteOptions options = write_options(conversion);
   Model legal = conversion->model;
   if (conversion->is_copy) return legal;
+  for (int i = 0; i < legal.omissions.count; i++) APPEND(arena, conversion->changes, legal.omissions.at[i]);
   if (legal.training) carry_training(conversion, &legal);
   if (!is_same_family(conversion)) legal.native = NULL;
   legal.entries.at = arena_copy(arena, legal.entries.at, (size_t)legal.entries.count * sizeof(Entry));
   for (Entry *entry = legal.entries.at; entry < legal.entries.at + legal.entries.count; entry++) {
     if (!is_same_family(conversion)) entry->graph = without_native_origins(arena, entry->graph);
     settle_port_types(arena, conversion->format, entry, &conversion->changes);
+    note_lost_declarations(arena, conversion->format, entry, &conversion->changes);
     if (conversion->format->needs_default_shapes) settle_default_shapes(arena, entry);
     Target target = conversion->format->target(arena, entry, &options);
     entry->graph = legalize(arena, entry->graph, entry->graph->inputs,

@@ -156,3 +156,18 @@ void settle_default_shapes(Arena *arena, Entry *entry) {
     edit_note(arena, entry, input->name)->shapes = listed.shapes;
   }
 }
+
+// ---- Notes
+
+void note_lost_declarations(Arena *arena, const Format *format, const Entry *entry, Texts *changes) {
+  static const char *const kinds[] = {[PICTURE_GRAY] = "grey", [PICTURE_RGB] = "RGB", [PICTURE_BGR] = "BGR"};
+  for (int port = 0; port < entry_input_count(entry); port++) {
+    const PortNote *note = entry_note(entry, port_name(entry, port));
+    if (note && note->picture && format->lacks_pictures)
+      APPEND(arena, *changes,
+             format_text(arena, "the input '%s' takes %s pixels from 0 to 255, which the file cannot say", note->name,
+                         kinds[note->picture]));
+    if (note && note->fallback && format->lacks_optional_inputs)
+      APPEND(arena, *changes, format_text(arena, "the optional input '%s' is now required", note->name));
+  }
+}

@@ -17,3 +17,6 @@ void restore_port_types(Arena *arena, const Format *format, const Entry *origina
 
 // Puts a shape that the model accepts before the range of each input that has only a range, or only free sizes.
 void settle_default_shapes(Arena *arena, Entry *entry);
+
+// Adds a line for each picture and each default value that the format has no way to declare.
+void note_lost_declarations(Arena *arena, const Format *format, const Entry *entry, Texts *changes);

@@ -121,8 +121,8 @@ static void copy_graph(Arena *arena, const Model *model, const WriteOptions *opt
 }
 
 #define MODEL_FORMAT                                                                                                   \
-  .needs_distinct_names = true, .lacks_blocks = true, .lacks_nibbles = true, .port_type = tf_port_type, .target = tf_target,                 \
-  .inspector = &tf_inspector
+  .needs_distinct_names = true, .lacks_pictures = true, .lacks_blocks = true, .lacks_nibbles = true,                   \
+  .port_type = tf_port_type, .target = tf_target, .inspector = &tf_inspector
 #define GRAPH_FORMAT                                                                                                   \
   MODEL_FORMAT, .legal_name = tf_legal_name, .read = read_graph_def, .write = write_graph_def,                         \
                 .obstacle = graph_obstacle, .copy = copy_graph

@@ -212,7 +212,7 @@ static Texts wanted_signatures(Arena *arena, const Message *meta_graph, const ch
   fail("the model has no signature called '%s'; it has %s", chosen, list.size ? list.data : "none");
 }
 
-static void add_signatures(Arena *arena, const Message *meta_graph, GraphRequest *request) {
+static void add_signatures(Arena *arena, const Message *meta_graph, GraphRequest *request, Model *model) {
   // TensorFlow 2 makes the nodes in alphabetical order, which says less than the names do.
   bool has_objects = field_present(meta_graph, TF_META_GRAPH_DEF__OBJECT_GRAPH_DEF);
   Map nodes = tf_index_nodes(arena, has_objects ? NULL : request->graph, TF_GRAPH_DEF__NODE);
@@ -223,7 +223,13 @@ static void add_signatures(Arena *arena, const Message *meta_graph, GraphRequest
     bool is_dense = read_terminals(arena, definition, TF_SIGNATURE_DEF__INPUTS, &nodes, &signature.inputs) &&
                     read_terminals(arena, definition, TF_SIGNATURE_DEF__OUTPUTS, &nodes, &signature.outputs);
     require(is_dense || i, "the signature '%s' has a sparse or ragged input or output", signature.name);
-    if (is_dense) APPEND(arena, request->signatures, signature);
+    if (is_dense) {
+      APPEND(arena, request->signatures, signature);
+    } else {
+      APPEND(arena, model->omissions,
+             format_text(arena, "the signature '%s' is left out, since it has a sparse or ragged input or output",
+                         signature.name));
+    }
   }
 }
 
@@ -250,7 +256,7 @@ void read_saved_model(Arena *arena, const Source *source, Model *model) {
   GraphRequest request = {graph, registry_for_reading(arena, source, meta_graph), source};
   request.init_nodes = init_nodes(arena, meta_graph);
   add_assets(arena, meta_graph, &request);
-  add_signatures(arena, meta_graph, &request);
+  add_signatures(arena, meta_graph, &request, model);
   read_record(arena, graph, model);
   read_with_variables(variables, &request, model);
   for (int i = 0; i < model->entries.count; i++) note_defaults(arena, meta_graph, &model->entries.at[i]);

@@ -9,15 +9,16 @@ static int probe_nothing(Slice bytes) { return 0; }
 
 #define TFLITE(...)                                                                                                    \
   {                                                                                                                    \
-    .has_entry_points = true, .read = tflite_read, .target = tflite_profile_target, .write = tflite_write,             \
-    .has_hybrid_layers = true, .can_copy = tflite_can_copy, .obstacle = tflite_obstacle, .copy = tflite_copy,          \
-    .inspector = &tflite_inspector, .profiles = &tflite_profiles, __VA_ARGS__                                          \
+    .has_entry_points = true, .lacks_pictures = true, .lacks_optional_inputs = true, .read = tflite_read,              \
+    .target = tflite_profile_target, .write = tflite_write, .has_hybrid_layers = true, .can_copy = tflite_can_copy,    \
+    .obstacle = tflite_obstacle, .copy = tflite_copy, .inspector = &tflite_inspector, .profiles = &tflite_profiles,    \
+    __VA_ARGS__                                                                                                        \
   }
 #define CIRCLE(...)                                                                                                    \
   {                                                                                                                    \
-    .has_entry_points = true, .read = tflite_read, .target = circle_target, .write = circle_write, .lacks_nibbles = true,                     \
-    .can_copy = circle_can_copy, .obstacle = circle_obstacle, .copy = circle_copy, .inspector = &circle_inspector,     \
-    __VA_ARGS__                                                                                                        \
+    .has_entry_points = true, .lacks_pictures = true, .lacks_optional_inputs = true, .read = tflite_read,              \
+    .target = circle_target, .write = circle_write, .lacks_nibbles = true, .can_copy = circle_can_copy,                \
+    .obstacle = circle_obstacle, .copy = circle_copy, .inspector = &circle_inspector, __VA_ARGS__                      \
   }
 
 const Format tflite_format = TFLITE(.name = "tflite", .extension = "tflite", .probe = probe_tflite);
