@@ -124,7 +124,9 @@ Value *loop_variable(Arena *arena, const Value *initial, const char *name) {
   return variable;
 }
 
-static const void *produce_constant(Arena *scratch, const void *constant) { return constant_packed_bytes(scratch, constant); }
+static const void *produce_constant(Arena *scratch, const void *constant) {
+  return constant_packed_bytes(scratch, constant);
+}
 
 Payload constant_payload(const Value *constant) {
   return (Payload){packed_size(&constant->type), produce_constant, constant};

@@ -59,7 +59,7 @@ typedef enum { FORWARD, BACKWARD, BIDIRECTIONAL } Direction;
   X(bool, is_normal, FLAG, "")                                                                                         \
   X(bool, is_seeded, FLAG, "")                                                                                         \
   X(bool, resets_after, FLAG, "")                                                                                      \
-  X(bool, stays_packed, FLAG, "") \
+  X(bool, stays_packed, FLAG, "")                                                                                      \
   X(bool, may_skip_rounding, FLAG, "")
 
 typedef struct {

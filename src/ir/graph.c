@@ -87,7 +87,8 @@ void graph_visit(const Graph *graph, void (*visit)(const Node *node, void *conte
     const Node *node = graph->nodes.at[i];
     visit(node, context);
     for (int j = 0; j < COUNT_OF(node->graphs); j++) {
-      if (node->graphs[j] && (node->op != OP_COMPOSITE || node->attributes.is_literal)) graph_visit(node->graphs[j], visit, context);
+      if (node->graphs[j] && (node->op != OP_COMPOSITE || node->attributes.is_literal))
+        graph_visit(node->graphs[j], visit, context);
     }
   }
 }

@@ -123,7 +123,8 @@ static Runner *watching_runner(const Calibration *calibration, bool gives_whole_
   for (int i = 0; i < calibration->ranges.count; i++) APPEND(arena, watched, (Value *)calibration->ranges.at[i].value);
   for (int i = 0; i < calibration->means.count; i++)
     APPEND(arena, watched, calibration->means.at[i].value->producer->inputs.at[0]);
-  Values wanted = values_join(arena, listed_values(watched), values_from(entry->graph->outputs, entry_output_count(entry)));
+  Values wanted =
+      values_join(arena, listed_values(watched), values_from(entry->graph->outputs, entry_output_count(entry)));
 
   Builder *builder = builder_new(&(Pass){.arena = arena});
   Values inputs = build_inputs_like(builder, entry->graph->inputs);
@@ -139,7 +140,8 @@ static Runner *watching_runner(const Calibration *calibration, bool gives_whole_
     APPEND(arena, outputs, reduce(builder, OP_REDUCE_MEAN, x, axes_complement(channels, rank_of(x)), false));
   }
   Entry *watching = arena_copy(arena, entry, sizeof *entry);
-  watching->graph = graph_finish(arena, inputs, values_join(arena, listed_values(outputs), values_from(built, watched.count)));
+  watching->graph =
+      graph_finish(arena, inputs, values_join(arena, listed_values(outputs), values_from(built, watched.count)));
   watching->output_names = (Texts){0};
   for (int i = 0; i < outputs.count; i++) APPEND(arena, watching->output_names, "");
   return runner_new(arena, calibration->engine, watching);

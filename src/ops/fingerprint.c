@@ -64,7 +64,8 @@ static Pair hash_half_block(const uint8_t *bytes, uint64_t a, uint64_t b) {
 
 static Digest with_block(Digest old, const uint8_t *block, uint64_t factor, uint64_t weight) {
   uint64_t x = rotated(old.x + old.y + old.v.first + word_at(block, 1), 37) * factor ^ old.w.second * weight;
-  uint64_t y = rotated(old.y + old.v.second + word_at(block, 6), 42) * factor + old.v.first * weight + word_at(block, 5);
+  uint64_t y =
+      rotated(old.y + old.v.second + word_at(block, 6), 42) * factor + old.v.first * weight + word_at(block, 5);
   uint64_t z = rotated(old.z + old.w.first, 33) * factor;
   return (Digest){z, y, x, hash_half_block(block, old.v.second * factor, x + old.w.first),
                   hash_half_block(block + BLOCK / 2, z + old.w.second, y + word_at(block, 2))};
@@ -99,7 +100,8 @@ static void evaluate_fingerprint(const Call *call) {
   const Tensor *keys = call->inputs[0];
   for (int64_t i = 0, count = tensor_count(call->outputs[0]); i < count; i++) {
     int64_t size = keys->dtype == DTYPE_STRING ? 0 : keys->dims[keys->rank - 1];
-    Slice key = keys->dtype == DTYPE_STRING ? ((const Slice *)keys->data)[i] : (Slice){tensor_element(keys, i * size), (size_t)size};
+    Slice key = keys->dtype == DTYPE_STRING ? ((const Slice *)keys->data)[i]
+                                            : (Slice){tensor_element(keys, i * size), (size_t)size};
     tensor_set_integer(call->outputs[0], i, (int64_t)fingerprint((const uint8_t *)key.data, key.size));
   }
 }

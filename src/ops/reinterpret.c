@@ -53,6 +53,7 @@ Value *earlier_parts(Builder *builder, Value *x) {
   return parts_within(builder, x, &(int){MAX_MOVES});
 }
 
-// A narrower type gets a last axis for its elements, and a wider one takes that axis away. The byte order is little-endian.
+// A narrower type gets a last axis for its elements, and a wider one takes that axis away. The byte order is
+// little-endian.
 OPERATOR(REINTERPRET, .required = 1, .types = ALL_TYPES & ~REFERENCES, .traits = CONVERTS, .infer = infer_reinterpret,
          .evaluate = evaluate_reinterpret);

@@ -92,7 +92,8 @@ static bool follows_transposition(const Value *value) {
 
 static void note_reshape_before(const Analysis *analysis, const Node *node) {
   const Node *reshaping = node->op == OP_TRANSPOSE ? sole_producer(node->inputs.at[0], OP_RESHAPE) : NULL;
-  if (reshaping && reshaping->inputs.at[0]->uses == 1) analysis->feeds_transposition[reshaping->index] = splits_and_merges(reshaping);
+  if (reshaping && reshaping->inputs.at[0]->uses == 1)
+    analysis->feeds_transposition[reshaping->index] = splits_and_merges(reshaping);
 }
 
 static void add_borders(Analysis *analysis, const Node *node) {
@@ -161,7 +162,10 @@ static void start_region(const Analysis *analysis, const Node *node) {
 
 static void choose_in_graph(Map *choices, const Graph *graph) {
   Arena *scratch = arena_new(choices->arena);
-  Analysis analysis = {scratch, NEW_ARRAY(scratch, Region, graph->nodes.count + 1), {.arena = scratch}, NEW_ARRAY(scratch, bool, graph->nodes.count + 1)};
+  Analysis analysis = {scratch,
+                       NEW_ARRAY(scratch, Region, graph->nodes.count + 1),
+                       {.arena = scratch},
+                       NEW_ARRAY(scratch, bool, graph->nodes.count + 1)};
   for (int i = 0; i < graph->nodes.count; i++) note_reshape_before(&analysis, graph->nodes.at[i]);
   for (int i = 0; i < graph->nodes.count; i++) start_region(&analysis, graph->nodes.at[i]);
   for (int i = 0; i < graph->nodes.count; i++) add_borders(&analysis, graph->nodes.at[i]);

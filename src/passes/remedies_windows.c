@@ -16,7 +16,8 @@ Value *remedy_switch_layout(const Objection *objection) {
   bool to_last = objection->target->channels_last;
   int rank = rank_of(node->inputs.at[0]);
   Axes permutation = to_last ? permutation_moving(rank, 1, rank - 1) : permutation_moving(rank, rank - 1, 1);
-  if (node->op == OP_NORMALIZE) return build_permuted(builder, node, values_copy(builder->arena, node->inputs), permutation);
+  if (node->op == OP_NORMALIZE)
+    return build_permuted(builder, node, values_copy(builder->arena, node->inputs), permutation);
   if (node->op == OP_RESIZE) {
     Axes others = axes_complement(attributes.axes, rank);
     if (others.count != 2) return NULL;

@@ -123,14 +123,18 @@ static Value *slice_first_part(Builder *builder, const Node *node) {
   int count = node->attributes.axes.count;
   Dim size = output_type(joined)->dims[joined->attributes.axis];
   Dim first_size = input_type(joined, 0)->dims[joined->attributes.axis];
-  if (!node->inputs.at[1]->is_constant || !node->inputs.at[2]->is_constant || !dim_is_known(size) || !dim_is_known(first_size)) return NULL;
+  if (!node->inputs.at[1]->is_constant || !node->inputs.at[2]->is_constant || !dim_is_known(size) ||
+      !dim_is_known(first_size))
+    return NULL;
   int64_t *starts = arena_copy(arena, constant_integers(arena, node->inputs.at[1]), (size_t)count * sizeof *starts);
   int64_t *ends = arena_copy(arena, constant_integers(arena, node->inputs.at[2]), (size_t)count * sizeof *ends);
   Span span = slice_span(size.constant, starts[position], ends[position], 1);
   starts[position] = span.first;
   ends[position] = span.first + span.count;
   if (ends[position] > first_size.constant) return NULL;
-  return build_like(builder, node, VALUES(joined->inputs.at[0], integer_vector(builder, count, starts), integer_vector(builder, count, ends), cast(builder, node->inputs.at[3], DTYPE_INT64)));
+  return build_like(builder, node,
+                    VALUES(joined->inputs.at[0], integer_vector(builder, count, starts),
+                           integer_vector(builder, count, ends), cast(builder, node->inputs.at[3], DTYPE_INT64)));
 }
 
 static Value *simplify_slice(Builder *builder, const Node *node) {

@@ -42,7 +42,7 @@ typedef struct {
   WeightCoding coding;
   int bits;
   int block_size;     // along the axis that a layer sums over; 0 for none
-  bool needs_blocks; // for so few bits, so a weight that they do not suit gets 8
+  bool needs_blocks;  // for so few bits, so a weight that they do not suit gets 8
   bool rounds_inputs; // of layers, so that a runtime multiplies by the codes. With blocks it always may
 
   // Where they do not
@@ -103,7 +103,7 @@ const Graph *quantize_weights(Arena *arena, const Graph *graph, Scheme *scheme);
 typedef struct {
   bool has_range;
   Range range;
-  double size; // the root mean square of its elements; 0 if unknown
+  double size;                // the root mean square of its elements; 0 if unknown
   const float *channel_means; // in a layer's result: those of the layer's input; may be NULL
   bool is_given;              // the range is the user's
   DType dtype;                // if the user has chosen that of its codes

@@ -5,7 +5,8 @@
 static bool is_complex(const Value *x) { return x->type.dtype == DTYPE_COMPLEX64 || x->type.dtype == DTYPE_COMPLEX128; }
 
 Value *complex_parts(Builder *builder, Value *x) {
-  if (!is_complex(x)) return stack(builder, VALUES(x, expand(builder, scalar_like(builder, x, 0), shape_of(builder, x))), -1);
+  if (!is_complex(x))
+    return stack(builder, VALUES(x, expand(builder, scalar_like(builder, x, 0), shape_of(builder, x))), -1);
   DType dtype = x->type.dtype == DTYPE_COMPLEX64 ? DTYPE_FLOAT32 : DTYPE_FLOAT64;
   return build(builder, OP_REINTERPRET, ATTRIBUTES(.dtype = dtype), VALUES(x));
 }
@@ -25,8 +26,10 @@ Value *complex_magnitude(Builder *builder, Value *x) {
 Value *complex_product(Builder *builder, Value *a, Value *b) {
   Values first = split_evenly(builder, complex_parts(builder, a), -1, 2);
   Values second = split_evenly(builder, complex_parts(builder, b), -1, 2);
-  Value *real = binary(builder, OP_SUB, binary(builder, OP_MUL, first.at[0], second.at[0]), binary(builder, OP_MUL, first.at[1], second.at[1]));
-  Value *imaginary = binary(builder, OP_ADD, binary(builder, OP_MUL, first.at[0], second.at[1]), binary(builder, OP_MUL, first.at[1], second.at[0]));
+  Value *real = binary(builder, OP_SUB, binary(builder, OP_MUL, first.at[0], second.at[0]),
+                       binary(builder, OP_MUL, first.at[1], second.at[1]));
+  Value *imaginary = binary(builder, OP_ADD, binary(builder, OP_MUL, first.at[0], second.at[1]),
+                            binary(builder, OP_MUL, first.at[1], second.at[0]));
   return complex_of_parts(builder, concat(builder, VALUES(real, imaginary), -1));
 }
 
@@ -84,7 +87,8 @@ Value *real_fft_2d(Builder *builder, Value *x, Value *lengths) {
   require_size(lengths->type.dims[0], dim_of(2), "the list of lengths");
   int rows = checked_axis(-2, rank_of(x));
   Value *parts = unsqueeze(builder, x, AXES(-1));
-  parts = fourier_transform(builder, parts, (Fourier){rows + 1, slice(builder, lengths, 0, 1, 2), .is_one_sided = true});
+  parts =
+      fourier_transform(builder, parts, (Fourier){rows + 1, slice(builder, lengths, 0, 1, 2), .is_one_sided = true});
   Value *height = slice(builder, lengths, 0, 0, 1);
   if (!constant_is_near(height, 1) || !dim_is(x->type.dims[rows], 1))
     parts = fourier_transform(builder, parts, (Fourier){rows, height});

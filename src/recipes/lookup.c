@@ -48,11 +48,11 @@ static Value *find_by_rank(Builder *builder, Value *keys, Value *queries) {
   Value *all = unsqueeze(builder, concat(builder, VALUES(keys, queries), 0), AXES(1));
   Value *ranks = build(builder, OP_DENSE_RANK, ATTRIBUTES(.dtype = DTYPE_INT32), VALUES(all));
   Value *key_count = cast(builder, size_of(builder, keys, 0), DTYPE_INT32);
-  Value *positions = binary(builder, OP_MIN, count_up_to(builder, cast(builder, size_of(builder, all, 0), DTYPE_INT32)),
-                            key_count);
-  Value *firsts = build(builder, OP_SCATTER_REDUCE, ATTRIBUTES(.combiner = COMBINE_MIN),
-                        VALUES(expand(builder, key_count, size_of(builder, all, 0)), unsqueeze(builder, ranks, AXES(1)),
-                               positions));
+  Value *positions =
+      binary(builder, OP_MIN, count_up_to(builder, cast(builder, size_of(builder, all, 0), DTYPE_INT32)), key_count);
+  Value *firsts = build(
+      builder, OP_SCATTER_REDUCE, ATTRIBUTES(.combiner = COMBINE_MIN),
+      VALUES(expand(builder, key_count, size_of(builder, all, 0)), unsqueeze(builder, ranks, AXES(1)), positions));
   Value *own = binary(builder, OP_ADD, positions_along(builder, queries, 0), size_of(builder, keys, 0));
   return gather(builder, firsts, gather(builder, ranks, own, 0), 0);
 }

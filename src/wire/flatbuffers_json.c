@@ -19,8 +19,7 @@ typedef struct {
   size_t at;
 } Parser;
 
-#define expect(parser, condition, format, ...)                                                                         \
-  require(condition, "line %ld: " format, line_number(parser), __VA_ARGS__)
+#define expect(parser, condition, format, ...) require(condition, "line %ld: " format, line_number(parser), __VA_ARGS__)
 
 static long line_number(const Parser *parser) {
   long line = 1;
@@ -77,7 +76,9 @@ static Slice take_word(Parser *parser) {
   peek(parser);
   Slice rest = rest_of(parser);
   size_t size = 0;
-  while (size < rest.size && (isalnum((unsigned char)rest.data[size]) || (rest.data[size] && strchr("_+-.", rest.data[size])))) size++;
+  while (size < rest.size &&
+         (isalnum((unsigned char)rest.data[size]) || (rest.data[size] && strchr("_+-.", rest.data[size]))))
+    size++;
   parser->at += size;
   return (Slice){rest.data, size};
 }

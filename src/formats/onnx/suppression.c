@@ -14,8 +14,9 @@ Value *list_kept_boxes(Builder *builder, Values operands) {
   // An overlap must exceed ONNX's threshold, which is to reach the next float32. The step is just over half a unit.
   Value *step = with_number(builder, OP_MAX, with_number(builder, OP_MUL, operands.at[OVERLAP], 0x1.004p-24), FLT_MIN);
   Value *overlap = binary(builder, OP_ADD, operands.at[OVERLAP], step);
-  Values found =
-      build(builder, OP_SUPPRESS, NULL, VALUES(operands.at[BOXES], operands.at[SCORES], limit, overlap, operands.at[FLOOR]))->members;
+  Values found = build(builder, OP_SUPPRESS, NULL,
+                       VALUES(operands.at[BOXES], operands.at[SCORES], limit, overlap, operands.at[FLOOR]))
+                     ->members;
 
   Value *is_used = binary(builder, OP_LESS, cast(builder, count_up_to(builder, limit), DTYPE_INT32),
                           unsqueeze(builder, found.at[1], AXES(2)));
@@ -36,7 +37,8 @@ static Value *build_onnx_operator(Builder *builder, Values operands) {
   for (int i = 0; i < OPERAND_COUNT; i++) put_text(message, ONNX_NODE__INPUT, "given");
   put_text(message, ONNX_NODE__OUTPUT, "taken");
   SourceNode source = {message, FIRST_OPSET, {FIRST_OPSET, NEWEST_OPSET}};
-  return build_as_native(builder, onnx_schema, arena_copy(arena, &source, sizeof source), operands, define_onnx_operator);
+  return build_as_native(builder, onnx_schema, arena_copy(arena, &source, sizeof source), operands,
+                         define_onnx_operator);
 }
 
 // ONNX's threshold is the float32 before the IR's. It cannot be negative, where the best box suppresses all others.
@@ -46,7 +48,8 @@ static Values onnx_operands(Builder *builder, const Node *node) {
   Value *limit = cast(builder, operands.at[LIMIT], DTYPE_INT64);
   operands.at[BOXES] = raise_rank(builder, operands.at[BOXES], 3);
   operands.at[SCORES] = raise_rank(builder, operands.at[SCORES], 3);
-  operands.at[LIMIT] = where(builder, with_number(builder, OP_GREATER, overlap, 0), limit, with_number(builder, OP_MIN, limit, 1));
+  operands.at[LIMIT] =
+      where(builder, with_number(builder, OP_GREATER, overlap, 0), limit, with_number(builder, OP_MIN, limit, 1));
   operands.at[OVERLAP] = clip(builder, with_number(builder, OP_MUL, overlap, 1 - 0x1p-24), 0, 1);
   return operands;
 }
@@ -56,15 +59,20 @@ Value *suppress_by_list(Builder *builder, const Node *node) {
   Values operands = onnx_operands(builder, node);
   Value *kept = build_onnx_operator(builder, operands);
   Value *scores = operands.at[SCORES];
-  Value *lines = binary(builder, OP_ADD, binary(builder, OP_MUL, take(builder, kept, 1, 0), size_of(builder, scores, 1)), take(builder, kept, 1, 1));
+  Value *lines =
+      binary(builder, OP_ADD, binary(builder, OP_MUL, take(builder, kept, 1, 0), size_of(builder, scores, 1)),
+             take(builder, kept, 1, 1));
   Value *line_count = product_of_sizes(builder, scores, 0, 2);
   Value *is_in_line = binary(builder, OP_EQUAL, unsqueeze(builder, count_up_to(builder, line_count), AXES(1)), lines);
   Value *counts = reduce(builder, OP_REDUCE_SUM, cast(builder, is_in_line, DTYPE_INT64), AXES(1), true);
   Value *firsts = build(builder, OP_CUMSUM, ATTRIBUTES(.exclusive = true), VALUES(counts));
   Value *slots = count_up_to(builder, cast(builder, node->inputs.at[LIMIT], DTYPE_INT64));
-  Value *places = where(builder, binary(builder, OP_LESS, slots, counts), binary(builder, OP_ADD, firsts, slots), size_of(builder, kept, 0));
+  Value *places = where(builder, binary(builder, OP_LESS, slots, counts), binary(builder, OP_ADD, firsts, slots),
+                        size_of(builder, kept, 0));
   Value *boxes = concat(builder, VALUES(take(builder, kept, 1, 2), INTEGERS_OF(builder, 0)), 0);
   Value *shape = sizes_of(builder, scores, axes_range(0, node->outputs.at[1]->type.rank));
-  Value *indices = reshape(builder, gather(builder, boxes, places, 0), concat(builder, VALUES(shape, size_of(builder, slots, 0)), 0));
-  return build_tuple(builder, VALUES(cast(builder, indices, DTYPE_INT32), cast(builder, reshape(builder, counts, shape), DTYPE_INT32)));
+  Value *indices = reshape(builder, gather(builder, boxes, places, 0),
+                           concat(builder, VALUES(shape, size_of(builder, slots, 0)), 0));
+  return build_tuple(builder, VALUES(cast(builder, indices, DTYPE_INT32),
+                                     cast(builder, reshape(builder, counts, shape), DTYPE_INT32)));
 }

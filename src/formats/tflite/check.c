@@ -41,7 +41,8 @@ static void check_tensor(void *context) {
   int rank = field_count(tensor, TFL_TENSOR__SHAPE);
   int signature_rank = field_count(tensor, TFL_TENSOR__SHAPE_SIGNATURE);
   if (signature_rank && signature_rank != rank)
-    report_warning(checker->findings, checker->place, "its shape has rank %d, but its signature %d", rank, signature_rank);
+    report_warning(checker->findings, checker->place, "its shape has rank %d, but its signature %d", rank,
+                   signature_rank);
 
   int scales = scale_count(tensor);
   int zero_points = field_count(quantization_of(tensor), TFL_QUANTIZATION_PARAMETERS__ZERO_POINT);
@@ -54,7 +55,8 @@ static void check_tensor(void *context) {
                    (long long)axis, rank);
   }
   bool has_data = buffer_bytes(checker->file, get_int(tensor, TFL_TENSOR__BUFFER)).size;
-  require(!has_data || !get_int(tensor, TFL_TENSOR__IS_VARIABLE) || checker->is_circle, "it is a variable, but has data");
+  require(!has_data || !get_int(tensor, TFL_TENSOR__IS_VARIABLE) || checker->is_circle,
+          "it is a variable, but has data");
 }
 
 // ---- Operators
@@ -143,7 +145,8 @@ void tflite_check(const Source *source, const Message *file, const Model *model,
   Checker checker = {findings->arena, findings, file, .is_circle = dialect_of(source->bytes) == DIALECT_CIRCLE};
   int64_t version = get_int(file, TFL_MODEL__VERSION);
   if (version != SCHEMA_VERSION && !checker.is_circle && !is_json_model(source->bytes))
-    report_error(findings, "", "its schema version is %lld, and LiteRT loads only %d", (long long)version, SCHEMA_VERSION);
+    report_error(findings, "", "its schema version is %lld, and LiteRT loads only %d", (long long)version,
+                 SCHEMA_VERSION);
   for (int i = 0; i < field_count(file, TFL_MODEL__SUBGRAPHS); i++) check_subgraph(&checker, i);
   for (int i = 0; i < field_count(file, TFL_MODEL__SIGNATURE_DEFS); i++) {
     const Message *signature = get_message_at(file, TFL_MODEL__SIGNATURE_DEFS, i);

@@ -13,8 +13,9 @@ static void gather_external_bytes(Message *tensor, void *context) {
   if (!id) return;
   const Message *earlier = map_get(&gathering->buffers, SLICE_OF(id));
   put_int(tensor, TFL_TENSOR__BUFFER,
-          earlier ? get_int(earlier, TFL_TENSOR__BUFFER)
-                  : add_buffer(gathering->file, stored_bytes(tensor->arena, &gathering->source, gathering->file, tensor)));
+          earlier
+              ? get_int(earlier, TFL_TENSOR__BUFFER)
+              : add_buffer(gathering->file, stored_bytes(tensor->arena, &gathering->source, gathering->file, tensor)));
   put_int(tensor, TFL_TENSOR__EXTERNAL_BUFFER, 0);
   map_put(&gathering->buffers, SLICE_OF(id), tensor);
 }

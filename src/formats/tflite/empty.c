@@ -24,7 +24,8 @@ static bool find_size(const Node *node, Dim size, int *operand, int *axis) {
 
 bool may_fail_when_empty(const Node *node) {
   enum { MAX_VISITS = 200 };
-  bool is_fragile = node->op == OP_SOFTMAX || (node->op == OP_CONV && conv_is_depthwise(node)) || (node->op == OP_MATMUL && !is_dense_layer(node));
+  bool is_fragile = node->op == OP_SOFTMAX || (node->op == OP_CONV && conv_is_depthwise(node)) ||
+                    (node->op == OP_MATMUL && !is_dense_layer(node));
   const Type *result = output_type(node);
   for (int i = 0; is_fragile && i < result->rank; i++)
     is_fragile = dim_is_known(result->dims[i]) || find_size(node, result->dims[i], &(int){0}, &(int){0});
@@ -47,7 +48,8 @@ Value *avoid_empty_operands(Builder *builder, const Node *node) {
   for (int i = 0; i < output_type(node)->rank; i++) {
     int operand = 0;
     int axis = 0;
-    if (dim_is_known(output_type(node)->dims[i]) || !find_size(node, output_type(node)->dims[i], &operand, &axis)) continue;
+    if (dim_is_known(output_type(node)->dims[i]) || !find_size(node, output_type(node)->dims[i], &operand, &axis))
+      continue;
     result = gather(builder, result, positions_along(builder, node->inputs.at[operand], axis), i);
   }
   return result;

@@ -37,7 +37,9 @@ static const Layout *layout_for(DType codes) {
 bool is_ggml_type(int64_t tensor_type) { return layout_of(tensor_type); }
 
 static int64_t header_bytes(const Layout *layout) { return (int64_t)layout->header * HALF_SIZE; }
-static int64_t block_bytes(const Layout *layout) { return header_bytes(layout) + BLOCK * dtype_bits(layout->codes) / 8; }
+static int64_t block_bytes(const Layout *layout) {
+  return header_bytes(layout) + BLOCK * dtype_bits(layout->codes) / 8;
+}
 
 // A signed code is stored with 8 added, which flips its highest bit.
 static uint8_t sign_flip(const Layout *layout) { return layout->codes == DTYPE_INT4 ? NIBBLE_SIGN : 0; }

@@ -46,7 +46,8 @@ Value *raise_one_hot(Builder *builder, const Node *node) {
   Message *options = message_new(builder->arena, tflite_schema, TFL_ONE_HOT_OPTIONS);
   put_int(options, TFL_ONE_HOT_OPTIONS__AXIS, axis);
   Value *depth = scalar(builder, DTYPE_INT32, (double)type_count(&compared.at[1]->type));
-  Values operands = VALUES(squeeze(builder, compared.at[0], AXES((int8_t)axis)), depth, node->inputs.at[1], node->inputs.at[2]);
+  Values operands =
+      VALUES(squeeze(builder, compared.at[0], AXES((int8_t)axis)), depth, node->inputs.at[1], node->inputs.at[2]);
   return build_builtin(builder, BUILTIN(ONE_HOT), options, operands, define_one_hot);
 }
 
@@ -76,8 +77,9 @@ bool is_real_fft(const Node *node) {
   const Type *signal = input_type(node, 0);
   const Node *padding = producer_of(node->inputs.at[0], OP_PAD);
   int64_t length = dim_is_known(signal->dims[1]) ? signal->dims[1].constant : 0;
-  return signal->dtype == DTYPE_FLOAT32 && length >= SHORTEST && length <= LONGEST && !(length & (length - 1)) && padding &&
-         padding->attributes.fill == FILL_CONSTANT && !node_input(padding, 2) && dim_is(input_type(padding, 0)->dims[2], 1);
+  return signal->dtype == DTYPE_FLOAT32 && length >= SHORTEST && length <= LONGEST && !(length & (length - 1)) &&
+         padding && padding->attributes.fill == FILL_CONSTANT && !node_input(padding, 2) &&
+         dim_is(input_type(padding, 0)->dims[2], 1);
 }
 
 // The upper bins mirror the lower ones. They are dropped again if the source's transform was one-sided.
@@ -85,7 +87,8 @@ Value *raise_real_fft(Builder *builder, const Node *node) {
   const Node *padding = node->inputs.at[0]->producer;
   int64_t length = input_type(node, 0)->dims[1].constant;
   Value *amounts = cast(builder, padding->inputs.at[1], DTYPE_INT64);
-  if (!constant_is_near(take(builder, take(builder, amounts, 0, 2), 0, 0), 0)) return operators[OP_DFT]->decompose(builder, node);
+  if (!constant_is_near(take(builder, take(builder, amounts, 0, 2), 0, 0), 0))
+    return operators[OP_DFT]->decompose(builder, node);
   amounts = binary(builder, OP_MUL, amounts, unsqueeze(builder, INTEGERS_OF(builder, 1, 1, 0), AXES(1)));
   Value *signal = transpose(builder, build_with_input(builder, padding, 1, amounts), AXES(0, 2, 1));
   Values operands = VALUES(signal, cast(builder, INTEGERS_OF(builder, 1, length), DTYPE_INT32));

@@ -48,7 +48,8 @@ Value *float_operand(Import *import, int index) {
 // Old converters labelled signed weights as uint8, with a zero point of 0.
 Value *float_weight(Builder *builder, Value *weight, DType dtype) {
   const Quantization *quantization = weight->type.quantization;
-  if (quantization && weight->type.dtype == DTYPE_UINT8 && !is_per_axis(quantization) && quantization_is_centered(quantization))
+  if (quantization && weight->type.dtype == DTYPE_UINT8 && !is_per_axis(quantization) &&
+      quantization_is_centered(quantization))
     weight = retype(builder, cast(builder, retype(builder, weight, NULL), DTYPE_INT8), quantization);
   return cast(builder, as_reals(builder, weight), dtype);
 }
@@ -70,7 +71,8 @@ Value *build_result(Import *import, Op op, Attributes attributes, Values inputs)
 }
 
 Value *stored_like(Builder *builder, Value *reals, const Type *type) {
-  return type->quantization ? quantize(builder, reals, type->dtype, type->quantization) : cast(builder, reals, type->dtype);
+  return type->quantization ? quantize(builder, reals, type->dtype, type->quantization)
+                            : cast(builder, reals, type->dtype);
 }
 
 Value *stored_as_declared(Import *import, Value *reals) {
@@ -95,7 +97,8 @@ Value *activate(Builder *builder, int64_t activation, Value *x) {
 static Value *apply_fused_activation(Import *import, Value *x) {
   int field = import->row->is_recurrent ? 0 : options_field(import->row->options, "fused_activation_function");
   int64_t activation = field ? get_int(import->options, field) : ACTIVATION(NONE);
-  require(activation != ACTIVATION(TANH) && activation != ACTIVATION(SIGN_BIT), "its fused activation is not supported");
+  require(activation != ACTIVATION(TANH) && activation != ACTIVATION(SIGN_BIT),
+          "its fused activation is not supported");
   return activate(import->builder, activation, x);
 }
 
@@ -231,20 +234,10 @@ static Value *read_plain(Import *import) {
 
 bool find_reader(int builtin, const char *custom_name, BuiltinReader *found) {
   static const BuiltinReader *const tables[] = {
-      tflite_layer_readers,
-      tflite_tensor_readers,
-      tflite_control_readers,
-      tflite_resource_readers,
-      tflite_recurrent_readers,
-      tflite_indexing_readers,
-      tflite_feature_readers,
-      tflite_random_readers,
-      tflite_detection_readers,
-      tflite_mediapipe_readers,
-      tflite_stablehlo_readers,
-      tflite_region_readers,
-      tflite_encoding_readers,
-      circle_readers,
+      tflite_layer_readers,     tflite_tensor_readers,    tflite_control_readers,   tflite_resource_readers,
+      tflite_recurrent_readers, tflite_indexing_readers,  tflite_feature_readers,   tflite_random_readers,
+      tflite_detection_readers, tflite_mediapipe_readers, tflite_stablehlo_readers, tflite_region_readers,
+      tflite_encoding_readers,  circle_readers,
   };
   for (int i = 0; i < COUNT_OF(tables); i++) {
     for (const BuiltinReader *row = tables[i]; row->read; row++) {

@@ -37,7 +37,8 @@ static Value *read_rms_norm(Import *import) {
   Value *x = float_operand(import, 0);
   Attributes attributes = {.axes = AXES(-1), .epsilon = epsilon_option(import), .uncentered = true};
   Value *scale = per_channel(import, 1, -1, rank_of(x));
-  return stored_as_declared(import, build(import->builder, OP_NORMALIZE, &attributes, VALUES(x, scale, optional_reals(import, 2))));
+  return stored_as_declared(
+      import, build(import->builder, OP_NORMALIZE, &attributes, VALUES(x, scale, optional_reals(import, 2))));
 }
 
 // ---- Attention
@@ -75,7 +76,8 @@ static Value *project_to_heads(Import *import, int weight, Dim size) {
   Value *heads = reshape(builder, projected, INTEGERS_OF(builder, 1, 1, -1, size.constant));
   if (weight == VALUE) return heads;
   Value *sines = reshape(builder, float_operand(import, SINES), INTEGERS_OF(builder, size.constant));
-  return rotated(builder, heads, sines, reshape(builder, float_operand(import, COSINES), INTEGERS_OF(builder, size.constant)));
+  return rotated(builder, heads, sines,
+                 reshape(builder, float_operand(import, COSINES), INTEGERS_OF(builder, size.constant)));
 }
 
 // The operator writes into the cache's own tensor, so whatever takes that later gets the new item too.
@@ -83,7 +85,8 @@ static Value *update_cache(Import *import, int index, Value *item) {
   Builder *builder = import->builder;
   Variable *variable = variable_tensor(import, index);
   Value *cache = variable ? variable->current : operand(import, index);
-  require(variable || (!cache->is_constant && !import->subgraph->is_inner), "its cache is neither a variable nor the caller's");
+  require(variable || (!cache->is_constant && !import->subgraph->is_inner),
+          "its cache is neither a variable nor the caller's");
   Value *position = cast(builder, as_scalar(builder, operand(import, POSITION)), DTYPE_INT32);
   Value *places = cast(builder, positions_along(builder, cache, 1), DTYPE_INT32);
   Value *updated = where(builder, along_axis(builder, binary(builder, OP_EQUAL, places, position), 1, 4), item, cache);
@@ -100,9 +103,12 @@ static Value *read_attention(Import *import) {
   Dim size = cache.dims[3];
   require(dim_is_known(size) && size.constant > 0, "its heads have no fixed size");
   Value *queries = transpose(builder, project_to_heads(import, QUERY, size), AXES(0, 2, 1, 3));
-  Value *keys = transpose(builder, update_cache(import, KEY_CACHE, project_to_heads(import, KEY, size)), AXES(0, 2, 3, 1));
-  Value *values = transpose(builder, update_cache(import, VALUE_CACHE, project_to_heads(import, VALUE, size)), AXES(0, 2, 1, 3));
-  Value *scores = with_number(builder, OP_MUL, binary(builder, OP_MATMUL, queries, keys), 1 / sqrt((double)size.constant));
+  Value *keys =
+      transpose(builder, update_cache(import, KEY_CACHE, project_to_heads(import, KEY, size)), AXES(0, 2, 3, 1));
+  Value *values =
+      transpose(builder, update_cache(import, VALUE_CACHE, project_to_heads(import, VALUE, size)), AXES(0, 2, 1, 3));
+  Value *scores =
+      with_number(builder, OP_MUL, binary(builder, OP_MATMUL, queries, keys), 1 / sqrt((double)size.constant));
   scores = binary(builder, OP_ADD, scores, reshape(builder, float_operand(import, MASK), INTEGERS_OF(builder, -1)));
   Value *mixed = binary(builder, OP_MATMUL, build(builder, OP_SOFTMAX, ATTRIBUTES(.axis = 3), VALUES(scores)), values);
   return project(import, reshape(builder, mixed, INTEGERS_OF(builder, 1, 1, -1)), OUTPUT);

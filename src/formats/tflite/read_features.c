@@ -3,10 +3,13 @@
 #include "ops/indexing.h"
 #include "recipes/fourier.h"
 
-static Value *read_rfft_2d(Import *import) { return real_fft_2d(import->builder, operand(import, 0), operand(import, 1)); }
+static Value *read_rfft_2d(Import *import) {
+  return real_fft_2d(import->builder, operand(import, 0), operand(import, 1));
+}
 
 static Value *read_part(Import *import) {
-  return take(import->builder, complex_parts(import->builder, operand(import, 0)), -1, import->row->builtin == BUILTIN(IMAG));
+  return take(import->builder, complex_parts(import->builder, operand(import, 0)), -1,
+              import->row->builtin == BUILTIN(IMAG));
 }
 
 static Value *read_complex_abs(Import *import) { return complex_magnitude(import->builder, operand(import, 0)); }
@@ -47,7 +50,8 @@ static Value *read_skip_gram(Import *import) {
   int64_t size = option(import, "ngram_size");
   require(size > 0 && size <= MAX_GRAM_SIZE && option(import, "max_skip_size") >= 0, "its sizes are out of range");
   Value *text = take(builder, reshape(builder, operand(import, 0), INTEGERS_OF(builder, -1)), 0, 0);
-  Value *words = build(builder, OP_STRING_SPLIT, ATTRIBUTES(.size = -1), VALUES(text, text_scalar(builder, "")))->members.at[0];
+  Value *words =
+      build(builder, OP_STRING_SPLIT, ATTRIBUTES(.size = -1), VALUES(text, text_scalar(builder, "")))->members.at[0];
   Grams found = {import, concat(builder, VALUES(words, unsqueeze(builder, text_scalar(builder, ""), AXES(0))), 0),
                  positions_along(builder, words, 0), size_of(builder, words, 0)};
   add_grams(&found, NULL, 1, 0);
@@ -70,11 +74,16 @@ static Value *projected_bits(Import *import) {
   Builder *builder = import->builder;
   Value *seeds = as_bytes(builder, reshape(builder, operand(import, 0), INTEGERS_OF(builder, -1)));
   Value *items = as_bytes(builder, operand(import, 1));
-  Value *pairs = concat(builder, VALUES(size_of(builder, seeds, 0), size_of(builder, items, 0), INTEGERS_OF(builder, 1)), 0);
-  Value *keys = concat(builder, VALUES(expand(builder, unsqueeze(builder, seeds, AXES(1)), pairs), expand(builder, items, pairs)), 2);
-  Value *hashes = cast(builder, build(builder, OP_FINGERPRINT, ATTRIBUTES(.dtype = DTYPE_INT64), VALUES(keys)), DTYPE_FLOAT64);
-  if (optional_operand(import, 2)) hashes = binary(builder, OP_MUL, hashes, cast(builder, operand(import, 2), DTYPE_FLOAT64));
-  return cast(builder, with_number(builder, OP_GREATER, reduce(builder, OP_REDUCE_SUM, hashes, AXES(1), false), 0), DTYPE_INT32);
+  Value *pairs =
+      concat(builder, VALUES(size_of(builder, seeds, 0), size_of(builder, items, 0), INTEGERS_OF(builder, 1)), 0);
+  Value *keys = concat(
+      builder, VALUES(expand(builder, unsqueeze(builder, seeds, AXES(1)), pairs), expand(builder, items, pairs)), 2);
+  Value *hashes =
+      cast(builder, build(builder, OP_FINGERPRINT, ATTRIBUTES(.dtype = DTYPE_INT64), VALUES(keys)), DTYPE_FLOAT64);
+  if (optional_operand(import, 2))
+    hashes = binary(builder, OP_MUL, hashes, cast(builder, operand(import, 2), DTYPE_FLOAT64));
+  return cast(builder, with_number(builder, OP_GREATER, reduce(builder, OP_REDUCE_SUM, hashes, AXES(1), false), 0),
+              DTYPE_INT32);
 }
 
 // The sparse form reads each row of bits as a number, and gives each row a range of its own.
@@ -86,7 +95,8 @@ static Value *read_lsh_projection(Import *import) {
   Value *bits = projected_bits(import);
   if (option(import, "type") == TFL_LSH_PROJECTION_TYPE__DENSE) return bits;
   require(option(import, "type") == TFL_LSH_PROJECTION_TYPE__SPARSE, "it is neither sparse nor dense");
-  require(dim_is_known(seeds->type.dims[1]) && seeds->type.dims[1].constant <= MAX_BITS, "it has more than %d bits", MAX_BITS);
+  require(dim_is_known(seeds->type.dims[1]) && seeds->type.dims[1].constant <= MAX_BITS, "it has more than %d bits",
+          MAX_BITS);
   bits = reshape(builder, bits, shape_of(builder, seeds));
   Value *numbers = cast(builder, positions_along(builder, seeds, 0), DTYPE_INT32);
   for (int bit = 0; bit < seeds->type.dims[1].constant; bit++)

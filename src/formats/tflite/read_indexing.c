@@ -32,11 +32,13 @@ static Value *read_scatter_nd(Import *import) {
 }
 
 static Value *read_sparse_to_dense(Import *import) {
-  return sparse_to_dense(import->builder, operand(import, 0), operand(import, 1), codes_operand(import, 2), codes_operand(import, 3));
+  return sparse_to_dense(import->builder, operand(import, 0), operand(import, 1), codes_operand(import, 2),
+                         codes_operand(import, 3));
 }
 
 static Value *read_one_hot(Import *import) {
-  return one_hot(import->builder, operand(import, 0), operand(import, 1), codes_operand(import, 2), codes_operand(import, 3), (int)option(import, "axis"));
+  return one_hot(import->builder, operand(import, 0), operand(import, 1), codes_operand(import, 2),
+                 codes_operand(import, 3), (int)option(import, "axis"));
 }
 
 static Value *read_matrix_diag(Import *import) { return matrix_diag(import->builder, codes_operand(import, 0)); }
@@ -49,7 +51,8 @@ static Value *read_unique(Import *import) {
   Builder *builder = import->builder;
   require_rank(import->arena, &operand(import, 0)->type, 1, "the input");
   Distinct distinct = find_distinct(builder, codes_operand(import, 0), 0, false);
-  return build_tuple(builder, VALUES(distinct.values, cast(builder, distinct.inverse, declared_output(import, 1).dtype)));
+  return build_tuple(builder,
+                     VALUES(distinct.values, cast(builder, distinct.inverse, declared_output(import, 1).dtype)));
 }
 
 // An integer is compared as a float32, as the boundaries are.
@@ -57,7 +60,8 @@ static Value *read_bucketize(Import *import) {
   Builder *builder = import->builder;
   int count = field_count(import->options, TFL_BUCKETIZE_OPTIONS__BOUNDARIES);
   float *numbers = NEW_ARRAY(import->arena, float, count);
-  for (int i = 0; i < count; i++) numbers[i] = (float)get_real_at(import->options, TFL_BUCKETIZE_OPTIONS__BOUNDARIES, i);
+  for (int i = 0; i < count; i++)
+    numbers[i] = (float)get_real_at(import->options, TFL_BUCKETIZE_OPTIONS__BOUNDARIES, i);
   Value *boundaries = constant_copy(import->arena, &(Type){DTYPE_FLOAT32, .rank = 1, .dims = {dim_of(count)}}, numbers);
   Value *x = operand(import, 0);
   DType dtype = x->type.dtype == DTYPE_FLOAT64 ? DTYPE_FLOAT64 : DTYPE_FLOAT32;
@@ -116,8 +120,10 @@ static Value *read_embedding_lookup_sparse(Import *import) {
   Value *ones = expand(builder, scalar_like(builder, weights, 1), shape_of(builder, weights));
   Value *is_filled = with_number(builder, OP_GREATER, scatter_into_zeros(builder, places, ones, shape), 0);
   bool is_mean = combiner == TFL_COMBINER_TYPE__MEAN;
-  Value *totals = scatter_into_zeros(builder, places, is_mean ? weights : binary(builder, OP_MUL, weights, weights), shape);
-  totals = where(builder, is_filled, is_mean ? totals : unary(builder, OP_SQRT, totals), scalar_like(builder, totals, 1));
+  Value *totals =
+      scatter_into_zeros(builder, places, is_mean ? weights : binary(builder, OP_MUL, weights, weights), shape);
+  totals =
+      where(builder, is_filled, is_mean ? totals : unary(builder, OP_SQRT, totals), scalar_like(builder, totals, 1));
   return binary(builder, OP_DIV, sums, totals);
 }
 
@@ -130,7 +136,8 @@ static Value *read_hashtable_lookup(Import *import) {
   Value *nothing = values->type.dtype == DTYPE_STRING ? text_scalar(builder, "") : scalar_like(builder, values, 0);
   Value *key_count = cast(builder, size_of(builder, keys, 0), DTYPE_INT32);
   Value *hits = binary(builder, OP_LESS, find_keys(builder, keys, queries), key_count);
-  return build_tuple(builder, VALUES(look_up(builder, keys, values, queries, nothing), cast(builder, hits, DTYPE_UINT8)));
+  return build_tuple(builder,
+                     VALUES(look_up(builder, keys, values, queries, nothing), cast(builder, hits, DTYPE_UINT8)));
 }
 
 const BuiltinReader tflite_indexing_readers[] = {
@@ -150,7 +157,8 @@ const BuiltinReader tflite_indexing_readers[] = {
     {BUILTIN(UNSORTED_SEGMENT_MIN), read_segments, .is_composite = true},
     {BUILTIN(UNSORTED_SEGMENT_MAX), read_segments, .is_composite = true},
     {BUILTIN(EMBEDDING_LOOKUP), read_embedding_lookup, .is_composite = true},
-    {BUILTIN(EMBEDDING_LOOKUP_SPARSE), read_embedding_lookup_sparse, .options = TFL_EMBEDDING_LOOKUP_SPARSE_OPTIONS, .is_composite = true},
+    {BUILTIN(EMBEDDING_LOOKUP_SPARSE), read_embedding_lookup_sparse, .options = TFL_EMBEDDING_LOOKUP_SPARSE_OPTIONS,
+     .is_composite = true},
     {BUILTIN(HASHTABLE_LOOKUP), read_hashtable_lookup, .is_composite = true},
     {0},
 };

@@ -10,7 +10,8 @@
 static Value *build_layer(Import *import, Op op, Attributes attributes, Value *x, Value *weight, Value *bias) {
   if (x->type.quantization && dtype_in(weight->type.dtype, FLOATS)) { // as a weight in blocks is
     Value *reals = dequantize(import->builder, x);
-    return stored_as_declared(import, build(import->builder, op, &attributes, VALUES(reals, weight, as_reals(import->builder, bias))));
+    return stored_as_declared(
+        import, build(import->builder, op, &attributes, VALUES(reals, weight, as_reals(import->builder, bias))));
   }
   if (!x->type.quantization) weight = float_weight(import->builder, weight, x->type.dtype);
   return build_result(import, op, attributes, VALUES(x, weight, bias));
@@ -58,18 +59,23 @@ static Value *transpose_conv_to_shape(Import *import, Attributes attributes, Val
   int rank = rank_of(filter);
   bool is_same = attributes.padding != PADDING_EXPLICIT;
   attributes.padding = PADDING_EXPLICIT;
-  Value *full = build(builder, OP_CONV_TRANSPOSE, &attributes, VALUES(as_reals(builder, operand(import, 2)), float_weight(builder, filter, DTYPE_FLOAT32)));
+  Value *full = build(builder, OP_CONV_TRANSPOSE, &attributes,
+                      VALUES(as_reals(builder, operand(import, 2)), float_weight(builder, filter, DTYPE_FLOAT32)));
   Value *sizes = slice(builder, cast(builder, operand(import, 0), DTYPE_INT64), 0, 1, rank - 1);
   Value *growth = binary(builder, OP_SUB, sizes, sizes_of(builder, full, axes_range(1, rank - 1)));
   Value *before = with_number(builder, OP_MUL, growth, 0);
   if (is_same) {
-    Value *strides = slice(builder, INTEGERS_OF(builder, attributes.strides[0], attributes.strides[1], attributes.strides[2]), 0, 0, rank - 2);
-    Value *covered = with_number(builder, OP_ADD, binary(builder, OP_FLOOR_MOD, with_number(builder, OP_SUB, sizes, 1), strides), 1);
+    Value *strides =
+        slice(builder, INTEGERS_OF(builder, attributes.strides[0], attributes.strides[1], attributes.strides[2]), 0, 0,
+              rank - 2);
+    Value *covered =
+        with_number(builder, OP_ADD, binary(builder, OP_FLOOR_MOD, with_number(builder, OP_SUB, sizes, 1), strides), 1);
     Value *total = binary(builder, OP_SUB, covered, sizes_of(builder, filter, axes_range(1, rank - 1)));
     before = with_number(builder, OP_DIV, with_number(builder, OP_MIN, total, 0), 2);
   }
   Value *none = INTEGERS_OF(builder, 0);
-  Value *result = pad_or_cut(builder, full, concat(builder, VALUES(none, before, none), 0), concat(builder, VALUES(none, binary(builder, OP_SUB, growth, before), none), 0));
+  Value *result = pad_or_cut(builder, full, concat(builder, VALUES(none, before, none), 0),
+                             concat(builder, VALUES(none, binary(builder, OP_SUB, growth, before), none), 0));
   if (optional_operand(import, 3)) result = binary(builder, OP_ADD, result, float_operand(import, 3));
   import->source->is_spelled_out = true;
   return stored_as_declared(import, result);
@@ -109,7 +115,8 @@ static Value *read_l2_pool(Import *import) {
   Value *x = float_operand(import, 0);
   require_rank(import->arena, &x->type, 4, "the input");
   Attributes window = read_window(import);
-  return unary(import->builder, OP_SQRT, build(import->builder, OP_AVERAGE_POOL, &window, VALUES(binary(import->builder, OP_MUL, x, x))));
+  return unary(import->builder, OP_SQRT,
+               build(import->builder, OP_AVERAGE_POOL, &window, VALUES(binary(import->builder, OP_MUL, x, x))));
 }
 
 static Value *read_fully_connected(Import *import) {
@@ -136,7 +143,8 @@ static Value *read_batch_matmul(Import *import) {
     return build_layer(import, OP_MATMUL, attributes, factors.at[0], factors.at[1], NULL);
   // These are the sums of the codes' products, without regard to zero points.
   import->source->is_spelled_out = true;
-  for (int i = 0; i < factors.count; i++) factors.at[i] = cast(import->builder, retype(import->builder, factors.at[i], NULL), DTYPE_INT32);
+  for (int i = 0; i < factors.count; i++)
+    factors.at[i] = cast(import->builder, retype(import->builder, factors.at[i], NULL), DTYPE_INT32);
   return build(import->builder, OP_MATMUL, &attributes, factors);
 }
 
@@ -211,7 +219,9 @@ static Value *read_dequantize(Import *import) {
 
 static Value *read_fake_quant(Import *import) {
   Value *x = operand(import, 0);
-  return fake_quantize(import->builder, x, scalar_like(import->builder, x, real_option(import, "min")), scalar_like(import->builder, x, real_option(import, "max")), option(import, "num_bits"), option(import, "narrow_range"));
+  return fake_quantize(import->builder, x, scalar_like(import->builder, x, real_option(import, "min")),
+                       scalar_like(import->builder, x, real_option(import, "max")), option(import, "num_bits"),
+                       option(import, "narrow_range"));
 }
 
 const BuiltinReader tflite_layer_readers[] = {

@@ -48,7 +48,9 @@ typedef struct {
   Grid cell, unprojected, hidden;
 } Lstm;
 
-static Value *weight_at(const Lstm *lstm, int index) { return optional_weight(lstm->import, lstm->layout.offset + index); }
+static Value *weight_at(const Lstm *lstm, int index) {
+  return optional_weight(lstm->import, lstm->layout.offset + index);
+}
 
 static Value *peephole(const Lstm *lstm, int gate) {
   return gate == CANDIDATE ? NULL : weight_at(lstm, LSTM_PEEPHOLES + (gate == OUTPUT_GATE ? 2 : gate));
@@ -64,7 +66,8 @@ static int first_gate(const Lstm *lstm) { return weight_at(lstm, LSTM_INPUT_WEIG
 static Value *input_weight(const Lstm *lstm, int gate) {
   Value *weight = weight_operand(lstm->import, lstm->layout.offset + LSTM_INPUT_WEIGHTS + gate);
   int auxiliary = lstm->layout.auxiliary_weights;
-  return auxiliary ? concat(lstm->import->builder, VALUES(weight, weight_operand(lstm->import, auxiliary + gate)), 1) : weight;
+  return auxiliary ? concat(lstm->import->builder, VALUES(weight, weight_operand(lstm->import, auxiliary + gate)), 1)
+                   : weight;
 }
 
 static Value *recurrent_weight(const Lstm *lstm, int gate) {
@@ -126,7 +129,9 @@ static Value *on_grid(Builder *builder, Value *x, Grid grid) {
   return clip(builder, x, (double)grid.lowest * grid.scale, (double)grid.highest * grid.scale);
 }
 
-static Value *limited(Builder *builder, Value *x, float limit) { return limit > 0 ? clip(builder, x, -limit, limit) : x; }
+static Value *limited(Builder *builder, Value *x, float limit) {
+  return limit > 0 ? clip(builder, x, -limit, limit) : x;
+}
 
 static Value *gate_sum(Builder *builder, const Lstm *lstm, Value **carried, Value *time, int gate) {
   const float norm_epsilon = 1e-8F;
@@ -151,13 +156,15 @@ static Value *advance(Builder *builder, const void *context, Value **carried, Va
                         ? unary(builder, OP_SIGMOID, gate_sum(builder, lstm, carried, time, INPUT_GATE))
                         : binary(builder, OP_SUB, scalar_like(builder, kept, 1), kept);
   Value *candidate = activate(builder, lstm->activation, gate_sum(builder, lstm, carried, time, CANDIDATE));
-  Value *cell = binary(builder, OP_ADD, binary(builder, OP_MUL, kept, carried[CELL]), binary(builder, OP_MUL, admitted, candidate));
+  Value *cell = binary(builder, OP_ADD, binary(builder, OP_MUL, kept, carried[CELL]),
+                       binary(builder, OP_MUL, admitted, candidate));
   carried[CELL] = limited(builder, on_grid(builder, cell, lstm->cell), lstm->cell_clip);
 
   Value *shown = unary(builder, OP_SIGMOID, gate_sum(builder, lstm, carried, time, OUTPUT_GATE));
   Value *hidden = binary(builder, OP_MUL, shown, activate(builder, lstm->activation, carried[CELL]));
   if (carried[PROJECTION]) {
-    hidden = dense_layer(builder, on_grid(builder, hidden, lstm->unprojected), carried[PROJECTION], carried[PROJECTION_BIAS]);
+    hidden = dense_layer(builder, on_grid(builder, hidden, lstm->unprojected), carried[PROJECTION],
+                         carried[PROJECTION_BIAS]);
     if (!lstm->is_integer) hidden = limited(builder, hidden, lstm->projection_clip);
   } else if (lstm->unprojected.scale != lstm->hidden.scale) { // the state takes these codes as they are
     hidden = with_number(builder, OP_MUL, hidden, lstm->hidden.scale / lstm->unprojected.scale);
@@ -199,7 +206,8 @@ static Value *run_stepwise(const Lstm *lstm, Value *x, Value **hidden, Value **c
 static Grid grid_of(const Type *type, const char *what) {
   require(type->quantization && !is_per_axis(type->quantization), "%s does not have one scale", what);
   int32_t zero_point = type->quantization->zero_points[0];
-  return (Grid){type->quantization->scales[0], dtype_lowest(type->dtype) - zero_point, dtype_highest(type->dtype) - zero_point};
+  return (Grid){type->quantization->scales[0], dtype_lowest(type->dtype) - zero_point,
+                dtype_highest(type->dtype) - zero_point};
 }
 
 static Grid short_grid(float scale) { return (Grid){scale, INT16_MIN, INT16_MAX}; }
@@ -234,9 +242,11 @@ static void find_grids(Lstm *lstm) {
   } else if (import->source->intermediates.count > GATE_COUNT) {
     lstm->unprojected = intermediate_grid(lstm, GATE_COUNT);
   }
-  if (lstm->projection_clip > 0 && weight_at(lstm, LSTM_PROJECTION)) { // the kernel clips codes, whatever their zero point
+  if (lstm->projection_clip > 0 &&
+      weight_at(lstm, LSTM_PROJECTION)) { // the kernel clips codes, whatever their zero point
     int32_t zero_point = operand(import, LSTM_HIDDEN_STATE)->type.quantization->zero_points[0];
-    int64_t limit = (int64_t)fminf(lstm->projection_clip / lstm->hidden.scale, (float)(lstm->hidden.highest + zero_point));
+    int64_t limit =
+        (int64_t)fminf(lstm->projection_clip / lstm->hidden.scale, (float)(lstm->hidden.highest + zero_point));
     if (limit) lstm->hidden = (Grid){lstm->hidden.scale, -limit - zero_point, limit - zero_point};
   }
 }
@@ -246,8 +256,12 @@ static void find_grids(Lstm *lstm) {
 // Takes and gives [steps, batch, features].
 static Value *run_lstm(Import *import, Layout layout, Value *x) {
   Builder *builder = import->builder;
-  Lstm lstm = {import, layout, x->type.quantization, option(import, "fused_activation_function"),
-               real_option(import, "cell_clip"), real_option(import, "proj_clip")};
+  Lstm lstm = {import,
+               layout,
+               x->type.quantization,
+               option(import, "fused_activation_function"),
+               real_option(import, "cell_clip"),
+               real_option(import, "proj_clip")};
   require(!lstm.is_integer || layout.layer_norms, "a bidirectional LSTM cannot take integers");
   if (lstm.is_integer) find_grids(&lstm);
   Value *weight = recurrent_weight(&lstm, OUTPUT_GATE);

@@ -19,7 +19,8 @@ static int32_t raw_option(const Import *import, int index) {
 
 static Attributes read_strides(Import *import) {
   require_rank(import->arena, &operand(import, 0)->type, 4, "the input");
-  return (Attributes){.channels_last = true, .strides = {raw_option(import, STRIDE_HEIGHT), raw_option(import, STRIDE_WIDTH)}};
+  return (Attributes){.channels_last = true,
+                      .strides = {raw_option(import, STRIDE_HEIGHT), raw_option(import, STRIDE_WIDTH)}};
 }
 
 static Attributes read_pool_window(Import *import) {
@@ -67,7 +68,8 @@ static Value *read_pool_with_indices(Import *import) {
     Value *starts = INTEGERS_OF(builder, 0, tap / window.kernel[1], tap % window.kernel[1], 0);
     Value *ends = with_number(builder, OP_ADD, binary(builder, OP_ADD, starts, span), 1);
     Value *values = build(builder, OP_SLICE, ATTRIBUTES(.axes = axes_range(0, 4)), VALUES(x, starts, ends, strides));
-    indices = where(builder, binary(builder, OP_EQUAL, values, maxima), scalar_like(builder, x, (float)tap + index_offset), indices);
+    indices = where(builder, binary(builder, OP_EQUAL, values, maxima),
+                    scalar_like(builder, x, (float)tap + index_offset), indices);
   }
   return build_tuple(builder, VALUES(activate(builder, raw_option(import, FUSED_ACTIVATION), maxima), indices));
 }
@@ -76,15 +78,20 @@ static Value *read_pool_with_indices(Import *import) {
 static Value *read_unpool(Import *import) {
   Builder *builder = import->builder;
   Attributes window = read_pool_window(import);
-  require(window.strides[0] == window.kernel[0] && window.strides[1] == window.kernel[1], "its strides are not the size of its window");
+  require(window.strides[0] == window.kernel[0] && window.strides[1] == window.kernel[1],
+          "its strides are not the size of its window");
   Value *x = operand(import, 0);
   Value *one = INTEGERS_OF(builder, 1);
-  Value *shape = concat(builder, VALUES(product_of_sizes(builder, x, 0, 2), one, size_of(builder, x, 2), one, size_of(builder, x, 3)), 0);
+  Value *shape = concat(
+      builder, VALUES(product_of_sizes(builder, x, 0, 2), one, size_of(builder, x, 2), one, size_of(builder, x, 3)), 0);
   Value *taps = count_up_to(builder, scalar_like(builder, x, window.kernel[0] * window.kernel[1]));
   taps = reshape(builder, taps, INTEGERS_OF(builder, window.kernel[0], 1, window.kernel[1], 1));
-  Value *is_chosen = binary(builder, OP_EQUAL, reshape(builder, unary(builder, OP_FLOOR, operand(import, 1)), shape), taps);
+  Value *is_chosen =
+      binary(builder, OP_EQUAL, reshape(builder, unary(builder, OP_FLOOR, operand(import, 1)), shape), taps);
   Value *blocks = where(builder, is_chosen, reshape(builder, x, shape), scalar_like(builder, x, 0));
-  return reshape(builder, blocks, binary(builder, OP_MUL, shape_of(builder, x), INTEGERS_OF(builder, 1, window.kernel[0], window.kernel[1], 1)));
+  return reshape(
+      builder, blocks,
+      binary(builder, OP_MUL, shape_of(builder, x), INTEGERS_OF(builder, 1, window.kernel[0], window.kernel[1], 1)));
 }
 
 const BuiltinReader tflite_mediapipe_readers[] = {

@@ -19,7 +19,9 @@ static Value *read_multinomial(Import *import) {
   require_rank(import->arena, &logits->type, 2, "the tensor of logits");
   Value *shares = build(builder, OP_SOFTMAX, ATTRIBUTES(.axis = 1), VALUES(logits));
   Value *bounds = unsqueeze(builder, build(builder, OP_CUMSUM, ATTRIBUTES(.axis = 1), VALUES(shares)), AXES(1));
-  Value *shape = concat(builder, VALUES(size_of(builder, logits, 0), as_integer_vector(builder, operand(import, 1)), INTEGERS_OF(builder, 1)), 0);
+  Value *shape = concat(
+      builder,
+      VALUES(size_of(builder, logits, 0), as_integer_vector(builder, operand(import, 1)), INTEGERS_OF(builder, 1)), 0);
   Value *draws = binary(builder, OP_MUL, draw(import, shape), slice(builder, bounds, 2, -1, INT64_MAX));
   Value *is_passed = binary(builder, OP_LESS_EQUAL, slice(builder, bounds, 2, 0, -1), draws);
   return reduce(builder, OP_REDUCE_SUM, cast(builder, is_passed, declared_result(import).dtype), AXES(2), false);
@@ -30,8 +32,12 @@ static Value *read_multinomial(Import *import) {
 #define WORD_RANGE 0x1p32
 
 static Value *low_word(Builder *builder, Value *x) { return with_number(builder, OP_FLOOR_MOD, x, WORD_RANGE); }
-static Value *high_word(Builder *builder, Value *x) { return low_word(builder, with_number(builder, OP_FLOOR_DIV, x, WORD_RANGE)); }
-static Value *word_sum(Builder *builder, Value *a, Value *b) { return low_word(builder, binary(builder, OP_ADD, a, b)); }
+static Value *high_word(Builder *builder, Value *x) {
+  return low_word(builder, with_number(builder, OP_FLOOR_DIV, x, WORD_RANGE));
+}
+static Value *word_sum(Builder *builder, Value *a, Value *b) {
+  return low_word(builder, binary(builder, OP_ADD, a, b));
+}
 static Value *word_xor(Builder *builder, Value *a, Value *b) { return binary(builder, OP_BIT_XOR, a, b); }
 
 static Value *joined_words(Builder *builder, Value *low, Value *high) {
@@ -65,7 +71,8 @@ typedef struct {
 static Product word_product(Builder *builder, Value *word, uint32_t factor) {
   const double half_range = 0x1p16;
   Value *lower = with_number(builder, OP_MUL, word, factor & UINT16_MAX);
-  Value *upper = binary(builder, OP_ADD, with_number(builder, OP_MUL, word, factor >> 16), with_number(builder, OP_DIV, lower, half_range));
+  Value *upper = binary(builder, OP_ADD, with_number(builder, OP_MUL, word, factor >> 16),
+                        with_number(builder, OP_DIV, lower, half_range));
   Value *middle = with_number(builder, OP_MUL, with_number(builder, OP_FLOOR_MOD, upper, half_range), half_range);
   return (Product){binary(builder, OP_ADD, middle, with_number(builder, OP_FLOOR_MOD, lower, half_range)),
                    with_number(builder, OP_DIV, upper, half_range)};
@@ -104,7 +111,8 @@ static Value *read_rng_bit_generator(Import *import) {
   Value *counter = slice(builder, state, 0, 1, 2);
   Value *counters = binary(builder, OP_ADD, counter, count_up_to(builder, block_count));
   Value *upper = has_upper_counter ? slice(builder, state, 0, 2, 3) : seed;
-  Value *words[] = {low_word(builder, counters), high_word(builder, counters), low_word(builder, upper), high_word(builder, upper)};
+  Value *words[] = {low_word(builder, counters), high_word(builder, counters), low_word(builder, upper),
+                    high_word(builder, upper)};
   (is_threefry ? threefry : philox)(builder, (Value *[]){low_word(builder, seed), high_word(builder, seed)}, words);
 
   if (dtype_bits(result.dtype) == 64) {
@@ -113,14 +121,17 @@ static Value *read_rng_bit_generator(Import *import) {
   }
   Value *all = reshape(builder, stack(builder, (Values){words, width}, 1), INTEGERS_OF(builder, -1));
   Value *bits = reshape_to(builder, slice(builder, all, 0, 0, type_count(&result)), &result, false);
-  Value *next = concat(builder, VALUES(seed, binary(builder, OP_ADD, counter, block_count), slice(builder, state, 0, 2, 3)), 0);
-  return build_tuple(builder, VALUES(cast(builder, next, operand(import, 0)->type.dtype), cast(builder, bits, result.dtype)));
+  Value *next =
+      concat(builder, VALUES(seed, binary(builder, OP_ADD, counter, block_count), slice(builder, state, 0, 2, 3)), 0);
+  return build_tuple(builder,
+                     VALUES(cast(builder, next, operand(import, 0)->type.dtype), cast(builder, bits, result.dtype)));
 }
 
 const BuiltinReader tflite_random_readers[] = {
     {BUILTIN(RANDOM_UNIFORM), read_random, .options = TFL_RANDOM_OPTIONS},
     {BUILTIN(RANDOM_STANDARD_NORMAL), read_random, .options = TFL_RANDOM_OPTIONS},
     {BUILTIN(MULTINOMIAL), read_multinomial, .options = TFL_RANDOM_OPTIONS, .is_composite = true},
-    {BUILTIN(STABLEHLO_RNG_BIT_GENERATOR), read_rng_bit_generator, .options = TFL_STABLEHLO_RNG_BIT_GENERATOR_OPTIONS, .is_composite = true},
+    {BUILTIN(STABLEHLO_RNG_BIT_GENERATOR), read_rng_bit_generator, .options = TFL_STABLEHLO_RNG_BIT_GENERATOR_OPTIONS,
+     .is_composite = true},
     {0},
 };

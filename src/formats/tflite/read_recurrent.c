@@ -19,7 +19,8 @@ float operand_scale(Import *import, int index) {
 Value *bias_in_steps(Import *import, int index, float scale) {
   Builder *builder = import->builder;
   require(dtype_in(operand(import, index)->type.dtype, INDEX_TYPES), "its input is integer, but a bias is not");
-  return with_number(builder, OP_MUL, cast(builder, retype(builder, operand(import, index), NULL), DTYPE_FLOAT32), scale);
+  return with_number(builder, OP_MUL, cast(builder, retype(builder, operand(import, index), NULL), DTYPE_FLOAT32),
+                     scale);
 }
 
 Value *dense_layer(Builder *builder, Value *x, Value *weight, Value *bias) {
@@ -48,7 +49,8 @@ Value *time_major(Import *import, Value *x) {
 }
 
 Value *direction_input(Import *import, int auxiliary, bool has_auxiliary_weights, bool is_backward) {
-  Value *x = operand(import, is_backward && !has_auxiliary_weights && optional_operand(import, auxiliary) ? auxiliary : 0);
+  Value *x =
+      operand(import, is_backward && !has_auxiliary_weights && optional_operand(import, auxiliary) ? auxiliary : 0);
   if (has_auxiliary_weights) x = concat(import->builder, VALUES(x, operand(import, auxiliary)), 2);
   return time_major(import, x);
 }
@@ -63,7 +65,8 @@ Value *both_directions(Import *import, Value *forward, Value *backward) {
 
 enum { RNN_WEIGHT = 1, RNN_RECURRENT_WEIGHT, RNN_BIAS, RNN_STATE };
 
-static Value *activate_cell(Builder *builder, const CellVariant *variant, int direction, CellFunction function, Value *x) {
+static Value *activate_cell(Builder *builder, const CellVariant *variant, int direction, CellFunction function,
+                            Value *x) {
   return activate(builder, option(variant->context, "fused_activation_function"), x);
 }
 
@@ -82,10 +85,12 @@ static Value *run_rnn(Import *import, Value *x, Value *auxiliary_weight, bool is
   };
   for (int i = 0; i < COUNT_OF(inputs); i++) inputs[i] = inputs[i] ? unsqueeze(builder, inputs[i], AXES(0)) : NULL;
   inputs[RECURRENT_X] = x;
-  Node request = {OP_RNN, .attributes.direction = is_backward ? BACKWARD : FORWARD, .inputs = {inputs, COUNT_OF(inputs)}};
+  Node request = {OP_RNN, .attributes.direction = is_backward ? BACKWARD : FORWARD,
+                  .inputs = {inputs, COUNT_OF(inputs)}};
   Value *outputs = option(import, "fused_activation_function") == ACTIVATION(TANH)
                        ? build_node(builder, &request)
-                       : build_recurrent_variant(builder, node_infer(import->arena, &request), &(CellVariant){activate_cell, import});
+                       : build_recurrent_variant(builder, node_infer(import->arena, &request),
+                                                 &(CellVariant){activate_cell, import});
   set_state(import, offset + RNN_STATE, outputs->members.at[1]);
   return squeeze(builder, outputs->members.at[0], AXES(1));
 }
@@ -127,15 +132,21 @@ static Value *read_svdf(Import *import) {
   Value *memory = concat(builder, VALUES(older, latest), 2);
   set_state(import, STATE, memory);
 
-  Value *units = concat(builder, VALUES(size_of(builder, memory, 0), with_number(builder, OP_DIV, size_of(builder, ages, 0), (double)option(import, "rank")), INTEGERS_OF(builder, -1)), 0);
+  Value *units = concat(builder,
+                        VALUES(size_of(builder, memory, 0),
+                               with_number(builder, OP_DIV, size_of(builder, ages, 0), (double)option(import, "rank")),
+                               INTEGERS_OF(builder, -1)),
+                        0);
   Value *products = reshape(builder, binary(builder, OP_MUL, as_reals(builder, memory), ages), units);
   Value *sums = reduce(builder, OP_REDUCE_SUM, products, AXES(2), false);
   if (optional_operand(import, BIAS)) {
-    Value *bias = is_integer ? bias_in_steps(import, BIAS, operand_scale(import, STATE) * operand_scale(import, TIME_WEIGHT))
-                             : float_operand(import, BIAS);
+    Value *bias = is_integer
+                      ? bias_in_steps(import, BIAS, operand_scale(import, STATE) * operand_scale(import, TIME_WEIGHT))
+                      : float_operand(import, BIAS);
     sums = binary(builder, OP_ADD, sums, bias);
   }
-  return is_integer ? stored_as_declared(import, sums) : activate(builder, option(import, "fused_activation_function"), sums);
+  return is_integer ? stored_as_declared(import, sums)
+                    : activate(builder, option(import, "fused_activation_function"), sums);
 }
 
 // ---- The basic LSTM cell
@@ -166,10 +177,12 @@ static Value *read_basic_lstm(Import *import) {
 }
 
 static Value *read_lstm(Import *import) {
-  return option(import, "kernel_type") == TFL_LSTM_KERNEL_TYPE__BASIC ? read_basic_lstm(import) : read_full_lstm(import);
+  return option(import, "kernel_type") == TFL_LSTM_KERNEL_TYPE__BASIC ? read_basic_lstm(import)
+                                                                      : read_full_lstm(import);
 }
 
-#define RECURRENT_ROW(name, function, operator, table) {BUILTIN(name), function, operator, TFL_##table##_OPTIONS, .is_recurrent = true}
+#define RECURRENT_ROW(name, function, operator, table)                                                                 \
+  { BUILTIN(name), function, operator, TFL_##table##_OPTIONS, .is_recurrent = true }
 
 const BuiltinReader tflite_recurrent_readers[] = {
     RECURRENT_ROW(RNN, read_rnn, OP_RNN, RNN),

@@ -29,7 +29,8 @@ static Value *variable_value(Import *import, Variable *variable, const Type *typ
   if (!variable->initial) {
     require(type_is_static(type), "the variable '%s' has no fixed shape", variable->name);
     // The runtime clears the bytes, except that int8 codes start at their zero point.
-    Value *zero = type->dtype == DTYPE_INT8 ? scalar_like(import->builder, &(Value){.type = *type}, 0) : scalar(import->builder, type->dtype, 0);
+    Value *zero = type->dtype == DTYPE_INT8 ? scalar_like(import->builder, &(Value){.type = *type}, 0)
+                                            : scalar(import->builder, type->dtype, 0);
     Value *shape = shape_of(import->builder, value_new(import->arena, type, NULL));
     variable->initial = as_constant(import->builder, expand(import->builder, zero, shape));
   }
@@ -156,15 +157,18 @@ static Value *read_hashtable_import(Import *import) {
 }
 
 static Value *find_in_table(Import *import) {
-  Value *fallback = take(import->builder, reshape(import->builder, operand(import, TABLE_FALLBACK), INTEGERS_OF(import->builder, -1)), 0, 0);
-  return look_up(import->builder, operand(import, TABLE_KEYS), operand(import, TABLE_VALUES), operand(import, TABLE_QUERIES), fallback);
+  Value *fallback =
+      take(import->builder, reshape(import->builder, operand(import, TABLE_FALLBACK), INTEGERS_OF(import->builder, -1)),
+           0, 0);
+  return look_up(import->builder, operand(import, TABLE_KEYS), operand(import, TABLE_VALUES),
+                 operand(import, TABLE_QUERIES), fallback);
 }
 
 static Value *read_hashtable_find(Import *import) {
   const Variable *table = handled_variable(import);
   require(table->keys, "nothing has been imported into its table");
-  Values inputs = VALUES([TABLE_KEYS] = table->keys, [TABLE_VALUES] = table->values, [TABLE_QUERIES] = operand(import, 1),
-                         [TABLE_FALLBACK] = operand(import, 2));
+  Values inputs = VALUES([TABLE_KEYS] = table->keys, [TABLE_VALUES] = table->values,
+                         [TABLE_QUERIES] = operand(import, 1), [TABLE_FALLBACK] = operand(import, 2));
   return build_whole(import, inputs, find_in_table, (Attributes){0});
 }
 
@@ -174,12 +178,14 @@ static Value *read_hashtable_size(Import *import) {
   if (!table->keys) return INTEGERS_OF(import->builder, 0);
   Pass folding = {.arena = import->arena, .folds_everything = true};
   Builder *builder = builder_new(&folding);
-  Value *ranks = build(builder, OP_DENSE_RANK, ATTRIBUTES(.dtype = DTYPE_INT64), VALUES(unsqueeze(builder, table->keys, AXES(1))));
+  Value *ranks =
+      build(builder, OP_DENSE_RANK, ATTRIBUTES(.dtype = DTYPE_INT64), VALUES(unsqueeze(builder, table->keys, AXES(1))));
   Value *all = concat(builder, VALUES(ranks, INTEGERS_OF(builder, -1)), 0);
   return with_number(builder, OP_ADD, reduce(builder, OP_REDUCE_MAX, all, AXES(0), true), 1);
 }
 
-#define RESOURCE_ROW(name, function, ...) {BUILTIN(name), function, .is_never_composite = true, __VA_ARGS__}
+#define RESOURCE_ROW(name, function, ...)                                                                              \
+  { BUILTIN(name), function, .is_never_composite = true, __VA_ARGS__ }
 
 const BuiltinReader tflite_resource_readers[] = {
     RESOURCE_ROW(CALL_ONCE, read_call_once, .options = TFL_CALL_ONCE_OPTIONS),

@@ -100,7 +100,8 @@ static Value *read_squeeze(Import *import) {
 static Value *read_expand_dims(Import *import) {
   Value *x = operand(import, 0);
   import->source->is_spelled_out = !operand(import, 1)->is_constant;
-  if (import->source->is_spelled_out) return unsqueeze_computed(import->builder, x, as_integer_vector(import->builder, operand(import, 1)));
+  if (import->source->is_spelled_out)
+    return unsqueeze_computed(import->builder, x, as_integer_vector(import->builder, operand(import, 1)));
   return unsqueeze(import->builder, x, AXES((int8_t)axis_operand(import, 1, rank_of(x) + 1)));
 }
 
@@ -161,7 +162,8 @@ static Value *read_split(Import *import) {
 
 static Value *read_split_v(Import *import) {
   Value *x = operand(import, 0);
-  return split_by_sizes(import->builder, x, axis_operand(import, 2, rank_of(x)), operand(import, 1), output_count(import));
+  return split_by_sizes(import->builder, x, axis_operand(import, 2, rank_of(x)), operand(import, 1),
+                        output_count(import));
 }
 
 static Value *read_slice(Import *import) {
@@ -169,15 +171,18 @@ static Value *read_slice(Import *import) {
 }
 
 static Value *read_strided_slice(Import *import) {
-  SliceMasks masks = {(uint64_t)option(import, "begin_mask"), (uint64_t)option(import, "end_mask"), (uint64_t)option(import, "ellipsis_mask"),
-    (uint64_t)option(import, "new_axis_mask"), (uint64_t)option(import, "shrink_axis_mask")};
+  SliceMasks masks = {(uint64_t)option(import, "begin_mask"), (uint64_t)option(import, "end_mask"),
+                      (uint64_t)option(import, "ellipsis_mask"), (uint64_t)option(import, "new_axis_mask"),
+                      (uint64_t)option(import, "shrink_axis_mask")};
   Value *starts = operand(import, 1);
-  Value *ends = option(import, "offset") ? binary(import->builder, OP_ADD, starts, operand(import, 2)) : operand(import, 2);
+  Value *ends =
+      option(import, "offset") ? binary(import->builder, OP_ADD, starts, operand(import, 2)) : operand(import, 2);
   return strided_slice(import->builder, operand(import, 0), starts, ends, operand(import, 3), masks);
 }
 
 static Value *read_reverse_sequence(Import *import) {
-  return reverse_sequence(import->builder, operand(import, 0), operand(import, 1), (int)option(import, "seq_dim"), (int)option(import, "batch_dim"));
+  return reverse_sequence(import->builder, operand(import, 0), operand(import, 1), (int)option(import, "seq_dim"),
+                          (int)option(import, "batch_dim"));
 }
 
 static Value *read_dilate(Import *import) {
@@ -188,7 +193,8 @@ static Value *read_dilate(Import *import) {
 
 static Value *read_batches(Import *import) {
   bool is_to_batch = import->row->builtin == BUILTIN(SPACE_TO_BATCH_ND);
-  return (is_to_batch ? space_to_batch : batch_to_space)(import->builder, operand(import, 0), operand(import, 1), operand(import, 2));
+  return (is_to_batch ? space_to_batch : batch_to_space)(import->builder, operand(import, 0), operand(import, 1),
+                                                         operand(import, 2));
 }
 
 static Value *read_pad(Import *import) {
@@ -238,7 +244,8 @@ static Value *along_axis_operand(Import *import, Attributes attributes, bool dro
   Value *axis = as_integer_vector(builder, operand(import, 1));
   Value *result = build(builder, import->row->op, &attributes, VALUES(view_around(builder, x, axis)));
   if (!drops_axis) return reshape(builder, result, shape_of(builder, x));
-  Value *is_dropped = spread_over_axes(builder, INTEGERS_OF(builder, 1), axis, scalar(builder, DTYPE_INT64, 0), rank_of(x));
+  Value *is_dropped =
+      spread_over_axes(builder, INTEGERS_OF(builder, 1), axis, scalar(builder, DTYPE_INT64, 0), rank_of(x));
   Value *shape = where(builder, cast(builder, is_dropped, DTYPE_BOOL), INTEGERS_OF(builder, 1), shape_of(builder, x));
   return squeeze_computed(builder, reshape(builder, result, shape), axis);
 }
@@ -248,7 +255,8 @@ static Value *read_arg(Import *import) {
 }
 
 static Value *read_cumsum(Import *import) {
-  return along_axis_operand(import, (Attributes){.exclusive = option(import, "exclusive"), .reverse = option(import, "reverse")}, false);
+  return along_axis_operand(
+      import, (Attributes){.exclusive = option(import, "exclusive"), .reverse = option(import, "reverse")}, false);
 }
 
 static Value *read_top_k(Import *import) {

@@ -12,7 +12,8 @@ const Message *tensor_message(const Subgraph *subgraph, int tensor) {
 
 // NULL if the tensor's quantisation has no details of this kind.
 static const Message *details_of(const Message *tensor, int type) {
-  const Message *details = get_message(get_message(tensor, TFL_TENSOR__QUANTIZATION), TFL_QUANTIZATION_PARAMETERS__DETAILS);
+  const Message *details =
+      get_message(get_message(tensor, TFL_TENSOR__QUANTIZATION), TFL_QUANTIZATION_PARAMETERS__DETAILS);
   return details && details->type == type ? details : NULL;
 }
 
@@ -22,7 +23,9 @@ const char *undefined_encoding(const Message *tensor) {
     return "it has an MX tensor, and Circle does not define how their scales are stored or chosen";
   if (details_of(tensor, TFL_CUSTOM_QUANTIZATION)) return "it has a tensor with custom quantisation";
   const Message *axes = details_of(tensor, TFL_MULTI_AXIS_QUANTIZATION);
-  return get_int(axes, TFL_MULTI_AXIS_QUANTIZATION__BLOCK_SIZE) ? "it has a tensor with scales for blocks of several axes, whose order is not documented" : NULL;
+  return get_int(axes, TFL_MULTI_AXIS_QUANTIZATION__BLOCK_SIZE)
+             ? "it has a tensor with scales for blocks of several axes, whose order is not documented"
+             : NULL;
 }
 
 static bool has_scale_tensors(const Message *tensor) {
@@ -88,7 +91,8 @@ static Value *read_elements(const Subgraph *subgraph, const Message *message) {
   bool is_sparse = field_present(message, TFL_TENSOR__SPARSITY);
   bool has_data = stored.bytes.size || is_sparse;
   Type type = stored_type(arena, message, has_data);
-  require(has_data || (type_is_static(&type) && type_count(&type) == 0), "it has no data, and nothing before this computes it");
+  require(has_data || (type_is_static(&type) && type_count(&type) == 0),
+          "it has no data, and nothing before this computes it");
 
   int64_t code = get_int(message, TFL_TENSOR__TYPE);
   int64_t compression = get_int(message, TFL_TENSOR__COMPRESSION_TYPE);
@@ -148,9 +152,11 @@ static Value *read_blocks(const Subgraph *subgraph, const Message *tensor, Value
     missing[axis] = round_up(length, min64(sizes[axis], length)) - length;
     is_whole &= missing[axis] == 0;
   }
-  const Message *details = get_message(get_message(tensor, TFL_TENSOR__QUANTIZATION), TFL_QUANTIZATION_PARAMETERS__DETAILS);
+  const Message *details =
+      get_message(get_message(tensor, TFL_TENSOR__QUANTIZATION), TFL_QUANTIZATION_PARAMETERS__DETAILS);
   Value *scales = numbers_for_blocks(subgraph, get_int(details, options_field(details->type, "scales")), &grid);
-  Value *zero_points = numbers_for_blocks(subgraph, get_int(details, options_field(details->type, "zero_points")), &grid);
+  Value *zero_points =
+      numbers_for_blocks(subgraph, get_int(details, options_field(details->type, "zero_points")), &grid);
   require(scales, "its blocks have no scales");
 
   Value *filled = codes;
@@ -209,10 +215,12 @@ Value *unshuffled_weight(Import *import, Value *weight) {
   require(weight->is_constant && type->dtype == (has_bytes ? DTYPE_UINT8 : DTYPE_FLOAT32) && type->rank == 2 &&
               type->dims[0].constant % height == 0 && type->dims[1].constant % width == 0,
           "%s cannot be a shuffled weight", type_text(import->arena, type));
-  Value *tiles = reshape(builder, retype(builder, weight, NULL),
-                         INTEGERS_OF(builder, type->dims[0].constant / height, type->dims[1].constant / width, height, width));
+  Value *tiles =
+      reshape(builder, retype(builder, weight, NULL),
+              INTEGERS_OF(builder, type->dims[0].constant / height, type->dims[1].constant / width, height, width));
   if (has_bytes) tiles = with_number(builder, OP_BIT_XOR, tiles, 0x80); // they are stored as signed
-  return retype(builder, reshape_to(builder, transpose(builder, tiles, AXES(0, 2, 1, 3)), type, false), type->quantization);
+  return retype(builder, reshape_to(builder, transpose(builder, tiles, AXES(0, 2, 1, 3)), type, false),
+                type->quantization);
 }
 
 static Value *read_densify(Import *import) { return operand(import, 0); }

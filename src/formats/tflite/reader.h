@@ -24,8 +24,8 @@ typedef struct {
   Map variable_index;         // by name
   LIST(Value *) lost_effects; // opaque nodes for operators that have no outputs
   int inner_reads;
-  int unknown_count; // of operators that may be valid, but that have no reader
-  Map called_models; // the graphs that RUN_MODEL has read, by file and signature
+  int unknown_count;    // of operators that may be valid, but that have no reader
+  Map called_models;    // the graphs that RUN_MODEL has read, by file and signature
   bool is_initializing; // the sub-graph being read gives variables their initial values
 } Reader;
 
@@ -69,7 +69,9 @@ struct BuiltinReader {
 
 // Each ends with a row that has no function.
 extern const BuiltinReader tflite_tensor_readers[], tflite_layer_readers[], tflite_control_readers[],
-    tflite_encoding_readers[], circle_readers[], tflite_resource_readers[], tflite_recurrent_readers[], tflite_indexing_readers[], tflite_feature_readers[], tflite_random_readers[], tflite_detection_readers[], tflite_mediapipe_readers[], tflite_stablehlo_readers[], tflite_region_readers[];
+    tflite_encoding_readers[], circle_readers[], tflite_resource_readers[], tflite_recurrent_readers[],
+    tflite_indexing_readers[], tflite_feature_readers[], tflite_random_readers[], tflite_detection_readers[],
+    tflite_mediapipe_readers[], tflite_stablehlo_readers[], tflite_region_readers[];
 
 // ---- read_tensors.c
 

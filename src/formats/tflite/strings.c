@@ -19,7 +19,8 @@ Value *string_constant(Arena *arena, const Type *type, Slice bytes) {
   for (int64_t i = 0; i < count; i++) {
     int64_t start = number_at(bytes, i + 1);
     int64_t end = number_at(bytes, i + 2);
-    require(start >= 0 && start <= end && (size_t)end <= bytes.size, "string %lld lies outside its buffer", (long long)i);
+    require(start >= 0 && start <= end && (size_t)end <= bytes.size, "string %lld lies outside its buffer",
+            (long long)i);
     strings[i] = (Slice){bytes.data + start, (size_t)(end - start)};
   }
   return constant_view(arena, type, strings);

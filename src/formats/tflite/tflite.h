@@ -105,8 +105,8 @@ typedef struct {
   LIST(Type) intermediates;
   const Graph *body;       // the sub-graph on scalars that it names, if any
   const char *body_option; // that does so
-  bool is_spelled_out;   // its reader found this form to need several nodes, so it is read again as a composite
-  bool is_inexpressible; // the runtime has no kernel for this form, so it is not written back
+  bool is_spelled_out;     // its reader found this form to need several nodes, so it is read again as a composite
+  bool is_inexpressible;   // the runtime has no kernel for this form, so it is not written back
 } SourceOperator;
 
 // The operands of a composite that searches a hash table.

@@ -41,13 +41,16 @@ static void write_table_search(SubgraphWriter *subgraph, const Node *node, Tenso
   const Value *values = node->inputs.at[TABLE_VALUES];
   uint64_t contents[] = {keys->fingerprint, values->fingerprint};
   Message *options = new_options(writer, TFL_HASHTABLE_OPTIONS);
-  put_int(options, TFL_HASHTABLE_OPTIONS__TABLE_ID, index_for(&writer->tables, SLICE_OF(contents), INT32_MAX - (int)writer->tables.count));
+  put_int(options, TFL_HASHTABLE_OPTIONS__TABLE_ID,
+          index_for(&writer->tables, SLICE_OF(contents), INT32_MAX - (int)writer->tables.count));
   put_int(options, TFL_HASHTABLE_OPTIONS__KEY_DTYPE, dtype_to_tflite(keys->type.dtype));
   put_int(options, TFL_HASHTABLE_OPTIONS__VALUE_DTYPE, dtype_to_tflite(values->type.dtype));
   int table = add_resource_tensor(subgraph, &(Type){DTYPE_INT32, .rank = 1, .dims = {dim_of(1)}}, "table");
   add_operator(subgraph, BUILTIN(HASHTABLE), options, (Tensors){0}, (Tensors){&table, 1});
-  add_simple_operator(subgraph, BUILTIN(HASHTABLE_IMPORT), 3, (int[]){table, inputs.at[TABLE_KEYS], inputs.at[TABLE_VALUES]}, ABSENT_TENSOR);
-  add_simple_operator(subgraph, BUILTIN(HASHTABLE_FIND), 3, (int[]){table, inputs.at[TABLE_QUERIES], inputs.at[TABLE_FALLBACK]}, outputs.at[0]);
+  add_simple_operator(subgraph, BUILTIN(HASHTABLE_IMPORT), 3,
+                      (int[]){table, inputs.at[TABLE_KEYS], inputs.at[TABLE_VALUES]}, ABSENT_TENSOR);
+  add_simple_operator(subgraph, BUILTIN(HASHTABLE_FIND), 3,
+                      (int[]){table, inputs.at[TABLE_QUERIES], inputs.at[TABLE_FALLBACK]}, outputs.at[0]);
 }
 
 void write_source_operator(SubgraphWriter *subgraph, const Node *node) {
@@ -71,7 +74,8 @@ void write_source_operator(SubgraphWriter *subgraph, const Node *node) {
             write_inner_subgraph(subgraph->writer, node->graphs[0], "decomposition"));
   }
   if (options && source->body)
-    put_int(options, options_field(options->type, source->body_option), write_inner_subgraph(subgraph->writer, source->body, "scalars"));
+    put_int(options, options_field(options->type, source->body_option),
+            write_inner_subgraph(subgraph->writer, source->body, "scalars"));
   Message *written = add_operator(subgraph, source->builtin, options, inputs, outputs);
   for (int i = 0; i < source->intermediates.count; i++)
     put_int(written, TFL_OPERATOR__INTERMEDIATES, add_tensor(subgraph, &source->intermediates.at[i], "intermediate"));

@@ -45,13 +45,16 @@ static bool write_scaled_weight(SubgraphWriter *subgraph, const Node *node) {
   const Quantization *own = codes->type.quantization;
   if (!codes->is_constant || !is_per_axis(own) || !quantization_is_centered(own) || codes->type.dtype != DTYPE_INT8)
     return false;
-  int input = tensor_of(subgraph, retype(builder, codes, quantization_new(builder->arena, PER_TENSOR, 1, &one, own->zero_points)));
+  int input = tensor_of(
+      subgraph, retype(builder, codes, quantization_new(builder->arena, PER_TENSOR, 1, &one, own->zero_points)));
   int factors[2] = {add_tensor(subgraph, output_type(node), "steps")};
   add_simple_operator(subgraph, BUILTIN(DEQUANTIZE), 1, &input, factors[0]);
-  Value *scales = constant_copy(builder->arena, &(Type){DTYPE_FLOAT32, .rank = 1, .dims = {dim_of(own->count)}}, own->scales);
+  Value *scales =
+      constant_copy(builder->arena, &(Type){DTYPE_FLOAT32, .rank = 1, .dims = {dim_of(own->count)}}, own->scales);
   factors[1] = tensor_of(subgraph, along_axis(builder, scales, own->axis, codes->type.rank));
   int output = tensor_of(subgraph, node->outputs.at[0]);
-  add_operator(subgraph, BUILTIN(MUL), new_options(subgraph->writer, TFL_MUL_OPTIONS), (Tensors){factors, COUNT_OF(factors)}, (Tensors){&output, 1});
+  add_operator(subgraph, BUILTIN(MUL), new_options(subgraph->writer, TFL_MUL_OPTIONS),
+               (Tensors){factors, COUNT_OF(factors)}, (Tensors){&output, 1});
   return true;
 }
 
