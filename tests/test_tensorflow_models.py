@@ -4,7 +4,7 @@ import keras
 import numpy as np
 import pytest
 from keras import layers
-from support import ROUTES, assert_same, operator_counts
+from support import ROUTES, assert_same, operator_counts, run_owner
 from tensorflow_builder import convert_to, results_by
 from tensorflow_cases import reals
 
@@ -69,6 +69,7 @@ def test_model(function, route, exported):
     ("function", "route", "expected"),
     [
         (recurrent_layers, "onnx", {"LSTM": 2, "GRU": 2, "RNN": 1, "Loop": 0}),
+        (recurrent_layers, "tflite", {"WHILE": 5}),
         (attention_block, "onnx", {"LayerNormalization": 1, "Softmax": 1}),
         (attention_block, "tflite", {"GELU": 1}),
         (mobile_block, "tflite", {"HARD_SWISH": 1, "MUL": 1, "ADD": 1, "TRANSPOSE": 0}),
@@ -78,6 +79,13 @@ def test_layers_come_out_whole(function, route, expected, exported):
     pin = ["--shape", "x=" + ",".join(map(str, MODELS[function][1]))] if route == "tflite" else []
     counts = operator_counts(convert_to(exported[function][0], route, *pin))
     assert {name: counts[name] for name in expected} == expected
+
+
+def test_a_device_gets_recurrent_layers_without_loops(exported):
+    path, inputs, expected = exported[recurrent_layers]
+    target = convert_to(path, "tflite", "--shape=x=2,6,3", "--target=tflite-micro")
+    assert "WHILE" not in operator_counts(target)
+    assert_same(run_owner(target, inputs), expected)
 
 
 def test_streaming_lstm_takes_its_state_as_inputs(tmp_path):

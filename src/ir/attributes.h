@@ -58,6 +58,7 @@ typedef enum { FORWARD, BACKWARD, BIDIRECTIONAL } Direction;
   X(bool, may_cut, FLAG, "")                                                                                           \
   X(bool, is_normal, FLAG, "")                                                                                         \
   X(bool, is_seeded, FLAG, "")                                                                                         \
+  X(bool, was_loop, FLAG, "") /* a recurrent layer that the source had as one */                                       \
   X(bool, resets_after, FLAG, "")                                                                                      \
   X(bool, stays_packed, FLAG, "")                                                                                      \
   X(bool, may_skip_rounding, FLAG, "")

@@ -179,8 +179,11 @@ Value *build_recurrent_variant(Builder *builder, const Node *node, const CellVar
   return build_tuple(builder, outputs);
 }
 
+// A source's loop stays one, unless spelling it out takes no more nodes than a loop does.
 static Value *decompose_recurrent(Builder *builder, const Node *node) {
-  return build_recurrent_variant(builder, node, &(CellVariant){0});
+  Dim steps = input_type(node, RECURRENT_X)->dims[0];
+  bool stays_loop = node->attributes.was_loop && !dim_is(steps, 1) && !dim_is(steps, 2);
+  return build_recurrent_variant(builder, node, &(CellVariant){.is_never_unrolled = stays_loop});
 }
 
 Value *recurrent_as_loop(Builder *builder, const Node *node) {

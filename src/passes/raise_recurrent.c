@@ -339,8 +339,8 @@ static void build_cell(Loop *loop, Cell *cell) {
   Values operands =
       VALUES(cell->x, gate_matrix(builder, cell->inputs, gates), gate_matrix(builder, cell->recurrences, gates), bias,
              NULL, initial_state(loop, cell->hidden), cell->op == OP_LSTM ? initial_state(loop, cell->cell) : NULL);
-  Values results =
-      tuple_members(builder, build(builder, cell->op, ATTRIBUTES(.resets_after = cell->resets_after), operands));
+  Values results = tuple_members(
+      builder, build(builder, cell->op, ATTRIBUTES(.was_loop = true, .resets_after = cell->resets_after), operands));
   loop->sequences[loop->body->outputs.at[cell->hidden]->index] = squeeze(builder, results.at[0], AXES(1));
   loop->ends.at[cell->hidden] = squeeze(builder, results.at[1], AXES(0));
   if (cell->op == OP_LSTM) loop->ends.at[cell->cell] = squeeze(builder, results.at[2], AXES(0));

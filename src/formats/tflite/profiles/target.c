@@ -206,8 +206,15 @@ static Verdict way_around(const Context *context, const Node *node) {
   }
 }
 
+static Value *free_to_unroll(Builder *builder, const Node *node) {
+  Attributes attributes = node->attributes;
+  attributes.was_loop = false;
+  return build_changed(builder, node, &attributes, node->inputs);
+}
+
 static Verdict judge(const Target *target, const Node *node) {
   const Context *context = target->context;
+  if (node->attributes.was_loop && context->profile->fixes_sizes) return REWRITE_BY(free_to_unroll);
   Verdict verdict = context->own.judge(&context->own, node);
   if (verdict.remedy != ACCEPTED) return verdict;
   const Limits *limits = context->profile->limits;
