@@ -231,8 +231,9 @@ typedef struct nf_buffer {
 } nf_buffer;
 
 // The same, with a buffer for each of the model's outputs, which the returned tensors point to. An output whose buffer
-// is NULL stays in the session, as strings and containers must. A buffer must not overlap an input. One that is too
-// small is an error, which comes after the states have moved on.
+// is NULL stays in the session, as strings and containers must. A buffer must not overlap an input or another buffer.
+// One that is too small is an error, which comes after the states have moved on. After a failure, the buffers may hold
+// anything.
 NF_API const nf_tensor *nf_session_run_into(nf_session *session, const nf_tensor *inputs, int input_count,
                                             const nf_buffer *buffers, nf_error **error);
 

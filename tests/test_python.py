@@ -79,6 +79,24 @@ def test_results_belong_to_the_caller(path):
     assert first["z"].flags.writeable
 
 
+def test_results_of_a_known_shape_belong_to_the_caller(tmp_path):
+    """They are computed in their arrays, so no two may share one, however the graph ties them."""
+    tied = OnnxModel(
+        "y = Neg(x); same = Identity(y); flat = Flatten<axis = 0>(y); z = Exp(y); top, end = Split(z);"
+        "echo = Identity(x); alone = Abs(y)",
+        outputs="y same flat top end echo alone",
+        x=floats(6, 50),
+    )
+    path = tied.save(tmp_path)
+    model = nnferry.load(path)
+    calls = [{"x": np.linspace(-1, high, 300, dtype="float32").reshape(6, 50)} for high in (1, 2, 3)]
+    results = [model.run(inputs) for inputs in calls]
+    model.close()
+    for inputs, result in zip(calls, results, strict=True):
+        assert_same(result, run_onnxruntime(path, inputs))
+        assert all(array.flags.owndata for array in result.values())
+
+
 GRID = np.arange(24, dtype="float32").reshape(4, 6)
 AWKWARD_ARRAYS = {
     "strided": GRID[::2, ::-2],
@@ -131,6 +149,7 @@ def test_closing(path):
     with nnferry.load(path) as model:
         model.run(INPUTS)
     model.close()
+    assert [port.name for port in model.outputs] == ["z", "m"]
     with pytest.raises(nnferry.UsageError, match="closed"):
         model.run(INPUTS)
     with pytest.raises(nnferry.UsageError, match="closed"):

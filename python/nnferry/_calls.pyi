@@ -6,10 +6,10 @@ from typing import Any
 SHOULD_STOP: int
 
 def run(
+    model: int,
     session: int,
     inputs: Mapping[str, Any],
-    names: tuple[str, ...],
-    pack: Callable[[str, Any], Any],
+    pack: Callable[[str, Any, int], Any],
     unpack: Callable[[int, int], Any],
     fail: Callable[[int], None],
 ) -> dict[str, Any]: ...

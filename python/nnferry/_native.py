@@ -34,6 +34,18 @@ def call(function: Callable[..., Any], *arguments: object) -> Any:
     return result
 
 
+class Handle:
+    """An object of the library's, which is freed with the last reference to this, and before what it `needs`."""
+
+    __slots__ = ("_free", "_needs", "address")
+
+    def __init__(self, address: int, free: Callable[[int], None], needs: object = None) -> None:
+        self.address, self._free, self._needs = address, free, needs
+
+    def __del__(self) -> None:
+        self._free(self.address)
+
+
 class Job:
     """A long call. It runs on a thread of its own, so that Ctrl-C reaches the waiting one and cancels it.
 

@@ -87,16 +87,21 @@ def open_files(files: Mapping[str, bytes], options: Any) -> int:
     return handle
 
 
+def open_model(source: Source, options: OpenOptions) -> _native.Handle:
+    struct = options_struct(options) if options else None
+    if isinstance(source, str | os.PathLike):
+        address = _native.call(library.nf_model_open, _native.encode_path(source), struct)
+        return _native.Handle(address, library.nf_model_close)
+    named = source if isinstance(source, Mapping) else {"model": source}
+    files = {name: bytes(data) for name, data in named.items()}  # the model points into these
+    return _native.Handle(open_files(files, struct), library.nf_model_close, files)
+
+
 @contextmanager
 def opened(source: Source, options: OpenOptions) -> Iterator[int]:
-    """The handle of an nf_model."""
-    if isinstance(source, str | os.PathLike):
-        handle = _native.call(library.nf_model_open, _native.encode_path(source), options_struct(options))
-    else:
-        named = source if isinstance(source, Mapping) else {"model": source}
-        files = {name: bytes(data) for name, data in named.items()}  # the model points into these
-        handle = open_files(files, options_struct(options))
+    """The address of an nf_model."""
+    model = open_model(source, options)
     try:
-        yield handle
+        yield model.address
     finally:
-        library.nf_model_close(handle)
+        del model  # a traceback would keep it

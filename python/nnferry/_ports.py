@@ -49,11 +49,12 @@ class Port:
     is_optional: bool = False
 
 
-def read_size(port: Any, axis: int) -> Size:
-    size: int = port.shape[axis]
-    if size >= 0:
-        return size
-    return _native.decode(port.dim_names[axis]) if port.dim_names[axis] else None
+def read_shape(port: Any) -> tuple[Size, ...]:
+    sizes: list[Size] = port.shape[: port.rank]
+    for axis, size in enumerate(sizes):
+        if size == -1:
+            sizes[axis] = _native.decode(port.dim_names[axis]) if port.dim_names[axis] else None
+    return tuple(sizes)
 
 
 def read_port(port: Any) -> Port:
@@ -61,7 +62,7 @@ def read_port(port: Any) -> Port:
         element = read_port(port.element.contents)
         kind = CONTAINERS[port.container]
         return Port(element.name, None, None, container=kind, element=element, key=numpy_dtype(port.key))
-    shape = tuple(read_size(port, axis) for axis in range(port.rank)) if port.rank >= 0 else None
+    shape = read_shape(port) if port.rank >= 0 else None
     return Port(
         _native.decode(port.name),
         numpy_dtype(port.dtype),

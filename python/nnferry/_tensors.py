@@ -93,8 +93,8 @@ def copy_container(tensor: Any, port: Port, element: Port) -> Any:
     return items
 
 
-def copy_value(tensor: Any, port: Port) -> Any:
-    if port.element:
+def copy_value(tensor: Any, port: Port | None) -> Any:
+    if port and port.element:
         return copy_container(tensor, port, port.element)
     array = np.empty(tensor.shape[: tensor.rank], DTYPES.get(tensor.dtype) or numpy_dtype(tensor.dtype))
     if tensor.dtype == STRING:

@@ -46,7 +46,7 @@ static bool plan_fits(Plan *plan, const Tensor *inputs) {
   return true;
 }
 
-const Tensor *program_run(Program *program, const Tensor *inputs) {
+static Plan *plan_for(Program *program, const Tensor *inputs) {
   Plan **plans = program->plans;
   int position = 0;
   while (position < MAX_PLANS - 1 && plans[position] && !plan_fits(plans[position], inputs)) position++;
@@ -57,5 +57,13 @@ const Tensor *program_run(Program *program, const Tensor *inputs) {
   }
   for (; position > 0; position--) plans[position] = plans[position - 1];
   plans[0] = plan;
+  return plan;
+}
+
+const Tensor *program_run_into(Program *program, const Tensor *inputs, const Destination *destinations) {
+  Plan *plan = plan_for(program, inputs);
+  aim_results(plan, destinations);
   return plan_run(plan, inputs);
 }
+
+const Tensor *program_run(Program *program, const Tensor *inputs) { return program_run_into(program, inputs, NULL); }

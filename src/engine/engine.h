@@ -33,3 +33,12 @@ Program *program_new(Arena *arena, Engine *engine, const Graph *graph);
 
 // The outputs are valid until the program's next run, and while the inputs are.
 const Tensor *program_run(Program *program, const Tensor *inputs);
+
+// Memory for an output, that nothing else in the run overlaps. With no data, it is none.
+typedef struct {
+  void *data;
+  size_t size;
+} Destination;
+
+// The same, with a destination for each output. An output is computed there if it fits and needs no copy for that.
+const Tensor *program_run_into(Program *program, const Tensor *inputs, const Destination *destinations);

@@ -30,12 +30,20 @@ void slot_view(Slot *view, Slot *source, int64_t offset) {
   source->is_wanted = true;
 }
 
+void slot_keep(Slot *slot) {
+  slot->is_wanted = slot->is_kept = true;
+  slot->holders++;
+}
+
 static void resolve_view(Slot *slot) {
   while (slot->owner != slot->owner->owner) {
     slot->offset += slot->owner->offset;
     slot->owner = slot->owner->owner;
   }
+  if (slot->owner == slot) return;
   slot->owner->is_kept |= slot->is_kept;
+  slot->owner->holders += slot->holders;
+  slot->holders = 0;
 }
 
 void resolve_views(Plan *plan) {
@@ -108,6 +116,7 @@ static void note_lifetimes(const Step *step) {
   if (step->scratch) step->scratch->first_step = step->position;
   for (int i = 0; i < step->inputs.count; i++) {
     Slot *owner = step->inputs.at[i].slot->owner;
+    owner->is_read = true;
     if (owner->last_step < step->position) owner->last_step = step->position;
   }
 }
@@ -141,6 +150,23 @@ static int64_t choose_places(Plan *plan) {
 
 void place_slots(Plan *plan, Steps steps) {
   for (int i = 0; i < steps.count; i++) note_lifetimes(steps.at[i]);
-  char *block = arena_buffer(plan->arena, (size_t)choose_places(plan));
+  char *block = plan->block = arena_buffer(plan->arena, (size_t)choose_places(plan));
   for (int i = 0; i < plan->planned.count; i++) plan->planned.at[i]->tensor.data = block + plan->planned.at[i]->place;
+}
+
+// ---- Results in the caller's memory
+
+static bool can_leave_block(const Slot *result) {
+  const Slot *owner = result->owner;
+  bool may_be_overread = owner->is_read && dtype_in(owner->tensor.dtype, BYTE_INTEGERS);
+  return owner->is_planned && owner->holders == 1 && owner->size == slot_bytes(result) && !may_be_overread;
+}
+
+void aim_results(Plan *plan, const Destination *destinations) {
+  for (int i = 0; i < plan->graph->outputs.count; i++) {
+    if (!can_leave_block(plan->results[i])) continue;
+    Slot *owner = plan->results[i]->owner;
+    bool fits = destinations && destinations[i].data && destinations[i].size >= (size_t)owner->size;
+    owner->tensor.data = fits ? destinations[i].data : plan->block + owner->place;
+  }
 }

@@ -92,8 +92,8 @@ Plan *plan_new(Arena *arena, Engine *engine, const Graph *graph) {
   plan->results = NEW_ARRAY(arena, Slot *, graph->outputs.count);
   plan->outputs = NEW_ARRAY(arena, Tensor, graph->outputs.count);
   for (int i = 0; i < graph->outputs.count; i++) {
-    Slot *result = plan->results[i] = slot_of(plan, graph->outputs.at[i]);
-    result->is_wanted = result->is_kept = true;
+    plan->results[i] = slot_of(plan, graph->outputs.at[i]);
+    slot_keep(plan->results[i]);
   }
   for (int i = graph->nodes.count - 1; i >= 0; i--) {
     int first = plan->steps.count;

@@ -26,6 +26,8 @@ typedef struct Slot {
   bool is_wanted;     // by a step, or as a result
   bool is_planned;    // has a place in the plan's block, with CODE_OVERREAD bytes to spare
   bool is_kept;       // until the end of the run
+  bool is_read;       // by a step
+  int holders;        // results, and views made during the run, that lie in it
 
   int64_t size; // of its place
   int first_step, last_step;
@@ -92,6 +94,7 @@ struct Plan {
   const Graph *graph;
   Slot *slots;          // for each value
   LIST(Slot *) planned; // those with a place in the block
+  char *block;
   Steps steps;
   Slot **results;
   Tensor *outputs;
@@ -138,10 +141,14 @@ Slot *slot_new(Plan *plan, Tensor shape);
 // Of data that outlives the plan.
 Slot *slot_holding(Plan *plan, Tensor tensor);
 void slot_view(Slot *view, Slot *source, int64_t offset);
+// Until the end of the run, for something that points into it.
+void slot_keep(Slot *slot);
 // Makes each view's owner one that is no view.
 void resolve_views(Plan *plan);
 // Gives every planned slot its address. The steps have their positions.
 void place_slots(Plan *plan, Steps steps);
+// Moves results out of the block for the next run, or back into it. The destinations may be NULL.
+void aim_results(Plan *plan, const Destination *destinations);
 
 // ---- constants.c
 

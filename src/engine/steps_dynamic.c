@@ -267,6 +267,6 @@ void prepare_dynamic(Plan *plan, const Node *node) {
   } else {
     require(node_can_evaluate(node), "the engine has no kernel for %s here", operators[node->op]->name);
     add_untuned(plan, node, "sized when run", run_by_reference, true);
-    if (op_has(node->op, VIEW)) slot_of(plan, node->inputs.at[0])->is_kept = true; // its result points there
+    if (op_has(node->op, VIEW)) slot_keep(slot_of(plan, node->inputs.at[0])); // its result points there
   }
 }

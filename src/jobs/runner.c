@@ -9,6 +9,7 @@ Runner *runner_new(Arena *arena, Engine *engine, const Entry *entry) {
                      entry,
                      program_new(arena, engine, entry->graph),
                      NEW_ARRAY(arena, Tensor, entry->graph->inputs.count),
+                     NEW_ARRAY(arena, Destination, entry->graph->outputs.count),
                      NEW_ARRAY(arena, Tensor, count),
                      {NEW_ARRAY(arena, Tensor, count), NEW_ARRAY(arena, Tensor, count)}};
   for (int i = 0; i < count; i++) {
@@ -28,15 +29,18 @@ void runner_reset(Runner *runner) {
 
 const Tensor *runner_call(Runner *runner) {
   const Entry *entry = runner->entry;
-  for (int i = 0; i < entry->states.count; i++)
+  for (int i = 0; i < entry->states.count; i++) {
+    const Tensor *next = &runner->states[!runner->current][i];
     runner->inputs[entry_input_count(entry) + i] = runner->states[runner->current][i];
-  const Tensor *outputs = program_run(runner->program, runner->inputs);
+    runner->destinations[entry_output_count(entry) + i] = (Destination){next->data, tensor_bytes(next)};
+  }
+  const Tensor *outputs = program_run_into(runner->program, runner->inputs, runner->destinations);
   for (int i = 0; i < entry->states.count; i++) {
     const Tensor *result = &outputs[entry_output_count(entry) + i];
     const Tensor *next = &runner->states[!runner->current][i];
     require(result->dtype == next->dtype && tensor_same_shape(result, next), "the state '%s' changes its shape",
             entry->states.at[i].name);
-    memcpy(next->data, result->data, tensor_bytes(next));
+    if (result->data != next->data) memcpy(next->data, result->data, tensor_bytes(next));
   }
   runner->current = !runner->current;
   return outputs;

@@ -8,7 +8,8 @@ typedef struct {
   Arena *arena;
   const Entry *entry;
   Program *program;
-  Tensor *inputs; // the caller fills in its own; the states follow
+  Tensor *inputs;            // the caller fills in its own; the states follow
+  Destination *destinations; // the same for the outputs, though the caller need not
   Tensor *initial_states;
   Tensor *states[2]; // a call reads one set, and its results go to the other
   int current;

@@ -76,8 +76,9 @@ static void hand_over(const Invocation *call, const Tensor *outputs) {
     if (call->buffers[i].data) require_room(&call->buffers[i], &outputs[i], call->session->outputs[i].name);
   }
   for (int i = 0; i < count; i++) {
-    if (call->buffers[i].data)
-      call->session->outputs[i].data = memmove(call->buffers[i].data, outputs[i].data, tensor_bytes(&outputs[i]));
+    void *buffer = call->buffers[i].data;
+    if (buffer && buffer != outputs[i].data)
+      call->session->outputs[i].data = memmove(buffer, outputs[i].data, tensor_bytes(&outputs[i]));
   }
 }
 
@@ -92,6 +93,9 @@ static void run(void *context) {
     if (runner->inputs[i].dtype == DTYPE_UNKNOWN) runner->inputs[i] = call->session->defaults[i];
     require(runner->inputs[i].dtype != DTYPE_UNKNOWN, "the input '%s' is missing", entry->graph->inputs.at[i]->name);
   }
+  for (int i = 0; i < entry_output_count(entry); i++)
+    runner->destinations[i] =
+        call->buffers ? (Destination){call->buffers[i].data, call->buffers[i].size} : (Destination){0};
   const Tensor *outputs = runner_call(runner);
   for (int i = 0; i < entry_output_count(entry); i++)
     call->session->outputs[i] = tensor_to_public(containers, &outputs[i], entry->output_names.at[i]);
