@@ -118,7 +118,7 @@ static bool is_experimental(Slice name) {
 
 static void check_operator(Checker *checker, const char *place, const Message *node) {
   Slice domain = get_bytes(node, ONNX_NODE__DOMAIN);
-  const Message *opset = map_get(&checker->opsets, is_default_domain(domain) ? slice_of_text("") : domain);
+  const Message *opset = map_get(&checker->opsets, domain_key(domain));
   if (!opset) {
     if (checker->ir_version >= 3)
       report_error(checker->findings, place, "no opset is imported for its domain '%s'",
@@ -251,7 +251,7 @@ static void add_opsets(Map *opsets, const Message *owner, int field) {
   for (int i = 0; i < field_count(owner, field); i++) {
     const Message *entry = get_message_at(owner, field, i);
     Slice domain = get_bytes(entry, ONNX_OPERATOR_SET_ID__DOMAIN);
-    map_put(opsets, is_default_domain(domain) ? slice_of_text("") : domain, entry);
+    map_put(opsets, domain_key(domain), entry);
   }
 }
 

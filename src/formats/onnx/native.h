@@ -26,6 +26,8 @@ typedef struct {
 typedef enum { FORM_BINARY, FORM_TEXT, FORM_JSON, FORM_COUNT } Form;
 
 static inline bool is_default_domain(Slice domain) { return domain.size == 0 || slice_is(domain, "ai.onnx"); }
+// The default domain has two spellings, and one key.
+static inline Slice domain_key(Slice domain) { return is_default_domain(domain) ? slice_of_text("") : domain; }
 
 // ---- versions.c
 

@@ -19,6 +19,8 @@ enum { OLDEST_WRITTEN_OPSET = 11, DEFAULT_OPSET = 17, NEWEST_OPSET = 27 };
 #define STATE_COUNT_KEY "nnferry.state_count" // so many of the last inputs and outputs are state
 #define LABELS_KEY "labels"
 
+// ---- types.c
+
 // Fails on a type that the IR does not have.
 DType dtype_from_onnx(int64_t code);
 int dtype_to_onnx(DType dtype);
@@ -31,8 +33,20 @@ void put_tensor_data(Message *tensor, const Value *constant);
 // Fills a TypeProto.
 void put_type(Message *message, const Type *type);
 
-// Adds a StringStringEntryProto.
+// ---- messages.c
+
+// NULL if the node has none of that name.
+const Message *attribute_named(const Message *node, const char *name);
+Message *new_attribute(Message *node, const char *name, int type);
+void put_int_attribute(Message *node, const char *name, int64_t value);
+void put_float_attribute(Message *node, const char *name, double value);
+void put_text_attribute(Message *node, const char *name, const char *value);
+void put_ints_attribute(Message *node, const char *name, int64_t count, const int64_t *values);
+// In a list of StringStringEntryProto. The first gives NULL if the key is absent.
+const char *find_string_entry(Arena *arena, const Message *message, int field, const char *key);
 void put_string_entry(Message *message, int field, const char *key, Slice value);
+
+// ---- counterparts.c
 
 // An IR operator's counterpart.
 typedef struct {
@@ -45,9 +59,15 @@ typedef struct {
 extern const Counterpart onnx_counterparts[OP_COUNT];
 
 // The spellings of an attribute's choices, by the IR's value, ending with NULL.
-extern const char *const onnx_paddings[],
-    *const onnx_fills[], *const onnx_samplings[], *const onnx_coordinates[], *const onnx_roundings[],
-                                                                                 *const onnx_directions[];
+extern const char *const onnx_paddings[];
+extern const char *const onnx_fills[];
+extern const char *const onnx_samplings[];
+extern const char *const onnx_coordinates[];
+extern const char *const onnx_roundings[];
+extern const char *const onnx_directions[];
+extern const char *const onnx_combiners[]; // and then the word for none
+
+// ---- target.c, read_graph.c, write_graph.c
 
 // The first opset that can hold a node which the target accepts.
 int onnx_opset_needed(const Node *node);

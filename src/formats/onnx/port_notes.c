@@ -13,12 +13,7 @@ static const char *const pixel_formats[] = {[PICTURE_GRAY] = "Gray8", [PICTURE_R
 
 // NULL if the file has none.
 static const char *find_property(const Message *file, const char *key) {
-  for (int i = 0; i < field_count(file, ONNX_MODEL__METADATA_PROPS); i++) {
-    const Message *entry = get_message_at(file, ONNX_MODEL__METADATA_PROPS, i);
-    if (slice_is(get_bytes(entry, ONNX_STRING_STRING_ENTRY__KEY), key))
-      return get_text(file->arena, entry, ONNX_STRING_STRING_ENTRY__VALUE);
-  }
-  return NULL;
+  return find_string_entry(file->arena, file, ONNX_MODEL__METADATA_PROPS, key);
 }
 
 static const char *optional_key(Arena *arena, int position) { return format_text(arena, OPTIONAL_KEY "%d", position); }

@@ -3,7 +3,6 @@
 
 #include "formats/onnx/reader.h"
 #include "formats/onnx/suppression.h"
-#include "formats/onnx/words.h"
 #include "ops/computed_axes.h"
 #include "ops/indexing.h"
 #include "recipes/boxes.h"

@@ -4,17 +4,8 @@
 
 #include "formats/onnx/reader.h"
 
-static const char *external_entry(Arena *arena, const Message *tensor, const char *key) {
-  for (int i = 0; i < field_count(tensor, ONNX_TENSOR__EXTERNAL_DATA); i++) {
-    const Message *entry = get_message_at(tensor, ONNX_TENSOR__EXTERNAL_DATA, i);
-    if (slice_is(get_bytes(entry, ONNX_STRING_STRING_ENTRY__KEY), key))
-      return get_text(arena, entry, ONNX_STRING_STRING_ENTRY__VALUE);
-  }
-  return NULL;
-}
-
 static size_t external_number(Arena *arena, const Message *tensor, const char *key, size_t fallback) {
-  const char *text = external_entry(arena, tensor, key);
+  const char *text = find_string_entry(arena, tensor, ONNX_TENSOR__EXTERNAL_DATA, key);
   if (!text) return fallback;
   char *end = NULL;
   size_t number = strtoull(text, &end, 10);
@@ -24,7 +15,7 @@ static size_t external_number(Arena *arena, const Message *tensor, const char *k
 
 static Slice external_bytes(Reader *reader, const Message *tensor, size_t expected_size) {
   Arena *arena = reader->arena;
-  const char *location = external_entry(arena, tensor, "location");
+  const char *location = find_string_entry(arena, tensor, ONNX_TENSOR__EXTERNAL_DATA, "location");
   require(location, "external data has no location");
   Slice file = side_file(reader->source, location);
   size_t offset = external_number(arena, tensor, "offset", 0);

@@ -25,12 +25,7 @@ static const Message *algorithm_of(const Message *info) { return get_message(inf
 static const Message *gradient_attribute(const Message *algorithm, const char *name) {
   for (int i = 0; i < field_count(algorithm, ONNX_GRAPH__NODE); i++) {
     const Message *node = get_message_at(algorithm, ONNX_GRAPH__NODE, i);
-    for (int j = 0;
-         slice_is(get_bytes(node, ONNX_NODE__OP_TYPE), "Gradient") && j < field_count(node, ONNX_NODE__ATTRIBUTE);
-         j++) {
-      const Message *attribute = get_message_at(node, ONNX_NODE__ATTRIBUTE, j);
-      if (slice_is(get_bytes(attribute, ONNX_ATTRIBUTE__NAME), name)) return attribute;
-    }
+    if (slice_is(get_bytes(node, ONNX_NODE__OP_TYPE), "Gradient")) return attribute_named(node, name);
   }
   return NULL;
 }
@@ -107,14 +102,18 @@ static void read_own_set_up(Reading *reading, const Message *algorithm) {
 
 // NULL if the bindings lack the key.
 static Value *bound_value(Scope *scope, const Message *info, int field, const char *key) {
-  for (int i = 0; i < field_count(info, field); i++) {
-    const Message *binding = get_message_at(info, field, i);
-    if (!slice_is(get_bytes(binding, ONNX_STRING_STRING_ENTRY__KEY), key)) continue;
-    Value *value = scope_find(scope, get_bytes(binding, ONNX_STRING_STRING_ENTRY__VALUE));
-    require(value, "nothing computes the new value of '%s'", key);
-    return value;
+  const char *name = find_string_entry(scope->reader->arena, info, field, key);
+  if (!name) return NULL;
+  Value *value = scope_find(scope, slice_of_text(name));
+  require(value, "nothing computes the new value of '%s'", key);
+  return value;
+}
+
+static bool could_be_loss(const Value *output, Values updates) {
+  for (int i = 0; i < updates.count; i++) {
+    if (updates.at[i] == output) return false;
   }
-  return NULL;
+  return dtype_in(output->type.dtype, FLOATS) && type_is_static(&output->type) && type_count(&output->type) == 1;
 }
 
 // What a Gradient node differentiates, or else the first output that is one float and updates nothing; NULL if neither.
@@ -122,9 +121,7 @@ static Value *find_loss(Scope *scope, const Message *algorithm, Values outputs, 
   const Message *y = gradient_attribute(algorithm, "y");
   Value *loss = y ? scope_find(scope, get_bytes(y, ONNX_ATTRIBUTE__S)) : NULL;
   for (int i = 0; i < outputs.count && !loss; i++) {
-    if (type_is_static(&outputs.at[i]->type) && type_count(&outputs.at[i]->type) == 1) loss = outputs.at[i];
-    for (int j = 0; j < updates.count; j++) loss = loss == updates.at[j] ? NULL : loss;
-    if (loss && !dtype_in(loss->type.dtype, FLOATS)) loss = NULL;
+    if (could_be_loss(outputs.at[i], updates)) loss = outputs.at[i];
   }
   if (!loss || !dtype_in(loss->type.dtype, FLOATS) || loss->type.rank == UNRANKED) return NULL;
   return reduce(scope->builder, OP_REDUCE_MEAN, loss, axes_range(0, loss->type.rank), false);

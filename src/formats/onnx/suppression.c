@@ -1,19 +1,16 @@
 // NonMaxSuppression lists what it keeps, where the IR's operator fills rows of a fixed length.
 #include "formats/onnx/suppression.h"
 
-#include <float.h>
-
 #include "formats/onnx/native.h"
 #include "ops/indexing.h"
+#include "recipes/boxes.h"
 
 enum { BOXES, SCORES, LIMIT, OVERLAP, FLOOR, OPERAND_COUNT };
 
 Value *list_kept_boxes(Builder *builder, Values operands) {
   Value *limit = with_number(builder, OP_MAX, operands.at[LIMIT], 0);
   limit = binary(builder, OP_MIN, limit, as_scalar(builder, size_of(builder, operands.at[SCORES], 2)));
-  // An overlap must exceed ONNX's threshold, which is to reach the next float32. The step is just over half a unit.
-  Value *step = with_number(builder, OP_MAX, with_number(builder, OP_MUL, operands.at[OVERLAP], 0x1.004p-24), FLT_MIN);
-  Value *overlap = binary(builder, OP_ADD, operands.at[OVERLAP], step);
+  Value *overlap = overlap_above(builder, operands.at[OVERLAP]); // ONNX's threshold has to be exceeded
   Values found = build(builder, OP_SUPPRESS, NULL,
                        VALUES(operands.at[BOXES], operands.at[SCORES], limit, overlap, operands.at[FLOOR]))
                      ->members;

@@ -53,6 +53,12 @@ static bool reshapes_to_zero(const Node *node) {
   return false;
 }
 
+static int opset_for_pool(const Node *pool) {
+  if (drops_last_window(pool)) return 22;
+  if (pool->op == OP_AVERAGE_POOL) return window_is_dilated(pool) ? 19 : 0;
+  return dtype_in(output_type(pool)->dtype, FLOATS) ? 0 : 12;
+}
+
 static int opset_for_results(const Node *control) {
   int64_t opset = 0;
   for (int i = 0; i < control->outputs.count; i++) {
@@ -69,9 +75,11 @@ static int opset_for_details(const Node *node) {
   case OP_QUANTIZE: return opset_for_codes(output_type(node), DTYPE_FLOAT32);
   case OP_DEQUANTIZE: return opset_for_codes(input_type(node, 0), output_type(node)->dtype);
   case OP_PAD: return attributes->fill == FILL_WRAP ? 19 : 0;
-  case OP_MAX_POOL: return drops_last_window(node) ? 22 : is_integer ? 12 : 0;
-  case OP_AVERAGE_POOL: return drops_last_window(node) ? 22 : window_is_dilated(node) ? 19 : 0;
-  case OP_NORMALIZE: return attributes->uncentered ? 23 : is_instance_normalization(node) ? 0 : 17;
+  case OP_MAX_POOL:
+  case OP_AVERAGE_POOL: return opset_for_pool(node);
+  case OP_NORMALIZE:
+    if (attributes->uncentered) return 23;
+    return is_instance_normalization(node) ? 0 : 17;
   case OP_SOFTMAX:
   case OP_LOG_SOFTMAX: return attributes->axis == -1 || attributes->axis == input_type(node, 0)->rank - 1 ? 0 : 13;
   case OP_RESHAPE: return reshapes_to_zero(node) ? 14 : 0;
@@ -206,6 +214,16 @@ static Verdict judge_details(const Node *node) {
   }
 }
 
+// Left to choose, the writer goes above its default only for what cannot be spelled out.
+static Verdict judge_opset(const Target *target, const Node *node) {
+  const char *reason = "it needs a newer opset";
+  bool is_formula = node->op == OP_NORMALIZE || (op_has(node->op, POINTWISE) && operators[node->op]->types & FLOATS);
+  int newest = is_formula && operators[node->op]->decompose ? DEFAULT_OPSET : NEWEST_OPSET;
+  if (onnx_opset_needed(node) <= (target->version ? target->version : newest)) return ACCEPT;
+  if (node->op != OP_MAX_POOL && node->op != OP_AVERAGE_POOL) return OBJECT(DECOMPOSE, reason);
+  return OBJECT(window_is_dilated(node) ? UNDILATE : EXPLICIT_PADDING, reason);
+}
+
 static Verdict judge(const Target *target, const Node *node) {
   const Counterpart *counterpart = &onnx_counterparts[node->op];
   if (op_has(node->op, HAS_LAYOUT) && node->attributes.channels_last)
@@ -223,27 +241,7 @@ static Verdict judge(const Target *target, const Node *node) {
     verdict = judge_parameter_types(node, operators[node->op]->parameters, is_recurrent ? DTYPE_INT32 : DTYPE_INT64);
   }
   if (verdict.remedy == ACCEPTED) verdict = judge_details(node);
-  if (verdict.remedy != ACCEPTED) return verdict;
-
-  // Left to choose, the writer goes above its default only for what cannot be spelled out.
-  bool is_composite = node->op == OP_NORMALIZE || (op_has(node->op, POINTWISE) && operators[node->op]->types & FLOATS);
-  int opset = target->version                                  ? target->version
-              : is_composite && operators[node->op]->decompose ? DEFAULT_OPSET
-                                                               : NEWEST_OPSET;
-  if (onnx_opset_needed(node) <= opset) return ACCEPT;
-  bool is_pool = node->op == OP_MAX_POOL || node->op == OP_AVERAGE_POOL;
-  return OBJECT(!is_pool ? DECOMPOSE : window_is_dilated(node) ? UNDILATE : EXPLICIT_PADDING, "it needs a newer opset");
-}
-
-// Optionals came with opset 16, and the Identity that passes a sequence on with 14.
-static void require_interface(Arena *arena, const Graph *graph, int opset) {
-  Values ports = values_join(arena, graph->inputs, graph->outputs);
-  for (int i = 0; i < ports.count; i++) {
-    const Container *container = ports.at[i]->type.container;
-    bool is_passed_on = i >= graph->inputs.count && !ports.at[i]->producer;
-    int needed = !container ? 0 : container->kind == OPTIONAL ? 16 : is_passed_on ? 14 : 0;
-    require(opset >= needed, "the model's %s needs opset %d", type_text(arena, &ports.at[i]->type), needed);
-  }
+  return verdict.remedy == ACCEPTED ? judge_opset(target, node) : verdict;
 }
 
 Target onnx_target(Arena *arena, const Entry *entry, const WriteOptions *options) {
@@ -251,6 +249,6 @@ Target onnx_target(Arena *arena, const Entry *entry, const WriteOptions *options
     fail_as(FAILURE_USAGE, "opset %d cannot be written; choose one from %d to %d", options->version,
             OLDEST_WRITTEN_OPSET, NEWEST_OPSET);
   }
-  if (options->version) require_interface(arena, entry->graph, options->version);
+
   return (Target){.name = "ONNX", .judge = judge, .version = options->version};
 }

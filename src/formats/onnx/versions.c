@@ -59,16 +59,10 @@ const char *onnx_absence(Arena *arena, Slice name, int opset) {
   return format_text(arena, "the operator is newer than the model's opset, %d", opset);
 }
 
-// ONNX's checker expands this operator without the default of its one attribute, and then rejects it.
-static bool fails_the_checker(const Message *node) {
-  return slice_is(get_bytes(node, ONNX_NODE__OP_TYPE), "MeanVarianceNormalization") &&
-         !field_present(node, ONNX_NODE__ATTRIBUTE);
-}
-
 Opsets opsets_of_meaning(const SourceNode *source, const Node *node) {
   if (!is_default_domain(get_bytes(source->message, ONNX_NODE__DOMAIN))) return (Opsets){1, NEWEST_OPSET};
   const Version *own = version_in(get_bytes(source->message, ONNX_NODE__OP_TYPE), source->opset);
-  if (!own || own->step == RETIRES || fails_the_checker(source->message)) {
+  if (!own || own->step == RETIRES) {
     return node->op == OP_OPAQUE ? (Opsets){source->opset, source->opset} : (Opsets){1, 0};
   }
   uint32_t types = types_among(node->inputs) | types_among(node->outputs);

@@ -1,5 +1,5 @@
 // If and Loop.
-#include "formats/onnx/write_operators.h"
+#include "formats/onnx/writer.h"
 #include "ops/stacks.h"
 
 static Message *new_graph_attribute(Export *export, const char *name) {
@@ -53,7 +53,8 @@ static const char *uncarried_name(Export *export, const Counting *counting, int 
                                   const char *goes_on) {
   if (export->node->outputs.at[variable]->uses) return NULL;
   if (loop_keeps_variable(export->node, variable)) return input_name(export, variable);
-  return variable == counting->counter ? turn : variable == counting->flag ? goes_on : NULL;
+  if (variable == counting->counter) return turn;
+  return variable == counting->flag ? goes_on : NULL;
 }
 
 // The trip count and the first condition. A test that is not a count is written twice: here, and in the body.

@@ -1,6 +1,6 @@
 // Models, graphs and names.
 #include "formats/onnx/port_notes.h"
-#include "formats/onnx/write_operators.h"
+#include "formats/onnx/writer.h"
 #include "nnferry.h"
 
 const char *fresh_name(Writer *writer, const char *wish) {
@@ -89,12 +89,22 @@ static void name_node(Writer *writer, Message *message, const Origin *origin, co
   copy_field(message, source->message, ONNX_NODE__METADATA_PROPS);
 }
 
-static void import_domain(Writer *writer, Slice domain, int opset) {
+void import_domain(Writer *writer, Slice domain, int opset) {
   if (map_get(&writer->domains, domain)) return;
   Message *entry = put_new_message(writer->file, ONNX_MODEL__OPSET_IMPORT);
   put_bytes(entry, ONNX_OPERATOR_SET_ID__DOMAIN, domain);
   put_int(entry, ONNX_OPERATOR_SET_ID__VERSION, opset);
   map_put(&writer->domains, domain, entry);
+}
+
+// ONNX's checker gets the default of these operators' one attribute wrong.
+static void spell_out_default(Message *node) {
+  static const int64_t all_but_channels[] = {0, 2, 3};
+  Slice op_type = get_bytes(node, ONNX_NODE__OP_TYPE);
+  if (field_present(node, ONNX_NODE__ATTRIBUTE)) return;
+  if (slice_is(op_type, "STFT")) put_int_attribute(node, "onesided", 1);
+  if (slice_is(op_type, "MeanVarianceNormalization"))
+    put_ints_attribute(node, "axes", COUNT_OF(all_but_channels), all_but_channels);
 }
 
 static void write_source_node(Writer *writer, Message *graph, const char **names, const Node *node) {
@@ -111,11 +121,11 @@ static void write_source_node(Writer *writer, Message *graph, const char **names
   }
   copy_field(message, old, ONNX_NODE__OP_TYPE);
   copy_field(message, old, ONNX_NODE__ATTRIBUTE);
-  // ONNX's shape inference has another default for this than its specification.
-  if (slice_is(get_bytes(old, ONNX_NODE__OP_TYPE), "STFT") && !field_present(old, ONNX_NODE__ATTRIBUTE))
-    put_int(new_attribute(message, "onesided", ONNX_ATTRIBUTE_TYPE(INT)), ONNX_ATTRIBUTE__I, 1);
   name_node(writer, message, node->origin, NULL);
-  if (is_default_domain(get_bytes(old, ONNX_NODE__DOMAIN))) return;
+  if (is_default_domain(get_bytes(old, ONNX_NODE__DOMAIN))) {
+    spell_out_default(message);
+    return;
+  }
   copy_field(message, old, ONNX_NODE__DOMAIN);
   copy_field(message, old, ONNX_NODE__OVERLOAD);
   import_domain(writer, get_bytes(old, ONNX_NODE__DOMAIN), source->opset);
@@ -127,9 +137,8 @@ static void write_node(Writer *writer, Message *graph, const char **names, const
                    graph,
                    node,
                    &node->attributes,
-                   names,
-                   message_new(arena, onnx_schema, ONNX_NODE),
-                   onnx_counterparts[node->op].name};
+                   .message = message_new(arena, onnx_schema, ONNX_NODE),
+                   .op_type = onnx_counterparts[node->op].name};
   for (int i = 0; i < node->inputs.count; i++) {
     const Value *input = node->inputs.at[i];
     APPEND(arena, export.inputs, input && input->is_constant ? NULL : name_of(writer, names, input));
@@ -165,6 +174,14 @@ static const Value *without_statement_of_rank(const Value *output) {
   return states_rank && output->uses == 1 ? underlying(last->inputs.at[0]) : output;
 }
 
+// Identity, which passes a value on, took sequences later than graphs did.
+static void require_opset(const Writer *writer, const char *name, const Type *type, bool is_passed_on) {
+  enum { PASSES_SEQUENCES = 14, HAS_OPTIONALS = 16 };
+  int needed = type->container && is_passed_on ? PASSES_SEQUENCES : 0;
+  if (type_is_optional(type)) needed = HAS_OPTIONALS;
+  require(writer->opset >= needed, "'%s' is %s, and needs opset %d", name, type_text(writer->arena, type), needed);
+}
+
 Texts write_nodes(Writer *writer, Message *message, const Graph *graph, const char *const *inputs,
                   const char *const *wanted) {
   const char **names = NEW_ARRAY(writer->arena, const char *, graph->value_count);
@@ -193,10 +210,7 @@ Texts write_nodes(Writer *writer, Message *message, const Graph *graph, const ch
   for (int i = 0; i < outputs.count; i++) {
     const char *name = name_of(writer, names, graph->outputs.at[i]);
     if (text_equals(name, outputs.at[i])) continue;
-    const Container *container = graph->outputs.at[i]->type.container;
-    int since = !container ? 0 : container->kind == OPTIONAL ? 16 : 14;
-    require(writer->opset >= since, "the output '%s' passes on a sequence or an optional, which needs opset %d",
-            outputs.at[i], since);
+    require_opset(writer, outputs.at[i], &graph->outputs.at[i]->type, true);
     put_message(message, ONNX_GRAPH__NODE, new_onnx_node(writer, "Identity", 1, &name, outputs.at[i]));
   }
   return outputs;
@@ -228,6 +242,7 @@ static void write_entry(Writer *writer, const Entry *entry, Texts *changes) {
   Texts outputs = {0};
   for (int i = 0; i < entry_input_count(entry); i++) {
     APPEND(arena, inputs, fresh_name(writer, graph->inputs.at[i]->name));
+    require_opset(writer, inputs.at[i], &graph->inputs.at[i]->type, false);
     note_lost_scale(arena, changes, inputs.at[i], graph->inputs.at[i]);
   }
   for (int i = 0; i < entry_output_count(entry); i++) {
@@ -235,6 +250,7 @@ static void write_entry(Writer *writer, const Entry *entry, Texts *changes) {
     const char *name = entry->output_names.at[i];
     bool is_input_itself = !output->producer && !output->is_constant && text_equals(output->name, name);
     APPEND(arena, outputs, is_input_itself ? name : fresh_name(writer, name));
+    require_opset(writer, outputs.at[i], &output->type, false);
     note_lost_scale(arena, changes, outputs.at[i], output);
   }
   for (int i = 0; i < entry->states.count; i++) {
@@ -274,7 +290,7 @@ void onnx_write(Arena *arena, const Model *model, const WriteOptions *options, O
   put_text(writer.main_graph, ONNX_GRAPH__NAME, entry->name);
   write_entry(&writer, entry, options->changes);
   write_training_info(&writer, model, options->changes);
-  write_metadata(&writer, file, model, options->changes);
+  write_metadata(&writer, model, options->changes);
   write_port_notes(file, entry, options->changes);
   onnx_save(file, model->native, options, output);
 }

@@ -1,12 +1,6 @@
 // What a file says about a model without changing what it computes.
 #include "formats/onnx/writer.h"
 
-void put_string_entry(Message *message, int field, const char *key, Slice value) {
-  Message *entry = put_new_message(message, field);
-  put_text(entry, ONNX_STRING_STRING_ENTRY__KEY, key);
-  put_bytes(entry, ONNX_STRING_STRING_ENTRY__VALUE, value);
-}
-
 static void put_properties(Message *file, const Model *model) {
   int field = ONNX_MODEL__METADATA_PROPS;
   int state_count = model->entries.at[0].states.count;
@@ -104,7 +98,8 @@ static void carry_annotations(Writer *writer, const Message *old_graph, const Ma
   }
 }
 
-void write_metadata(Writer *writer, Message *file, const Model *model, Texts *changes) {
+void write_metadata(Writer *writer, const Model *model, Texts *changes) {
+  Message *file = writer->file;
   put_properties(file, model);
   const SourceFile *source = model->native;
   if (!source) return;

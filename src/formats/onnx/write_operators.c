@@ -1,45 +1,20 @@
 // The attributes and operands of the operators that are not plain.
-#include "formats/onnx/write_operators.h"
+#include "formats/onnx/writer.h"
 
 #include <math.h>
 
-#include "formats/onnx/words.h"
 #include "ops/blocks.h"
 #include "ops/random.h"
 #include "ops/recurrent.h"
 #include "ops/windows.h"
 
-Message *new_attribute(Message *node, const char *name, int type) {
-  Message *attribute = put_new_message(node, ONNX_NODE__ATTRIBUTE);
-  put_text(attribute, ONNX_ATTRIBUTE__NAME, name);
-  put_int(attribute, ONNX_ATTRIBUTE__TYPE, type);
-  return attribute;
-}
-
-static void set_int(Message *node, const char *name, int64_t value) {
-  put_int(new_attribute(node, name, ONNX_ATTRIBUTE_TYPE(INT)), ONNX_ATTRIBUTE__I, value);
-}
-
 // For a flag that is off by default, and that older opsets may lack.
-static void set_flag(Message *node, const char *name, bool is_on) {
-  if (is_on) set_int(node, name, 1);
-}
-
-static void set_float(Message *node, const char *name, double value) {
-  put_real(new_attribute(node, name, ONNX_ATTRIBUTE_TYPE(FLOAT)), ONNX_ATTRIBUTE__F, value);
-}
-
-static void set_text(Message *node, const char *name, const char *value) {
-  put_text(new_attribute(node, name, ONNX_ATTRIBUTE_TYPE(STRING)), ONNX_ATTRIBUTE__S, value);
-}
-
-static void set_ints(Message *node, const char *name, int64_t count, const int64_t *values) {
-  Message *attribute = new_attribute(node, name, ONNX_ATTRIBUTE_TYPE(INTS));
-  for (int64_t i = 0; i < count; i++) put_int(attribute, ONNX_ATTRIBUTE__INTS, values[i]);
+static void put_flag_attribute(Message *node, const char *name, bool is_on) {
+  if (is_on) put_int_attribute(node, name, 1);
 }
 
 static void set_vector(Export *export, Message *node, const char *name, const Value *vector) {
-  set_ints(node, name, type_count(&vector->type), constant_integers(export->writer->arena, vector));
+  put_ints_attribute(node, name, type_count(&vector->type), constant_integers(export->writer->arena, vector));
 }
 
 const char *input_name(Export *export, int index) {
@@ -77,7 +52,7 @@ static Message *follow(Export *export, int index, const char *op_type) {
 // ONNX gives indices and sizes as int64.
 static void narrow_output(Export *export, int index) {
   DType dtype = export->node->outputs.at[index]->type.dtype;
-  if (dtype != DTYPE_INT64) set_int(follow(export, index, "Cast"), "to", dtype_to_onnx(dtype));
+  if (dtype != DTYPE_INT64) put_int_attribute(follow(export, index, "Cast"), "to", dtype_to_onnx(dtype));
 }
 
 // ---- Pointwise
@@ -96,18 +71,18 @@ static void write_clip(Export *export) {
 }
 
 static void write_alpha(Export *export) {
-  set_float(export->message, "alpha", export->attributes->alpha);
-  if (export->node->op == OP_HARD_SIGMOID) set_float(export->message, "beta", export->attributes->beta);
+  put_float_attribute(export->message, "alpha", export->attributes->alpha);
+  if (export->node->op == OP_HARD_SIGMOID) put_float_attribute(export->message, "beta", export->attributes->beta);
 }
 
-static void write_fmod(Export *export) { set_flag(export->message, "fmod", true); }
-static void write_gelu_tanh(Export *export) { set_text(export->message, "approximate", "tanh"); }
+static void write_fmod(Export *export) { put_flag_attribute(export->message, "fmod", true); }
+static void write_gelu_tanh(Export *export) { put_text_attribute(export->message, "approximate", "tanh"); }
 
 static void write_cast(Export *export) {
   DType dtype = export->attributes->dtype;
-  set_int(export->message, "to", dtype_to_onnx(dtype));
+  put_int_attribute(export->message, "to", dtype_to_onnx(dtype));
   if (export->node->op == OP_CAST && dtype_in(dtype, SMALL_FLOATS) && dtype != DTYPE_FLOAT8_E8M0)
-    set_int(export->message, "saturate", 0);
+    put_int_attribute(export->message, "saturate", 0);
 }
 
 // Sets two inputs: the scales, and after them the zero points.
@@ -126,7 +101,7 @@ static void write_quantization(Export *export) {
   const Type *codes = quantizes ? output_type(export->node) : input_type(export->node, 0);
   const Type *reals = quantizes ? input_type(export->node, 0) : output_type(export->node);
   set_quantization(export, 1, codes, reals->dtype);
-  if (is_per_axis(codes->quantization)) set_int(export->message, "axis", codes->quantization->axis);
+  if (is_per_axis(codes->quantization)) put_int_attribute(export->message, "axis", codes->quantization->axis);
 }
 
 // The scales give the result its type.
@@ -134,9 +109,9 @@ static void write_blocks_of_codes(Export *export) {
   const Node *node = export->node;
   DType dtype = output_type(node)->dtype;
   if (input_type(node, BLOCK_SCALES)->dtype != dtype)
-    set_int(precede(export, BLOCK_SCALES, "Cast", NULL), "to", dtype_to_onnx(dtype));
-  set_int(export->message, "axis", block_axis(node));
-  set_int(export->message, "block_size", block_size(node, block_axis(node)));
+    put_int_attribute(precede(export, BLOCK_SCALES, "Cast", NULL), "to", dtype_to_onnx(dtype));
+  put_int_attribute(export->message, "axis", block_axis(node));
+  put_int_attribute(export->message, "block_size", block_size(node, block_axis(node)));
 }
 
 // ---- Shapes and movement
@@ -148,8 +123,8 @@ static void write_reshape(Export *export) {
   const int64_t *sizes = constant_integers(export->writer->arena, shape);
   bool may_have_zero = !sizes;
   for (int64_t i = 0; sizes && i < type_count(&shape->type); i++) may_have_zero |= sizes[i] == 0;
-  set_flag(export->message, "allowzero",
-           may_have_zero && !export->attributes->copies_zeros && export->writer->opset >= 14);
+  put_flag_attribute(export->message, "allowzero",
+                     may_have_zero && !export->attributes->copies_zeros && export->writer->opset >= 14);
 }
 
 static void write_axes(Export *export) {
@@ -161,10 +136,10 @@ static void write_axes(Export *export) {
   } else {
     set_vector(export, export->message, "axes", axes);
   }
-  if (op_has(op, REDUCES)) set_int(export->message, "keepdims", export->attributes->keep_dims);
+  if (op_has(op, REDUCES)) put_int_attribute(export->message, "keepdims", export->attributes->keep_dims);
 }
 
-static void write_axis(Export *export) { set_int(export->message, "axis", export->attributes->axis); }
+static void write_axis(Export *export) { put_int_attribute(export->message, "axis", export->attributes->axis); }
 
 static void write_transpose(Export *export) {
   set_vector(export, export->message, "perm", axes_vector(export->writer->builder, export->attributes->axes));
@@ -187,7 +162,7 @@ static void write_slice(Export *export) {
 static void write_pad(Export *export) {
   Builder *builder = export->writer->builder;
   Value *amounts = export->node->inputs.at[1];
-  set_text(export->message, "mode", onnx_fills[export->attributes->fill]);
+  put_text_attribute(export->message, "mode", onnx_fills[export->attributes->fill]);
   if (amounts->is_constant) {
     set_input(export, 1, reshape(builder, transpose(builder, amounts, AXES(1, 0)), INTEGERS_OF(builder, -1)));
     return;
@@ -197,16 +172,16 @@ static void write_pad(Export *export) {
 }
 
 static void write_blocks(Export *export) {
-  set_int(export->message, "blocksize", export->attributes->size);
-  if (export->attributes->channel_major) set_text(export->message, "mode", "CRD");
+  put_int_attribute(export->message, "blocksize", export->attributes->size);
+  if (export->attributes->channel_major) put_text_attribute(export->message, "mode", "CRD");
 }
 
 static void write_gather_nd(Export *export) {
-  if (export->attributes->batch_dims) set_int(export->message, "batch_dims", export->attributes->batch_dims);
+  if (export->attributes->batch_dims) put_int_attribute(export->message, "batch_dims", export->attributes->batch_dims);
 }
 
 static void write_scatter_reduce(Export *export) {
-  set_text(export->message, "reduction", onnx_combiners[export->attributes->combiner]);
+  put_text_attribute(export->message, "reduction", onnx_combiners[export->attributes->combiner]);
   export->inputs.count = 3;
 }
 
@@ -216,7 +191,7 @@ static void write_random(Export *export) {
   if (export->attributes->is_normal) export->op_type = "RandomNormalLike";
   precede(export, 0, "ConstantOfShape", NULL);
   if (export->attributes->is_seeded) {
-    set_float(export->message, "seed", export->attributes->seed);
+    put_float_attribute(export->message, "seed", export->attributes->seed);
     return;
   }
   const char *final = export->outputs.at[0];
@@ -229,15 +204,15 @@ static void write_random(Export *export) {
 
 static void write_arg(Export *export) {
   write_axis(export);
-  set_int(export->message, "keepdims", export->attributes->keep_dims);
-  set_flag(export->message, "select_last_index", export->attributes->reverse);
+  put_int_attribute(export->message, "keepdims", export->attributes->keep_dims);
+  put_flag_attribute(export->message, "select_last_index", export->attributes->reverse);
   narrow_output(export, 0);
 }
 
 static void write_cumsum(Export *export) {
   set_input(export, 1, scalar(export->writer->builder, DTYPE_INT64, export->attributes->axis));
-  set_flag(export->message, "exclusive", export->attributes->exclusive);
-  set_flag(export->message, "reverse", export->attributes->reverse);
+  put_flag_attribute(export->message, "exclusive", export->attributes->exclusive);
+  put_flag_attribute(export->message, "reverse", export->attributes->reverse);
 }
 
 static void write_top_k(Export *export) {
@@ -249,16 +224,16 @@ static void write_top_k(Export *export) {
     precede(export, 1, "Reshape", INTEGERS_OF(builder, 1));
   }
   write_axis(export);
-  set_int(export->message, "largest", !export->attributes->reverse);
+  put_int_attribute(export->message, "largest", !export->attributes->reverse);
   narrow_output(export, 1);
 }
 
 static void write_normalize(Export *export) {
   Builder *builder = export->writer->builder;
-  set_float(export->message, "epsilon", export->attributes->epsilon);
+  put_float_attribute(export->message, "epsilon", export->attributes->epsilon);
   if (export->attributes->uncentered) export->op_type = "RMSNormalization";
   if (export->attributes->uncentered || !is_instance_normalization(export->node)) {
-    set_int(export->message, "axis", -export->attributes->axes.count);
+    put_int_attribute(export->message, "axis", -export->attributes->axes.count);
     return;
   }
   export->op_type = "InstanceNormalization";
@@ -270,10 +245,10 @@ static void write_normalize(Export *export) {
 
 static void write_lrn(Export *export) {
   const Attributes *attributes = export->attributes;
-  set_int(export->message, "size", attributes->size);
-  set_float(export->message, "alpha", attributes->alpha * (float)attributes->size);
-  set_float(export->message, "beta", attributes->beta);
-  set_float(export->message, "bias", attributes->epsilon);
+  put_int_attribute(export->message, "size", attributes->size);
+  put_float_attribute(export->message, "alpha", attributes->alpha * (float)attributes->size);
+  put_float_attribute(export->message, "beta", attributes->beta);
+  put_float_attribute(export->message, "bias", attributes->epsilon);
 }
 
 static void write_integer_layer(Export *export, const char *op_type) {
@@ -291,8 +266,8 @@ static void write_matmul(Export *export) {
   if (output_type(export->node)->quantization) write_integer_layer(export, "QLinearMatMul");
   const Attributes *attributes = export->attributes;
   if (attributes->transpose_a || attributes->transpose_b || node_input(export->node, 2)) export->op_type = "Gemm";
-  set_flag(export->message, "transA", attributes->transpose_a);
-  set_flag(export->message, "transB", attributes->transpose_b);
+  put_flag_attribute(export->message, "transA", attributes->transpose_a);
+  put_flag_attribute(export->message, "transB", attributes->transpose_b);
 }
 
 // Writes the list unless all of it is `usual`.
@@ -300,7 +275,7 @@ static void set_spatial(Export *export, const char *name, int count, const Spati
   int64_t numbers[MAX_SPATIAL_RANK];
   bool is_usual = true;
   for (int i = 0; i < count; i++) is_usual &= (numbers[i] = values[i]) == usual;
-  if (!is_usual) set_ints(export->message, name, count, numbers);
+  if (!is_usual) put_ints_attribute(export->message, name, count, numbers);
 }
 
 static void write_padding(Export *export, int rank) {
@@ -311,7 +286,7 @@ static void write_padding(Export *export, int rank) {
   for (int i = 0; i < rank; i++) {
     bool is_known = input->rank != UNRANKED && dim_is_known(input->dims[i + 2]);
     if (attributes->padding != PADDING_EXPLICIT && !is_known && attributes->strides[i] > 1) {
-      set_text(export->message, "auto_pad", onnx_paddings[attributes->padding]);
+      put_text_attribute(export->message, "auto_pad", onnx_paddings[attributes->padding]);
       return;
     }
     Margins margins = window_margins(attributes, attributes->padding, i, is_known ? input->dims[i + 2].constant : 1);
@@ -319,7 +294,7 @@ static void write_padding(Export *export, int rank) {
     pads[i] = margins.before;
     pads[rank + i] = margins.after + extra[i];
   }
-  set_ints(export->message, "pads", 2 * (int64_t)rank, pads);
+  put_ints_attribute(export->message, "pads", 2 * (int64_t)rank, pads);
   set_spatial(export, "output_padding", rank, extra, 0);
 }
 
@@ -332,9 +307,9 @@ static void write_window(Export *export) {
   set_spatial(export, "strides", rank, attributes->strides, 1);
   set_spatial(export, "dilations", rank, attributes->dilations, 1);
   write_padding(export, rank);
-  if (attributes->groups > 1) set_int(export->message, "group", attributes->groups);
-  set_flag(export->message, "ceil_mode", attributes->ceil_mode);
-  set_flag(export->message, "count_include_pad", attributes->counts_padding);
+  if (attributes->groups > 1) put_int_attribute(export->message, "group", attributes->groups);
+  put_flag_attribute(export->message, "ceil_mode", attributes->ceil_mode);
+  put_flag_attribute(export->message, "count_include_pad", attributes->counts_padding);
 }
 
 static void write_conv(Export *export) {
@@ -348,10 +323,10 @@ static void write_resize(Export *export) {
     attributes.coordinates = HALF_PIXEL;
     attributes.rounding = ROUND_HALF_UP;
   }
-  set_text(export->message, "mode", onnx_samplings[attributes.sampling]);
-  set_text(export->message, "coordinate_transformation_mode", onnx_coordinates[attributes.coordinates]);
+  put_text_attribute(export->message, "mode", onnx_samplings[attributes.sampling]);
+  put_text_attribute(export->message, "coordinate_transformation_mode", onnx_coordinates[attributes.coordinates]);
   if (attributes.sampling == SAMPLE_NEAREST)
-    set_text(export->message, "nearest_mode", onnx_roundings[attributes.rounding]);
+    put_text_attribute(export->message, "nearest_mode", onnx_roundings[attributes.rounding]);
 
   int position = input_type(export->node, 1)->dtype == DTYPE_FLOAT32 ? 2 : 3;
   set_input_name(export, position, input_name(export, 1));
@@ -361,9 +336,9 @@ static void write_resize(Export *export) {
 }
 
 static void write_recurrent(Export *export) {
-  set_int(export->message, "hidden_size", input_type(export->node, RECURRENT_R)->dims[2].constant);
-  set_text(export->message, "direction", onnx_directions[export->attributes->direction]);
-  set_flag(export->message, "linear_before_reset", export->attributes->resets_after);
+  put_int_attribute(export->message, "hidden_size", input_type(export->node, RECURRENT_R)->dims[2].constant);
+  put_text_attribute(export->message, "direction", onnx_directions[export->attributes->direction]);
+  put_flag_attribute(export->message, "linear_before_reset", export->attributes->resets_after);
 }
 
 void adjust_export(Export *export) {

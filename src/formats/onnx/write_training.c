@@ -68,21 +68,6 @@ static const char *add_node(Algorithm *algorithm, const char *op_type, const cha
   return add_output(algorithm, op_type);
 }
 
-static Message *add_attribute(const Algorithm *algorithm, const char *name, int type) {
-  Message *attribute = put_new_message(algorithm->node, ONNX_NODE__ATTRIBUTE);
-  put_text(attribute, ONNX_ATTRIBUTE__NAME, name);
-  put_int(attribute, ONNX_ATTRIBUTE__TYPE, type);
-  return attribute;
-}
-
-static void add_float(const Algorithm *algorithm, const char *name, double number) {
-  put_real(add_attribute(algorithm, name, ONNX_ATTRIBUTE_TYPE(FLOAT)), ONNX_ATTRIBUTE__F, number);
-}
-
-static void add_int(const Algorithm *algorithm, const char *name, int64_t number) {
-  put_int(add_attribute(algorithm, name, ONNX_ATTRIBUTE_TYPE(INT)), ONNX_ATTRIBUTE__I, number);
-}
-
 static const char *add_constant(const Algorithm *algorithm, const char *wish, const Value *constant) {
   const char *name = fresh_name(algorithm->writer, format_text(algorithm->writer->arena, OWN_NAME("%s"), wish));
   put_initializer(algorithm->graph, name, constant);
@@ -98,17 +83,17 @@ static void bind_update(const Algorithm *algorithm, const char *initializer, con
 static const char *add_loss(Algorithm *algorithm, const char *target) {
   Builder *builder = algorithm->writer->builder;
   const char *prediction = add_node(algorithm, "Cast", algorithm->training->prediction, NULL);
-  add_int(algorithm, "to", dtype_to_onnx(DTYPE_FLOAT32));
+  put_int_attribute(algorithm->node, "to", dtype_to_onnx(DTYPE_FLOAT32));
   const char *any = add_constant(algorithm, "any", INTEGERS_OF(builder, -1));
   target = add_node(algorithm, "Reshape", target, any);
   if (algorithm->training->loss == LOSS_SQUARED_ERROR) {
     const char *error = add_node(algorithm, "Sub", add_node(algorithm, "Reshape", prediction, any), target);
     const char *loss = add_node(algorithm, "ReduceMean", add_node(algorithm, "Mul", error, error), NULL);
-    add_int(algorithm, "keepdims", 0);
+    put_int_attribute(algorithm->node, "keepdims", 0);
     return loss;
   }
   const char *shape = add_node(algorithm, "Concat", add_node(algorithm, "Shape", target, NULL), any);
-  add_int(algorithm, "axis", 0);
+  put_int_attribute(algorithm->node, "axis", 0);
   const char *scores = add_node(algorithm, "Reshape", prediction, shape);
   if (algorithm->training->predicts_probabilities) {
     const char *least = add_constant(algorithm, "least", scalar(builder, DTYPE_FLOAT32, 1e-30));
@@ -120,10 +105,10 @@ static const char *add_loss(Algorithm *algorithm, const char *target) {
 static Texts add_gradient(Algorithm *algorithm, const char *loss, Texts data) {
   const Writer *writer = algorithm->writer;
   start_node(algorithm, TRAINING_DOMAIN, "Gradient");
-  put_text(add_attribute(algorithm, "y", ONNX_ATTRIBUTE_TYPE(STRING)), ONNX_ATTRIBUTE__S, loss);
+  put_text_attribute(algorithm->node, "y", loss);
   for (int side = 0; side < 2; side++) {
     Texts names = side ? data : writer->trainable_names;
-    Message *attribute = add_attribute(algorithm, side ? "zs" : "xs", ONNX_ATTRIBUTE_TYPE(STRINGS));
+    Message *attribute = new_attribute(algorithm->node, side ? "zs" : "xs", ONNX_ATTRIBUTE_TYPE(STRINGS));
     for (int i = 0; i < names.count; i++) {
       put_text(attribute, ONNX_ATTRIBUTE__STRINGS, names.at[i]);
       put_text(algorithm->node, ONNX_NODE__INPUT, names.at[i]);
@@ -142,11 +127,11 @@ static void add_optimizer(Algorithm *algorithm, Texts gradients) {
   const char *step = add_constant(algorithm, "step", one);
   bind_update(algorithm, step, add_node(algorithm, "Add", step, add_constant(algorithm, "one", one)), &one->type);
   start_node(algorithm, TRAINING_DOMAIN, is_adam ? "Adam" : "Momentum");
-  add_float(algorithm, "norm_coefficient", 0);
-  add_float(algorithm, "alpha", settings[is_adam ? BETA1 : MOMENTUM].value);
-  add_float(algorithm, "beta", is_adam ? settings[BETA2].value : 1);
-  if (is_adam) add_float(algorithm, "epsilon", settings[EPSILON].value);
-  if (!is_adam) put_text(add_attribute(algorithm, "mode", ONNX_ATTRIBUTE_TYPE(STRING)), ONNX_ATTRIBUTE__S, "standard");
+  put_float_attribute(algorithm->node, "norm_coefficient", 0);
+  put_float_attribute(algorithm->node, "alpha", settings[is_adam ? BETA1 : MOMENTUM].value);
+  put_float_attribute(algorithm->node, "beta", is_adam ? settings[BETA2].value : 1);
+  if (is_adam) put_float_attribute(algorithm->node, "epsilon", settings[EPSILON].value);
+  if (!is_adam) put_text_attribute(algorithm->node, "mode", "standard");
   Value *rate = scalar(writer->builder, DTYPE_FLOAT32, settings[LEARNING_RATE].value);
   put_text(algorithm->node, ONNX_NODE__INPUT, add_constant(algorithm, "rate", rate));
   put_text(algorithm->node, ONNX_NODE__INPUT, step);
@@ -199,9 +184,7 @@ void write_training_info(Writer *writer, const Model *model, Texts *changes) {
   const char *obstacle = training ? obstacle_to_training(writer, training) : NULL;
   if (obstacle) drop_training(writer->arena, training, obstacle, changes);
   if (!training || obstacle) return;
-  Message *opset = put_new_message(writer->file, ONNX_MODEL__OPSET_IMPORT);
-  put_text(opset, ONNX_OPERATOR_SET_ID__DOMAIN, TRAINING_DOMAIN);
-  put_int(opset, ONNX_OPERATOR_SET_ID__VERSION, 1);
+  import_domain(writer, slice_of_text(TRAINING_DOMAIN), 1);
   Message *info = put_new_message(writer->file, ONNX_MODEL__TRAINING_INFO);
   Algorithm algorithm = {writer, training, info, put_new_message(info, ONNX_TRAINING_INFO__ALGORITHM)};
   put_text(algorithm.graph, ONNX_GRAPH__NAME, OWN_ALGORITHM);

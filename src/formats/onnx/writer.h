@@ -22,7 +22,6 @@ typedef struct {
   Message *graph;
   const Node *node;
   const Attributes *attributes;
-  const char **names; // of the graph's values
   Message *message;
   const char *op_type;
   Texts inputs, outputs;
@@ -37,6 +36,7 @@ const char *fresh_name(Writer *writer, const char *wish);
 // by nodes of that message and are distinct, and are `wanted` unless that is NULL.
 Texts write_nodes(Writer *writer, Message *message, const Graph *graph, const char *const *inputs,
                   const char *const *wanted);
+void import_domain(Writer *writer, Slice domain, int opset);
 void put_initializer(Message *graph, const char *name, const Value *constant);
 void put_value_info(Message *graph, int field, const char *name, const Type *type);
 // A node with one output, not yet in a graph.
@@ -46,7 +46,7 @@ Message *new_onnx_node(Writer *writer, const char *op_type, int input_count, con
 // ---- write_metadata.c
 
 // Comes last, since it describes what has been written.
-void write_metadata(Writer *writer, Message *file, const Model *model, Texts *changes);
+void write_metadata(Writer *writer, const Model *model, Texts *changes);
 
 // ---- write_training.c
 
@@ -57,3 +57,11 @@ void write_training_info(Writer *writer, const Model *model, Texts *changes);
 
 // Gives the export its attributes, and the operands that ONNX wants.
 void adjust_export(Export *export);
+
+// Stores the input first if it is a constant.
+const char *input_name(Export *export, int index);
+
+// ---- write_control.c
+
+void write_if(Export *export);
+void write_while(Export *export);

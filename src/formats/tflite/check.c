@@ -19,16 +19,6 @@ static void check_item(Checker *checker, const char *place, const Message *item,
   report_failure(checker->findings, place, check, checker);
 }
 
-static const Message *quantization_of(const Message *tensor) { return get_message(tensor, TFL_TENSOR__QUANTIZATION); }
-
-static int scale_count(const Message *tensor) {
-  return field_count(quantization_of(tensor), TFL_QUANTIZATION_PARAMETERS__SCALE);
-}
-
-static double first_scale(const Message *tensor) {
-  return get_real(quantization_of(tensor), TFL_QUANTIZATION_PARAMETERS__SCALE);
-}
-
 static int64_t first_zero_point(const Message *tensor) {
   return get_int(quantization_of(tensor), TFL_QUANTIZATION_PARAMETERS__ZERO_POINT);
 }
@@ -61,10 +51,8 @@ static void check_tensor(void *context) {
 
 // ---- Operators
 
-// NULL if the operator has no such tensor.
 static const Message *port(const Checker *checker, int side, int index) {
-  int64_t tensor = index < field_count(checker->item, side) ? get_int_at(checker->item, side, index) : ABSENT_TENSOR;
-  return tensor == ABSENT_TENSOR ? NULL : get_message_at(checker->subgraph, TFL_SUB_GRAPH__TENSORS, (int)tensor);
+  return operator_tensor(checker->subgraph, checker->item, side, index);
 }
 
 // LiteRT adds the bias to the sums as it is, and allows a difference of 2% of the result's step.

@@ -25,8 +25,8 @@ static Message *whole_model(Arena *arena, const Model *model) {
   const SourceFile *source = model->native;
   Gathering gathering = {source_copy(arena, &source->source), message_copy(arena, source->message), {.arena = arena}};
   message_visit(gathering.file, TFL_TENSOR, gather_external_bytes, &gathering);
-  copy_field(gathering.file, NULL, TFL_MODEL__EXTERNAL_BUFFERS);
-  copy_field(gathering.file, NULL, TFL_MODEL__EXTERNAL_BUFFER_GROUPS);
+  clear_field(gathering.file, TFL_MODEL__EXTERNAL_BUFFERS);
+  clear_field(gathering.file, TFL_MODEL__EXTERNAL_BUFFER_GROUPS);
   return gathering.file;
 }
 

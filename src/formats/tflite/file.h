@@ -32,6 +32,8 @@ Message *tflite_load(Arena *arena, const Source *source);
 // Takes such a tree.
 void tflite_save(const Message *file, Dialect dialect, const WriteOptions *options, OutputFile *output);
 
+// ---- tables.c
+
 Slice buffer_bytes(const Message *file, int64_t index);
 // Returns the new buffer's index.
 int add_buffer(Message *file, Slice bytes);
@@ -40,6 +42,21 @@ Slice stored_bytes(Arena *arena, const Source *source, const Message *file, cons
 
 // One is made up for a tensor that has none.
 const char *name_of_tensor(Arena *arena, const Message *subgraph, int tensor);
+// The quantisation of a tensor, which may be NULL. A number that is absent reads as 0.
+static inline const Message *quantization_of(const Message *tensor) {
+  return get_message(tensor, TFL_TENSOR__QUANTIZATION);
+}
+static inline int scale_count(const Message *tensor) {
+  return field_count(quantization_of(tensor), TFL_QUANTIZATION_PARAMETERS__SCALE);
+}
+static inline double first_scale(const Message *tensor) {
+  return get_real(quantization_of(tensor), TFL_QUANTIZATION_PARAMETERS__SCALE);
+}
+
+// `side` is the field of its inputs, outputs or intermediates. NULL if it has no such tensor.
+const Message *operator_tensor(const Message *subgraph, const Message *op, int side, int index);
+// The options may be NULL, or lack the field.
+double option_or_zero(const Message *options, const char *name);
 const Message *operator_code(const Message *file, const Message *op);
 int builtin_of(const Message *code);
 const char *builtin_name(Arena *arena, const Message *code);
@@ -64,7 +81,7 @@ void put_metadata(Message *file, const Model *model);
 // Appends the files that belong to the metadata.
 void write_attachments(Arena *arena, const Model *model, const WriteOptions *options, OutputFile *output);
 
-// ---- target_dialects.c, write_graph.c, check.c, inspect.c
+// ---- target_dialects.c, write_model.c, check.c, inspect.c
 
 // tflite_target(), and what the dialect has beyond the builtins that it covers.
 Target tflite_dialect_target(Arena *arena, const Entry *entry, const WriteOptions *options);

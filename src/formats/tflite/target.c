@@ -131,7 +131,8 @@ static bool keeps_state(const Entry *entry, Arena *arena, const Node *node, int 
 }
 
 static int state_count(const Node *node) {
-  return node->op == OP_LSTM ? 2 : source_operator(node) ? source_operator(node)->states.count : 0;
+  if (source_operator(node)) return source_operator(node)->states.count;
+  return node->op == OP_LSTM ? 2 : 0;
 }
 
 static int state_operand(const Node *node, int state) {

@@ -79,7 +79,7 @@ bool is_dense_layer(const Node *node);
 bool tflite_takes_codes(const Node *node);
 
 // The lowest version of a builtin that can run the operator, which has its tensors.
-int builtin_version(int builtin, const Message *subgraph, const Message *operator, const Message * options);
+int builtin_version(int builtin, const Message *subgraph, const Message *op, const Message *options);
 
 // An operand that is a variable tensor.
 typedef struct {

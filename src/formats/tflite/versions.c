@@ -1,6 +1,6 @@
 // Operator versions. A runtime refuses a version that it does not know, so each is the lowest that is correct.
 #include "base/numbers.h"
-#include "formats/tflite/tflite.h"
+#include "formats/tflite/file.h"
 
 #define TYPE(name) TFL_TENSOR_TYPE__##name
 
@@ -160,10 +160,8 @@ typedef struct {
 
 // NULL if it is absent.
 static const Message *tensor_at(const Written *written, int operand) {
-  int side = operand == RESULT ? TFL_OPERATOR__OUTPUTS : TFL_OPERATOR__INPUTS;
-  int index = operand == RESULT ? 0 : operand;
-  int64_t tensor = index < field_count(written->message, side) ? get_int_at(written->message, side, index) : -1;
-  return tensor < 0 ? NULL : get_message_at(written->subgraph, TFL_SUB_GRAPH__TENSORS, (int)tensor);
+  if (operand == RESULT) return operator_tensor(written->subgraph, written->message, TFL_OPERATOR__OUTPUTS, 0);
+  return operator_tensor(written->subgraph, written->message, TFL_OPERATOR__INPUTS, operand);
 }
 
 static int64_t type_at(const Written *written, int operand) {
@@ -173,24 +171,7 @@ static int rank_at(const Written *written, int operand) {
   return field_count(tensor_at(written, operand), TFL_TENSOR__SHAPE);
 }
 
-static const Message *parameters_at(const Written *written, int operand) {
-  return get_message(tensor_at(written, operand), TFL_TENSOR__QUANTIZATION);
-}
-
-static int scale_count(const Written *written, int operand) {
-  return field_count(parameters_at(written, operand), TFL_QUANTIZATION_PARAMETERS__SCALE);
-}
-
-static double scale_at(const Written *written, int operand) {
-  if (!scale_count(written, operand)) return 0;
-  return get_real_at(parameters_at(written, operand), TFL_QUANTIZATION_PARAMETERS__SCALE, 0);
-}
-
-// 0 if the operator has no such option.
-static int64_t option_of(const Written *written, const char *name) {
-  int field = written->options ? options_field(written->options->type, name) : 0;
-  return field ? get_int(written->options, field) : 0;
-}
+static bool has_option(const Written *written, const char *name) { return option_or_zero(written->options, name) != 0; }
 
 static int version_for_type(int builtin, int operand, int64_t type) {
   for (int i = 0; i < COUNT_OF(type_versions) && type >= 0 && type < TYPE_COUNT; i++) {
@@ -216,11 +197,11 @@ static bool broadcasts_rank_5(const Written *written) {
 static int version_for_dense_layer(const Written *written, bool is_hybrid) {
   bool has_16_bits = type_at(written, 0) == TYPE(INT16);
   if (has_16_bits && type_at(written, 1) == TYPE(INT4)) return 13;
-  if (is_hybrid && scale_count(written, 1) > 1) return 12;
-  if (has_16_bits && option_of(written, "quantized_bias_type")) return 11;
-  if (is_hybrid && option_of(written, "asymmetric_quantize_inputs")) return 9;
+  if (is_hybrid && scale_count(tensor_at(written, 1)) > 1) return 12;
+  if (has_16_bits && has_option(written, "quantized_bias_type")) return 11;
+  if (is_hybrid && has_option(written, "asymmetric_quantize_inputs")) return 9;
   return highest(since(field_count(written->message, TFL_OPERATOR__INPUTS) == 2, 6),
-                 since(option_of(written, "keep_num_dims"), 5), since(option_of(written, "weights_format"), 2));
+                 since(has_option(written, "keep_num_dims"), 5), since(has_option(written, "weights_format"), 2));
 }
 
 // Layers are hybrid if they have floats and 8-bit weights.
@@ -229,25 +210,26 @@ static int version_for_layer(const Written *written) {
                  written->builtin == BUILTIN(BIDIRECTIONAL_SEQUENCE_LSTM);
   int weight = is_lstm ? 2 : 1;
   bool is_hybrid = type_at(written, 0) == TYPE(FLOAT32) && type_at(written, weight) == TYPE(INT8);
-  bool is_per_channel = is_hybrid && scale_count(written, weight) > 1;
-  bool is_asymmetric = is_hybrid && option_of(written, "asymmetric_quantize_inputs");
-  bool has_bias_type = type_at(written, RESULT) == TYPE(INT16) && option_of(written, "quantized_bias_type");
-  bool is_dilated = option_of(written, "dilation_w_factor") > 1 || option_of(written, "dilation_h_factor") > 1;
+  bool is_per_channel = is_hybrid && scale_count(tensor_at(written, weight)) > 1;
+  bool is_asymmetric = is_hybrid && has_option(written, "asymmetric_quantize_inputs");
+  bool has_bias_type = type_at(written, RESULT) == TYPE(INT16) && has_option(written, "quantized_bias_type");
+  bool is_dilated = option_or_zero(written->options, "dilation_w_factor") > 1 ||
+                    option_or_zero(written->options, "dilation_h_factor") > 1;
   switch (written->builtin) {
   case BUILTIN(CONV_2D):
     return highest(since(has_bias_type, 8), since(size_at(written, 0, 3) > size_at(written, 1, 3), 6),
                    since(is_per_channel, 5));
   case BUILTIN(DEPTHWISE_CONV_2D): return highest(since(is_per_channel, 6), since(is_hybrid, 4), since(is_dilated, 2));
   case BUILTIN(TRANSPOSE_CONV):
-    return highest(since(has_bias_type, 5), since(option_of(written, "fused_activation_function"), 4),
+    return highest(since(has_bias_type, 5), since(has_option(written, "fused_activation_function"), 4),
                    since(tensor_at(written, 3), 3));
   case BUILTIN(FULLY_CONNECTED): return version_for_dense_layer(written, is_hybrid);
   case BUILTIN(BATCH_MATMUL):
   case BUILTIN(SVDF): return since(is_asymmetric, 4);
   case BUILTIN(LSTM):
-    return highest(since(is_asymmetric, 4), since(is_hybrid, 3), since(option_of(written, "kernel_type"), 2));
+    return highest(since(is_asymmetric, 4), since(is_hybrid, 3), since(has_option(written, "kernel_type"), 2));
   case BUILTIN(UNIDIRECTIONAL_SEQUENCE_LSTM):
-    return highest(since(option_of(written, "diagonal_recurrent_tensors"), 4), since(is_asymmetric, 3),
+    return highest(since(has_option(written, "diagonal_recurrent_tensors"), 4), since(is_asymmetric, 3),
                    since(is_hybrid, 2));
   default: return since(is_asymmetric, 3); // the other recurrent layers
   }
@@ -255,9 +237,10 @@ static int version_for_layer(const Written *written) {
 
 static int version_for_arithmetic(const Written *written) {
   bool has_16_bits = type_at(written, 0) == TYPE(INT16);
-  bool has_codes = scale_count(written, 0);
-  bool has_free_scales = has_16_bits && written->options && !option_of(written, "pot_scale_int16");
-  bool grows_codes = has_codes && scale_at(written, 0) * scale_at(written, 1) >= scale_at(written, RESULT);
+  bool has_codes = scale_count(tensor_at(written, 0));
+  bool has_free_scales = has_16_bits && written->options && !has_option(written, "pot_scale_int16");
+  double product = first_scale(tensor_at(written, 0)) * first_scale(tensor_at(written, 1));
+  bool grows_codes = has_codes && product >= first_scale(tensor_at(written, RESULT));
   switch (written->builtin) {
   case BUILTIN(ABS): return since(has_16_bits && !has_codes, 4);
   case BUILTIN(ADD): return has_16_bits && !has_codes ? 5 : since(has_free_scales, 3);
@@ -272,7 +255,8 @@ static int version_for_arithmetic(const Written *written) {
 
 // The second form of blocks lists their shape.
 static bool has_shaped_blocks(const Written *written, int operand) {
-  const Message *details = get_message(parameters_at(written, operand), TFL_QUANTIZATION_PARAMETERS__DETAILS);
+  const Message *details =
+      get_message(quantization_of(tensor_at(written, operand)), TFL_QUANTIZATION_PARAMETERS__DETAILS);
   return field_present(details, TFL_BLOCKWISE_QUANTIZATION__BLOCK_SHAPE);
 }
 
@@ -281,12 +265,13 @@ static int version_for_features(const Written *written) {
   switch (written->builtin) {
   case BUILTIN(BROADCAST_TO): return 2;
   case BUILTIN(CAST): return version_for_type(BUILTIN(CAST), 0, type_at(written, RESULT));
-  case BUILTIN(GATHER): return since(option_of(written, "batch_dims"), 5);
+  case BUILTIN(GATHER): return since(has_option(written, "batch_dims"), 5);
   case BUILTIN(FULLY_CONNECTED): return since(has_shaped_blocks(written, 1), 16);
-  case BUILTIN(EMBEDDING_LOOKUP): return has_shaped_blocks(written, 1) ? 6 : since(scale_count(written, 1) > 1, 4);
-  case BUILTIN(DEQUANTIZE): return since(scale_count(written, 0) > 1, 5);
-  case BUILTIN(QUANTIZE): return since(scale_count(written, RESULT) > 1, 3);
-  case BUILTIN(FAKE_QUANT): return since(option_of(written, "narrow_range"), 2);
+  case BUILTIN(EMBEDDING_LOOKUP):
+    return has_shaped_blocks(written, 1) ? 6 : since(scale_count(tensor_at(written, 1)) > 1, 4);
+  case BUILTIN(DEQUANTIZE): return since(scale_count(tensor_at(written, 0)) > 1, 5);
+  case BUILTIN(QUANTIZE): return since(scale_count(tensor_at(written, RESULT)) > 1, 3);
+  case BUILTIN(FAKE_QUANT): return since(has_option(written, "narrow_range"), 2);
   case BUILTIN(WHERE): return since(type_at(written, 0) != TYPE(BOOL), 2);
   case BUILTIN(PAD):
   case BUILTIN(PADV2): return since(rank > 4, 4);
@@ -295,20 +280,20 @@ static int version_for_features(const Written *written) {
   case BUILTIN(SPACE_TO_BATCH_ND):
   case BUILTIN(BATCH_TO_SPACE_ND): return since(rank != 4, 3);
   case BUILTIN(STRIDED_SLICE):
-    return highest(since(option_of(written, "offset"), 8),
-                   since(option_of(written, "ellipsis_mask") || option_of(written, "new_axis_mask"), 6),
+    return highest(since(has_option(written, "offset"), 8),
+                   since(has_option(written, "ellipsis_mask") || has_option(written, "new_axis_mask"), 6),
                    since(rank > 4, 4));
   case BUILTIN(TRANSPOSE): return highest(since(rank > 6, 8), since(rank > 5, 6), since(rank > 4, 4));
-  case BUILTIN(RESIZE_BILINEAR): return since(option_of(written, "half_pixel_centers"), 3);
+  case BUILTIN(RESIZE_BILINEAR): return since(has_option(written, "half_pixel_centers"), 3);
   case BUILTIN(RESIZE_NEAREST_NEIGHBOR):
-    return since(option_of(written, "half_pixel_centers") || option_of(written, "align_corners"), 3);
+    return since(has_option(written, "half_pixel_centers") || has_option(written, "align_corners"), 3);
   default: return 0;
   }
 }
 
-int builtin_version(int builtin, const Message *subgraph, const Message *operator, const Message * options) {
+int builtin_version(int builtin, const Message *subgraph, const Message *op, const Message *options) {
   enum { LAST_TYPED_OPERAND = 2 };
-  const Written written = {builtin, subgraph, operator, options };
+  const Written written = {builtin, subgraph, op, options};
   int version = highest(version_for_layer(&written), version_for_arithmetic(&written), version_for_features(&written));
   for (int operand = RESULT; operand <= LAST_TYPED_OPERAND; operand++)
     version = highest(1, version, version_for_type(builtin, operand, type_at(&written, operand)));

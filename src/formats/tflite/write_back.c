@@ -18,7 +18,7 @@ bool is_kept_state(const Value *next) {
 
 int add_variable_tensor(SubgraphWriter *subgraph, const Type *type, const char *name) {
   int tensor = add_tensor(subgraph, type, name);
-  put_int(get_message_at(subgraph->message, TFL_SUB_GRAPH__TENSORS, tensor), TFL_TENSOR__IS_VARIABLE, true);
+  put_int(written_tensor(subgraph, tensor), TFL_TENSOR__IS_VARIABLE, true);
   return tensor;
 }
 
@@ -71,11 +71,11 @@ void write_source_operator(SubgraphWriter *subgraph, const Node *node) {
   Message *options = source->options ? message_alias(arena, source->options) : NULL;
   if (options && options->type == TFL_STABLE_HLO_COMPOSITE_OPTIONS) {
     put_int(options, TFL_STABLE_HLO_COMPOSITE_OPTIONS__DECOMPOSITION_SUBGRAPH_INDEX,
-            write_inner_subgraph(subgraph->writer, node->graphs[0], "decomposition"));
+            write_inner_subgraph(subgraph->writer, node->graphs[0], INNER_DECOMPOSITION));
   }
   if (options && source->body)
     put_int(options, options_field(options->type, source->body_option),
-            write_inner_subgraph(subgraph->writer, source->body, "scalars"));
+            write_inner_subgraph(subgraph->writer, source->body, INNER_SCALARS));
   Message *written = add_operator(subgraph, source->builtin, options, inputs, outputs);
   for (int i = 0; i < source->intermediates.count; i++)
     put_int(written, TFL_OPERATOR__INTERMEDIATES, add_tensor(subgraph, &source->intermediates.at[i], "intermediate"));

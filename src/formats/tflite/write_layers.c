@@ -46,7 +46,7 @@ static int filter_for_3d(Export *export) {
   int inputs[] = {tensor_of(export->subgraph, filter),
                   int32_constant(export->subgraph, axes_vector(export->builder, permutation))};
   int result = add_tensor(export->subgraph, &moved->type, filter->name);
-  add_operator(export->subgraph, BUILTIN(TRANSPOSE), NULL, (Tensors){inputs, COUNT_OF(inputs)}, (Tensors){&result, 1});
+  add_simple_operator(export->subgraph, BUILTIN(TRANSPOSE), COUNT_OF(inputs), inputs, result);
   return result;
 }
 

@@ -9,7 +9,7 @@ static int add_result_shape(SubgraphWriter *subgraph, const Node *layer) {
   change[rank - 1] = weight->dims[0].constant - weight->dims[1].constant;
   int inputs[2] = {add_shape(subgraph, tensor_of(subgraph, layer->inputs.at[0]), rank)};
   inputs[1] = int32_constant(subgraph, integer_vector(subgraph->writer->builder, rank, change));
-  int shape = add_tensor(subgraph, &(Type){DTYPE_INT32, .rank = 1, .dims = {dim_of(rank)}}, "shape");
+  int shape = add_shape_tensor(subgraph, rank);
   add_operator(subgraph, BUILTIN(ADD), new_options(subgraph->writer, TFL_ADD_OPTIONS),
                (Tensors){inputs, COUNT_OF(inputs)}, (Tensors){&shape, 1});
   return shape;
@@ -27,7 +27,7 @@ static bool write_dense_rows(SubgraphWriter *subgraph, const Node *node) {
   Type matrix = {type->dtype, 2, type->quantization,
                  .dims = {type_product(subgraph->writer->arena, type, 0, type->rank - 1), type->dims[type->rank - 1]}};
   int rows = add_tensor(subgraph, &matrix, "rows");
-  copy_field(layer, NULL, TFL_OPERATOR__OUTPUTS);
+  clear_field(layer, TFL_OPERATOR__OUTPUTS);
   put_int(layer, TFL_OPERATOR__OUTPUTS, rows);
   if (type_free_sizes(type) > 1) {
     add_simple_operator(subgraph, BUILTIN(RESHAPE), 2, (int[]){rows, add_result_shape(subgraph, node)}, result);

@@ -241,7 +241,8 @@ static void write_update(Export *export) {
   int update = tensor_of(subgraph, node->inputs.at[2]);
   int front = int32_constant(subgraph, scalar(export->builder, DTYPE_INT32, 0));
   for (Type type = *input_type(node, 2); type.rank < part.rank;) {
-    memmove(type.dims + 1, type.dims, (size_t)type.rank++ * sizeof(Dim));
+    memmove(type.dims + 1, type.dims, (size_t)type.rank * sizeof(Dim));
+    type.rank++;
     type.dims[0] = dim_of(1);
     int raised = add_tensor(subgraph, &type, "update");
     add_simple_operator(subgraph, BUILTIN(EXPAND_DIMS), 2, (int[]){update, front}, raised);
@@ -289,11 +290,10 @@ static void write_random(Export *export) {
 // ---- Graphs and whole nodes
 
 static void write_control(Export *export) {
-  static const char *const parts[2][2] = {{"cond", "body"}, {"then", "else"}};
+  InnerRole first = export->node->op == OP_IF ? INNER_THEN : INNER_TEST;
   for (int i = 0; i < 2; i++) {
-    const char *part = parts[export->node->op == OP_IF][i];
-    int index = write_inner_subgraph(export->subgraph->writer, export->node->graphs[i], part);
-    set_option(export, format_text(export->builder->arena, "%s_subgraph_index", part), index);
+    int index = write_inner_subgraph(export->subgraph->writer, export->node->graphs[i], first + i);
+    set_option(export, format_text(export->builder->arena, "%s_subgraph_index", inner_role_names[first + i]), index);
   }
   add_all_operands(export);
 }

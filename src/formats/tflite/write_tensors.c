@@ -35,8 +35,7 @@ int add_tensor(SubgraphWriter *subgraph, const Type *type, const char *name) {
 
 int add_resource_tensor(SubgraphWriter *subgraph, const Type *type, const char *name) {
   int tensor = add_tensor(subgraph, type, name);
-  put_int(get_message_at(subgraph->message, TFL_SUB_GRAPH__TENSORS, tensor), TFL_TENSOR__TYPE,
-          TFL_TENSOR_TYPE__RESOURCE);
+  put_int(written_tensor(subgraph, tensor), TFL_TENSOR__TYPE, TFL_TENSOR_TYPE__RESOURCE);
   return tensor;
 }
 

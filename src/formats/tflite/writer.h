@@ -77,7 +77,7 @@ void absorb_rotations(SubgraphWriter *subgraph);
 bool write_for_onert(SubgraphWriter *subgraph, const Node *node);
 bool write_circle_operator(SubgraphWriter *subgraph, const Node *node);
 
-// ---- write_graph.c
+// ---- write_builtins.c
 
 // The index that the map has for the key, which gets `next` if it has none.
 int index_for(Map *indices, Slice key, int next);
@@ -87,12 +87,31 @@ Message *add_custom_operator(SubgraphWriter *subgraph, const char *name, Slice o
                              Tensors outputs);
 // An operator without options, with one result.
 void add_simple_operator(SubgraphWriter *subgraph, int builtin, int count, const int *inputs, int output);
+int add_shape_tensor(SubgraphWriter *subgraph, int rank);
 // Returns the tensor that gets the shape of `input`, as int32.
 int add_shape(SubgraphWriter *subgraph, int input, int rank);
 // Gives `output` the elements of `input`, under the shape of `type`, or under input's own if it has several free sizes.
 void add_reshape(SubgraphWriter *subgraph, int input, int output, const Type *type);
 Message *new_options(const Writer *writer, int type);
-int write_inner_subgraph(Writer *writer, const Graph *graph, const char *name);
+
+// ---- write_subgraphs.c
+
+SubgraphWriter start_subgraph(Writer *writer, const Graph *graph, const char *name);
+// Of the graph's first inputs.
+void put_inputs(SubgraphWriter *subgraph, int count);
+// Claims a name for an output. The value's own tensor gets it, unless the output has to be a copy.
+const char *reserve_name(SubgraphWriter *subgraph, const Value *value, const char *wish);
+void write_operators(SubgraphWriter *subgraph);
+// Takes the name that reserve_name() gave.
+void put_output(SubgraphWriter *subgraph, const Value *value, const char *name);
+
+typedef enum { INNER_THEN, INNER_ELSE, INNER_TEST, INNER_BODY, INNER_DECOMPOSITION, INNER_SCALARS } InnerRole;
+extern const char *const inner_role_names[];
+// Returns the sub-graph's index.
+int write_inner_subgraph(Writer *writer, const Graph *graph, InnerRole role);
+
+// ---- write_model.c
+
 // The tree that tflite_save() takes. `places` is as in Writer.
 Message *draft_file(Arena *arena, const Model *legal, Dialect dialect, const WriteOptions *options, Map *places);
 // A file with only the operators that one legal node becomes.

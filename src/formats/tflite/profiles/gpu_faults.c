@@ -63,11 +63,15 @@ static bool adds_one_mask_to_heads(const Search *search, const Site *site) {
   return false;
 }
 
+// NULL if it is none.
+static const char *miscomputed_form(const Search *search, const Site *site) {
+  if (pools_zeros(search, site)) return "pooling right after padding with zeros";
+  if (rejoins_a_split(search, site)) return "a concatenation of nothing but the parts of one split";
+  return reduces_an_output(site) ? "a reduction of a tensor that is also an output" : NULL;
+}
+
 static void report_faults(const Search *search, const Site *site) {
-  const char *form = pools_zeros(search, site)       ? "pooling right after padding with zeros"
-                     : rejoins_a_split(search, site) ? "a concatenation of nothing but the parts of one split"
-                     : reduces_an_output(site)       ? "a reduction of a tensor that is also an output"
-                                                     : NULL;
+  const char *form = miscomputed_form(search, site);
   if (form) report_error(search->findings, site_place(site, search->places), GPU_MISCOMPUTES "%s", form);
   if (adds_one_mask_to_heads(search, site))
     report_warning(

@@ -77,14 +77,14 @@ static Breach name_dynamic_tensor(const Site *site) {
 }
 
 static Breach check_release(const Site *site, int release) {
+  Arena *arena = site->arena;
   int needed = site->builtin == BUILTIN(CUSTOM) ? FIRST_RELEASE : release_of(site->builtin, site->version);
   if (!release || needed <= release) return FITS;
-  const char *since = needed > LAST_RELEASE ? format_text(site->arena, "a runtime after TFLite %s",
-                                                          release_text(site->arena, LAST_RELEASE))
-                                            : format_text(site->arena, "TFLite %s", release_text(site->arena, needed));
-  return BREACH(release_of(site->builtin, site->builtin == BUILTIN(BROADCAST_TO) ? 2 : 1) > release ? LIMIT_OPERATOR
-                                                                                                    : LIMIT_VERSION,
-                format_text(site->arena, "version %d of %s needs %s", site->version, site->name, since));
+  int first_version = site->builtin == BUILTIN(BROADCAST_TO) ? 2 : 1;
+  Limit limit = release_of(site->builtin, first_version) > release ? LIMIT_OPERATOR : LIMIT_VERSION;
+  return BREACH(limit, format_text(arena, "version %d of %s needs %sTFLite %s", site->version, site->name,
+                                   needed > LAST_RELEASE ? "a runtime after " : "",
+                                   release_text(arena, (int)min64(needed, LAST_RELEASE))));
 }
 
 static Breach check_ranks(const Limits *limits, const Kernel *kernel, const Site *site) {

@@ -35,7 +35,7 @@ Slot site_result(const Site *site);
 // The operand whose type chooses the kernel.
 Slot site_data(const Site *site);
 // 0 if the operator has no such option.
-double site_option(const Site *site, const char *name);
+static inline double site_option(const Site *site, const char *name) { return option_or_zero(site->options, name); }
 // The elements of a small constant operand. Returns how many there are: 0 for any other operand.
 int site_integers(const Site *site, int index, int64_t numbers[2 * MAX_RANK]);
 // Whether the operand is a float32 constant of one element.

@@ -207,7 +207,7 @@ enum { ROW_SCALES_RELEASE = 217, WIDE_BROADCASTS_RELEASE = 215 };
 
 static Breach check_unversioned(const Site *site, int release) {
   Slot weight = site_input(site, 1);
-  const Message *scales = get_message(weight.message, TFL_TENSOR__QUANTIZATION);
+  const Message *scales = quantization_of(weight.message);
   if (release < BLOCKS_RELEASE && field_present(scales, TFL_QUANTIZATION_PARAMETERS__DETAILS))
     return BREACH(LIMIT_OPERATOR, "weights in blocks need TFLite 2.19");
   switch (site->builtin) {

@@ -3,14 +3,11 @@
 Site site_at(Arena *arena, const Message *file, const Message *subgraph, int index) {
   const Message *message = get_message_at(subgraph, TFL_SUB_GRAPH__OPERATORS, index);
   const Message *code = operator_code(file, message);
-  return (Site){arena,
-                file,
-                subgraph,
-                message,
-                get_message(message, TFL_OPERATOR__BUILTIN_OPTIONS),
-                builtin_of(code),
-                (int)get_int(code, TFL_OPERATOR_CODE__VERSION),
-                builtin_name(arena, code)};
+  Site site = {arena, file, subgraph, message, get_message(message, TFL_OPERATOR__BUILTIN_OPTIONS)};
+  site.builtin = builtin_of(code);
+  site.version = (int)get_int(code, TFL_OPERATOR_CODE__VERSION);
+  site.name = builtin_name(arena, code);
+  return site;
 }
 
 static const Field *data_of(const Message *file, const Message *tensor) {
@@ -30,8 +27,7 @@ Slot tensor_slot(const Message *file, const Message *subgraph, int64_t index) {
                .index = (int)index,
                .dtype = is_handle ? DTYPE_UNKNOWN : dtype_from_tflite(type),
                .rank = checked_rank(field_count(tensor, TFL_TENSOR__SHAPE)),
-               .scale_count =
-                   field_count(get_message(tensor, TFL_TENSOR__QUANTIZATION), TFL_QUANTIZATION_PARAMETERS__SCALE),
+               .scale_count = scale_count(tensor),
                .message = tensor};
   for (int axis = 0; axis < slot.rank; axis++) slot.dims[axis] = get_int_at(tensor, TFL_TENSOR__SHAPE, axis);
   return slot;
@@ -61,13 +57,6 @@ Slot site_data(const Site *site) {
   case BUILTIN(SPLIT): return site_input(site, 1);
   default: return site_input(site, 0);
   }
-}
-
-double site_option(const Site *site, const char *name) {
-  int field = site->options ? options_field(site->options->type, name) : 0;
-  if (!field) return 0;
-  return kind_is_real(tflite_schema[field].kind) ? get_real(site->options, field)
-                                                 : (double)get_int(site->options, field);
 }
 
 // The elements of a constant of up to `limit`, aligned; else a tensor without data.

@@ -1,15 +1,9 @@
+// The builtin for each of the IR's operators, and the other tables that the reader and the writer share.
 #include "formats/tflite/tflite.h"
 
 #include <math.h>
 
 #include "ops/recurrent.h"
-#include "wire/schema_rows.h"
-
-const SchemaRow tflite_schema[] = {
-#include "tflite.def"
-};
-
-const size_t tflite_schema_size = sizeof tflite_schema;
 
 enum {
   REAL = DTYPE_BIT(DTYPE_FLOAT32),
@@ -123,13 +117,6 @@ const TfliteCounterpart tflite_counterparts[OP_COUNT] = {
     [OP_IF] = ROW(IF, ANY_ELEMENT, OPTIONS(IF)),
     [OP_WHILE] = ROW(WHILE, ANY_ELEMENT, OPTIONS(WHILE)),
 };
-
-int options_field(int options, const char *name) {
-  for (int field = options + 1; field <= options + tflite_schema[options].number; field++) {
-    if (text_equals(tflite_schema[field].name, name)) return field;
-  }
-  return 0;
-}
 
 const WindowOptions window_options[MAX_SPATIAL_RANK] = {
     {"stride_d", "dilation_d_factor", "filter_depth"},
