@@ -35,6 +35,15 @@ def convolution_3d(w, groups, dilations=(1, 1, 1), **fields):
     return layer("y = convolution3d x", inputChannels=4, nGroups=groups, weights=w, **sizes, **fields)
 
 
+def deconvolution_3d(groups):
+    fields = {"outputChannels": 3 * groups, "isDeconvolution": True, **CUSTOM_PADS}
+    return Case(
+        lambda x: define.deconvolve(x, SPREAD_3D, (1, 2, 2), PADS_3D, groups),
+        convolution_3d(SPREAD_3D, groups, **fields),
+        x=floats(1, 4, 3, 2, 3),
+    )
+
+
 def same_convolution(mode):
     def definition(x):
         pads = define.same_pads(x.shape[2:], (3, 2), (2, 1), mode == "TOP_LEFT_HEAVY")
@@ -68,6 +77,12 @@ CASES = {
     "convolution by an input": Case(
         lambda x, w: define.convolve(x, w, (1, 1)), convolution(KERNELS, "x w", valid={}), x=MAPS, w=given(KERNELS)
     ),
+    "convolution in groups by an input": Case(
+        lambda x, w: define.convolve(x, w, (1, 1), groups=2),
+        convolution(GROUPED, "x w", nGroups=2, valid={}),
+        x=MAPS,
+        w=given(GROUPED),
+    ),
     "deconvolution": deconvolution([(1, 0), (2, 1)], valid={"paddingAmounts": borders((1, 0), (2, 1))}),
     "deconvolution in groups": deconvolution([(0, 1), (0, 1)], groups=2, same={}),
     "deconvolution to a shape": deconvolution([(1, 1), (1, 1)], valid={}, outputShape=[9, 17]),
@@ -81,11 +96,8 @@ CASES = {
         convolution_3d(KERNELS_3D, 2, outputChannels=6, paddingType="SAME"),
         x=VOLUMES,
     ),
-    "deconvolution3d": Case(
-        lambda x: define.deconvolve(x, SPREAD_3D, (1, 2, 2), PADS_3D),
-        convolution_3d(SPREAD_3D, 1, outputChannels=3, isDeconvolution=True, **CUSTOM_PADS),
-        x=floats(1, 4, 3, 2, 3),
-    ),
+    "deconvolution3d": deconvolution_3d(1),
+    "deconvolution3d in groups": deconvolution_3d(2),
 }
 
 # ---- Pooling

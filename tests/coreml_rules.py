@@ -118,7 +118,7 @@ def check_parameters(kind, p, item):
     assert all(getattr(p, name) for name in NEEDED.get(kind, "").split())
     if kind in ("convolution", "batchedMatmul") and len(item.input) == 2:
         assert not p.hasBias
-        assert kind == "batchedMatmul" or (not p.isDeconvolution and set(p.dilationFactor) <= {1})
+        assert kind == "batchedMatmul" or (not p.isDeconvolution and p.nGroups <= 1 and set(p.dilationFactor) <= {1})
     else:
         fields = {name: getattr(p, name) for name in weight_sizes(kind, p)}
         for name, (count, channels) in weight_sizes(kind, p).items():
@@ -129,9 +129,11 @@ def check_parameters(kind, p, item):
     match kind:
         case "layerNormalization":
             assert p.gamma.floatValue
+            assert p.beta.floatValue
         case "convolution3d" | "pooling3d":
             steps = [name for name in p.DESCRIPTOR.fields_by_name if name.startswith(("kernel", "stride", "dilation"))]
             assert all(getattr(p, name) > 0 for name in steps)
+            assert kind == "pooling3d" or not (p.weights.rawValue or p.bias.rawValue)
         case "upsample":
             assert sorted([len(p.scalingFactor), len(p.fractionalScalingFactor)]) == [0, 2]
             assert not p.fractionalScalingFactor or (p.mode and p.linearUpsampleMode)

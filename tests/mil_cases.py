@@ -2,6 +2,7 @@
 
 import collections
 
+import coreml_definitions
 import mil_builder
 import mil_definitions as define
 import numpy as np
@@ -313,6 +314,19 @@ of_x(
     dilations=[2, 3],
     groups=3,
 )
+
+SPREAD = reals(4, 3, 2, 3, 2)
+for groups in [1, 2]:
+    of_x(
+        f"conv_transpose-3d-{groups}",
+        reals(1, 4, 2, 3, 2),
+        lambda x, groups=groups: coreml_definitions.deconvolve(x, SPREAD, (1, 2, 2), [(0, 0), (1, 0), (0, 1)], groups),
+        weight=SPREAD,
+        strides=[1, 2, 2],
+        pad_type="custom",
+        pad=[0, 0, 1, 0, 0, 1],
+        groups=groups,
+    )
 
 POOLS = {
     "max_pool": (np.nanmax, {}),

@@ -162,6 +162,14 @@ def test_common_layers_stay_whole(tmp_path):
     ]
 
 
+def test_a_volume_s_quantised_filter_is_expanded(tmp_path):
+    codes = np.arange(-48, 48, dtype=np.int8).reshape(4, 3, 2, 2, 2)
+    nodes = "w = DequantizeLinear(codes, scale); y = Conv(x, w)"
+    source = OnnxModel(nodes, x=floats(1, 3, 3, 3, 3), codes=codes, scale=np.float32(0.1)).save(tmp_path)
+    assert nnferry.convert(source, tmp_path / "written.mlmodel").verified
+    assert_valid(tmp_path / "written.mlmodel")
+
+
 def test_the_report_says_what_checked_it(tmp_path):
     source, target = OnnxModel("y = Relu(x)", x=floats(3)).save(tmp_path), tmp_path / "written.mlmodel"
     for pair in [(source, target), (target, tmp_path / "back.onnx")]:

@@ -3,7 +3,8 @@
 
 Value *read_vector(Arena *arena, const Message *message, int field) {
   FieldKind kind = coreml_schema[field].kind;
-  DType dtype = kind == KIND_STRING ? DTYPE_STRING : kind_is_real(kind) ? DTYPE_FLOAT64 : DTYPE_INT64;
+  DType dtype = kind_is_real(kind) ? DTYPE_FLOAT64 : DTYPE_INT64;
+  if (kind == KIND_STRING) dtype = DTYPE_STRING;
   Type type = {dtype, .rank = 1, .dims = {dim_of(field_count(message, field))}};
   Tensor tensor = tensor_new(arena, &type);
   for (int i = 0; i < tensor.dims[0]; i++) {

@@ -35,10 +35,9 @@ Value *decoded_weight(Arena *arena, const Value *weight) {
 }
 
 int chosen_field(const Message *message, int first, int last) {
-  for (int field = first; field <= last; field++) {
-    if (field_present(message, field)) return field;
-  }
-  return 0;
+  int field = message ? next_field(message, first - 1) : 0;
+  while (field && field <= last && !field_present(message, field)) field = next_field(message, field);
+  return field <= last ? field : 0;
 }
 
 SignatureFields signature_fields(const Message *signature) {

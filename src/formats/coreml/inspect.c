@@ -8,11 +8,10 @@ static const Message *parse(Arena *arena, const Source *source) {
 }
 
 static void list_facts(const Source *source, const Message *file, Facts *facts) {
-  static const char *const systems[] = {"11", "11.2", "12", "13", "14", "15", "16", "17", "18", "26"};
   int64_t version = get_int(file, CML_MODEL__SPECIFICATION_VERSION);
   if (body_field(file)) add_fact(facts, "kind", "%s", coreml_schema[body_field(file)].name);
   add_field_fact(facts, "specification version", file, CML_MODEL__SPECIFICATION_VERSION);
-  if (version >= 1 && version <= COUNT_OF(systems)) add_fact(facts, "needs", "iOS %s", systems[version - 1]);
+  if (version >= IOS11 && version <= IOS26) add_fact(facts, "needs", "iOS %s", ios_name((int)version) + strlen("ios"));
   if (get_int(file, CML_MODEL__IS_UPDATABLE)) add_fact(facts, "updatable", "yes");
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/numbers.h"
 #include "ops/indexing.h"
+#include "ops/windows.h"
 #include "recipes/grid.h"
 
 // ---- Sampling
@@ -35,14 +36,37 @@ static Value *resample_axis(Builder *builder, Value *x, int axis, int64_t count,
   return binary(builder, OP_ADD, low, binary(builder, OP_MUL, rise, along_axis(builder, weights, axis, rank_of(x))));
 }
 
-Value *resize_bilinear(Builder *builder, Value *x, int64_t height, int64_t width, Grid grid) {
-  int rows = checked_axis(-2, rank_of(x));
-  require(height > 0 && width > 0, "a target size is not positive");
-  if (grid == GRID_OFFSET || (grid == GRID_CORNERS && (height == 1 || width == 1)))
-    return resample_axis(builder, resample_axis(builder, x, rows, height, grid), rows + 1, width, grid);
-  Attributes attributes = {.axes = axes_range(rows, rows + 2), .sampling = SAMPLE_LINEAR};
-  attributes.coordinates = grid == GRID_UPSAMPLE ? ASYMMETRIC : grid == GRID_HALF_PIXEL ? HALF_PIXEL : ALIGN_CORNERS;
-  return build(builder, OP_RESIZE, &attributes, VALUES(x, INTEGERS_OF(builder, height, width)));
+Value *resize_last_axes(Builder *builder, Value *x, Value *sizes, Attributes attributes) {
+  int count = vector_length(builder->arena, sizes, "the list of sizes");
+  require(count >= 0 && count <= rank_of(x), "it has more sizes than axes");
+  attributes.axes = axes_range(rank_of(x) - count, rank_of(x));
+  return build(builder, OP_RESIZE, &attributes, VALUES(x, sizes));
+}
+
+Value *resize_bilinear(Builder *builder, Value *x, Value *sizes, Grid grid) {
+  static const Coordinates rules[] = {[GRID_STRICT_CORNERS] = ALIGN_CORNERS,
+                                      [GRID_CORNERS] = ALIGN_CORNERS,
+                                      [GRID_UPSAMPLE] = ASYMMETRIC,
+                                      [GRID_HALF_PIXEL] = HALF_PIXEL};
+  if (grid == GRID_CORNERS || grid == GRID_OFFSET) {
+    const int64_t *known = constant_integers(builder->arena, sizes);
+    require(known && type_count(&sizes->type) == 2, "this sampling mode is supported only for two constant sizes");
+    int rows = checked_axis(-2, rank_of(x));
+    if (grid == GRID_OFFSET || known[0] <= 1 || known[1] <= 1)
+      return resample_axis(builder, resample_axis(builder, x, rows, known[0], grid), rows + 1, known[1], grid);
+  }
+  return resize_last_axes(builder, x, sizes, (Attributes){.sampling = SAMPLE_LINEAR, .coordinates = rules[grid]});
+}
+
+// Whole scales say the same without shape arithmetic.
+Value *upsample(Builder *builder, Value *x, const float scales[2], Attributes attributes) {
+  Value *amounts = constant_copy(builder->arena, &(Type){DTYPE_FLOAT32, .rank = 1, .dims = {dim_of(2)}}, scales);
+  if (scales[0] != floorf(scales[0]) || scales[1] != floorf(scales[1])) {
+    Value *sizes = cast(builder, sizes_of(builder, x, AXES(-2, -1)), DTYPE_FLOAT32);
+    amounts = cast(builder, binary(builder, OP_MUL, sizes, amounts), DTYPE_INT64);
+  }
+  attributes.axes = AXES(-2, -1);
+  return build(builder, OP_RESIZE, &attributes, VALUES(x, amounts));
 }
 
 // For each box, the pixel positions of its samples on the rows (0) or the columns (1): [N, samples].
@@ -166,7 +190,7 @@ Value *suppress_boxes(Builder *builder, BoxSuppression given) {
 
 // ---- Indexing
 
-Value *scatter_by_mode(Builder *builder, ScatterMode mode, Value *data, Value *coordinates, Value *updates) {
+static Value *scatter_by_mode(Builder *builder, ScatterMode mode, Value *data, Value *coordinates, Value *updates) {
   switch (mode) {
   case SCATTER_UPDATE: return scatter(builder, data, coordinates, updates);
   case SCATTER_ADD: return scatter_reduce(builder, COMBINE_ADD, data, coordinates, updates);
@@ -182,9 +206,9 @@ Value *scatter_by_mode(Builder *builder, ScatterMode mode, Value *data, Value *c
   }
 }
 
-Value *scatter_slices(Builder *builder, ScatterMode mode, Value *data, Value *indices, Value *updates, int axis) {
+static Value *scatter_slices(Builder *builder, ScatterMode mode, Value *data, Value *indices, Value *updates,
+                             int axis) {
   int rank = rank_of(data);
-  axis = checked_axis(axis, rank);
   require_rank(builder->arena, &updates->type, rank - 1 + rank_of(indices), "the tensor of updates");
   Axes order = axes_range(axis, axis + rank_of(indices));
   Axes others = axes_complement(order, rank_of(updates));
@@ -194,9 +218,16 @@ Value *scatter_slices(Builder *builder, ScatterMode mode, Value *data, Value *in
   return transpose(builder, rows, permutation_moving(rank, 0, axis));
 }
 
-Value *response_norm(Builder *builder, const Attributes *attributes, Value *x) {
-  if (attributes->size % 2) return build(builder, OP_LRN, attributes, VALUES(x));
-  return reversed(builder, build(builder, OP_LRN, attributes, VALUES(reversed(builder, x, AXES(1)))), AXES(1));
+Value *scatter_in_form(Builder *builder, ScatterForm form, Value *data, Value *indices, Value *updates) {
+  if (form.inverse == OP_GATHER_ND) return scatter_by_mode(builder, form.mode, data, indices, updates);
+  int axis = checked_axis(form.axis, rank_of(data));
+  if (form.inverse == OP_GATHER) return scatter_slices(builder, form.mode, data, indices, updates, axis);
+  require_rank(builder->arena, &indices->type, rank_of(data), "the tensor of indices");
+  return scatter_by_mode(builder, form.mode, data, coordinates_around(builder, indices, axis, rank_of(data)), updates);
+}
+
+Value *interleaved(Builder *builder, Values parts, int axis) {
+  return reshape(builder, stack(builder, parts, axis + 1), shape_of(builder, concat(builder, parts, axis)));
 }
 
 Value *sliding_windows(Builder *builder, Value *x, int axis, int64_t size, int64_t step) {
@@ -207,4 +238,38 @@ Value *sliding_windows(Builder *builder, Value *x, int axis, int64_t size, int64
   Value *windows = count_up_to(builder, with_number(builder, OP_FLOOR_DIV, room, (double)step));
   Value *starts = unsqueeze(builder, with_number(builder, OP_MUL, windows, (double)step), AXES(1));
   return gather(builder, x, binary(builder, OP_ADD, starts, count_up_to(builder, INTEGERS_OF(builder, size))), axis);
+}
+
+// ---- Arithmetic
+
+Value *gelu_in_mode(Builder *builder, Value *x, GeluMode mode) {
+  const double steepness = 1.702;
+  if (mode != GELU_BY_SIGMOID) return unary(builder, mode == GELU_EXACT ? OP_GELU : OP_GELU_TANH, x);
+  return binary(builder, OP_MUL, x, unary(builder, OP_SIGMOID, with_number(builder, OP_MUL, x, steepness)));
+}
+
+Value *l2_normalized(Builder *builder, Value *x, double epsilon) {
+  Value *total = reduce(builder, OP_REDUCE_SUM, binary(builder, OP_MUL, x, x), AXES(-3, -2, -1), true);
+  return binary(builder, OP_MUL, x, unary(builder, OP_RSQRT, with_number(builder, OP_ADD, total, epsilon)));
+}
+
+// The windows that `ceil_mode` adds get padding, so that all have one divisor.
+Value *l2_pooled(Builder *builder, Value *x, Attributes window) {
+  double taps = 1;
+  for (int i = 0; i < rank_of(x) - 2; i++) {
+    window.dilations[i] = 1;
+    taps *= window.kernel[i];
+    if (window.padding != PADDING_EXPLICIT) continue;
+    int64_t slack = window_count_offset(&window, i) - window.strides[i];
+    window.pad_end[i] = checked_int32(slack + window.kernel[i] - window.pad_begin[i]);
+  }
+  window.ceil_mode = false;
+  window.counts_padding = true;
+  Value *means = build(builder, OP_AVERAGE_POOL, &window, VALUES(binary(builder, OP_MUL, x, x)));
+  return unary(builder, OP_SQRT, with_number(builder, OP_MUL, means, taps));
+}
+
+Value *response_norm(Builder *builder, const Attributes *attributes, Value *x) {
+  if (attributes->size % 2) return build(builder, OP_LRN, attributes, VALUES(x));
+  return reversed(builder, build(builder, OP_LRN, attributes, VALUES(reversed(builder, x, AXES(1)))), AXES(1));
 }

@@ -12,8 +12,11 @@ typedef enum {
   GRID_HALF_PIXEL,     // at the centres of N equal parts of the pixels' whole width
 } Grid;
 
-// Of the last two axes.
-Value *resize_bilinear(Builder *builder, Value *x, int64_t height, int64_t width, Grid grid);
+// Of the last axes, one for each of the sizes.
+Value *resize_last_axes(Builder *builder, Value *x, Value *sizes, Attributes attributes);
+Value *resize_bilinear(Builder *builder, Value *x, Value *sizes, Grid grid);
+// Of the last two axes. The scales serve only to find the sizes, from which the grid follows.
+Value *upsample(Builder *builder, Value *x, const float scales[2], Attributes attributes);
 
 typedef struct {
   Value *images; // [B, C, H, W]
@@ -56,12 +59,27 @@ typedef enum {
   SCATTER_MIN
 } ScatterMode;
 
-// The inverses of GATHER_ND, and of GATHER along an axis.
-Value *scatter_by_mode(Builder *builder, ScatterMode mode, Value *data, Value *coordinates, Value *updates);
-Value *scatter_slices(Builder *builder, ScatterMode mode, Value *data, Value *indices, Value *updates, int axis);
+typedef struct {
+  Op inverse; // GATHER, GATHER_ELEMENTS or GATHER_ND, which has no axis
+  int axis;
+  ScatterMode mode;
+} ScatterForm;
+
+Value *scatter_in_form(Builder *builder, ScatterForm form, Value *data, Value *indices, Value *updates);
+
+// In the order of GeluMode's numbers.
+typedef enum { GELU_EXACT, GELU_BY_TANH, GELU_BY_SIGMOID } GeluMode;
+
+Value *gelu_in_mode(Builder *builder, Value *x, GeluMode mode);
+// Over the last three axes.
+Value *l2_normalized(Builder *builder, Value *x, double epsilon);
+// The root of each window's sum of squares.
+Value *l2_pooled(Builder *builder, Value *x, Attributes window);
 
 // An LRN. One of an even size reaches further down the channels, as PyTorch's does, where the IR's reaches up.
 Value *response_norm(Builder *builder, const Attributes *attributes, Value *x);
 
+// Joins the parts by taking one position of each in turn.
+Value *interleaved(Builder *builder, Values parts, int axis);
 // The axis becomes two: the windows, and the positions in each.
 Value *sliding_windows(Builder *builder, Value *x, int axis, int64_t size, int64_t step);

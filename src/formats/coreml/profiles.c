@@ -53,11 +53,11 @@ static void judge_input(Message *feature, void *context) {
       get_message(get_message(feature, CML_FEATURE_DESCRIPTION__TYPE), CML_FEATURE_TYPE__MULTI_ARRAY_TYPE);
   bool has_default = array && chosen_field(array, CML_ARRAY_FEATURE_TYPE__INT_DEFAULT_VALUE,
                                            CML_ARRAY_FEATURE_TYPE__DOUBLE_DEFAULT_VALUE);
-  if (!has_default || audit->profile->version >= NEWEST_LAYERS) return;
+  if (!has_default || audit->profile->version >= DEFAULT_VALUES) return;
   Arena *arena = audit->findings->arena;
   report_error(audit->findings,
                format_text(arena, "input '%s'", get_text(arena, feature, CML_FEATURE_DESCRIPTION__NAME)),
-               "a default value needs %s", ios_name(NEWEST_LAYERS));
+               "a default value needs %s", ios_name(DEFAULT_VALUES));
 }
 
 static void judge_model(const TargetProfile *profile, const Message *file, Prediction *prediction) {

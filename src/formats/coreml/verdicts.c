@@ -41,6 +41,17 @@ Verdict judge_coreml_window(const Node *node) {
   return is_padded_alike ? ACCEPT : OBJECT(EXPLICIT_PADDING, "Core ML has no such padding");
 }
 
+static Value *add_bias_apart(Builder *builder, const Node *node) {
+  Value *result = build_like(builder, node, (Values){node->inputs.at, 2});
+  return binary(builder, OP_ADD, result,
+                along_axis(builder, node->inputs.at[2], result_channel_axis(node), rank_of(result)));
+}
+
+Verdict judge_coreml_bias(const Node *node, bool can_hold) {
+  bool fits = !node_input(node, 2) || (can_hold && value_is_weight(node->inputs.at[2]));
+  return fits ? ACCEPT : OBJECT(REWRITE, "its bias or its weight is computed", .rewrite = add_bias_apart);
+}
+
 Verdict judge_resized_axes(const Node *node) {
   Axes axes = node->attributes.axes;
   int rank = input_type(node, 0)->rank;
@@ -76,6 +87,13 @@ Verdict judge_coreml_cell(const Node *node) {
 
 // ---- Other operators
 
+// The value goes wherever a padded mask is zero.
+static Value *pad_by_mask(Builder *builder, const Node *node) {
+  Value *ones = expand(builder, scalar(builder, DTYPE_FLOAT32, 1), shape_of(builder, node->inputs.at[0]));
+  Value *is_inside = with_number(builder, OP_GREATER, build_like(builder, node, VALUES(ones, node->inputs.at[1])), 0);
+  return where(builder, is_inside, build_like(builder, node, (Values){node->inputs.at, 2}), node->inputs.at[2]);
+}
+
 // Only the last two axes can be mirrored or continued, and by no more than they hold.
 Verdict judge_coreml_pad(Arena *arena, const Node *node) {
   Fill fill = node->attributes.fill;
@@ -90,7 +108,22 @@ Verdict judge_coreml_pad(Arena *arena, const Node *node) {
     if (i / 2 < rank - 2 || (dim_is_known(size) && amounts[i].constant > size.constant - (fill == FILL_REFLECT)))
       return no_coreml_form;
   }
-  return ACCEPT;
+  if (fill != FILL_CONSTANT) return rank >= 2 ? ACCEPT : no_coreml_form;
+  bool is_computed = node_input(node, 2) && !value_is_weight(node->inputs.at[2]);
+  return is_computed ? OBJECT(REWRITE, "its value is computed", .rewrite = pad_by_mask) : ACCEPT;
+}
+
+bool has_constant_where(Arena *arena, const Node *node, unsigned types, bool (*test)(int64_t number)) {
+  bool is_found = false;
+  for (int i = 0; i < node->inputs.count; i++) {
+    const Value *operand = node->inputs.at[i];
+    if (!is_data_operand(node, i) || !operand->is_constant || !dtype_in(operand->type.dtype, types)) continue;
+    Arena *scratch = arena_new(arena);
+    const int64_t *numbers = constant_integers(scratch, operand);
+    for (int64_t j = 0, count = type_count(&operand->type); j < count; j++) is_found |= test(numbers[j]);
+    arena_free(scratch);
+  }
+  return is_found;
 }
 
 bool divides_sizes(Arena *arena, const Node *node) {

@@ -3,10 +3,8 @@
 
 #include "base/numbers.h"
 #include "base/utf8.h"
+#include "formats/coreml/profiles.h"
 #include "formats/coreml/stages.h"
-
-// The specification versions that brought them.
-enum { FLEXIBLE_SHAPES = 3, DEFAULT_VALUES = 5, HALF_ARRAYS = 7, STATES_AND_FUNCTIONS = 9 };
 
 // ---- What Core ML can have
 

@@ -1,6 +1,7 @@
 // What the reader and the writer of a NeuralNetwork both know about its layers.
 #pragma once
 
+#include "formats/coreml/profiles.h"
 #include "formats/coreml/stages.h"
 #include "ops/recurrent.h"
 
@@ -8,11 +9,9 @@
 
 enum { FIRST_LAYER_KIND = LAYER(CONVOLUTION), LAST_LAYER_KIND = LAYER(CONVOLUTION3D) };
 
-// The specification versions that brought them.
-enum { HALF_WEIGHTS = 2, QUANTIZED_WEIGHTS = 3, ANY_RANKS = 4, NEWEST_LAYERS = 5 };
-
 // 0 if it has none that is known.
 int layer_kind(const Message *layer);
+static inline const char *kind_name(int kind) { return kind ? coreml_schema[kind].name : "unknown"; }
 int version_of_kind(int kind);
 
 // The axes by which the oldest layers go.

@@ -2,13 +2,13 @@
 #include <float.h>
 
 #include "formats/coreml/network/reader.h"
+#include "formats/coreml/operations.h"
+#include "ops/formulas.h"
 
 // ---- Products. With `int8DynamicQuantize` Core ML also rounds the input, in a way that it does not specify.
 
 static Value *dense(Builder *builder, Value *x, Value *weight, Value *bias) {
-  Value *rows = rank_of(x) == 1 ? unsqueeze(builder, x, AXES(0)) : x;
-  Value *product = build(builder, OP_MATMUL, ATTRIBUTES(.transpose_b = true), VALUES(rows, weight, bias));
-  return rank_of(x) == 1 ? squeeze(builder, product, AXES(0)) : product;
+  return matrix_product(builder, x, weight, bias, (Attributes){.transpose_b = true});
 }
 
 // From four axes on, the last three are one.
@@ -149,11 +149,8 @@ static Value *read_mvn(Layer *layer) {
 }
 
 static Value *read_l2_normalize(Layer *layer) {
-  Builder *builder = layer->builder;
-  Value *x = ranked_input(layer, 0, 3);
-  Value *squares = with_number(builder, OP_ADD, sum_of_products(builder, x, x, last_axes(x, 3)),
-                               real_or(layer, CML_L2_NORMALIZE_LAYER__EPSILON, 1e-6));
-  return binary(builder, OP_MUL, x, unary(builder, OP_RSQRT, squares));
+  return l2_normalized(layer->builder, ranked_input(layer, 0, 3),
+                       real_or(layer, CML_L2_NORMALIZE_LAYER__EPSILON, 1e-6));
 }
 
 static Value *read_layer_normalization(Layer *layer) {

@@ -1,7 +1,6 @@
 // Layers that choose elements: by index, by order, or by place.
 #include "formats/coreml/network/reader.h"
 #include "formats/coreml/operations.h"
-#include "ops/indexing.h"
 #include "recipes/diagonals.h"
 #include "recipes/lookup.h"
 
@@ -14,20 +13,18 @@ static Value *read_gather(Layer *layer) {
   return build(layer->builder, layer->row->op, &attributes, VALUES(data, integer_input(layer, 1)));
 }
 
+// The row's operator is the gather that it undoes.
 static Value *read_scatter(Layer *layer) {
-  Builder *builder = layer->builder;
-  ScatterMode mode = choice_parameter(layer, CML_SCATTER_LAYER__MODE);
+  ScatterForm form = {layer->row->op, .mode = choice_parameter(layer, CML_SCATTER_LAYER__MODE)};
   Value *data = blob_input(layer, 0);
   Value *indices = integer_input(layer, 1);
   Value *updates = blob_input(layer, 2);
-  if (layer->row->kind == LAYER(SCATTER_ND)) {
-    bool has_one_element = rank_of(indices) == 1 && dim_is(indices->type.dims[0], rank_of(data));
-    return scatter_by_mode(builder, mode, data, indices, has_one_element ? as_scalar(builder, updates) : updates);
+  if (form.inverse != OP_GATHER_ND) {
+    form.axis = axis_parameter(layer, CML_SCATTER_LAYER__AXIS, rank_of(data));
+  } else if (rank_of(indices) == 1 && dim_is(indices->type.dims[0], rank_of(data))) {
+    updates = as_scalar(layer->builder, updates);
   }
-  int axis = axis_parameter(layer, CML_SCATTER_LAYER__AXIS, rank_of(data));
-  if (layer->row->kind == LAYER(SCATTER)) return scatter_slices(builder, mode, data, indices, updates, axis);
-  require_rank(layer->arena, &indices->type, rank_of(data), "the tensor of indices");
-  return scatter_by_mode(builder, mode, data, coordinates_around(builder, indices, axis, rank_of(data)), updates);
+  return scatter_in_form(layer->builder, form, data, indices, updates);
 }
 
 // A second input replaces the parameter.
@@ -109,9 +106,9 @@ const LayerReader coreml_index_layers[] = {
     {LAYER(GATHER), read_gather, 2, 2, OP_GATHER},
     {LAYER(GATHER_ND), read_gather, 2, 2, OP_GATHER_ND},
     {LAYER(GATHER_ALONG_AXIS), read_gather, 2, 2, OP_GATHER_ELEMENTS},
-    {LAYER(SCATTER), read_scatter, 3, 3},
-    {LAYER(SCATTER_ND), read_scatter, 3, 3},
-    {LAYER(SCATTER_ALONG_AXIS), read_scatter, 3, 3},
+    {LAYER(SCATTER), read_scatter, 3, 3, OP_GATHER},
+    {LAYER(SCATTER_ND), read_scatter, 3, 3, OP_GATHER_ND},
+    {LAYER(SCATTER_ALONG_AXIS), read_scatter, 3, 3, OP_GATHER_ELEMENTS},
     {LAYER(ONE_HOT), read_one_hot, 1, 2},
     {LAYER(WHERE_NON_ZERO), read_non_zero, 1, 1},
     {LAYER(TOP_K), read_top_k, 1, 2},

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "formats/coreml/network/reader.h"
+#include "formats/coreml/operations.h"
 #include "ops/formulas.h"
 #include "ops/random.h"
 #include "recipes/draws.h"
@@ -62,13 +63,7 @@ static Value *read_activation(Layer *layer) {
 }
 
 static Value *read_gelu(Layer *layer) {
-  Builder *builder = layer->builder;
-  Value *x = blob_input(layer, 0);
-  switch (choice_parameter(layer, CML_GELU_LAYER__MODE)) {
-  case CML_GELU_LAYER_GELU_MODE__EXACT: return unary(builder, OP_GELU, x);
-  case CML_GELU_LAYER_GELU_MODE__TANH_APPROXIMATION: return unary(builder, OP_GELU_TANH, x);
-  default: return binary(builder, OP_MUL, x, unary(builder, OP_SIGMOID, with_number(builder, OP_MUL, x, 1.702)));
-  }
+  return gelu_in_mode(layer->builder, blob_input(layer, 0), choice_parameter(layer, CML_GELU_LAYER__MODE));
 }
 
 static Value *read_clamped_relu(Layer *layer) {

@@ -34,9 +34,8 @@ const LayerReader *layer_reader(int kind) {
 Value *find_blob(const Scope *scope, Slice name) { return map_get(&scope->blobs, name); }
 
 Origin layer_origin(Arena *arena, const Message *layer) {
-  int kind = layer_kind(layer);
   const char *name = get_text(arena, layer, get_bytes(layer, LAYER(NAME)).size ? LAYER(NAME) : LAYER(OUTPUT));
-  return (Origin){name, kind ? coreml_schema[kind].name : "unknown",
+  return (Origin){name, kind_name(layer_kind(layer)),
                   .native = arena_copy(arena, &(SourceLayer){layer}, sizeof(SourceLayer)), .family = coreml_schema};
 }
 
@@ -239,8 +238,7 @@ static void classify_outputs(const Scope *scope, const Message *body) {
 
 static void count_layer(Message *layer, void *context) {
   const Stage *stage = context;
-  int kind = layer_kind(layer);
-  count_operator(stage->model, stage->operator_index, kind ? coreml_schema[kind].name : "unknown");
+  count_operator(stage->model, stage->operator_index, kind_name(layer_kind(layer)));
 }
 
 void read_network(Stage *stage, const Message *body) {

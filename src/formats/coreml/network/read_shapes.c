@@ -1,6 +1,7 @@
 // Layers that make, reshape, join and cut blobs.
 #include "base/numbers.h"
 #include "formats/coreml/network/reader.h"
+#include "formats/coreml/operations.h"
 #include "recipes/slices.h"
 
 static Value *data_input(const Layer *layer) { return data_inputs(layer, 1).at[0]; }
@@ -196,15 +197,9 @@ static Value *read_old_concat(Layer *layer) {
 }
 
 static Value *read_concat(Layer *layer) {
-  Builder *builder = layer->builder;
   Values parts = data_inputs(layer, layer->inputs.count);
-  int rank = rank_of(parts.at[0]);
-  int axis = axis_parameter(layer, CML_CONCAT_ND_LAYER__AXIS, rank);
-  if (!int_parameter(layer, CML_CONCAT_ND_LAYER__INTERLEAVE)) return concat(builder, parts, axis);
-  int64_t factors[MAX_RANK];
-  for (int i = 0; i < rank; i++) factors[i] = i == axis ? parts.count : 1;
-  return reshape(builder, stack(builder, parts, axis + 1),
-                 binary(builder, OP_MUL, shape_of(builder, parts.at[0]), integer_vector(builder, rank, factors)));
+  int axis = axis_parameter(layer, CML_CONCAT_ND_LAYER__AXIS, rank_of(parts.at[0]));
+  return (int_parameter(layer, CML_CONCAT_ND_LAYER__INTERLEAVE) ? interleaved : concat)(layer->builder, parts, axis);
 }
 
 static Value *read_stack(Layer *layer) {

@@ -109,6 +109,7 @@ static void settle_dilation(const Layer *layer, Attributes *attributes, const Ty
   attributes->dilations[0] = attributes->dilations[1] = 1;
 }
 
+// A deconvolution has its input channels first. For convolution3d the schema says otherwise, but Apple's tools do not.
 static Value *convolve(Layer *layer, Attributes attributes, Value *x, int64_t input_channels) {
   bool is_transposed = int_parameter(layer, CML_CONVOLUTION_LAYER__IS_DECONVOLUTION);
   int64_t output_channels = int_parameter(layer, CML_CONVOLUTION_LAYER__OUTPUT_CHANNELS);
@@ -166,19 +167,6 @@ static Value *read_convolution_3d(Layer *layer) {
 
 // ---- Pooling
 
-// The root of each window's sum of squares. Padding that reaches as far as the windows gives them all one divisor.
-static Value *pool_lengths(Builder *builder, Attributes attributes, Value *x) {
-  for (int i = 0; i < 2 && attributes.ceil_mode; i++) {
-    attributes.pad_end[i] = checked_int32(window_count_offset(&attributes, i) - attributes.strides[i] +
-                                          attributes.kernel[i] - attributes.pad_begin[i]);
-  }
-  attributes.ceil_mode = false;
-  attributes.counts_padding = true;
-  Value *means = on_images(builder, OP_AVERAGE_POOL, &attributes, binary(builder, OP_MUL, x, x));
-  return unary(builder, OP_SQRT,
-               with_number(builder, OP_MUL, means, (double)attributes.kernel[0] * attributes.kernel[1]));
-}
-
 static Value *pool_globally(Builder *builder, int type, Value *x, int spatial_rank) {
   Axes axes = axes_range(rank_of(x) - spatial_rank, rank_of(x));
   if (type == CML_POOLING_LAYER_POOLING_TYPE__L2)
@@ -197,7 +185,8 @@ static Value *read_pooling(Layer *layer) {
     memcpy(attributes.pad_end, attributes.pad_begin, sizeof(Spatial));
     attributes.ceil_mode = true;
   }
-  if (type == CML_POOLING_LAYER_POOLING_TYPE__L2) return pool_lengths(layer->builder, attributes, x);
+  if (type == CML_POOLING_LAYER_POOLING_TYPE__L2)
+    return with_batch_of(layer->builder, l2_pooled(layer->builder, as_one_batch(layer->builder, x), attributes), x);
   if (type == CML_POOLING_LAYER_POOLING_TYPE__MAX) return on_images(layer->builder, OP_MAX_POOL, &attributes, x);
   attributes.counts_padding = !int_parameter(layer, CML_POOLING_LAYER__AVG_POOL_EXCLUDE_PADDING);
   return on_images(layer->builder, OP_AVERAGE_POOL, &attributes, x);
@@ -284,24 +273,20 @@ static Value *read_crop(Layer *layer) {
 
 static Value *read_upsample(Layer *layer) {
   static const Coordinates linear_modes[] = {ASYMMETRIC, ALIGN_CORNERS, HALF_PIXEL};
+  const int fractions = CML_UPSAMPLE_LAYER__FRACTIONAL_SCALING_FACTOR;
   Builder *builder = layer->builder;
-  Value *x = ranked_input(layer, 0, 3);
-  Value *images = as_one_batch(builder, x);
-  Attributes attributes = {.axes = AXES(2, 3), .coordinates = ASYMMETRIC, .rounding = ROUND_DOWN};
+  Attributes attributes = {.coordinates = ASYMMETRIC, .rounding = ROUND_DOWN};
   if (choice_parameter(layer, CML_UPSAMPLE_LAYER__MODE) == CML_UPSAMPLE_LAYER_INTERPOLATION_MODE__BILINEAR) {
     attributes.sampling = SAMPLE_LINEAR;
     attributes.coordinates = linear_modes[choice_parameter(layer, CML_UPSAMPLE_LAYER__LINEAR_UPSAMPLE_MODE)];
   }
   int32_t factors[2];
   read_pair(layer->parameters, CML_UPSAMPLE_LAYER__SCALING_FACTOR, 1, factors);
-  Value *amounts = cast(builder, INTEGERS_OF(builder, factors[0], factors[1]), DTYPE_FLOAT32);
-  if (field_present(layer->parameters,
-                    CML_UPSAMPLE_LAYER__FRACTIONAL_SCALING_FACTOR)) { // the grid follows from the sizes
-    Value *scales = cast(builder, list_parameter(layer, CML_UPSAMPLE_LAYER__FRACTIONAL_SCALING_FACTOR), DTYPE_FLOAT32);
-    Value *sizes = cast(builder, sizes_of(builder, images, attributes.axes), DTYPE_FLOAT32);
-    amounts = cast(builder, binary(builder, OP_MUL, sizes, scales), DTYPE_INT64);
-  }
-  return with_batch_of(builder, build(builder, OP_RESIZE, &attributes, VALUES(images, amounts)), x);
+  float scales[] = {(float)factors[0], (float)factors[1]};
+  for (int i = 0; i < COUNT_OF(scales) && field_present(layer->parameters, fractions); i++)
+    scales[i] = (float)get_real_at(layer->parameters, fractions, i);
+  Value *x = ranked_input(layer, 0, 3);
+  return with_batch_of(builder, upsample(builder, as_one_batch(builder, x), scales, attributes), x);
 }
 
 static Grid read_grid(const Layer *layer) {
@@ -313,12 +298,13 @@ static Grid read_grid(const Layer *layer) {
 }
 
 static Value *read_resize(Layer *layer) {
+  Builder *builder = layer->builder;
   Value *x = ranked_input(layer, 0, 3);
   int32_t sizes[2];
   read_pair(layer->parameters, CML_RESIZE_BILINEAR_LAYER__TARGET_SIZE, 1, sizes);
-  return with_batch_of(
-      layer->builder,
-      resize_bilinear(layer->builder, as_one_batch(layer->builder, x), sizes[0], sizes[1], read_grid(layer)), x);
+  require(sizes[0] > 0 && sizes[1] > 0, "a target size is not positive");
+  Value *target = INTEGERS_OF(builder, sizes[0], sizes[1]);
+  return with_batch_of(builder, resize_bilinear(builder, as_one_batch(builder, x), target, read_grid(layer)), x);
 }
 
 static Value *read_crop_resize(Layer *layer) {

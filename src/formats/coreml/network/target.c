@@ -7,55 +7,26 @@
 
 // ---- Layers
 
-static Value *add_bias_apart(Builder *builder, const Node *node) {
-  Value *result = build_like(builder, node, (Values){node->inputs.at, 2});
-  return binary(builder, OP_ADD, result,
-                along_axis(builder, node->inputs.at[2], result_channel_axis(node), rank_of(result)));
-}
-
-// A layer holds both its weight and its bias, or neither.
-static Verdict judge_bias(const Node *node, bool holds_weight) {
-  bool fits = !node_input(node, 2) || (holds_weight && value_is_weight(node->inputs.at[2]));
-  return fits ? ACCEPT : OBJECT(REWRITE, "its bias or its weight is computed", .rewrite = add_bias_apart);
-}
-
-// A SPLIT of a compressed weight stays a node, since folding it would enlarge the file. Splitting groups leaves those.
-static bool is_part_of_weight(const Value *value) {
-  const Node *split = producer_of(value, OP_SPLIT);
-  return split && value_is_weight(split->inputs.at[0]) && split->inputs.at[1]->is_constant;
-}
-
-static Value *decode_filter(Builder *builder, const Node *node) {
-  const Node *split = node->inputs.at[1]->producer;
-  Value *whole = decoded_weight(builder->arena, split->inputs.at[0]);
-  Values parts = tuple_members(builder, build_with_input(builder, split, 0, whole));
-  int index = 0;
-  while (split->outputs.at[index] != node->inputs.at[1]) index++;
-  return build_with_input(builder, node, 1, parts.at[index]);
-}
-
 static Verdict judge_window(const Node *node) {
   const Attributes *attributes = &node->attributes;
   const Value *filter = node_input(node, 1);
+  bool is_computed = filter && !value_is_weight(filter);
   bool is_transposed = node->op == OP_CONV_TRANSPOSE;
   bool is_3d = spatial_rank(node) == 3;
   if (spatial_rank(node) == 1) return OBJECT(ADD_SPATIAL_AXIS, "it has one spatial axis");
-  if (filter && !value_is_weight(filter) && (is_transposed || is_3d)) {
-    return OBJECT(is_part_of_weight(filter) ? REWRITE : NO_REMEDY, "Core ML takes its filter only as a constant",
-                  .rewrite = decode_filter);
-  }
+  if (is_computed && (is_transposed || is_3d)) return OBJECT(NO_REMEDY, "Core ML takes its filter only as a constant");
+  if (is_computed && attributes->groups > 1) return OBJECT(SPLIT_GROUPS, "it has groups and a computed filter");
   if (is_transposed && window_is_dilated(node)) return OBJECT(UNDILATE, "a deconvolution has no dilation");
-  if (is_transposed && is_3d && attributes->groups > 1) return OBJECT(SPLIT_GROUPS, "it has groups");
   if (is_3d && attributes->padding == PADDING_SAME_LOWER)
     return OBJECT(EXPLICIT_PADDING, "Core ML has no such padding");
   Verdict verdict = judge_coreml_window(node);
-  return verdict.remedy == ACCEPTED && filter ? judge_bias(node, value_is_weight(filter)) : verdict;
+  return verdict.remedy == ACCEPTED ? judge_coreml_bias(node, !is_computed) : verdict;
 }
 
 static Verdict judge_product(const Node *node) {
   bool is_dense = node->attributes.transpose_b && !node->attributes.transpose_a;
   if (holds_its_weight(node) && !is_dense) return OBJECT(DENSE_FORM, "its weight is in another order");
-  return judge_bias(node, holds_its_weight(node));
+  return judge_coreml_bias(node, holds_its_weight(node));
 }
 
 static Verdict judge_resize(Arena *arena, const Node *node) {
@@ -96,22 +67,6 @@ static Verdict judge_recurrent(const Node *node) {
 
 // ---- Other operators
 
-static Value *pad_by_mask(Builder *builder, const Node *node) {
-  Value *x = node->inputs.at[0];
-  Value *ones = expand(builder, scalar(builder, DTYPE_FLOAT32, 1), shape_of(builder, x));
-  Value *is_inside = with_number(builder, OP_GREATER, build_like(builder, node, VALUES(ones, node->inputs.at[1])), 0);
-  return where(builder, is_inside, build_like(builder, node, (Values){node->inputs.at, 2}), node->inputs.at[2]);
-}
-
-static Verdict judge_pad(Arena *arena, const Node *node) {
-  Verdict verdict = judge_coreml_pad(arena, node);
-  if (verdict.remedy != ACCEPTED) return verdict;
-  if (node->attributes.fill != FILL_CONSTANT) return input_type(node, 0)->rank >= 2 ? ACCEPT : no_coreml_form;
-  return !node_input(node, 2) || node->inputs.at[2]->is_constant
-             ? ACCEPT
-             : OBJECT(REWRITE, "its value is computed", .rewrite = pad_by_mask);
-}
-
 // One index, or one set of coordinates, becomes a list of one.
 static Value *index_by_list(Builder *builder, const Node *node) {
   Values inputs = values_copy(builder->arena, node->inputs);
@@ -146,7 +101,7 @@ static Verdict judge_details(Arena *arena, const Node *node) {
   case OP_PRELU: return is_per_channel(node->inputs.at[1], input_type(node, 0)) ? ACCEPT : no_coreml_form;
   case OP_SPACE_TO_DEPTH:
     return attributes->channel_major ? OBJECT(PIXEL_MAJOR, "its channels are in another order") : ACCEPT;
-  case OP_PAD: return judge_pad(arena, node);
+  case OP_PAD: return judge_coreml_pad(arena, node);
   case OP_GATHER:
   case OP_GATHER_ND:
   case OP_SCATTER_ND:
@@ -166,27 +121,21 @@ static Verdict judge_details(Arena *arena, const Node *node) {
 
 // ---- Every operator
 
+enum { WIDE_INTEGERS = INDEX_TYPES | DTYPE_BIT(DTYPE_UINT32) | DTYPE_BIT(DTYPE_UINT64) };
+
 // In floats, arithmetic on narrow integers would not wrap around; the cast back from int32 does.
 static Verdict judge_arithmetic(const Node *node) {
   bool keeps_range = op_has(node->op, MOVES_DATA | CONVERTS | GIVES_BOOL) || node->op == OP_MIN || node->op == OP_MAX ||
                      node->op == OP_REDUCE_MIN || node->op == OP_REDUCE_MAX || node->op == OP_MAX_POOL ||
                      node->op == OP_TOP_K;
-  return keeps_range ? ACCEPT
-                     : judge_data_type(node, FLOATS | INDEX_TYPES | DTYPE_BIT(DTYPE_UINT32) | DTYPE_BIT(DTYPE_UINT64));
+  return keeps_range ? ACCEPT : judge_data_type(node, FLOATS | WIDE_INTEGERS);
 }
 
-static bool loses_digits(Arena *arena, const Value *value) {
-  if (!value->is_constant || !dtype_in(value->type.dtype, INTEGERS) || dtype_size(value->type.dtype) < 4) return false;
-  Arena *scratch = arena_new(arena);
-  const int64_t *numbers = constant_integers(scratch, value);
-  bool loses = false;
-  for (int64_t i = 0, count = type_count(&value->type); i < count; i++) {
-    double size = fabs((double)numbers[i]);
-    bool is_no_limit = size == INT32_MAX || size == 0x1p31 || size >= 0x1p62;
-    loses |= !is_no_limit && (size > 0x1p30 || (float)size != size);
-  }
-  arena_free(scratch);
-  return loses;
+// Those at the ends of int32 and int64 mean "no limit".
+static bool loses_digits(int64_t number) {
+  double size = fabs((double)number);
+  bool is_no_limit = size == INT32_MAX || size == 0x1p31 || size >= 0x1p62;
+  return !is_no_limit && (size > 0x1p30 || (float)size != size);
 }
 
 // What the last version added, and the one before it can spell out.
@@ -210,16 +159,14 @@ static Verdict judge(const Target *target, const Node *node) {
     return OBJECT(NO_REMEDY, "Core ML cannot compute with its element type");
   Verdict verdict = judge_coreml_tensors(node);
   if (verdict.remedy != ACCEPTED) return verdict;
-  for (int i = 0; i < node->inputs.count; i++) {
-    if (is_data_operand(node, i) && loses_digits(context->arena, node->inputs.at[i]))
-      return OBJECT(NO_REMEDY, "a NeuralNetwork holds integers as float32, in which a constant of it loses digits");
-  }
+  if (has_constant_where(context->arena, node, WIDE_INTEGERS, loses_digits))
+    return OBJECT(NO_REMEDY, "a NeuralNetwork holds integers as float32, in which a constant of it loses digits");
   if (op_has(node->op, HAS_LAYOUT) && node->attributes.channels_last)
     return OBJECT(SWITCH_LAYOUT, "its channels are last");
   verdict = judge_arithmetic(node);
   if (verdict.remedy == ACCEPTED) verdict = judge_details(context->arena, node);
-  return verdict.remedy == ACCEPTED && profile_lacks(context->profile, NEWEST_LAYERS) ? judge_newest_layers(node)
-                                                                                      : verdict;
+  if (verdict.remedy == ACCEPTED && profile_lacks(context->profile, NEWEST_LAYERS)) verdict = judge_newest_layers(node);
+  return verdict;
 }
 
 Target network_target(Arena *arena, const Entry *entry, const WriteOptions *options) {

@@ -3,26 +3,28 @@
 #include "ops/resize.h"
 #include "ops/windows.h"
 
-static void put_parameter(Message *parameters, int field, int64_t number) {
-  put_int(parameters, sibling_field(parameters, field), number);
-}
-
+// convolution3d takes no codes.
 static void put_weight_and_bias(Writer *writer, Message *parameters, const Node *node, int channel_axis) {
+  Value *weight = node->inputs.at[1];
   Value *bias = node_input(node, 2);
-  bool as_halves = keeps_halves(writer->arena, node->inputs.at[1], VALUES(bias));
-  put_weight(writer, parameters, CML_CONVOLUTION_LAYER__WEIGHTS, node->inputs.at[1], channel_axis, as_halves);
+  bool as_halves = keeps_halves(writer->arena, weight, bias);
+  if (parameters->type == CML_CONVOLUTION_3D_LAYER) {
+    put_numbers(writer, parameters, CML_CONVOLUTION_LAYER__WEIGHTS, weight, as_halves);
+  } else {
+    put_weight(writer, parameters, CML_CONVOLUTION_LAYER__WEIGHTS, weight, channel_axis, as_halves);
+  }
   if (!bias) return;
-  put_parameter(parameters, CML_CONVOLUTION_LAYER__HAS_BIAS, true);
-  put_weight(writer, parameters, CML_CONVOLUTION_LAYER__BIAS, as_halves ? bias : plain_weight(writer, bias), -1,
-             as_halves);
+  put_int_parameter(parameters, CML_CONVOLUTION_LAYER__HAS_BIAS, true);
+  put_numbers(writer, parameters, CML_CONVOLUTION_LAYER__BIAS, as_halves ? bias : plain_weight(writer, bias),
+              as_halves);
 }
 
 // ---- Windows
 
 static void put_window(Message *parameters, const Attributes *attributes) {
   for (int i = 0; i < 2; i++) {
-    put_parameter(parameters, CML_POOLING_LAYER__KERNEL_SIZE, attributes->kernel[i]);
-    put_parameter(parameters, CML_POOLING_LAYER__STRIDE, attributes->strides[i]);
+    put_int_parameter(parameters, CML_POOLING_LAYER__KERNEL_SIZE, attributes->kernel[i]);
+    put_int_parameter(parameters, CML_POOLING_LAYER__STRIDE, attributes->strides[i]);
   }
   if (attributes->padding != PADDING_EXPLICIT) {
     Message *same = put_new_message(parameters, sibling_field(parameters, CML_POOLING_LAYER__SAME));
@@ -51,13 +53,14 @@ void put_borders(Message *owner, int field, const int64_t *amounts) {
 static void put_window_3d(Message *parameters, const Attributes *attributes) {
   bool is_same = attributes->padding != PADDING_EXPLICIT;
   if (is_same)
-    put_parameter(parameters, CML_POOLING_3D_LAYER__PADDING_TYPE, CML_POOLING_3D_LAYER_POOLING_3D_PADDING_TYPE__SAME);
+    put_int_parameter(parameters, CML_POOLING_3D_LAYER__PADDING_TYPE,
+                      CML_POOLING_3D_LAYER_POOLING_3D_PADDING_TYPE__SAME);
   for (int i = 0; i < 3; i++) {
-    put_parameter(parameters, CML_POOLING_3D_LAYER__KERNEL_DEPTH + i, attributes->kernel[i]);
-    put_parameter(parameters, CML_POOLING_3D_LAYER__STRIDE_DEPTH + i, attributes->strides[i]);
+    put_int_parameter(parameters, CML_POOLING_3D_LAYER__KERNEL_DEPTH + i, attributes->kernel[i]);
+    put_int_parameter(parameters, CML_POOLING_3D_LAYER__STRIDE_DEPTH + i, attributes->strides[i]);
     if (is_same) continue;
-    put_parameter(parameters, CML_POOLING_3D_LAYER__CUSTOM_PADDING_FRONT + 2 * i, attributes->pad_begin[i]);
-    put_parameter(parameters, CML_POOLING_3D_LAYER__CUSTOM_PADDING_BACK + 2 * i, attributes->pad_end[i]);
+    put_int_parameter(parameters, CML_POOLING_3D_LAYER__CUSTOM_PADDING_FRONT + 2 * i, attributes->pad_begin[i]);
+    put_int_parameter(parameters, CML_POOLING_3D_LAYER__CUSTOM_PADDING_BACK + 2 * i, attributes->pad_end[i]);
   }
 }
 
@@ -68,9 +71,9 @@ static void write_convolution(Writer *writer, const Node *node) {
   bool has_weight = value_is_weight(node->inputs.at[1]);
   Message *parameters = add_node_layer(writer, spatial_rank(node) == 3 ? LAYER(CONVOLUTION3D) : LAYER(CONVOLUTION),
                                        (Values){node->inputs.at, has_weight ? 1 : 2});
-  put_parameter(parameters, CML_CONVOLUTION_LAYER__OUTPUT_CHANNELS, output_type(node)->dims[1].constant);
-  put_parameter(parameters, CML_CONVOLUTION_LAYER__N_GROUPS, attributes->groups);
-  if (is_transposed) put_parameter(parameters, CML_CONVOLUTION_LAYER__IS_DECONVOLUTION, true);
+  put_int_parameter(parameters, CML_CONVOLUTION_LAYER__OUTPUT_CHANNELS, output_type(node)->dims[1].constant);
+  put_int_parameter(parameters, CML_CONVOLUTION_LAYER__N_GROUPS, attributes->groups);
+  if (is_transposed) put_int_parameter(parameters, CML_CONVOLUTION_LAYER__IS_DECONVOLUTION, true);
   if (spatial_rank(node) == 3) {
     put_int(parameters, CML_CONVOLUTION_3D_LAYER__INPUT_CHANNELS,
             is_transposed ? filter[0].constant : filter[1].constant * attributes->groups);
@@ -78,24 +81,20 @@ static void write_convolution(Writer *writer, const Node *node) {
     for (int i = 0; i < 3; i++)
       put_int(parameters, CML_CONVOLUTION_3D_LAYER__DILATION_DEPTH + i, attributes->dilations[i]);
   } else {
-    put_int(parameters, CML_CONVOLUTION_LAYER__KERNEL_CHANNELS, filter[!is_transposed].constant);
+    put_int(parameters, CML_CONVOLUTION_LAYER__KERNEL_CHANNELS, filter[is_transposed ? 0 : 1].constant);
     put_window(parameters, attributes);
     for (int i = 0; i < 2; i++) put_int(parameters, CML_CONVOLUTION_LAYER__DILATION_FACTOR, attributes->dilations[i]);
   }
   if (!has_weight) use_version(writer, ANY_RANKS);
-  if (has_weight)
-    put_weight_and_bias(writer, parameters, node,
-                        !is_transposed                                       ? 0
-                        : attributes->groups == 1 && spatial_rank(node) == 2 ? 1
-                                                                             : -1);
+  if (has_weight) put_weight_and_bias(writer, parameters, node, weight_channel_axis(node));
 }
 
 static void write_pooling(Writer *writer, const Node *node) {
   bool is_3d = spatial_rank(node) == 3;
   bool is_average = node->op == OP_AVERAGE_POOL;
   Message *parameters = add_node_layer(writer, is_3d ? LAYER(POOLING3D) : LAYER(POOLING), node->inputs);
-  put_parameter(parameters, CML_POOLING_LAYER__TYPE,
-                is_average ? CML_POOLING_LAYER_POOLING_TYPE__AVERAGE : CML_POOLING_LAYER_POOLING_TYPE__MAX);
+  put_int_parameter(parameters, CML_POOLING_LAYER__TYPE,
+                    is_average ? CML_POOLING_LAYER_POOLING_TYPE__AVERAGE : CML_POOLING_LAYER_POOLING_TYPE__MAX);
   (is_3d ? put_window_3d : put_window)(parameters, &node->attributes);
   put_int(parameters, is_3d ? CML_POOLING_3D_LAYER__COUNT_EXCLUDE_PADDING : CML_POOLING_LAYER__AVG_POOL_EXCLUDE_PADDING,
           !node->attributes.counts_padding);
@@ -115,8 +114,10 @@ static void write_blocks(Writer *writer, const Node *node) {
     return;
   }
   Message *parameters = add_node_layer(writer, LAYER(REORGANIZE_DATA), node->inputs);
-  put_int(parameters, CML_REORGANIZE_DATA_LAYER__MODE,
-          (node->op == OP_DEPTH_TO_SPACE) + node->attributes.channel_major);
+  int mode = node->op == OP_DEPTH_TO_SPACE ? CML_REORGANIZE_DATA_LAYER_REORGANIZATION_TYPE__DEPTH_TO_SPACE
+                                           : CML_REORGANIZE_DATA_LAYER_REORGANIZATION_TYPE__SPACE_TO_DEPTH;
+  if (node->attributes.channel_major) mode = CML_REORGANIZE_DATA_LAYER_REORGANIZATION_TYPE__PIXEL_SHUFFLE;
+  put_int(parameters, CML_REORGANIZE_DATA_LAYER__MODE, mode);
   put_int(parameters, CML_REORGANIZE_DATA_LAYER__BLOCK_SIZE, node->attributes.size);
   if (node->attributes.channel_major) use_version(writer, NEWEST_LAYERS);
 }
@@ -224,109 +225,20 @@ static void write_normalization(Writer *writer, const Node *node) {
   Message *parameters = add_node_layer(writer, is_per_instance ? LAYER(BATCHNORM) : LAYER(LAYER_NORMALIZATION),
                                        VALUES(node->inputs.at[0]));
   Builder *folder = folding_builder(writer->arena);
-  int64_t sizes[MAX_RANK];
-  for (int axis = 0; axis < shape.rank; axis++) sizes[axis] = shape.dims[axis].constant;
-  for (int i = 1; i <= 2; i++) {
-    Value *numbers =
-        node_input(node, i) ? plain_weight(writer, node->inputs.at[i]) : scalar(folder, DTYPE_FLOAT32, i == 1);
-    put_weight(writer, parameters, CML_BATCHNORM_LAYER__GAMMA + i - 1,
-               expand(folder, numbers, integer_vector(folder, shape.rank, sizes)), -1, false);
-  }
+  Value *sizes = integer_vector(folder, shape.rank, tensor_view(&shape, NULL).dims);
+  Value *gamma = node_input(node, 1) ? plain_weight(writer, node->inputs.at[1]) : scalar(folder, DTYPE_FLOAT32, 1);
+  Value *beta = node_input(node, 2) ? plain_weight(writer, node->inputs.at[2]) : scalar(folder, DTYPE_FLOAT32, 0);
+  put_numbers(writer, parameters, CML_BATCHNORM_LAYER__GAMMA, expand(folder, gamma, sizes), false);
+  put_numbers(writer, parameters, CML_BATCHNORM_LAYER__BETA, expand(folder, beta, sizes), false);
   put_real(parameters, is_per_instance ? CML_BATCHNORM_LAYER__EPSILON : CML_LAYER_NORMALIZATION_LAYER__EPS,
            node->attributes.epsilon);
   if (!is_per_instance) {
     put_sizes(parameters, CML_LAYER_NORMALIZATION_LAYER__NORMALIZED_SHAPE, &shape);
     return;
   }
-  put_int(parameters, CML_BATCHNORM_LAYER__CHANNELS, sizes[0]);
+  put_int(parameters, CML_BATCHNORM_LAYER__CHANNELS, shape.dims[0].constant);
   put_int(parameters, CML_BATCHNORM_LAYER__COMPUTE_MEAN_VAR, true);
   put_int(parameters, CML_BATCHNORM_LAYER__INSTANCE_NORMALIZATION, true);
-}
-
-// ---- Recurrent layers, in one direction
-
-// `field` is that of the first gate.
-static void put_gates(Writer *writer, Message *owner, int field, Value *rows, Op op) {
-  Builder *folder = folding_builder(writer->arena);
-  int gates = recurrent_gate_count(op);
-  int64_t units = rows->type.dims[1].constant / gates;
-  for (int gate = 0; gate < gates; gate++)
-    put_weight(writer, owner, field + gate_fields(op).places[gate],
-               slice(folder, rows, 1, gate * units, (gate + 1) * units), -1, false);
-}
-
-static void put_cell_weights(Writer *writer, Message *owner, const Node *node) {
-  Builder *folder = folding_builder(writer->arena);
-  GateFields fields = gate_fields(node->op);
-  put_gates(writer, owner, fields.weights, plain_weight(writer, node->inputs.at[RECURRENT_W]), node->op);
-  put_gates(writer, owner, fields.recursions, plain_weight(writer, node->inputs.at[RECURRENT_R]), node->op);
-  if (node_input(node, RECURRENT_BIAS)) {
-    Values halves = split_evenly(folder, plain_weight(writer, node->inputs.at[RECURRENT_BIAS]), 1, 2);
-    put_gates(writer, owner, fields.biases, build(folder, OP_ADD, NULL, halves), node->op);
-  }
-  if (!node_input(node, RECURRENT_PEEPHOLES)) return;
-  Values peepholes = split_evenly(folder, plain_weight(writer, node->inputs.at[RECURRENT_PEEPHOLES]), 1, LSTM_CELL);
-  for (int gate = 0; gate < peepholes.count; gate++)
-    put_weight(writer, owner, peephole_field(gate), peepholes.at[gate], -1, false);
-}
-
-static void put_cell(Writer *writer, Message *parameters, const Node *node) {
-  put_parameter(parameters, CML_GRU_LAYER__INPUT_VECTOR_SIZE, input_type(node, RECURRENT_W)->dims[2].constant);
-  put_parameter(parameters, CML_GRU_LAYER__OUTPUT_VECTOR_SIZE, input_type(node, RECURRENT_R)->dims[2].constant);
-  int activations = node->op == OP_RNN ? CML_SIMPLE_RECURRENT_LAYER__ACTIVATION
-                                       : sibling_field(parameters, CML_GRU_LAYER__ACTIVATIONS);
-  for (int i = node->op == OP_RNN ? CELL_CANDIDATE : CELL_GATE;
-       i < (node->op == OP_LSTM ? CELL_FUNCTIONS : CELL_OUTPUT); i++)
-    put_new_message(put_new_message(parameters, activations),
-                    i == CELL_GATE ? CML_ACTIVATION_PARAMS__SIGMOID : CML_ACTIVATION_PARAMS__TANH);
-  Message *options =
-      node->op == OP_LSTM ? put_new_message(parameters, CML_UNI_DIRECTIONAL_LSTM_LAYER__PARAMS) : parameters;
-  put_parameter(options, CML_GRU_LAYER__SEQUENCE_OUTPUT, true);
-  put_parameter(options,
-                node->op == OP_RNN ? CML_SIMPLE_RECURRENT_LAYER__HAS_BIAS_VECTOR : CML_GRU_LAYER__HAS_BIAS_VECTORS,
-                node_input(node, RECURRENT_BIAS) != NULL);
-  put_cell_weights(writer,
-                   node->op == OP_LSTM ? put_new_message(parameters, CML_UNI_DIRECTIONAL_LSTM_LAYER__WEIGHT_PARAMS)
-                                       : parameters,
-                   node);
-  if (node->op != OP_LSTM) return;
-  put_int(options, CML_LSTM_PARAMS__HAS_PEEPHOLE_VECTORS, node_input(node, RECURRENT_PEEPHOLES) != NULL);
-  put_real(options, CML_LSTM_PARAMS__CELL_CLIP_THRESHOLD,
-           node->attributes.cell_clip > 0 ? node->attributes.cell_clip : NO_CELL_LIMIT);
-}
-
-static Value *zero_state(Builder *builder, Value *sequence, int64_t units) {
-  Value *batch = size_of(builder, sequence, 1);
-  Value *shape = concat(builder, VALUES(INTEGERS_OF(builder, 1), batch, INTEGERS_OF(builder, units, 1, 1)), 0);
-  return expand(builder, scalar_like(builder, sequence, 0), shape);
-}
-
-// The layer takes all its states or none, and a simple one always takes its state.
-static void write_recurrent(Writer *writer, const Node *node) {
-  Builder *builder = writer->builder;
-  Values inputs =
-      VALUES(node->inputs.at[RECURRENT_X], node_input(node, RECURRENT_HIDDEN), node_input(node, RECURRENT_CELL));
-  inputs.count = node->outputs.count;
-  for (int i = 0; i < inputs.count; i++) {
-    if (inputs.at[i]) inputs.at[i] = unsqueeze(builder, as_real(writer, inputs.at[i]), AXES(3, 4));
-  }
-  bool needs_states = node->op == OP_RNN || inputs.at[1] || inputs.at[inputs.count - 1];
-  for (int i = 1; needs_states && i < inputs.count; i++) {
-    if (!inputs.at[i])
-      inputs.at[i] = zero_state(builder, inputs.at[0], input_type(node, RECURRENT_R)->dims[2].constant);
-  }
-  put_cell(writer, add_layer(writer, coreml_layer_writers[node->op].kind, inputs), node);
-  Values results = values_new(writer->arena, node->outputs.count);
-  for (int i = 0; i < results.count; i++) {
-    const Dim *own = node->outputs.at[i]->type.dims;
-    results.at[i] = add_output(writer, (Type){DTYPE_FLOAT32, .rank = 5,
-                                              .dims = {own[0], own[i ? 1 : 2], own[i ? 2 : 3], dim_of(1), dim_of(1)}});
-  }
-  for (int i = 0; i < results.count; i++) results.at[i] = squeeze(builder, results.at[i], AXES(3, 4));
-  results.at[0] = unsqueeze(builder, results.at[0], AXES(1));
-  for (int i = 0; i < results.count; i++) {
-    if (node->outputs.at[i]->uses) set_blob(writer, node->outputs.at[i], blob_of(writer, results.at[i]));
-  }
 }
 
 const NodeWriter coreml_layer_writers[OP_COUNT] = {
@@ -340,7 +252,7 @@ const NodeWriter coreml_layer_writers[OP_COUNT] = {
     [OP_RESIZE] = {LAYER(UPSAMPLE), write_resize},
     [OP_MATMUL] = {LAYER(BATCHED_MATMUL), write_product},
     [OP_NORMALIZE] = {LAYER(LAYER_NORMALIZATION), write_normalization},
-    [OP_LSTM] = {LAYER(UNI_DIRECTIONAL_LSTM), write_recurrent},
-    [OP_GRU] = {LAYER(GRU), write_recurrent},
-    [OP_RNN] = {LAYER(SIMPLE_RECURRENT), write_recurrent},
+    [OP_LSTM] = {LAYER(UNI_DIRECTIONAL_LSTM), write_recurrent_layer},
+    [OP_GRU] = {LAYER(GRU), write_recurrent_layer},
+    [OP_RNN] = {LAYER(SIMPLE_RECURRENT), write_recurrent_layer},
 };

@@ -30,8 +30,8 @@ bool is_per_channel(const Value *constant, const Type *x) {
 }
 
 static void write_prelu(Writer *writer, const Node *node) {
-  put_weight(writer, add_activation(writer, CML_ACTIVATION_PARAMS__PRELU), CML_ACTIVATION_PRELU__ALPHA,
-             plain_weight(writer, node->inputs.at[1]), -1, false);
+  put_numbers(writer, add_activation(writer, CML_ACTIVATION_PARAMS__PRELU), CML_ACTIVATION_PRELU__ALPHA,
+              node->inputs.at[1], false);
 }
 
 static void write_clip(Writer *writer, const Node *node) {
@@ -123,9 +123,10 @@ static Value *as_integers(Writer *writer, const Value *source, DType dtype) {
 
 // Rounded to the eight leading bits. Core ML chooses between float32 and float16 itself, so those need no rounding.
 static Value *as_bfloat16(Builder *builder, Value *x) {
+  enum { FRACTION_BITS = 7 };
   Value *exponent = with_number(builder, OP_MUL, unary(builder, OP_LOG, unary(builder, OP_ABS, x)), M_LOG2E);
   exponent = clip(builder, unary(builder, OP_FLOOR, exponent), FLT_MIN_EXP - 1, FLT_MAX_EXP - 1);
-  exponent = with_number(builder, OP_SUB, exponent, 7);
+  exponent = with_number(builder, OP_SUB, exponent, FRACTION_BITS);
   Value *step = binary(builder, OP_POW, scalar_like(builder, x, 2), exponent);
   return binary(builder, OP_MUL, unary(builder, OP_ROUND, binary(builder, OP_DIV, x, step)), step);
 }
@@ -151,9 +152,11 @@ static bool is_number(const Node *node, int index, double *number) {
          input_type(node, index)->rank <= input_type(node, !index)->rank;
 }
 
-static void put_channel_weight(Writer *writer, Message *parameters, int shape_field, const Value *weight) {
-  put_int(parameters, shape_field, type_count(&weight->type));
-  put_weight(writer, parameters, shape_field + 1, plain_weight(writer, weight), -1, false);
+static void write_per_channel(Writer *writer, bool is_sum, Values other, const Value *weight) {
+  Message *parameters = add_node_layer(writer, is_sum ? LAYER(BIAS) : LAYER(SCALE), other);
+  put_int(parameters, is_sum ? CML_BIAS_LAYER__SHAPE : CML_SCALE_LAYER__SHAPE_SCALE, type_count(&weight->type));
+  put_numbers(writer, parameters, is_sum ? CML_BIAS_LAYER__BIAS : CML_SCALE_LAYER__SCALE, plain_weight(writer, weight),
+              false);
 }
 
 // The oldest layers come first, since they run on more of Apple's hardware and systems.
@@ -164,10 +167,9 @@ static void write_sum_or_product(Writer *writer, const Node *node) {
   double number = 0;
   if (is_number(node, constant, &number)) {
     Message *parameters = add_node_layer(writer, is_sum ? LAYER(ADD) : LAYER(MULTIPLY), other);
-    put_real(parameters, sibling_field(parameters, CML_ADD_LAYER__ALPHA), number);
+    put_real_parameter(parameters, CML_ADD_LAYER__ALPHA, number);
   } else if (is_per_channel(node->inputs.at[constant], &other.at[0]->type)) {
-    put_channel_weight(writer, add_node_layer(writer, is_sum ? LAYER(BIAS) : LAYER(SCALE), other),
-                       is_sum ? CML_BIAS_LAYER__SHAPE : CML_SCALE_LAYER__SHAPE_SCALE, node->inputs.at[constant]);
+    write_per_channel(writer, is_sum, other, node->inputs.at[constant]);
   } else if (same_shape(input_type(node, 0), input_type(node, 1)) && type_is_static(input_type(node, 0))) {
     add_node_layer(writer, is_sum ? LAYER(ADD) : LAYER(MULTIPLY), node->inputs);
   } else {
@@ -180,7 +182,7 @@ static void write_comparison(Writer *writer, const Node *node) {
   bool has_number = is_number(node, 1, &number);
   Message *parameters =
       add_node_layer(writer, coreml_math_writers[node->op].kind, (Values){node->inputs.at, has_number ? 1 : 2});
-  if (has_number) put_real(parameters, sibling_field(parameters, CML_EQUAL_LAYER__ALPHA), number);
+  if (has_number) put_real_parameter(parameters, CML_EQUAL_LAYER__ALPHA, number);
 }
 
 static Value *on_reals(Writer *writer, const Node *node) {
@@ -238,16 +240,15 @@ static void write_reduction(Writer *writer, const Node *node) {
     write_global_pooling(writer, node);
   } else {
     Message *parameters = add_node_layer(writer, coreml_math_writers[node->op].kind, node->inputs);
-    for (int i = 0; i < axes.count; i++)
-      put_int(parameters, sibling_field(parameters, CML_REDUCE_SUM_LAYER__AXES), axes.at[i]);
-    put_int(parameters, sibling_field(parameters, CML_REDUCE_SUM_LAYER__KEEP_DIMS), node->attributes.keep_dims);
+    put_axes(parameters, CML_REDUCE_SUM_LAYER__AXES, axes);
+    put_int_parameter(parameters, CML_REDUCE_SUM_LAYER__KEEP_DIMS, node->attributes.keep_dims);
   }
 }
 
 static void write_arg(Writer *writer, const Node *node) {
   Message *parameters = add_node_layer(writer, coreml_math_writers[node->op].kind, node->inputs);
-  put_int(parameters, sibling_field(parameters, CML_ARG_MAX_LAYER__AXIS), node->attributes.axis);
-  put_int(parameters, sibling_field(parameters, CML_ARG_MAX_LAYER__REMOVE_DIM), !node->attributes.keep_dims);
+  put_int_parameter(parameters, CML_ARG_MAX_LAYER__AXIS, node->attributes.axis);
+  put_int_parameter(parameters, CML_ARG_MAX_LAYER__REMOVE_DIM, !node->attributes.keep_dims);
 }
 
 static void write_cum_sum(Writer *writer, const Node *node) {
@@ -268,16 +269,14 @@ static void write_softmax(Writer *writer, const Node *node) {
 static void write_random(Writer *writer, const Node *node) {
   bool is_normal = node->attributes.is_normal;
   bool is_static = type_is_static(output_type(node));
-  int kind = (is_normal ? LAYER(RANDOM_NORMAL_STATIC) : LAYER(RANDOM_UNIFORM_STATIC)) + !is_static;
+  int kind = is_static ? LAYER(RANDOM_UNIFORM_STATIC) : LAYER(RANDOM_UNIFORM_DYNAMIC);
+  if (is_normal) kind = is_static ? LAYER(RANDOM_NORMAL_STATIC) : LAYER(RANDOM_NORMAL_DYNAMIC);
   Message *parameters = add_node_layer(writer, kind, (Values){node->inputs.at, !is_static});
-  put_int(parameters, sibling_field(parameters, CML_RANDOM_NORMAL_STATIC_LAYER__SEED),
-          node->attributes.is_seeded ? node->attributes.seed : -1);
-  put_real(parameters,
-           sibling_field(parameters, is_normal ? CML_RANDOM_NORMAL_STATIC_LAYER__STD_DEV
-                                               : CML_RANDOM_UNIFORM_STATIC_LAYER__MAX_VAL),
-           1);
-  if (is_static)
-    put_sizes(parameters, sibling_field(parameters, CML_RANDOM_NORMAL_STATIC_LAYER__OUTPUT_SHAPE), output_type(node));
+  put_int_parameter(parameters, CML_RANDOM_NORMAL_STATIC_LAYER__SEED,
+                    node->attributes.is_seeded ? node->attributes.seed : -1);
+  put_real_parameter(parameters,
+                     is_normal ? CML_RANDOM_NORMAL_STATIC_LAYER__STD_DEV : CML_RANDOM_UNIFORM_STATIC_LAYER__MAX_VAL, 1);
+  if (is_static) put_sizes(parameters, CML_RANDOM_NORMAL_STATIC_LAYER__OUTPUT_SHAPE, output_type(node));
 }
 
 #define SAME_NAME(name) [OP_##name] = {LAYER(name)}

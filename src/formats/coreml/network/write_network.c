@@ -90,9 +90,21 @@ Value *as_real(Writer *writer, const Value *value) {
   return real;
 }
 
+void put_int_parameter(Message *parameters, int field, int64_t number) {
+  put_int(parameters, sibling_field(parameters, field), number);
+}
+
+void put_real_parameter(Message *parameters, int field, double number) {
+  put_real(parameters, sibling_field(parameters, field), number);
+}
+
+void put_axes(Message *parameters, int field, Axes axes) {
+  for (int i = 0; i < axes.count; i++) put_int_parameter(parameters, field, axes.at[i]);
+}
+
 void put_sizes(Message *parameters, int field, const Type *shape) {
-  for (int axis = 0; axis < shape->rank; axis++) put_int(parameters, field, shape->dims[axis].constant);
-  if (shape->rank == 0) put_int(parameters, field, 1);
+  for (int axis = 0; axis < shape->rank; axis++) put_int_parameter(parameters, field, shape->dims[axis].constant);
+  if (shape->rank == 0) put_int_parameter(parameters, field, 1);
 }
 
 // ---- Nodes
@@ -133,8 +145,8 @@ Blob *blob_of(Writer *writer, const Value *value) {
             origin_text(writer->arena, writer->node ? writer->node->origin : NULL));
     Message *parameters = start_layer(writer, LAYER(LOAD_CONSTANT_ND));
     put_sizes(parameters, CML_LOAD_CONSTANT_ND_LAYER__SHAPE, &value->type);
-    put_weight(writer, parameters, CML_LOAD_CONSTANT_ND_LAYER__DATA, value, -1,
-               keeps_halves(writer->arena, value, (Values){0}));
+    put_weight(writer, parameters, CML_LOAD_CONSTANT_ND_LAYER__DATA, value, NO_CHANNEL_AXIS,
+               keeps_halves(writer->arena, value, NULL));
     give_output(writer, value);
   } else {
     write_node(writer, value->producer);
@@ -152,9 +164,9 @@ static void write_nodes(Writer *writer, const Graph *graph) {
 // ---- Control flow. Only a copy may overwrite a blob, so every result of an inner network is copied out.
 
 static Writer new_writer(NetworkFile *file, const Writer *outer, Message *network) {
-  Pass *pass = arena_copy(file->arena, &(Pass){.arena = file->arena}, sizeof *pass);
-  return (Writer){
-      file, file->arena, outer, network, builder_new(pass), {.arena = file->arena}, outer ? outer->node : NULL};
+  Arena *arena = file->arena;
+  Builder *builder = builder_new(arena_copy(arena, &(Pass){.arena = arena}, sizeof(Pass)));
+  return (Writer){file, arena, outer, network, builder, {.arena = arena}, outer ? outer->node : NULL};
 }
 
 static void add_copy(Writer *writer, Blob *from, Blob *to) {
@@ -313,10 +325,10 @@ Message *draft_network(Arena *arena, const Model *model, const WriteOptions *opt
   give_names(&file, writer.network, &taken);
   // The oldest layers count axes from the back, so between images they mean the same under the rank-5 mapping.
   if (file.version >= ANY_RANKS) {
-    put_int(writer.network, sibling_field(writer.network, CML_NEURAL_NETWORK__ARRAY_INPUT_SHAPE_MAPPING),
-            CML_NEURAL_NETWORK_MULTI_ARRAY_SHAPE_MAPPING__EXACT_ARRAY_MAPPING);
-    put_int(writer.network, sibling_field(writer.network, CML_NEURAL_NETWORK__IMAGE_INPUT_SHAPE_MAPPING),
-            CML_NEURAL_NETWORK_IMAGE_SHAPE_MAPPING__RANK4_IMAGE_MAPPING);
+    put_int_parameter(writer.network, CML_NEURAL_NETWORK__ARRAY_INPUT_SHAPE_MAPPING,
+                      CML_NEURAL_NETWORK_MULTI_ARRAY_SHAPE_MAPPING__EXACT_ARRAY_MAPPING);
+    put_int_parameter(writer.network, CML_NEURAL_NETWORK__IMAGE_INPUT_SHAPE_MAPPING,
+                      CML_NEURAL_NETWORK_IMAGE_SHAPE_MAPPING__RANK4_IMAGE_MAPPING);
   }
   graph_visit(graph, note_precision, &(Notes){arena, options->changes});
   raise_version(message, file.version);

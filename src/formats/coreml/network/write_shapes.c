@@ -13,10 +13,6 @@ static void put_integers(Writer *writer, Message *parameters, int field, const V
   for (int64_t i = 0; i < type_count(&constant->type); i++) put_int(parameters, field, numbers[i]);
 }
 
-static void put_axes(Message *parameters, int field, Axes axes) {
-  for (int i = 0; i < axes.count; i++) put_int(parameters, field, axes.at[i]);
-}
-
 // The layer that has the second operand as a list of parameters if that is constant, and else `dynamic_kind`.
 static Message *add_with_list(Writer *writer, int kind, int field, int dynamic_kind) {
   const Node *node = writer->node;
@@ -41,7 +37,7 @@ static void write_view(Writer *writer, const Node *node) {
     add_with_list(writer, LAYER(RESHAPE_STATIC), CML_RESHAPE_STATIC_LAYER__TARGET_SHAPE, LAYER(RESHAPE_DYNAMIC));
   } else {
     Message *parameters = add_node_layer(writer, coreml_shape_writers[node->op].kind, VALUES(x));
-    put_axes(parameters, sibling_field(parameters, CML_SQUEEZE_LAYER__AXES), node->attributes.axes);
+    put_axes(parameters, CML_SQUEEZE_LAYER__AXES, node->attributes.axes);
   }
 }
 
@@ -51,12 +47,12 @@ static void write_expand(Writer *writer, const Node *node) {
   double number = 0;
   bool fills = node->inputs.at[0]->is_constant && constant_scalar(plain_weight(writer, node->inputs.at[0]), &number);
   bool is_static = type_is_static(output_type(node));
-  int kind = (fills ? LAYER(FILL_STATIC) : LAYER(BROADCAST_TO_STATIC)) + !is_static;
+  int kind = is_static ? LAYER(BROADCAST_TO_STATIC) : LAYER(BROADCAST_TO_DYNAMIC);
+  if (fills) kind = is_static ? LAYER(FILL_STATIC) : LAYER(FILL_DYNAMIC);
   Message *parameters =
       add_node_layer(writer, kind, VALUES(fills ? NULL : node->inputs.at[0], is_static ? NULL : node->inputs.at[1]));
-  if (fills) put_real(parameters, sibling_field(parameters, CML_FILL_STATIC_LAYER__VALUE), number);
-  if (is_static)
-    put_sizes(parameters, sibling_field(parameters, CML_FILL_STATIC_LAYER__TARGET_SHAPE), output_type(node));
+  if (fills) put_real_parameter(parameters, CML_FILL_STATIC_LAYER__VALUE, number);
+  if (is_static) put_sizes(parameters, CML_FILL_STATIC_LAYER__TARGET_SHAPE, output_type(node));
 }
 
 static void write_range(Writer *writer, const Node *node) {
@@ -177,7 +173,7 @@ static void write_pad(Writer *writer, const Node *node) {
 
 static void write_gather(Writer *writer, const Node *node) {
   Message *parameters = add_node_layer(writer, coreml_shape_writers[node->op].kind, node->inputs);
-  put_int(parameters, sibling_field(parameters, CML_GATHER_LAYER__AXIS), node->attributes.axis);
+  put_int_parameter(parameters, CML_GATHER_LAYER__AXIS, node->attributes.axis);
 }
 
 static void write_scatter_reduce(Writer *writer, const Node *node) {

@@ -1,29 +1,7 @@
 // Making a network updatable, as far as Core ML's rules allow.
-#include "formats/coreml/network/training.h"
+#include <math.h>
 
-typedef struct {
-  Arena *arena;
-  const Model *model;
-  Message *file, *network;
-  int layers;             // the network's field for them
-  const char *prediction; // a blob
-} Marking;
-
-static int layer_count(const Marking *job) { return field_count(job->network, job->layers); }
-static Message *layer_at(const Marking *job, int position) {
-  return get_message_at(job->network, job->layers, position);
-}
-
-// The last layer before `end` that computes the blob; -1 if none does.
-static int producer_before(const Marking *job, int end, Slice blob) {
-  while (--end >= 0) {
-    const Message *layer = layer_at(job, end);
-    for (int i = 0; i < field_count(layer, LAYER(OUTPUT)); i++) {
-      if (slice_equals(get_bytes_at(layer, LAYER(OUTPUT), i), blob)) return end;
-    }
-  }
-  return -1;
-}
+#include "formats/coreml/network/marking.h"
 
 // ---- Layers
 
@@ -62,6 +40,20 @@ static bool lets_gradient_through(const Message *layer) {
   }
 }
 
+// Returns whether it has a marked weight.
+static bool mark_layer(Message *layer) {
+  const char *name = get_text(layer->arena, layer, LAYER(NAME));
+  int kind = layer_kind(layer);
+  bool is_updatable = false;
+  message_visit(layer, CML_WEIGHT_PARAMS, find_marked, &is_updatable);
+  if (!is_updatable) return false;
+  require(kind == LAYER(CONVOLUTION) || kind == LAYER(INNER_PRODUCT),
+          "Core ML trains only convolution and innerProduct layers, and '%s' is %s", name, kind_name(kind));
+  put_int(layer, LAYER(IS_UPDATABLE), true);
+  message_visit(layer, CML_WEIGHT_PARAMS, mark_whole, (void *)name);
+  return true;
+}
+
 static void mark_layers(const Marking *job) {
   Arena *arena = job->arena;
   int last = producer_before(job, layer_count(job), slice_of_text(job->prediction));
@@ -69,59 +61,56 @@ static void mark_layers(const Marking *job) {
   require(last >= 0, "no layer computes '%s'", job->prediction);
   require(!is_entropy || layer_kind(layer_at(job, last)) == LAYER(SOFTMAX),
           "Core ML's cross-entropy needs a softmax layer");
-  Map obstacles = {.arena = arena}; // from each blob after an updatable layer to the first layer that stops a gradient
-  bool has_updatable = false;
+  // From each blob after an updatable layer to the name of a layer that stops the gradient on the way, or to "".
+  Map obstacles = {.arena = arena};
   for (int i = 0; i <= last; i++) {
     Message *layer = layer_at(job, i);
-    const char *name = get_text(arena, layer, LAYER(NAME));
-    int kind = layer_kind(layer);
-    bool is_updatable = false;
-    message_visit(layer, CML_WEIGHT_PARAMS, find_marked, &is_updatable);
-    require(!is_updatable || kind == LAYER(CONVOLUTION) || kind == LAYER(INNER_PRODUCT),
-            "Core ML trains only convolution and innerProduct layers, and '%s' is %s", name, coreml_schema[kind].name);
-    if (is_updatable) put_int(layer, LAYER(IS_UPDATABLE), true);
-    if (is_updatable) message_visit(layer, CML_WEIGHT_PARAMS, mark_whole, (void *)name);
-    has_updatable |= is_updatable;
-    const char *obstacle = is_updatable ? "" : NULL;
+    const char *obstacle = mark_layer(layer) ? "" : NULL;
     for (int j = 0; j < field_count(layer, LAYER(INPUT)); j++) {
       const char *earlier = map_get(&obstacles, get_bytes_at(layer, LAYER(INPUT), j));
       if (earlier && (!obstacle || *earlier)) obstacle = earlier;
     }
-    if (obstacle && !*obstacle && !lets_gradient_through(layer) && !(is_entropy && i == last))
-      obstacle = format_text(arena, "'%s' (%s)", name, kind ? coreml_schema[kind].name : "unknown");
-    for (int j = 0; obstacle && j < field_count(layer, LAYER(OUTPUT)); j++)
+    if (!obstacle) continue;
+    if (!*obstacle && !lets_gradient_through(layer) && !(is_entropy && i == last))
+      obstacle = format_text(arena, "'%s' (%s)", get_text(arena, layer, LAYER(NAME)), kind_name(layer_kind(layer)));
+    for (int j = 0; j < field_count(layer, LAYER(OUTPUT)); j++)
       map_put(&obstacles, get_bytes_at(layer, LAYER(OUTPUT), j), obstacle);
   }
   const char *obstacle = map_get(&obstacles, slice_of_text(job->prediction));
-  require(has_updatable && obstacle, "no layer before the loss has a weight to train");
+  require(obstacle, "no layer before the loss has a weight to train");
   require(!*obstacle, "Core ML allows no layer such as %s between an updatable one and the loss", obstacle);
 }
 
 // ---- The parameters
 
+static void put_number(Message *message, int field, double number) {
+  if (kind_is_real(coreml_schema[field].kind)) {
+    put_real(message, field, number);
+    return;
+  }
+  int64_t whole = 0;
+  store_reals((Lane){DTYPE_INT64, &whole}, 1, &number);
+  put_int(message, field, whole);
+}
+
+// A setting that allows any number gets a range of all that make sense.
 static void put_setting(Message *owner, int field, const Setting *setting) {
   Message *parameter = put_new_message(owner, field);
   bool is_whole = parameter->type == CML_INT64_PARAMETER;
-  bool is_range = setting->is_range || !is_whole;
   Numbers allowed = setting->allowed;
-  if (!allowed.count) { // whatever makes sense
-    allowed.at = arena_copy(owner->arena, (double[]){0, is_whole ? INT32_MAX : 1}, 2 * sizeof(double));
-    if (is_whole && field != CML_NETWORK_UPDATE_PARAMETERS__SEED) allowed.at[0] = 1;
-    if (setting->value < allowed.at[0]) allowed.at[0] = setting->value;
-    if (setting->value > allowed.at[1]) allowed.at[1] = setting->value;
-    allowed.count = 2;
-    is_range = true;
+  put_number(parameter, sibling_field(parameter, CML_INT64_PARAMETER__DEFAULT_VALUE), setting->value);
+  if (allowed.count && is_whole && !setting->is_range) {
+    Message *set = put_new_message(parameter, CML_INT64_PARAMETER__SET);
+    for (int i = 0; i < allowed.count; i++) put_number(set, CML_INT64_SET__VALUES, allowed.at[i]);
+    return;
   }
-  Message *limits = put_new_message(parameter, is_range ? sibling_field(parameter, CML_INT64_PARAMETER__RANGE)
-                                                        : CML_INT64_PARAMETER__SET);
-  for (int i = -1; i < allowed.count; i++) {
-    Message *place = i < 0 ? parameter : limits;
-    int number_field = place->type + 1 + (is_range && i > 0);
-    double number = i < 0 ? setting->value : allowed.at[i];
-    if (!is_whole) put_real(place, number_field, number);
-    if (is_whole)
-      put_int(place, number_field, number >= 0x1p63 ? INT64_MAX : number > -0x1p63 ? (int64_t)number : INT64_MIN);
-  }
+  double least = is_whole && field != CML_NETWORK_UPDATE_PARAMETERS__SEED ? 1 : 0;
+  double most = is_whole ? INT32_MAX : 1;
+  Message *range = put_new_message(parameter, sibling_field(parameter, CML_INT64_PARAMETER__RANGE));
+  put_number(range, sibling_field(range, CML_INT64_RANGE__MIN_VALUE),
+             allowed.count ? allowed.at[0] : fmin(least, setting->value));
+  put_number(range, sibling_field(range, CML_INT64_RANGE__MAX_VALUE),
+             allowed.count ? allowed.at[allowed.count - 1] : fmax(most, setting->value));
 }
 
 static void put_parameters(const Marking *job) {
@@ -173,119 +162,6 @@ static void put_training_inputs(const Marking *job) {
     require(!is_entropy || !dim_conflict(size, dim_of(1)), "Core ML's cross-entropy takes one class for a sample");
     put_int(array, CML_ARRAY_FEATURE_TYPE__SHAPE, dim_is_known(size) ? size.constant : 1);
   }
-}
-
-// ---- Matrices as channels
-
-static Message *new_unit_axes_layer(const Marking *job, int kind, Slice input, const char *output) {
-  Message *layer = message_new(job->arena, coreml_schema, CML_NEURAL_NETWORK_LAYER);
-  put_text(layer, LAYER(NAME), format_text(job->arena, "%s_%s", output, coreml_schema[kind].name));
-  put_bytes(layer, LAYER(INPUT), input);
-  put_text(layer, LAYER(OUTPUT), output);
-  Message *parameters = put_new_message(layer, kind);
-  for (int axis = 2; axis < 4; axis++) put_int(parameters, parameters->type + 1, axis);
-  return layer;
-}
-
-static void insert_layer(const Marking *job, int position, Message *layer) {
-  Message *old = message_alias(job->arena, job->network);
-  clear_field(job->network, job->layers);
-  for (int i = 0; i <= field_count(old, job->layers); i++) {
-    if (i == position) put_message(job->network, job->layers, layer);
-    if (i < field_count(old, job->layers)) put_message(job->network, job->layers, get_message_at(old, job->layers, i));
-  }
-}
-
-static void change_kind(Message *layer, int kind) {
-  clear_field(layer, layer_kind(layer));
-  put_new_message(layer, kind);
-}
-
-static const char *rename_blob(Message *layer, int field) {
-  const char *name = format_text(layer->arena, "%s__channels", get_text(layer->arena, layer, field));
-  clear_field(layer, field);
-  put_text(layer, field, name);
-  return name;
-}
-
-static int input_layer(const Marking *job, int position) {
-  return producer_before(job, position, get_bytes(layer_at(job, position), LAYER(INPUT)));
-}
-
-// NULL unless there is a layer at the position, and it is of this kind.
-static const Message *parameters_at(const Marking *job, int position, int kind) {
-  return position < 0 ? NULL : get_message(layer_at(job, position), kind);
-}
-
-static bool works_on_rows(const Marking *job, int position) {
-  const Message *activation = parameters_at(job, position, LAYER(ACTIVATION));
-  bool has_channels = field_present(activation, CML_ACTIVATION_PARAMS__PRELU);
-  return parameters_at(job, position, LAYER(INNER_PRODUCT)) || (activation && !has_channels);
-}
-
-// Whether the layer makes a row of each image that a convolution has led to.
-static bool flattens_images(const Marking *job, int position) {
-  const Message *reshaping = parameters_at(job, position, LAYER(RESHAPE_STATIC));
-  if (field_count(reshaping, CML_RESHAPE_STATIC_LAYER__TARGET_SHAPE) != 2) return false;
-  int64_t rows = get_int(reshaping, CML_RESHAPE_STATIC_LAYER__TARGET_SHAPE);
-  position = input_layer(job, position);
-  while (parameters_at(job, position, LAYER(ACTIVATION))) position = input_layer(job, position);
-  return rows <= 1 &&
-         (parameters_at(job, position, LAYER(POOLING)) || parameters_at(job, position, LAYER(CONVOLUTION)));
-}
-
-// Whether the layer only gives the rows of an innerProduct the axes that a softmax needs.
-static bool makes_channels(const Marking *job, int position) {
-  const int sizes = CML_RESHAPE_STATIC_LAYER__TARGET_SHAPE;
-  const Message *reshaping = parameters_at(job, position, LAYER(RESHAPE_STATIC));
-  if (field_count(reshaping, sizes) != 4) return false;
-  const Message *product = parameters_at(job, input_layer(job, position), LAYER(INNER_PRODUCT));
-  return product && get_int_at(reshaping, sizes, 1) == get_int(product, CML_INNER_PRODUCT_LAYER__OUTPUT_CHANNELS) &&
-         get_int_at(reshaping, sizes, 2) == 1 && get_int_at(reshaping, sizes, 3) == 1;
-}
-
-// The layer and the one that feeds it exchange what they do.
-static void swap_with_input(const Marking *job, int position) {
-  Message *layers[] = {layer_at(job, position), layer_at(job, input_layer(job, position))};
-  int kinds[] = {layer_kind(layers[0]), layer_kind(layers[1])};
-  Message *parameters[] = {get_message(layers[0], kinds[0]), get_message(layers[1], kinds[1])};
-  for (int i = 0; i < 2; i++) {
-    clear_field(layers[i], kinds[i]);
-    put_message(layers[i], kinds[!i], parameters[!i]);
-  }
-}
-
-// Core ML trains through flatten and softmax, but not through reshapes or softmaxND. So the loss looks behind the last
-// reshapes, and the layers on matrices at the end of a network get two more axes, which the result then loses again.
-static void end_in_channels(Marking *job, bool gives_matrix) {
-  int last = producer_before(job, layer_count(job), slice_of_text(job->prediction));
-  bool is_reshaped = false;
-  for (; parameters_at(job, last, LAYER(RESHAPE_STATIC)); last = input_layer(job, last)) is_reshaped = true;
-  if (last < 0) return;
-  bool has_softmax = gives_matrix && !is_reshaped && layer_kind(layer_at(job, last)) == LAYER(SOFTMAX_ND) &&
-                     get_int(parameters_at(job, last, LAYER(SOFTMAX_ND)), CML_SOFTMAX_ND_LAYER__AXIS) == 1;
-  if (has_softmax) change_kind(layer_at(job, last), LAYER(SOFTMAX));
-  if (parameters_at(job, last, LAYER(SOFTMAX)) && makes_channels(job, input_layer(job, last))) {
-    swap_with_input(job, last);
-    last = input_layer(job, last);
-    has_softmax = is_reshaped = true;
-  }
-  const char *output = job->prediction = get_text(job->arena, layer_at(job, last), LAYER(OUTPUT));
-  int first = last;
-  while (works_on_rows(job, input_layer(job, first))) first = input_layer(job, first);
-  bool flattens = flattens_images(job, input_layer(job, first));
-  if (!has_softmax && !(flattens && works_on_rows(job, last))) return;
-  if (!is_reshaped) {
-    job->prediction = rename_blob(layer_at(job, last), LAYER(OUTPUT));
-    insert_layer(job, last + 1, new_unit_axes_layer(job, LAYER(SQUEEZE), slice_of_text(job->prediction), output));
-  }
-  if (flattens) {
-    change_kind(layer_at(job, input_layer(job, first)), LAYER(FLATTEN));
-    return;
-  }
-  Slice matrix = get_bytes(layer_at(job, first), LAYER(INPUT));
-  const char *channels = rename_blob(layer_at(job, first), LAYER(INPUT));
-  insert_layer(job, first, new_unit_axes_layer(job, LAYER(EXPAND_DIMS), matrix, channels));
 }
 
 // ---- The file

@@ -12,18 +12,19 @@ Value *plain_weight(Writer *writer, const Value *weight) {
 
 // ---- Floats
 
-bool keeps_halves(Arena *arena, const Value *weight, Values companions) {
+static bool is_stored_in_halves(const Value *weight) {
   const Node *widening = weight->is_constant ? NULL : producer_of(weight, OP_CAST);
-  if ((widening ? input_type(widening, 0) : &weight->type)->dtype != DTYPE_FLOAT16) return false;
-  for (int i = 0; i < companions.count; i++) {
-    const Value *other = companions.at[i];
-    if (!other || keeps_halves(arena, other, (Values){0})) continue;
-    if (!other->is_constant) return false;
-    Tensor numbers = constant_tensor(arena, other);
-    Tensor halves = tensor_converted(arena, &numbers, DTYPE_FLOAT16);
-    for (int64_t j = 0; j < tensor_count(&numbers); j++) {
-      if (tensor_real(&halves, j) != tensor_real(&numbers, j)) return false;
-    }
+  return (widening ? input_type(widening, 0) : &weight->type)->dtype == DTYPE_FLOAT16;
+}
+
+bool keeps_halves(Arena *arena, const Value *weight, const Value *bias) {
+  if (!is_stored_in_halves(weight)) return false;
+  if (!bias || is_stored_in_halves(bias)) return true;
+  if (!bias->is_constant) return false;
+  Tensor numbers = constant_tensor(arena, bias);
+  Tensor halves = tensor_converted(arena, &numbers, DTYPE_FLOAT16);
+  for (int64_t i = 0; i < tensor_count(&numbers); i++) {
+    if (tensor_real(&halves, i) != tensor_real(&numbers, i)) return false;
   }
   return true;
 }
@@ -107,8 +108,8 @@ static Affine affine_of(Writer *writer, const Node *decoding, int channel_axis) 
   }
   const Type *scales = input_type(decoding, BLOCK_SCALES);
   int64_t count = type_count(scales);
-  if (count > 1 &&
-      (channel_axis < 0 || !dim_is(scales->dims[channel_axis], count) || block_size(decoding, channel_axis) > 1))
+  if (count > 1 && (channel_axis == NO_CHANNEL_AXIS || !dim_is(scales->dims[channel_axis], count) ||
+                    block_size(decoding, channel_axis) > 1))
     return (Affine){0};
   Value *vectors[BLOCK_OFFSETS + 1] = {0};
   for (int i = BLOCK_SCALES; i < decoding->inputs.count; i++) {
@@ -148,10 +149,15 @@ static bool put_scaled_codes(Writer *writer, Message *weights, const Value *weig
   return true;
 }
 
-void put_weight(Writer *writer, Message *owner, int field, const Value *weight, int channel_axis, bool as_halves) {
+// ---- Weights
+
+static Message *new_weights(Message *owner, int field, const Value *weight) {
   Message *weights = put_new_message(owner, sibling_field(owner, field));
   if (weight->is_trainable) put_int(weights, CML_WEIGHT_PARAMS__IS_UPDATABLE, true);
-  if (put_palette(writer, weights, weight) || put_scaled_codes(writer, weights, weight, channel_axis)) return;
+  return weights;
+}
+
+static void put_uncompressed(Writer *writer, Message *weights, const Value *weight, bool as_halves) {
   if (!as_halves) {
     put_floats(weights, CML_WEIGHT_PARAMS__FLOAT_VALUE, plain_weight(writer, weight));
     return;
@@ -159,4 +165,14 @@ void put_weight(Writer *writer, Message *owner, int field, const Value *weight, 
   Value *stored = weight->is_constant ? (Value *)weight : weight->producer->inputs.at[0];
   put_floats(weights, CML_WEIGHT_PARAMS__FLOAT16_VALUE, cast(folding_builder(writer->arena), stored, DTYPE_FLOAT16));
   use_version(writer, HALF_WEIGHTS);
+}
+
+void put_numbers(Writer *writer, Message *owner, int field, const Value *weight, bool as_halves) {
+  put_uncompressed(writer, new_weights(owner, field, weight), weight, as_halves);
+}
+
+void put_weight(Writer *writer, Message *owner, int field, const Value *weight, int channel_axis, bool as_halves) {
+  Message *weights = new_weights(owner, field, weight);
+  if (!put_palette(writer, weights, weight) && !put_scaled_codes(writer, weights, weight, channel_axis))
+    put_uncompressed(writer, weights, weight, as_halves);
 }

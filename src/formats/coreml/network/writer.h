@@ -52,14 +52,22 @@ Value *add_output(Writer *writer, Type type);
 // A layer whose outputs are those of the node.
 Message *add_node_layer(Writer *writer, int kind, Values inputs);
 void use_version(Writer *writer, int version);
+// In these, a field may be named by its sibling in the parameters of another kind.
+void put_int_parameter(Message *parameters, int field, int64_t number);
+void put_real_parameter(Message *parameters, int field, double number);
+void put_axes(Message *parameters, int field, Axes axes);
 void put_sizes(Message *parameters, int field, const Type *shape);
 
 // ---- write_weights.c
 
-// Whether the weight is stored in float16, and the companions, which may be NULL, lose nothing by that. A layer cannot
+enum { NO_CHANNEL_AXIS = -1 };
+
+// Whether the weight is stored in float16, and the bias, which may be NULL, loses nothing by that. A layer cannot
 // mix the two widths.
-bool keeps_halves(Arena *arena, const Value *weight, Values companions);
-// `channel_axis` is the one along which a scale may vary, or negative if there is none.
+bool keeps_halves(Arena *arena, const Value *weight, const Value *bias);
+// Uncompressed.
+void put_numbers(Writer *writer, Message *owner, int field, const Value *weight, bool as_halves);
+// As codes, if it has them. `channel_axis` is the one along which a scale may vary, or NO_CHANNEL_AXIS.
 void put_weight(Writer *writer, Message *owner, int field, const Value *weight, int channel_axis, bool as_halves);
 // Its numbers as a constant, whatever it is stored as.
 Value *plain_weight(Writer *writer, const Value *weight);
@@ -68,6 +76,10 @@ Value *plain_weight(Writer *writer, const Value *weight);
 
 // Before and after the rows, and then the columns.
 void put_borders(Message *owner, int field, const int64_t *amounts);
+
+// ---- write_recurrent.c
+
+void write_recurrent_layer(Writer *writer, const Node *node);
 
 // ---- The nodes
 

@@ -183,3 +183,20 @@ bool element_is_in_bytes(const MilElement *element) {
 }
 
 size_t element_bytes(const MilElement *element, int64_t count) { return (size_t)(count * element->bits + 7) / 8; }
+
+const MilListing mil_listings[] = {
+    {MIL_TENSOR_VALUE__FLOATS, MIL_TENSOR_VALUE_REPEATED_FLOATS__VALUES, DTYPE_FLOAT32},
+    {MIL_TENSOR_VALUE__INTS, MIL_TENSOR_VALUE_REPEATED_INTS__VALUES, DTYPE_INT32},
+    {MIL_TENSOR_VALUE__BOOLS, MIL_TENSOR_VALUE_REPEATED_BOOLS__VALUES, DTYPE_BOOL},
+    {MIL_TENSOR_VALUE__STRINGS, MIL_TENSOR_VALUE_REPEATED_STRINGS__VALUES, DTYPE_STRING},
+    {MIL_TENSOR_VALUE__LONG_INTS, MIL_TENSOR_VALUE_REPEATED_LONG_INTS__VALUES, DTYPE_INT64},
+    {MIL_TENSOR_VALUE__DOUBLES, MIL_TENSOR_VALUE_REPEATED_DOUBLES__VALUES, DTYPE_FLOAT64},
+    {0},
+};
+
+const MilListing *listing_of(DType dtype) {
+  for (const MilListing *listing = mil_listings; listing->holder; listing++) {
+    if (listing->dtype == dtype) return listing;
+  }
+  fail("an ML Program cannot list %s", dtype_name(dtype));
+}

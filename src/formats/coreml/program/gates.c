@@ -1,7 +1,10 @@
 // MIL orders the gates of an LSTM (input, forget, output, cell), and those of a GRU (reset, candidate, update).
 #include "formats/coreml/program/program.h"
 
-Axes mil_gate_places(Op op) { return op == OP_LSTM ? AXES(0, 2, 1, 3) : op == OP_GRU ? AXES(2, 0, 1) : AXES(0); }
+Axes mil_gate_places(Op op) {
+  if (op == OP_RNN) return AXES(0);
+  return op == OP_LSTM ? AXES(0, 2, 1, 3) : AXES(2, 0, 1);
+}
 
 static int64_t source_row(int64_t row, int64_t rows, Axes order) {
   int64_t units = rows / order.count;

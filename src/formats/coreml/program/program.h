@@ -5,9 +5,6 @@
 #include "formats/coreml/profiles.h"
 #include "formats/inspector.h"
 
-// The specification version that each operator set came with.
-enum { IOS15 = 6, IOS16, IOS17, IOS18 };
-
 // ---- counterparts.c
 
 typedef struct {
@@ -35,6 +32,16 @@ const MilElement *unsigned_element(int bits);
 // Whether a message holds such elements as bytes, rather than as numbers.
 bool element_is_in_bytes(const MilElement *element);
 size_t element_bytes(const MilElement *element, int64_t count);
+
+// The field of a TensorValue that lists elements of one type, and the field of that message which has them.
+typedef struct {
+  int holder, values;
+  DType dtype;
+} MilListing;
+
+// Ends with a row of zeros.
+extern const MilListing mil_listings[];
+const MilListing *listing_of(DType dtype);
 
 // ---- gates.c
 

@@ -66,6 +66,8 @@ Value *argument(Operation *operation, const char *parameter) {
   return value;
 }
 
+void require_argument(Operation *operation, const char *parameter) { argument(operation, parameter); }
+
 Value *argument_like(Operation *operation, const char *parameter, const Value *model) {
   Value *value = optional_argument(operation, parameter);
   return value ? cast(operation->builder, value, model->type.dtype) : NULL;
@@ -110,7 +112,7 @@ const char *text_argument(Operation *operation, const char *parameter, const cha
   if (!value) return fallback;
   require(value->is_constant && value->type.dtype == DTYPE_STRING && type_count(&value->type) == 1,
           "its argument '%s' is not a constant string", parameter);
-  return slice_to_text(operation->arena, *(const Slice *)value->data);
+  return slice_to_text(operation->arena, *(const Slice *)constant_tensor(operation->arena, value).data);
 }
 
 int choice_argument(Operation *operation, const char *parameter, const char *const *choices, int fallback) {

@@ -104,7 +104,7 @@ static Value *optional_weight(Operation *operation, const char *parameter) {
 }
 
 static Value *weight_argument(Operation *operation, const char *parameter) {
-  argument(operation, parameter);
+  require_argument(operation, parameter);
   return optional_weight(operation, parameter);
 }
 

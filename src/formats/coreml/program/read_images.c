@@ -1,5 +1,4 @@
 // Operators that resize, crop, sample and rearrange images.
-#include <math.h>
 
 #include "formats/coreml/operations.h"
 #include "formats/coreml/program/reader.h"
@@ -15,26 +14,10 @@ static Grid grid_argument(Operation *operation) {
   return choice_argument(operation, "sampling_mode", modes, GRID_UPSAMPLE);
 }
 
-static Value *resized(Builder *builder, Value *x, Value *amounts, Attributes attributes) {
-  int count = vector_length(builder->arena, amounts, "the list of sizes");
-  require(count >= 0 && count <= rank_of(x), "it has more sizes than axes");
-  attributes.axes = axes_range(rank_of(x) - count, rank_of(x));
-  return build(builder, OP_RESIZE, &attributes, VALUES(x, amounts));
-}
-
-// The scales serve only to find the sizes. Whole ones say the same without shape arithmetic.
 static Value *upsampled(Operation *operation, Attributes attributes) {
-  Builder *builder = operation->builder;
-  Value *x = argument(operation, "x");
   float scales[] = {(float)real_argument(operation, "scale_factor_height", 1),
                     (float)real_argument(operation, "scale_factor_width", 1)};
-  attributes.axes = AXES(-2, -1);
-  Value *amounts = constant_copy(operation->arena, &(Type){DTYPE_FLOAT32, .rank = 1, .dims = {dim_of(2)}}, scales);
-  if (scales[0] != floorf(scales[0]) || scales[1] != floorf(scales[1])) {
-    Value *sizes = cast(builder, sizes_of(builder, x, attributes.axes), DTYPE_FLOAT32);
-    amounts = cast(builder, binary(builder, OP_MUL, sizes, amounts), DTYPE_INT64);
-  }
-  return build(builder, OP_RESIZE, &attributes, VALUES(x, amounts));
+  return upsample(operation->builder, argument(operation, "x"), scales, attributes);
 }
 
 static Value *read_upsample_nearest(Operation *operation) {
@@ -45,23 +28,13 @@ static Value *read_upsample_bilinear(Operation *operation) {
   bool aligns_corners = int_argument(operation, "align_corners", true);
   bool has_half_pixels = int_argument(operation, "half_pixel_centers", !aligns_corners);
   require(!aligns_corners || !has_half_pixels, "it asks for both aligned corners and half-pixel centres");
-  Coordinates coordinates = aligns_corners ? ALIGN_CORNERS : has_half_pixels ? HALF_PIXEL : ASYMMETRIC;
+  Coordinates coordinates = has_half_pixels ? HALF_PIXEL : ASYMMETRIC;
+  if (aligns_corners) coordinates = ALIGN_CORNERS;
   return upsampled(operation, (Attributes){.sampling = SAMPLE_LINEAR, .coordinates = coordinates});
 }
 
 static Value *resized_to_nearest(Builder *builder, Value *x, Value *sizes) {
-  return resized(builder, x, sizes, (Attributes){.coordinates = TF_HALF_PIXEL, .rounding = ROUND_DOWN});
-}
-
-static Value *resized_linearly(Operation *operation, Value *x, Value *sizes) {
-  Grid grid = grid_argument(operation);
-  if (grid != GRID_CORNERS && grid != GRID_OFFSET) {
-    Coordinates coordinates = grid == GRID_UPSAMPLE ? ASYMMETRIC : grid == GRID_HALF_PIXEL ? HALF_PIXEL : ALIGN_CORNERS;
-    return resized(operation->builder, x, sizes, (Attributes){.sampling = SAMPLE_LINEAR, .coordinates = coordinates});
-  }
-  const int64_t *known = constant_integers(operation->arena, sizes);
-  require(known && type_count(&sizes->type) == 2, "this sampling mode is supported only for two constant sizes");
-  return resize_bilinear(operation->builder, x, known[0], known[1], grid);
+  return resize_last_axes(builder, x, sizes, (Attributes){.coordinates = TF_HALF_PIXEL, .rounding = ROUND_DOWN});
 }
 
 static Value *target_sizes(Operation *operation) {
@@ -74,7 +47,14 @@ static Value *read_resize_nearest(Operation *operation) {
 }
 
 static Value *read_resize_bilinear(Operation *operation) {
-  return resized_linearly(operation, argument(operation, "x"), target_sizes(operation));
+  return resize_bilinear(operation->builder, argument(operation, "x"), target_sizes(operation),
+                         grid_argument(operation));
+}
+
+static Value *size_or_own(Builder *builder, Value *size, Value *own) {
+  const Dim *known = value_contents(builder->arena, size);
+  if (known) return dim_is(*known, 0) ? own : size;
+  return where(builder, with_number(builder, OP_EQUAL, size, 0), own, size);
 }
 
 // A size of 0 leaves its axis as it is.
@@ -85,17 +65,12 @@ static Value *read_resize(Operation *operation) {
   require(count > 0 && count <= rank_of(x), "resized_dims is out of range");
   Value *sizes = slice(builder, cast(builder, argument(operation, "shape"), DTYPE_INT64), 0, -count, INT64_MAX);
   Values parts = values_new(operation->arena, count);
-  for (int i = 0; i < count; i++) {
-    Value *size = pick(builder, sizes, AXES((int8_t)i));
-    Value *own = size_of(builder, x, rank_of(x) - count + i);
-    const Dim *known = value_contents(operation->arena, size);
-    parts.at[i] = !known              ? where(builder, with_number(builder, OP_EQUAL, size, 0), own, size)
-                  : dim_is(*known, 0) ? own
-                                      : size;
-  }
+  for (int i = 0; i < count; i++)
+    parts.at[i] =
+        size_or_own(builder, pick(builder, sizes, AXES((int8_t)i)), size_of(builder, x, rank_of(x) - count + i));
   sizes = concat(builder, parts, 0);
   if (!choice_argument(operation, "interpolation_mode", (const char *const[]){"LINEAR", "NEAREST_NEIGHBOR", NULL}, 0))
-    return resized_linearly(operation, x, sizes);
+    return resize_bilinear(builder, x, sizes, grid_argument(operation));
   require(grid_argument(operation) == GRID_UPSAMPLE,
           "the nearest neighbour is defined only for the DEFAULT sampling mode");
   return resized_to_nearest(builder, x, sizes);

@@ -3,7 +3,6 @@
 
 #include "formats/coreml/operations.h"
 #include "formats/coreml/program/reader.h"
-#include "ops/indexing.h"
 #include "ops/interpolation.h"
 #include "recipes/lookup.h"
 #include "recipes/precision.h"
@@ -122,16 +121,10 @@ static Value *read_gather(Operation *operation) {
 // The row's operator is the gather that it undoes.
 static Value *read_scatter(Operation *operation) {
   static const char *const modes[] = {"update", "add", "sub", "mul", "div", "max", "min", NULL};
-  Builder *builder = operation->builder;
-  ScatterMode mode = choice_argument(operation, "mode", modes, SCATTER_ADD);
-  Value *data = argument(operation, "data");
-  Value *indices = indices_argument(operation);
-  Value *updates = argument(operation, "updates");
-  if (operation->row->op == OP_GATHER_ND) return scatter_by_mode(builder, mode, data, indices, updates);
-  int axis = checked_axis(int_argument(operation, "axis", 0), rank_of(data));
-  if (operation->row->op == OP_GATHER) return scatter_slices(builder, mode, data, indices, updates, axis);
-  require_rank(operation->arena, &indices->type, rank_of(data), "the tensor of indices");
-  return scatter_by_mode(builder, mode, data, coordinates_around(builder, indices, axis, rank_of(data)), updates);
+  ScatterForm form = {operation->row->op, .mode = choice_argument(operation, "mode", modes, SCATTER_ADD)};
+  if (form.inverse != OP_GATHER_ND) form.axis = int_argument(operation, "axis", 0);
+  return scatter_in_form(operation->builder, form, argument(operation, "data"), indices_argument(operation),
+                         argument(operation, "updates"));
 }
 
 static Value *read_non_zero(Operation *operation) {
@@ -174,7 +167,7 @@ static Value *read_argsort(Operation *operation) { return best_elements(operatio
 static Value *read_suppression(Operation *operation) {
   Builder *builder = operation->builder;
   Axes order = optional_argument(operation, "score_threshold") ? AXES(0, 1, 2) : AXES(0, 2, 1);
-  argument(operation, "iou_threshold");
+  require_argument(operation, "iou_threshold");
   BoxSuppression given = {.is_per_class = flag_argument(operation, "per_class_suppression"), .keeps_best = true};
   given.boxes = transpose(builder, widened(builder, argument(operation, "boxes")), order);
   given.scores = transpose(builder, widened(builder, argument(operation, "scores")), order);

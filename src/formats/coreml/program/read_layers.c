@@ -58,7 +58,7 @@ static void settle_transposed_padding(Operation *operation, Attributes *attribut
 
 static Value *read_conv(Operation *operation) {
   Value *x = argument(operation, "x");
-  argument(operation, "weight");
+  require_argument(operation, "weight");
   Value *filter = argument_like(operation, "weight", x);
   Attributes attributes = window_arguments(operation, x);
   spatial_argument(operation, "dilations", rank_of(x) - 2, attributes.dilations);
@@ -70,7 +70,7 @@ static Value *read_conv(Operation *operation) {
 
 static Attributes pool_arguments(Operation *operation, const Value *x) {
   Attributes attributes = window_arguments(operation, x);
-  argument(operation, "kernel_sizes");
+  require_argument(operation, "kernel_sizes");
   spatial_argument(operation, "kernel_sizes", rank_of(x) - 2, attributes.kernel);
   attributes.ceil_mode = flag_argument(operation, "ceil_mode");
   return attributes;
@@ -84,23 +84,9 @@ static Value *read_pool(Operation *operation) {
   return build(operation->builder, operation->row->op, &attributes, VALUES(x));
 }
 
-// The root of each window's sum of squares. Windows that `ceil_mode` adds get padding, so that all divide alike.
 static Value *read_l2_pool(Operation *operation) {
-  Builder *builder = operation->builder;
-  Value *x = widened(builder, argument(operation, "x"));
-  Attributes attributes = pool_arguments(operation, x);
-  double taps = 1;
-  for (int i = 0; i < rank_of(x) - 2; i++) {
-    attributes.dilations[i] = 1;
-    taps *= attributes.kernel[i];
-    if (attributes.padding != PADDING_EXPLICIT) continue;
-    int64_t slack = window_count_offset(&attributes, i) - attributes.strides[i];
-    attributes.pad_end[i] = checked_int32(slack + attributes.kernel[i] - attributes.pad_begin[i]);
-  }
-  attributes.ceil_mode = false;
-  attributes.counts_padding = true;
-  Value *means = build(builder, OP_AVERAGE_POOL, &attributes, VALUES(binary(builder, OP_MUL, x, x)));
-  return unary(builder, OP_SQRT, with_number(builder, OP_MUL, means, taps));
+  Value *x = widened(operation->builder, argument(operation, "x"));
+  return l2_pooled(operation->builder, x, pool_arguments(operation, x));
 }
 
 // ---- Products. A vector counts as one row on the left, and as one column on the right.
@@ -114,7 +100,7 @@ static Value *read_linear(Operation *operation) {
 
 static Value *read_matmul(Operation *operation) {
   Value *x = argument(operation, "x");
-  argument(operation, "y");
+  require_argument(operation, "y");
   Attributes attributes = {.transpose_a = flag_argument(operation, "transpose_x"),
                            .transpose_b = flag_argument(operation, "transpose_y")};
   return matrix_product(operation->builder, x, argument_like(operation, "y", x), NULL, attributes);
@@ -145,7 +131,7 @@ static Value *read_batch_norm(Operation *operation) {
   Builder *builder = operation->builder;
   Value *x = argument(operation, "x");
   const Value *wide = widened(builder, x);
-  argument(operation, "variance");
+  require_argument(operation, "variance");
   Value *variance = with_number(builder, OP_ADD, channel_argument(operation, "variance", wide),
                                 real_argument(operation, "epsilon", 1e-5));
   Value *gamma = channel_argument(operation, "gamma", wide);
@@ -182,13 +168,9 @@ static Value *read_layer_norm(Operation *operation) {
   return normalized(operation, axes, parts[0], parts[1]);
 }
 
-// Over the last three axes.
 static Value *read_l2_normalization(Operation *operation) {
-  Builder *builder = operation->builder;
-  Value *x = widened(builder, argument(operation, "x"));
-  Value *total = reduce(builder, OP_REDUCE_SUM, binary(builder, OP_MUL, x, x), AXES(-3, -2, -1), true);
-  total = with_number(builder, OP_ADD, total, real_argument(operation, "epsilon", 1e-6));
-  return binary(builder, OP_MUL, x, unary(builder, OP_RSQRT, total));
+  Value *x = widened(operation->builder, argument(operation, "x"));
+  return l2_normalized(operation->builder, x, real_argument(operation, "epsilon", 1e-6));
 }
 
 static Value *read_response_norm(Operation *operation) {

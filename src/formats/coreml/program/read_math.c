@@ -1,6 +1,7 @@
 // Operators on each element, reductions, and random draws.
 #include <math.h>
 
+#include "formats/coreml/operations.h"
 #include "formats/coreml/program/reader.h"
 #include "ops/formulas.h"
 #include "ops/random.h"
@@ -10,12 +11,12 @@
 static Value *x_of(Operation *operation) { return argument(operation, "x"); }
 
 static float alpha_of(Operation *operation) {
-  argument(operation, "alpha");
+  require_argument(operation, "alpha");
   return (float)real_argument(operation, "alpha", 0);
 }
 
 static float beta_of(Operation *operation) {
-  argument(operation, "beta");
+  require_argument(operation, "beta");
   return (float)real_argument(operation, "beta", 0);
 }
 
@@ -101,13 +102,8 @@ static Value *read_scaled_tanh(Operation *operation) {
 static Value *read_softsign(Operation *operation) { return softsign(operation->builder, x_of(operation)); }
 
 static Value *read_gelu(Operation *operation) {
-  enum { EXACT, BY_TANH, BY_SIGMOID };
   static const char *const modes[] = {"EXACT", "TANH_APPROXIMATION", "SIGMOID_APPROXIMATION", NULL};
-  Builder *builder = operation->builder;
-  Value *x = x_of(operation);
-  int mode = choice_argument(operation, "mode", modes, EXACT);
-  if (mode != BY_SIGMOID) return unary(builder, mode == EXACT ? OP_GELU : OP_GELU_TANH, x);
-  return binary(builder, OP_MUL, x, unary(builder, OP_SIGMOID, with_number(builder, OP_MUL, x, 1.702)));
+  return gelu_in_mode(operation->builder, x_of(operation), choice_argument(operation, "mode", modes, GELU_EXACT));
 }
 
 static Value *read_prelu(Operation *operation) {

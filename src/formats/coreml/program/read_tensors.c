@@ -133,8 +133,7 @@ static Value *read_concat(Operation *operation) {
   if (!parts.count || rank_of(parts.at[0]) == 0) return read_stack(operation);
   int rank = rank_of(parts.at[0]);
   int axis = checked_axis(int_argument(operation, "axis", 0), rank);
-  Value *joined = concat(builder, parts, axis);
-  return interleaves ? reshape(builder, stack(builder, parts, axis + 1), shape_of(builder, joined)) : joined;
+  return (interleaves ? interleaved : concat)(builder, parts, axis);
 }
 
 static Value *read_split(Operation *operation) {

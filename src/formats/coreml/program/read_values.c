@@ -99,18 +99,6 @@ static Value *read_file_value(ProgramReader *reader, const Message *place, const
 
 // ---- Values in the message
 
-static const struct {
-  int holder, values;
-  DType dtype;
-} listings[] = {
-    {MIL_TENSOR_VALUE__FLOATS, MIL_TENSOR_VALUE_REPEATED_FLOATS__VALUES, DTYPE_FLOAT32},
-    {MIL_TENSOR_VALUE__INTS, MIL_TENSOR_VALUE_REPEATED_INTS__VALUES, DTYPE_INT32},
-    {MIL_TENSOR_VALUE__BOOLS, MIL_TENSOR_VALUE_REPEATED_BOOLS__VALUES, DTYPE_BOOL},
-    {MIL_TENSOR_VALUE__STRINGS, MIL_TENSOR_VALUE_REPEATED_STRINGS__VALUES, DTYPE_STRING},
-    {MIL_TENSOR_VALUE__LONG_INTS, MIL_TENSOR_VALUE_REPEATED_LONG_INTS__VALUES, DTYPE_INT64},
-    {MIL_TENSOR_VALUE__DOUBLES, MIL_TENSOR_VALUE_REPEATED_DOUBLES__VALUES, DTYPE_FLOAT64},
-};
-
 static Value *from_listing(Arena *arena, const Message *holder, int field, DType listed, const Type *type) {
   require(field_count(holder, field) == type_count(type), "it has %d elements where its shape needs %lld",
           field_count(holder, field), (long long)type_count(type));
@@ -131,9 +119,9 @@ static Value *from_listing(Arena *arena, const Message *holder, int field, DType
 }
 
 static Value *read_immediate(Arena *arena, const Message *tensor, const Type *type, const MilElement *element) {
-  for (int i = 0; i < COUNT_OF(listings); i++) {
-    const Message *holder = get_message(tensor, listings[i].holder);
-    if (holder) return from_listing(arena, holder, listings[i].values, listings[i].dtype, type);
+  for (const MilListing *listing = mil_listings; listing->holder; listing++) {
+    const Message *holder = get_message(tensor, listing->holder);
+    if (holder) return from_listing(arena, holder, listing->values, listing->dtype, type);
   }
   require(!dtype_in(type->dtype, STRINGS | BOOLEANS) || type_count(type) == 0, "it has no elements");
   Slice bytes = get_bytes(get_message(tensor, MIL_TENSOR_VALUE__BYTES), MIL_TENSOR_VALUE_REPEATED_BYTES__VALUES);
@@ -148,7 +136,7 @@ static Value *read_list(ProgramReader *reader, const Message *list, DType dtype)
   for (int i = 0; i < vector.dims[0]; i++) {
     const Value *item = read_value(reader, get_message_at(list, MIL_LIST_VALUE__VALUES, i));
     require(item->type.dtype == dtype && item->type.rank == 0, "item %d of a list is not one %s", i, dtype_name(dtype));
-    memcpy(tensor_element(&vector, i), item->data, (size_t)dtype_size(dtype));
+    memcpy(tensor_element(&vector, i), constant_bytes(reader->arena, item), (size_t)dtype_size(dtype));
   }
   return constant_view(reader->arena, &type, vector.data);
 }

@@ -90,6 +90,8 @@ void require_arguments_consumed(const Operation *operation);
 Values argument_list(Operation *operation, const char *parameter);
 Value *optional_argument(Operation *operation, const char *parameter);
 Value *argument(Operation *operation, const char *parameter);
+// Fails if it is absent, for a getter that would not.
+void require_argument(Operation *operation, const char *parameter);
 // In the element type of `model`: since iOS 17, weights may have a type of their own. NULL if it is absent.
 Value *argument_like(Operation *operation, const char *parameter, const Value *model);
 // The same for a vector with an element for each channel of x, shaped to broadcast.

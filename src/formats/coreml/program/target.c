@@ -18,6 +18,16 @@ bool is_linear_layer(const Node *node) {
   return has_dense_weight(node) && node->attributes.transpose_b && !node->attributes.transpose_a;
 }
 
+static Verdict judge_product(const Node *node) {
+  if (has_dense_weight(node) && !is_linear_layer(node)) return OBJECT(DENSE_FORM, "its weight is in another order");
+  return judge_coreml_bias(node, is_linear_layer(node));
+}
+
+static Verdict judge_window(const Node *node) {
+  Verdict verdict = judge_coreml_window(node);
+  return verdict.remedy == ACCEPTED ? judge_coreml_bias(node, true) : verdict;
+}
+
 ResizeForm resize_form(Arena *arena, const Node *node) {
   static const struct {
     Attributes attributes;
@@ -98,10 +108,8 @@ static Verdict judge_details(Arena *arena, const Node *node) {
   case OP_CONV:
   case OP_CONV_TRANSPOSE:
   case OP_MAX_POOL:
-  case OP_AVERAGE_POOL: return judge_coreml_window(node);
-  case OP_MATMUL:
-    return has_dense_weight(node) && !is_linear_layer(node) ? OBJECT(DENSE_FORM, "its weight is in another order")
-                                                            : ACCEPT;
+  case OP_AVERAGE_POOL: return judge_window(node);
+  case OP_MATMUL: return judge_product(node);
   case OP_RESIZE: return judge_resize(arena, node);
   case OP_LSTM:
   case OP_GRU:
@@ -130,23 +138,8 @@ static Verdict judge_weight(const Node *node) {
 }
 
 // Those near the ends of int64 mean "no limit", and saturate.
-static bool overflows_int32(Arena *arena, const Value *value) {
-  if (!value->is_constant || value->type.dtype != DTYPE_INT64) return false;
-  Arena *scratch = arena_new(arena);
-  const int64_t *numbers = constant_integers(scratch, value);
-  bool overflows = false;
-  for (int64_t i = 0, count = type_count(&value->type); i < count; i++)
-    overflows |= (numbers[i] < INT32_MIN || numbers[i] > INT32_MAX) && fabs((double)numbers[i]) < 0x1p62;
-  arena_free(scratch);
-  return overflows;
-}
-
-static Verdict judge_tensors(Arena *arena, const Node *node) {
-  for (int i = 0; i < node->inputs.count; i++) {
-    if (is_data_operand(node, i) && overflows_int32(arena, node->inputs.at[i]))
-      return OBJECT(NO_REMEDY, "a constant does not fit in int32");
-  }
-  return judge_coreml_tensors(node);
+static bool overflows_int32(int64_t number) {
+  return (number < INT32_MIN || number > INT32_MAX) && fabs((double)number) < 0x1p62;
 }
 
 // What later versions added, and earlier ones can spell out.
@@ -178,7 +171,9 @@ static Verdict judge(const Target *target, const Node *node) {
   if (node_computes_on_codes(node)) return OBJECT(DEQUANTIZE, "Core ML computes in floats");
   if (!node_has_only(node, mil_counterparts[OP_RESHAPE].types))
     return OBJECT(NO_REMEDY, "Core ML cannot compute with its element type");
-  Verdict verdict = judge_tensors(context->arena, node);
+  if (has_constant_where(context->arena, node, DTYPE_BIT(DTYPE_INT64), overflows_int32))
+    return OBJECT(NO_REMEDY, "a constant does not fit in int32");
+  Verdict verdict = judge_coreml_tensors(node);
   if (verdict.remedy != ACCEPTED) return verdict;
   if (op_has(node->op, HAS_LAYOUT) && node->attributes.channels_last)
     return OBJECT(SWITCH_LAYOUT, "its channels are last");

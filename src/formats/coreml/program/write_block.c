@@ -162,8 +162,7 @@ static NodeWriter writer_of(const Node *node) {
     return move_as_reals;
   if (mil_tensor_writers[op]) return mil_tensor_writers[op];
   if (mil_layer_writers[op]) return mil_layer_writers[op];
-  require(mil_math_writers[op] || mil_counterparts[op].is_plain, "internal error: %s has no writer",
-          operators[op]->name);
+  require(mil_math_writers[op] || mil_counterparts[op].name, "internal error: %s has no writer", operators[op]->name);
   return mil_math_writers[op] ? mil_math_writers[op] : write_plain;
 }
 

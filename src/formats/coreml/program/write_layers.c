@@ -3,14 +3,6 @@
 #include "ops/recurrent.h"
 #include "ops/windows.h"
 
-// A bias has to be a constant: any other is added afterwards.
-static Value *add_bias_later(Builder *builder, const Node *node) {
-  Value *bias = along_axis(builder, node->inputs.at[2], result_channel_axis(node), output_type(node)->rank);
-  return binary(builder, OP_ADD, build_like(builder, node, (Values){node->inputs.at, 2}), bias);
-}
-
-static bool has_computed_bias(const Node *node) { return node_input(node, 2) && !value_is_weight(node->inputs.at[2]); }
-
 // ---- Windows
 
 static const char *pad_type(BlockWriter *writer, const Node *node, int32_t *amounts) {
@@ -43,7 +35,6 @@ static Statement *begin_window(BlockWriter *writer, const Node *node) {
 }
 
 static Value *write_conv(BlockWriter *writer, const Node *node) {
-  if (has_computed_bias(node)) return add_bias_later(writer->builder, node);
   if (node->op == OP_CONV_TRANSPOSE && !value_is_weight(node->inputs.at[1])) need_version(writer, IOS17);
   Statement *statement = begin_window(writer, node);
   bind_value(statement, "weight", node->inputs.at[1]);
@@ -93,7 +84,6 @@ static Value *write_resize(BlockWriter *writer, const Node *node) {
 static Value *write_matmul(BlockWriter *writer, const Node *node) {
   Builder *builder = writer->builder;
   Value *bias = node_input(node, 2);
-  if (has_computed_bias(node) || (bias && !is_linear_layer(node))) return add_bias_later(builder, node);
   Statement *statement = begin_statement(writer, is_linear_layer(node) ? "linear" : "matmul");
   bind_value(statement, "x", node->inputs.at[0]);
   if (is_linear_layer(node)) {

@@ -130,12 +130,18 @@ static Message *write_functions(ProgramWriter *program, const Model *model, cons
 // No weight is touched until the blob is written.
 Message *write_program(Arena *arena, const Model *model, const WriteOptions *options, Blob *blob, Findings *blockers) {
   Message *file = new_coreml_model(arena, model, !profile_lacks(options->profile, IOS18), options->changes);
-  Builder *folder = builder_new(&(Pass){.arena = arena, .folds_everything = true});
+  Builder *folder = folding_builder(arena);
   for (int version = IOS15;;) {
     raise_version(file, version);
     version = (int)get_int(file, CML_MODEL__SPECIFICATION_VERSION);
-    ProgramWriter program = {arena,  version,          version,          {{0}},   {.arena = arena},
-                             folder, options->changes, options->profile, blockers};
+    ProgramWriter program = {.arena = arena,
+                             .version = version,
+                             .needed_version = version,
+                             .offsets = {.arena = arena},
+                             .folder = folder,
+                             .changes = options->changes,
+                             .profile = options->profile,
+                             .blockers = blockers};
     put_message(file, CML_MODEL__ML_PROGRAM,
                 write_functions(&program, model, get_message(file, CML_MODEL__DESCRIPTION)));
     *blob = program.blob;

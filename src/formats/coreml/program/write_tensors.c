@@ -3,10 +3,6 @@
 #include "formats/coreml/program/writer.h"
 #include "ops/slicing.h"
 
-static Value *write_of_x(BlockWriter *writer, const Node *node) {
-  return end_statement(begin_node(writer, node), node->outputs);
-}
-
 // ---- Slices
 
 typedef struct {
@@ -181,25 +177,18 @@ static Value *write_expand(BlockWriter *writer, const Node *node) {
   return end_statement(statement, node->outputs);
 }
 
-// A value that is computed goes wherever a padded mask is zero.
-static Value *pad_with_computed(Builder *builder, const Node *node) {
-  Value *x = node->inputs.at[0];
-  Value *ones = expand(builder, scalar_like(builder, x, 1), shape_of(builder, x));
-  Value *is_inside = with_number(builder, OP_GREATER, build_like(builder, node, VALUES(ones, node->inputs.at[1])), 0);
-  return where(builder, is_inside, build_like(builder, node, VALUES(x, node->inputs.at[1])), node->inputs.at[2]);
-}
-
 static Value *write_pad(BlockWriter *writer, const Node *node) {
+  static const char *const modes[] = {
+      [FILL_CONSTANT] = "constant", [FILL_REFLECT] = "reflect", [FILL_EDGE] = "replicate"};
   Builder *builder = writer->builder;
   Fill fill = node->attributes.fill;
   Value *x = node->inputs.at[0];
   Value *filler = fill == FILL_CONSTANT ? node_input(node, 2) : NULL;
   if (x->type.rank == 0) return x;
-  if (filler && !value_is_weight(filler)) return pad_with_computed(builder, node);
   Value *amounts = reshape(builder, node->inputs.at[1], INTEGERS_OF(builder, -1));
   Statement *statement = begin_node(writer, node);
   bind_value(statement, "pad", fill == FILL_CONSTANT ? amounts : slice(builder, amounts, 0, -4, INT64_MAX));
-  bind_text(statement, "mode", fill == FILL_CONSTANT ? "constant" : fill == FILL_REFLECT ? "reflect" : "replicate");
+  bind_text(statement, "mode", modes[fill]);
   bind_literal(statement, "constant_val", filler ? filler : scalar_like(builder, x, 0));
   return end_statement(statement, node->outputs);
 }
@@ -209,9 +198,8 @@ static Value *write_blocks(BlockWriter *writer, const Node *node) {
   bool is_shuffle = node->attributes.channel_major;
   bool goes_to_space = node->op == OP_DEPTH_TO_SPACE;
   if (size == 1) return node->inputs.at[0];
-  Statement *statement = begin_statement(writer, !is_shuffle     ? mil_counterparts[node->op].name
-                                                 : goes_to_space ? "pixel_shuffle"
-                                                                 : "pixel_unshuffle");
+  const char *shuffling = goes_to_space ? "pixel_shuffle" : "pixel_unshuffle";
+  Statement *statement = begin_statement(writer, is_shuffle ? shuffling : mil_counterparts[node->op].name);
   bind_value(statement, "x", node->inputs.at[0]);
   if (is_shuffle && !goes_to_space) {
     need_version(writer, IOS16);
@@ -252,8 +240,6 @@ static Value *write_scatter(BlockWriter *writer, const Node *node) {
 }
 
 const NodeWriter mil_tensor_writers[OP_COUNT] = {
-    [OP_SHAPE] = write_of_x,
-    [OP_NON_ZERO] = write_of_x,
     [OP_SLICE] = write_slice,
     [OP_RESHAPE] = write_reshape,
     [OP_SQUEEZE] = write_squeeze,

@@ -68,15 +68,10 @@ static Payload element_payload(Arena *arena, const Value *constant, const MilEle
 }
 
 static void put_listed(Arena *arena, Message *tensor_value, const Value *constant) {
-  DType dtype = constant->type.dtype;
-  int field = dtype == DTYPE_FLOAT32  ? MIL_TENSOR_VALUE__FLOATS
-              : dtype == DTYPE_BOOL   ? MIL_TENSOR_VALUE__BOOLS
-              : dtype == DTYPE_STRING ? MIL_TENSOR_VALUE__STRINGS
-              : dtype == DTYPE_INT64  ? MIL_TENSOR_VALUE__LONG_INTS
-                                      : MIL_TENSOR_VALUE__INTS;
-  Message *list = put_new_message(tensor_value, field);
+  const MilListing *listing = listing_of(constant->type.dtype);
   Tensor tensor = constant_tensor(arena, constant);
-  set_field(list, list->type + 1, (Field){tensor.data, (size_t)tensor_count(&tensor)}); // its only field
+  set_field(put_new_message(tensor_value, listing->holder), listing->values,
+            (Field){tensor.data, (size_t)tensor_count(&tensor)});
 }
 
 static bool goes_to_blob(const ProgramWriter *program, const Value *constant, const MilElement *element) {

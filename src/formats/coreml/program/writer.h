@@ -3,8 +3,6 @@
 
 #include "formats/coreml/program/program.h"
 
-enum { MIL_MAX_RANK = 5 };
-
 // What all the functions share.
 typedef struct {
   Arena *arena;
@@ -46,7 +44,7 @@ typedef struct {
 // Writes the node and returns NULL, or returns what to write instead. It may be of any type that is carried alike.
 typedef Value *(*NodeWriter)(BlockWriter *writer, const Node *node);
 
-// NULL for the operators that are plain.
+// NULL for an operator that has the operands x and y, or x alone, and nothing else.
 extern const NodeWriter mil_tensor_writers[OP_COUNT], mil_math_writers[OP_COUNT], mil_layer_writers[OP_COUNT];
 
 // ---- write_statement.c
