@@ -200,6 +200,13 @@ def test_held_out_samples_are_measured_and_not_learned(tmp_path):
     assert done.epochs[-1].accuracy is None
 
 
+def test_a_tie_is_right_only_for_the_first_class(tmp_path):
+    graph = "ties (float[1,2] x) => (float[1,3] y) <float[2,3] w = {0,0,0,0,0,0}> { y = MatMul(x, w) }"
+    onnx.save(parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> {graph}'), source := tmp_path / "ties.onnx")
+    data = {"x": np.ones((4, 2)), "y_true": np.array([0, 1, 2, 2])}
+    assert nnferry.train(source, source, data, loss="cross-entropy", epochs=1).epochs[0].accuracy == 1 / 4
+
+
 @pytest.mark.parametrize(
     ("data", "options", "words"),
     [

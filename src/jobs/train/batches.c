@@ -50,7 +50,8 @@ static Tensor shaped_for(const Type *type, Tensor array) {
   Tensor shaped = {array.dtype, 1, {array.dims[0]}, array.data};
   int next = 1;
   for (int axis = 0; axis < type->rank; axis++) {
-    int64_t size = shaped.dims[shaped.rank++] = type->dims[axis].constant;
+    int64_t size = type->dims[axis].constant;
+    shaped.dims[shaped.rank++] = size;
     while (next < array.rank && array.dims[next] == 1) next++;
     if (size != 1 && (next == array.rank || array.dims[next++] != size)) return array;
   }
@@ -102,9 +103,11 @@ void read_classes(Batches *batches, const Model *model, int64_t class_count) {
   Map positions = {.arena = arena};
   for (int i = 0; i < labels.count; i++) map_put(&positions, slice_of_text(labels.at[i]), &labels.at[i]);
 
-  float *next = batches->classes = NEW_ARRAY(arena, float, sample_count(batches) * type_count(&batches->types[last]));
+  batches->classes = NEW_ARRAY(arena, float, sample_count(batches) * type_count(&batches->types[last]));
+  float *next = batches->classes;
   Arena *scratch = arena_new(arena);
-  for (int64_t sample = 0; sample < sample_count(batches); sample++, arena_clear(scratch)) {
+  for (int64_t sample = 0; sample < sample_count(batches); sample++) {
+    arena_clear(scratch);
     const Tensor *given = &dataset_sample(scratch, batches->dataset, sample)[last];
     for (int64_t i = 0; i < tensor_count(given); i++) {
       const char **label = are_labels ? map_get(&positions, slice_of_text(label_text(scratch, given, i))) : NULL;

@@ -153,8 +153,8 @@ static void run_epochs(Trainer *trainer, const nf_train_options *options) {
     if (training->shuffles) shuffle(order, count - held_out, &random);
     Means own = run_samples(trainer, &epoch, order, count - held_out, true);
     Means others = run_samples(trainer, &epoch, order + count - held_out, held_out, false);
-    epoch = (nf_epoch){epoch.number,           epoch.count, own.loss, own.accuracy, others.loss, others.accuracy,
-                       profile_clock() - start};
+    double seconds = profile_clock() - start;
+    epoch = (nf_epoch){epoch.number, epoch.count, own.loss, own.accuracy, others.loss, others.accuracy, seconds};
     if (options->on_epoch && !options->on_epoch(options->progress_context, &epoch))
       fail_as(FAILURE_CANCELLED, "cancelled");
   }

@@ -1,9 +1,7 @@
-// The graphs that training runs: the loss of a sample, and a step of the optimiser.
-#include "engine/plan.h"
+// The loss of one sample, as a graph of its inputs, its target and the weights.
 #include "jobs/train/train.h"
 #include "ops/gradient.h"
 #include "ops/substitution.h"
-#include "passes/batching.h"
 #include "passes/interface.h"
 #include "passes/legalize.h"
 #include "recipes/classification.h"
@@ -59,7 +57,7 @@ Type target_type(LossKind loss, Value *prediction) {
   return type;
 }
 
-static Value *mean_of_all(Builder *builder, Value *x) {
+Value *mean_of_all(Builder *builder, Value *x) {
   return reduce(builder, OP_REDUCE_MEAN, cast(builder, x, DTYPE_FLOAT32), axes_range(0, rank_of(x)), false);
 }
 
@@ -70,18 +68,18 @@ static Value *target_as(Builder *builder, Value *target, const Type *type) {
   return cast(builder, reshape_to(builder, target, type, false), type->dtype);
 }
 
-// A tuple of the loss and the accuracy.
+// A tuple of the loss and the accuracy. Of classes that tie, the first is the prediction.
 static Value *cross_entropy(Builder *builder, Scores scores, Value *target) {
-  Axes axes = AXES((int8_t)scores.axis);
   Value *logs = build(builder, OP_LOG_SOFTMAX, ATTRIBUTES(.axis = scores.axis), VALUES(scores.logits));
-  Value *best = reduce(builder, OP_REDUCE_MAX, logs, axes, true);
+  Attributes best = {.dtype = DTYPE_INT32, .axis = scores.axis, .keep_dims = true};
+  Value *predicted = cast(builder, build(builder, OP_ARG_MAX, &best, VALUES(scores.logits)), logs->type.dtype);
+  target = target_as(builder, target, &predicted->type);
   Value *classes = cast(builder, positions_along(builder, logs, scores.axis), logs->type.dtype);
-  Value *is_right = binary(builder, OP_EQUAL, target_as(builder, target, &best->type),
-                           along_axis(builder, classes, scores.axis, rank_of(logs)));
-  Value *right =
-      reduce(builder, OP_REDUCE_SUM, where(builder, is_right, logs, scalar_like(builder, logs, 0)), axes, true);
+  Value *is_right = binary(builder, OP_EQUAL, target, along_axis(builder, classes, scores.axis, rank_of(logs)));
+  Value *terms = where(builder, is_right, logs, scalar_like(builder, logs, 0));
+  Value *right = reduce(builder, OP_REDUCE_SUM, terms, AXES((int8_t)scores.axis), true);
   return build_tuple(builder, VALUES(unary(builder, OP_NEG, mean_of_all(builder, right)),
-                                     mean_of_all(builder, binary(builder, OP_EQUAL, right, best))));
+                                     mean_of_all(builder, binary(builder, OP_EQUAL, predicted, target))));
 }
 
 static Value *squared_error(Builder *builder, Value *prediction, Value *target) {
@@ -102,7 +100,7 @@ static Value *copy_widened(Builder *builder, const Node *node, Values inputs) {
   return build_like(builder, node, inputs);
 }
 
-static Value *initial_weight(Arena *arena, Value *weight) {
+Value *initial_weight(Arena *arena, Value *weight) {
   return widened(builder_new(&(Pass){.arena = arena, .folds_everything = true}), weight);
 }
 
@@ -135,92 +133,4 @@ Objective objective_for(Arena *arena, const Entry *entry, const Training *traini
   }
   objective.graph = graph_finish(arena, inputs, tuple_members(builder, results));
   return objective;
-}
-
-// ---- Optimisers
-
-typedef struct {
-  Builder *builder;
-  const Setting *settings;
-  Entry entry;
-  ValueList inputs, outputs;
-  Value *rate, *epsilon; // Adam's, with this step's correction of its bias
-} Optimizing;
-
-// The caller appends its next value to the outputs.
-static Value *add_state(Optimizing *job, Value *input, Value *initial) {
-  Arena *arena = job->builder->arena;
-  APPEND(arena, job->entry.states, (State){format_text(arena, "%d", job->entry.states.count), initial});
-  APPEND(arena, job->inputs, input);
-  return input;
-}
-
-// A state that becomes `decay` times itself, plus the increment.
-static Value *running_sum(Optimizing *job, double decay, Value *increment) {
-  Builder *builder = job->builder;
-  Value *initial = zeros_like(builder_new(&(Pass){.arena = builder->arena, .folds_everything = true}), increment);
-  Value *sum = add_state(job, value_new(builder->arena, &increment->type, NULL), initial);
-  sum = binary(builder, OP_ADD, with_number(builder, OP_MUL, sum, decay), increment);
-  APPEND(builder->arena, job->outputs, sum);
-  return sum;
-}
-
-static Value *sgd_change(Optimizing *job, Value *gradient) {
-  double momentum = job->settings[MOMENTUM].value;
-  Value *velocity = momentum != 0 ? running_sum(job, momentum, gradient) : gradient;
-  return with_number(job->builder, OP_MUL, velocity, job->settings[LEARNING_RATE].value);
-}
-
-// The running mean of ones is 1 - beta^t, which is what a running mean has to be divided by.
-static void correct_bias(Optimizing *job) {
-  Builder *builder = job->builder;
-  Value *shares[2];
-  for (int i = 0; i < 2; i++) {
-    double beta = job->settings[BETA1 + i].value;
-    shares[i] = running_sum(job, beta, scalar(builder, DTYPE_FLOAT64, 1 - beta));
-  }
-  Value *root = unary(builder, OP_SQRT, shares[1]);
-  job->rate =
-      with_number(builder, OP_MUL, binary(builder, OP_DIV, root, shares[0]), job->settings[LEARNING_RATE].value);
-  job->epsilon = with_number(builder, OP_MUL, root, job->settings[EPSILON].value);
-}
-
-static Value *adam_change(Optimizing *job, Value *gradient) {
-  Builder *builder = job->builder;
-  DType dtype = gradient->type.dtype;
-  double beta1 = job->settings[BETA1].value;
-  double beta2 = job->settings[BETA2].value;
-  if (!job->rate) correct_bias(job);
-  Value *mean = running_sum(job, beta1, with_number(builder, OP_MUL, gradient, 1 - beta1));
-  Value *square = binary(builder, OP_MUL, gradient, gradient);
-  Value *mean_square = running_sum(job, beta2, with_number(builder, OP_MUL, square, 1 - beta2));
-  Value *divisor = binary(builder, OP_ADD, unary(builder, OP_SQRT, mean_square), cast(builder, job->epsilon, dtype));
-  return binary(builder, OP_DIV, binary(builder, OP_MUL, mean, cast(builder, job->rate, dtype)), divisor);
-}
-
-// The graph is differentiated in the engine's layout, so that the way back needs no transpositions either.
-Entry step_for(Arena *arena, const Objective *objective, const Training *training, int64_t batch_size, bool learns) {
-  const Graph *graph = batched_graph(arena, objective->graph, objective->input_count, batch_size);
-  Target target = engine_target();
-  graph = legalize(arena, graph, graph->inputs, &(Legalization){&target});
-
-  Builder *builder = builder_new(&(Pass){.arena = arena});
-  Optimizing job = {builder, training->settings};
-  Values inputs = build_inputs_like(builder, graph->inputs);
-  Values results = build_graph(builder, graph, inputs);
-  for (int i = 0; i < objective->input_count; i++) APPEND(arena, job.inputs, inputs.at[i]);
-  for (int i = 0; i < results.count; i++) {
-    APPEND(arena, job.outputs, mean_of_all(builder, results.at[i]));
-    APPEND(arena, job.entry.output_names, i ? "accuracy" : "loss");
-  }
-  Values weights = values_from(inputs, objective->input_count);
-  for (int i = 0; i < weights.count; i++)
-    APPEND(arena, job.outputs, add_state(&job, weights.at[i], initial_weight(arena, training->weights.at[i])));
-  Values gradients = learns ? differentiate(builder, job.outputs.at[0], weights) : (Values){0};
-  for (int i = 0; i < gradients.count; i++) {
-    Value *change = (training->optimizer == OPTIMIZER_ADAM ? adam_change : sgd_change)(&job, gradients.at[i]);
-    job.outputs.at[results.count + i] = binary(builder, OP_SUB, weights.at[i], change);
-  }
-  job.entry.graph = graph_finish(arena, listed_values(job.inputs), listed_values(job.outputs));
-  return job.entry;
 }

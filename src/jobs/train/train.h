@@ -5,6 +5,11 @@
 #include "jobs/progress.h"
 #include "ops/compose.h"
 
+// ---- layers.c
+
+// The weights on the way to the prediction whose layers, or own names, match a pattern. Fails for one that none does.
+Values choose_weights(Arena *arena, Value *prediction, const char *const *patterns, int count);
+
 // ---- setup.c
 
 // The model's own set-up with what the options change, or a new one.
@@ -27,6 +32,13 @@ typedef struct {
 
 // `types` are those of one sample's inputs, and then of its target.
 Objective objective_for(Arena *arena, const Entry *entry, const Training *training, const Type *types);
+// A float32 scalar.
+Value *mean_of_all(Builder *builder, Value *x);
+// In the type that it is trained in.
+Value *initial_weight(Arena *arena, Value *weight);
+
+// ---- optimizer.c
+
 // From a batch to the means of the objective's results. Its states are the weights and what the optimiser keeps, and
 // change only if it `learns`.
 Entry step_for(Arena *arena, const Objective *objective, const Training *training, int64_t batch_size, bool learns);
