@@ -228,3 +228,11 @@ def test_an_old_opset_cannot_pass_a_sequence_on(tmp_path):
         "needs opset 14"
         in cli("convert", tmp_path / "source.onnx", tmp_path / "y.onnx", "--opset", 13, check=False).stderr
     )
+
+
+def test_a_filter_with_its_channel_axes_exchanged_is_put_in_order(tmp_path):
+    graph = "(%x: float32[1,2,1,1]) { %y = CONV(%x, float32[2,2,1,1][1,2,3,4]) filter_swapped return (%y) }"
+    (tmp_path / "source.nfir").write_text(f"nfir\nentry main {graph}\noutput y\n")
+    target = convert(tmp_path / "source.nfir", tmp_path / "written.onnx")
+    pixel = np.array([1, 10], "float32").reshape(1, 2, 1, 1)
+    assert run_onnxruntime(target, {"x": pixel})["y"].ravel().tolist() == [31, 42]

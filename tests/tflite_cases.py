@@ -55,6 +55,7 @@ POINTWISE = {
     "LOGICAL_NOT": Model(op("y = LOGICAL_NOT x"), x=booleans(5, 7), y=BOOL),
     "SELECT": Model(op("y = SELECT c a b"), c=booleans(5, 7), a=MATRIX, b=MATRIX),
     "SELECT whole rows": Model(op("y = SELECT c a b"), c=booleans(5), a=MATRIX, b=MATRIX),
+    "SELECT between scalars": Model(op("y = SELECT c a b"), c=booleans(1), a=floats(), b=floats()),
     "SELECT_V2": Model(op("y = SELECT_V2 c a b"), c=booleans(5, 1), a=floats("N", 1, 7), b=-9.0),
     "CAST to int32": Model(op("y = CAST x"), x=floats(5, 7, low=-50, high=50), y=INT32),
     "CAST to bool": Model(op("t = RELU x"), op("y = CAST t"), x=MATRIX, y=BOOL),
@@ -150,6 +151,8 @@ def reduction_cases():
 
 
 REDUCTIONS = {
+    "SUM of no axes": Model(op("y = SUM x axes", "Reducer"), x=CUBE, axes=np.zeros(0, "int32")),
+    "MEAN of a scalar": Model(op("y = MEAN x axes", "Reducer"), x=floats(), axes=[0]),
     "CUMSUM": Model(op("y = CUMSUM x axis", "Cumsum"), x=CUBE, axis=1),
     "CUMSUM exclusive reverse": Model(op("y = CUMSUM x a", "Cumsum", exclusive=True, reverse=True), x=CUBE, a=-1),
     "NON_MAX_SUPPRESSION_V4": Model(

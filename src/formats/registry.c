@@ -4,6 +4,7 @@
 
 #include "base/numbers.h"
 #include "formats/format.h"
+#include "wire/spelling.h"
 
 extern const Format onnx_format, onnx_text_format, onnx_json_format, tflite_format, text_format;
 extern const Format tflite_json_format, circle_format, circle_json_format;
@@ -44,6 +45,7 @@ static FormatList list_formats(void) {
   return list;
 }
 
+#define PICKLE "a Python pickle, such as a PyTorch checkpoint; export the model with torch.onnx.export"
 #define KERAS_ADVICE "export a SavedModel with keras.models.load_model(file).export(folder)"
 
 static const struct {
@@ -54,10 +56,10 @@ static const struct {
     {"version https://git-lfs", 0, "a Git LFS pointer, not the model itself; fetch that with 'git lfs pull'"},
     {"PK\x03\x04", 0,
      "a zip archive; unpack a zipped model, export a PyTorch checkpoint with torch.onnx.export, and for a .keras file " KERAS_ADVICE},
-    {"\x80\x02", 0, "a Python pickle, such as a PyTorch checkpoint; export the model with torch.onnx.export"},
-    {"\x80\x03", 0, "a Python pickle, such as a PyTorch checkpoint; export the model with torch.onnx.export"},
-    {"\x80\x04", 0, "a Python pickle, such as a PyTorch checkpoint; export the model with torch.onnx.export"},
-    {"\x80\x05", 0, "a Python pickle, such as a PyTorch checkpoint; export the model with torch.onnx.export"},
+    {"\x80\x02", 0, PICKLE},
+    {"\x80\x03", 0, PICKLE},
+    {"\x80\x04", 0, PICKLE},
+    {"\x80\x05", 0, PICKLE},
     {"{\"", 8, "a safetensors file, which has weights but no graph; export the model to ONNX first"},
     {"\x89HDF", 0, "an HDF5 file, such as a Keras .h5; " KERAS_ADVICE},
     {"GGUF", 0, "a GGUF file, which has weights but no graph"},
@@ -68,7 +70,8 @@ static const struct {
 };
 
 static bool is_markup(Slice bytes) {
-  size_t at = slice_starts_with(bytes, "\xef\xbb\xbf") ? 3 : 0;
+  bytes = without_byte_order_mark(bytes);
+  size_t at = 0;
   while (at < bytes.size && isspace((unsigned char)bytes.data[at])) at++;
   static const char *const openings[] = {"<!doctype", "<html", "<head", "<?xml", "<!--"};
   for (int i = 0; i < COUNT_OF(openings); i++) {
@@ -98,7 +101,9 @@ const Format *format_of_content(const Source *source) {
   int best_score = 0;
   for (int i = 0; i < COUNT_OF(formats); i++) {
     int score = formats[i]->probe(source->bytes);
-    if (score > best_score) best = formats[i], best_score = score;
+    if (score <= best_score) continue;
+    best = formats[i];
+    best_score = score;
   }
   const char *impostor = best_score < SURE ? describe_impostor(source->bytes) : NULL;
   require(!impostor, "'%s' is %s", source->path, impostor);
@@ -121,15 +126,16 @@ static bool has_extension(const Format *format, const char *extension) {
   return strcasecmp(format->extension, extension) == 0;
 }
 
+typedef enum { NO_MATCH, LAST_PART_MATCHES, MATCHES_AS_SOURCE, BOTH_PARTS_MATCH } Match;
+
 // An extension may have two parts, as in "model.circle.json".
-static int path_score(const char *path, const Format *format, const Format *source) {
-  const char *last_dot = strrchr(format->extension, '.');
-  if (!has_extension(format, file_extension(path)) &&
-      !(last_dot && strcasecmp(last_dot + 1, file_extension(path)) == 0))
-    return 0;
-  const char *ending = path + strlen(path) - min64((int64_t)strlen(path), (int64_t)strlen(format->extension) + 1);
-  if (last_dot && *ending == '.' && strcasecmp(ending + 1, format->extension) == 0) return 3;
-  return format->inspector && format->inspector == source->inspector ? 2 : 1;
+static Match match_path(const char *path, const Format *format, const Format *source) {
+  const char *extension = file_extension(path);
+  const char *inner_dot = strrchr(format->extension, '.');
+  if (!has_extension(format, extension) && !(inner_dot && strcasecmp(inner_dot + 1, extension) == 0)) return NO_MATCH;
+  const char *ending = path + max64((int64_t)strlen(path) - (int64_t)strlen(format->extension) - 1, 0);
+  if (inner_dot && *ending == '.' && strcasecmp(ending + 1, format->extension) == 0) return BOTH_PARTS_MATCH;
+  return format->inspector && format->inspector == source->inspector ? MATCHES_AS_SOURCE : LAST_PART_MATCHES;
 }
 
 // By its extension "saved_model.pb" is a GraphDef, which would ruin the SavedModel that it is part of.
@@ -144,9 +150,9 @@ const Format *format_of_path(const char *path, const Format *source) {
   require_no_main_file(path);
   const Format *best = formats[0];
   for (int i = 1; i < COUNT_OF(formats); i++) {
-    if (path_score(path, formats[i], source) > path_score(path, best, source)) best = formats[i];
+    if (match_path(path, formats[i], source) > match_path(path, best, source)) best = formats[i];
   }
-  if (path_score(path, best, source)) return best;
+  if (match_path(path, best, source)) return best;
   fail_as(FAILURE_USAGE, "the extension of '%s' names no format; choose one with --to: %s", path, list_formats().text);
 }
 

@@ -108,6 +108,7 @@ int onnx_opset_needed(const Node *node) {
 static Verdict judge_window(const Node *node) {
   const Attributes *attributes = &node->attributes;
   bool is_pool = node->op == OP_MAX_POOL || node->op == OP_AVERAGE_POOL;
+  if (attributes->filter_swapped) return OBJECT(SWAP_FILTER, "its filter is in another order");
   for (int i = 0; i < spatial_rank(node); i++) {
     Dim size = input_type(node, 0)->dims[spatial_axis(attributes, i)];
     bool stays_automatic = attributes->padding != PADDING_EXPLICIT && !dim_is_known(size) && attributes->strides[i] > 1;

@@ -86,35 +86,41 @@ const char *attribute_text(Arena *arena, const AttributeField *field, const Attr
   return buffer_text(&text);
 }
 
-// A small constant stands where it is used; a large one is defined before the first entry point.
+static void print_literal(Buffer *text, const Value *constant, bool has_elements) {
+  print_type(text, &constant->type);
+  if (!has_elements || dtype_in(constant->type.dtype, REFERENCES)) {
+    buffer_print(text, "[...]");
+    return;
+  }
+  Arena *scratch = arena_new(text->arena);
+  Tensor tensor = constant_tensor(scratch, constant);
+  print_elements(text, &tensor);
+  arena_free(scratch);
+}
+
+// Defines the constant before the first entry point, unless that has been done.
+static const char *defined_name(Printer *printer, const Value *constant) {
+  const char *name = map_get(&printer->constants, SLICE_OF(constant->fingerprint));
+  if (name) return name;
+  name = map_claim_name(&printer->taken, constant->name ? constant->name : "constant");
+  map_put(&printer->constants, SLICE_OF(constant->fingerprint), name);
+  buffer_print(&printer->text, "const %%");
+  print_name(&printer->text, name);
+  buffer_print(&printer->text, " = ");
+  print_literal(&printer->text, constant, printer->is_whole);
+  buffer_print(&printer->text, "\n");
+  return name;
+}
+
+// A small constant stands where it is used.
 static void print_constant(Printer *printer, Buffer *text, const Value *constant) {
   enum { MAX_INLINE = 16 };
-  const char *name = map_get(&printer->constants, SLICE_OF(constant->fingerprint));
-  Buffer *definition = type_count(&constant->type) <= MAX_INLINE ? text : &printer->text;
-  if (!name && definition != text) {
-    name = map_claim_name(&printer->taken, constant->name ? constant->name : "constant");
-    map_put(&printer->constants, SLICE_OF(constant->fingerprint), name);
-    buffer_print(definition, "const %%");
-    print_name(definition, name);
-    buffer_print(definition, " = ");
-  } else if (name) {
-    definition = NULL;
+  if (type_count(&constant->type) <= MAX_INLINE) {
+    print_literal(text, constant, true);
+    return;
   }
-  if (definition) {
-    Arena *scratch = arena_new(text->arena);
-    print_type(definition, &constant->type);
-    if ((printer->is_whole || !name) && !dtype_in(constant->type.dtype, REFERENCES)) {
-      Tensor tensor = constant_tensor(scratch, constant);
-      print_elements(definition, &tensor);
-    } else {
-      buffer_print(definition, "[...]");
-    }
-    buffer_print(definition, name ? "\n" : "");
-    arena_free(scratch);
-  }
-  if (!name) return;
   buffer_print(text, "%%");
-  print_name(text, name);
+  print_name(text, defined_name(printer, constant));
 }
 
 static void print_values(Printer *printer, Buffer *text, const char **names, Values values, bool defines) {

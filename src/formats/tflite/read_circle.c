@@ -9,10 +9,6 @@ static Value *optional_reals(Import *import, int index) {
   return optional_operand(import, index) ? float_operand(import, index) : NULL;
 }
 
-static float epsilon_option(const Import *import) {
-  return (float)get_real(import->options, options_field(import->options->type, "epsilon"));
-}
-
 // ---- Normalisation
 
 static Value *per_channel(Import *import, int index, int axis, int rank) {
@@ -26,7 +22,7 @@ static Value *read_instance_norm(Import *import) {
   int rank = rank_of(x);
   require(rank == 3 || rank == 4, "its input has rank %d, not 3 or 4", rank);
   int channels = rank == 4 ? 3 : 1;
-  Attributes attributes = {.axes = rank == 4 ? AXES(1, 2) : AXES(2), .epsilon = epsilon_option(import)};
+  Attributes attributes = {.axes = rank == 4 ? AXES(1, 2) : AXES(2), .epsilon = real_option(import, "epsilon")};
   Value *scale = per_channel(import, 1, channels, rank);
   Value *bias = per_channel(import, 2, channels, rank);
   return stored_as_declared(import, build(import->builder, OP_NORMALIZE, &attributes, VALUES(x, scale, bias)));
@@ -35,7 +31,7 @@ static Value *read_instance_norm(Import *import) {
 // The first files to have it also gave it a bias.
 static Value *read_rms_norm(Import *import) {
   Value *x = float_operand(import, 0);
-  Attributes attributes = {.axes = AXES(-1), .epsilon = epsilon_option(import), .uncentered = true};
+  Attributes attributes = {.axes = AXES(-1), .epsilon = real_option(import, "epsilon"), .uncentered = true};
   Value *scale = per_channel(import, 1, -1, rank_of(x));
   return stored_as_declared(
       import, build(import->builder, OP_NORMALIZE, &attributes, VALUES(x, scale, optional_reals(import, 2))));
@@ -90,7 +86,11 @@ static Value *update_cache(Import *import, int index, Value *item) {
   Value *position = cast(builder, as_scalar(builder, operand(import, POSITION)), DTYPE_INT32);
   Value *places = cast(builder, positions_along(builder, cache, 1), DTYPE_INT32);
   Value *updated = where(builder, along_axis(builder, binary(builder, OP_EQUAL, places, position), 1, 4), item, cache);
-  *(variable ? &variable->current : &import->subgraph->values[operand_tensor(import, index)]) = updated;
+  if (variable) {
+    variable->current = updated;
+  } else {
+    import->subgraph->values[operand_tensor(import, index)] = updated;
+  }
   return updated;
 }
 

@@ -83,6 +83,7 @@ static Value *transpose_conv_to_shape(Import *import, Attributes attributes, Val
 
 // The padding is that of the convolution which would take the given result back to the input.
 static Value *read_transpose_conv(Import *import) {
+  enum { ANY_LARGE_SIZE = 1 << 20 }; // the padding does not depend on it
   Arena *arena = import->arena;
   Attributes attributes = read_window(import);
   Value *x = operand(import, 2);
@@ -95,8 +96,8 @@ static Value *read_transpose_conv(Import *import) {
     Dim growth =
         dim_subtract(arena, shape[i + 1], dim_multiply(arena, x->type.dims[i + 1], dim_of(attributes.strides[i])));
     if (!dim_is_known(growth)) return transpose_conv_to_shape(import, read_window(import), filter);
-    int64_t like_size =
-        (dim_is_known(x->type.dims[i + 1]) ? x->type.dims[i + 1].constant : 1 << 20) * attributes.strides[i];
+    int64_t size = dim_is_known(x->type.dims[i + 1]) ? x->type.dims[i + 1].constant : ANY_LARGE_SIZE;
+    int64_t like_size = checked_multiply(size, attributes.strides[i]);
     int64_t before = window_margins(&attributes, attributes.padding, i, checked_add(like_size, growth.constant)).before;
     attributes.pad_begin[i] = checked_int32(before);
     attributes.pad_end[i] =
@@ -205,7 +206,7 @@ static Value *read_lrn(Import *import) {
   return build_result(import, OP_LRN, attributes, all_operands(import));
 }
 
-static Value *read_quantize(Import *import) {
+static Value *read_conversion(Import *import) {
   return stored_as_declared(import, as_reals(import->builder, operand(import, 0)));
 }
 
@@ -248,7 +249,8 @@ const BuiltinReader tflite_layer_readers[] = {
     {BUILTIN(LOG_SOFTMAX), read_softmax, OP_LOG_SOFTMAX},
     {BUILTIN(L2_NORMALIZATION), read_l2_normalization, .options = TFL_L2_NORM_OPTIONS, .is_composite = true},
     {BUILTIN(LOCAL_RESPONSE_NORMALIZATION), read_lrn, .options = TFL_LOCAL_RESPONSE_NORMALIZATION_OPTIONS},
-    {BUILTIN(QUANTIZE), read_quantize},
+    {BUILTIN(QUANTIZE), read_conversion},
+    {BUILTIN(STABLEHLO_CONVERT), read_conversion, .is_never_composite = true},
     {BUILTIN(DEQUANTIZE), read_dequantize, .is_never_composite = true},
     {BUILTIN(FAKE_QUANT), read_fake_quant, .options = TFL_FAKE_QUANT_OPTIONS, .is_composite = true},
     {0},

@@ -242,8 +242,8 @@ static void find_grids(Lstm *lstm) {
   } else if (import->source->intermediates.count > GATE_COUNT) {
     lstm->unprojected = intermediate_grid(lstm, GATE_COUNT);
   }
-  if (lstm->projection_clip > 0 &&
-      weight_at(lstm, LSTM_PROJECTION)) { // the kernel clips codes, whatever their zero point
+  // The kernel clips codes, whatever their zero point.
+  if (lstm->projection_clip > 0 && weight_at(lstm, LSTM_PROJECTION)) {
     int32_t zero_point = operand(import, LSTM_HIDDEN_STATE)->type.quantization->zero_points[0];
     int64_t limit =
         (int64_t)fminf(lstm->projection_clip / lstm->hidden.scale, (float)(lstm->hidden.highest + zero_point));

@@ -1,6 +1,7 @@
 // Random draws, and the counter-based generators, whose bits are defined exactly.
 #include "formats/tflite/reader.h"
 #include "ops/random.h"
+#include "recipes/draws.h"
 #include "recipes/slices.h"
 
 static Value *draw(Import *import, Value *shape) {
@@ -12,19 +13,14 @@ static Value *draw(Import *import, Value *shape) {
 
 static Value *read_random(Import *import) { return draw(import, operand(import, 0)); }
 
-// A sample is the number of classes whose cumulative share a uniform draw reaches.
 static Value *read_multinomial(Import *import) {
   Builder *builder = import->builder;
   Value *logits = operand(import, 0);
   require_rank(import->arena, &logits->type, 2, "the tensor of logits");
   Value *shares = build(builder, OP_SOFTMAX, ATTRIBUTES(.axis = 1), VALUES(logits));
-  Value *bounds = unsqueeze(builder, build(builder, OP_CUMSUM, ATTRIBUTES(.axis = 1), VALUES(shares)), AXES(1));
-  Value *shape = concat(
-      builder,
-      VALUES(size_of(builder, logits, 0), as_integer_vector(builder, operand(import, 1)), INTEGERS_OF(builder, 1)), 0);
-  Value *draws = binary(builder, OP_MUL, draw(import, shape), slice(builder, bounds, 2, -1, INT64_MAX));
-  Value *is_passed = binary(builder, OP_LESS_EQUAL, slice(builder, bounds, 2, 0, -1), draws);
-  return reduce(builder, OP_REDUCE_SUM, cast(builder, is_passed, declared_result(import).dtype), AXES(2), false);
+  Value *shape =
+      concat(builder, VALUES(size_of(builder, logits, 0), as_integer_vector(builder, operand(import, 1))), 0);
+  return cast(builder, drawn_classes(builder, shares, draw(import, shape)), declared_result(import).dtype);
 }
 
 // ---- Threefry and Philox (Salmon, Moraes, Dror and Shaw). A word is 32 bits, held in an int64 that never overflows.

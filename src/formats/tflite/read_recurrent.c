@@ -154,12 +154,13 @@ static Value *read_svdf(Import *import) {
 // One weight serves the input and the last output side by side. The joined input and the gates' sums are outputs too.
 static Value *read_basic_lstm(Import *import) {
   enum { LAST_OUTPUT = 1, WEIGHT, BIAS, LAST_CELL };
+  enum { SUMS = 3 }; // the last output
   enum { ADMITTED, CANDIDATE, KEPT, SHOWN, GATE_COUNT };
   Builder *builder = import->builder;
   require(output_count(import) == 4, "a basic LSTM has four outputs");
   Value *joined = concat(builder, VALUES(float_operand(import, 0), float_operand(import, LAST_OUTPUT)), -1);
   Value *sums = dense_layer(builder, joined, float_operand(import, WEIGHT), float_operand(import, BIAS));
-  Type declared = declared_output(import, 3);
+  Type declared = declared_output(import, SUMS);
   sums = stored_like(builder, sums, &declared);
   Values gates = values_copy(import->arena, split_evenly(builder, as_reals(builder, sums), -1, GATE_COUNT));
   for (int i = 0; i < GATE_COUNT; i++) gates.at[i] = unary(builder, i == CANDIDATE ? OP_TANH : OP_SIGMOID, gates.at[i]);
@@ -169,7 +170,7 @@ static Value *read_basic_lstm(Import *import) {
   set_state(import, LAST_OUTPUT, output);
   set_state(import, LAST_CELL, cell);
   Value *results[] = {output, cell, joined, sums};
-  for (int i = 0; results[i] != sums; i++) {
+  for (int i = 0; i < SUMS; i++) {
     declared = declared_output(import, i);
     results[i] = stored_like(builder, results[i], &declared);
   }

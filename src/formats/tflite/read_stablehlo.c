@@ -71,10 +71,6 @@ static Value *read_cbrt(Import *import) {
                 with_number(builder, OP_POW, unary(builder, OP_ABS, x), 1.0 / 3));
 }
 
-static Value *read_convert(Import *import) {
-  return stored_as_declared(import, as_reals(import->builder, operand(import, 0)));
-}
-
 // A distance that is negative, or not below the type's bits, gives zero.
 static Value *read_shift_left(Import *import) {
   Builder *builder = import->builder;
@@ -303,7 +299,7 @@ const BuiltinReader tflite_stablehlo_readers[] = {
     POINTWISE_ROW(SELECT, OP_WHERE, LOWERED),
     {BUILTIN(STABLEHLO_CLAMP), read_clamp, LOWERED},
     {BUILTIN(STABLEHLO_CBRT), read_cbrt, LOWERED},
-    {BUILTIN(STABLEHLO_CONVERT), read_convert, LOWERED},
+
     {BUILTIN(STABLEHLO_SHIFT_LEFT), read_shift_left, WHOLE},
     {BUILTIN(STABLEHLO_RESHAPE), read_reshape, LOWERED},
     {BUILTIN(STABLEHLO_DYNAMIC_UPDATE_SLICE), read_dynamic_update_slice, LOWERED},

@@ -55,10 +55,12 @@ static Value *read_add_n(Import *import) {
   return sum;
 }
 
-// A vector of conditions picks along the first axis.
+// A vector of conditions picks along the first axis, if there is one.
 static Value *read_select(Import *import) {
   Value *condition = operand(import, 0);
-  if (rank_of(condition) == 1) condition = along_axis(import->builder, condition, 0, rank_of(operand(import, 1)));
+  int rank = rank_of(operand(import, 1));
+  if (rank_of(condition) == 1)
+    condition = rank ? along_axis(import->builder, condition, 0, rank) : as_scalar(import->builder, condition);
   return where(import->builder, condition, operand(import, 1), operand(import, 2));
 }
 
@@ -222,8 +224,10 @@ static Value *read_reduce(Import *import) {
   Builder *builder = import->builder;
   Value *x = operand(import, 0);
   if (operand(import, 1)->is_constant) {
-    Attributes attributes = {.axes = axes_operand(import, 1, rank_of(x)), .keep_dims = option(import, "keep_dims")};
-    return build_result(import, import->row->op, attributes, VALUES(x));
+    Axes axes = rank_of(x) ? axes_operand(import, 1, rank_of(x)) : (Axes){0};
+    if (!axes.count) return stored_as_declared(import, as_reals(builder, x));
+    return build_result(import, import->row->op, (Attributes){.axes = axes, .keep_dims = option(import, "keep_dims")},
+                        VALUES(x));
   }
   import->source->is_spelled_out = true;
   Value *axes = as_integer_vector(builder, operand(import, 1));

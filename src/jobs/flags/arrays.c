@@ -59,12 +59,13 @@ typedef struct {
   Arena *arena;
   NotedArrays arrays;
   LIST(Slice) names; // of each
-  Map known;
+  Map positions;     // by name
 } Catalogue;
 
 static void add_array(Catalogue *catalogue, const char *name, const Value *value) {
-  if (!name || map_get(&catalogue->known, slice_of_text(name))) return;
-  map_put(&catalogue->known, slice_of_text(name), value);
+  if (!name || map_get(&catalogue->positions, slice_of_text(name))) return;
+  map_put(&catalogue->positions, slice_of_text(name),
+          arena_copy(catalogue->arena, &catalogue->arrays.count, sizeof(int)));
   APPEND(catalogue->arena, catalogue->arrays, (NotedArray){name, value});
   APPEND(catalogue->arena, catalogue->names, slice_of_text(name));
 }
@@ -77,7 +78,7 @@ static void add_values(Catalogue *catalogue, Values values) {
 
 // A node's name stands for its result, as in TensorFlow, even if that is only another array passed on.
 static Catalogue list_arrays(Arena *arena, const Entry *entry) {
-  Catalogue catalogue = {arena, .known = {.arena = arena}};
+  Catalogue catalogue = {arena, .positions = {.arena = arena}};
   add_values(&catalogue, entry->graph->inputs);
   for (int i = 0; i < entry_output_count(entry); i++)
     add_array(&catalogue, entry->output_names.at[i], entry->graph->outputs.at[i]);
@@ -119,17 +120,21 @@ static void apply_extra(NotedArray *array, const ExtraInfo *extra) {
   array->is_constant |= extra->is_constant;
 }
 
+static void apply_to_matches(const Catalogue *catalogue, const ExtraInfo *extra) {
+  Matching matching = {catalogue, extra->pattern};
+  const char *problem = attempt_in(catalogue->arena, match_names, &matching);
+  require(!problem, "name_regexp '%s': %s", extra->pattern, problem);
+  for (int i = 0; i < catalogue->arrays.count; i++) {
+    if (tensor_integer(&matching.matches, i)) apply_extra(&catalogue->arrays.at[i], extra);
+  }
+}
+
 NotedArrays find_noted_arrays(Arena *arena, const Entry *entry, const ModelFlags *flags) {
   Catalogue catalogue = list_arrays(arena, entry);
   for (const ExtraInfo *extra = flags->extras.at; extra < flags->extras.at + flags->extras.count; extra++) {
-    Matching matching = {&catalogue, extra->pattern};
-    const char *problem = extra->pattern ? attempt_in(arena, match_names, &matching) : NULL;
-    require(!problem, "name_regexp '%s': %s", extra->pattern, problem);
-    for (int i = 0; i < catalogue.arrays.count; i++) {
-      NotedArray *array = &catalogue.arrays.at[i];
-      bool is_named = extra->name && text_equals(extra->name, array->name);
-      if (is_named || (extra->pattern && tensor_integer(&matching.matches, i))) apply_extra(array, extra);
-    }
+    const int *named = extra->name ? map_get(&catalogue.positions, slice_of_text(extra->name)) : NULL;
+    if (named) apply_extra(&catalogue.arrays.at[*named], extra);
+    if (extra->pattern) apply_to_matches(&catalogue, extra);
   }
   NotedArrays noted = {0};
   for (int i = 0; i < catalogue.arrays.count; i++) {

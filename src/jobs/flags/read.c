@@ -128,8 +128,9 @@ static void list_shapes(Reading *reading) {
 }
 
 static Type type_with_sizes(Arena *arena, Type type, const nf_shape *shape) {
-  for (type.rank = 0; type.rank < shape->rank;)
-    type_append(&type, shape->sizes[type.rank] < 0 ? dim_unknown(arena) : dim_of(shape->sizes[type.rank]));
+  type.rank = 0;
+  for (int axis = 0; axis < shape->rank; axis++)
+    type_append(&type, shape->sizes[axis] < 0 ? dim_unknown(arena) : dim_of(shape->sizes[axis]));
   return type;
 }
 
@@ -145,14 +146,13 @@ static Type state_type(Arena *arena, const BackEdge *edge, Type type, const Type
     bool is_last = axis == type.rank - 1;
     if (!is_open && dim_is_known(type.dims[axis])) continue;
     require(edge->size || !is_last, "the state '%s' has no shape; give it a size", edge->state);
-    type.dims[axis] = is_last ? dim_of(edge->size) : axis == 0 && has_batch ? first_input->dims[0] : dim_of(1);
+    type.dims[axis] = axis == 0 && has_batch ? first_input->dims[0] : dim_of(1);
+    if (is_last) type.dims[axis] = dim_of(edge->size);
   }
   require(!edge->size || !type.rank || dim_is(type.dims[type.rank - 1], edge->size),
           "the state '%s' is %s, so its size cannot be %d", edge->state, type_text(arena, &type), edge->size);
   return type;
 }
-
-static Dim batch_size(Arena *arena) { return dim_named(arena, "batch", 0); }
 
 static Type wanted_type(const Reading *reading, const Entry *entry, const Value *input) {
   Arena *arena = reading->arena;
@@ -160,7 +160,8 @@ static Type wanted_type(const Reading *reading, const Entry *entry, const Value 
   const BackEdge *edge = back_edge_to(reading->flags, input->name);
   Type type = note.shape ? type_with_sizes(arena, input->type, note.shape) : input->type;
   if (edge) return state_type(arena, edge, type, &entry->graph->inputs.at[0]->type);
-  if (reading->flags->has_variable_batch && !note.is_constant && type.rank > 0) type.dims[0] = batch_size(arena);
+  if (reading->flags->has_variable_batch && !note.is_constant && type.rank > 0)
+    type.dims[0] = dim_named(arena, "batch", 0);
   return type;
 }
 
@@ -207,15 +208,19 @@ static void check_variable_batch(Arena *arena, const Entry *entry) {
   }
 }
 
+// NULL if the graph, as it was cut, does not have it.
+static const Value *noted_value(const Entry *entry, const NotedArray *note) {
+  int output = position_of(entry->output_names, note->name);
+  if (output >= 0) return entry->graph->outputs.at[output];
+  const Value *value = find_value(entry->graph, note->value->name ? note->value->name : note->name);
+  return !value && note->value->is_constant && !note->is_constant ? note->value : value;
+}
+
 // The shape of a computed array follows from those of the inputs.
 static void check_noted_shapes(const Reading *reading, const Entry *entry) {
   Arena *arena = reading->arena;
   for (const NotedArray *note = reading->noted.at; note < reading->noted.at + reading->noted.count; note++) {
-    int output = position_of(entry->output_names, note->name);
-    const Value *value = !note->shape  ? NULL
-                         : output >= 0 ? entry->graph->outputs.at[output]
-                                       : find_value(entry->graph, note->value->name ? note->value->name : note->name);
-    if (!value && note->shape && note->value->is_constant && !note->is_constant) value = note->value;
+    const Value *value = note->shape ? noted_value(entry, note) : NULL;
     if (!value) continue;
     Type wanted = type_with_sizes(arena, value->type, note->shape);
     require(shapes_compatible(&wanted, &value->type), "the array '%s' comes out as %s, so it cannot be %s", note->name,

@@ -19,6 +19,7 @@ typedef struct {
 
 typedef struct {
   Builder *builder;
+  Findings *findings;
   LIST(Probe) list;
   Map seen; // the fingerprints of constants
   const char *place;
@@ -89,19 +90,13 @@ static void probe_constants(Probes *probes, const Node *node) {
   }
 }
 
-typedef struct {
-  Probes *probes;
-  Findings *findings;
-} Probing;
-
 static Value *copy_probing(Builder *builder, const Node *node, Values inputs) {
-  const Probing *probing = builder->pass->context;
-  Probes *probes = probing->probes;
+  Probes *probes = (Probes *)builder->pass->context;
   Value *result = build_like(builder, node, inputs);
   if (builder != probes->builder) return result; // inside a branch or a loop
   probes->place = origin_text(builder->arena, node->origin);
   if (node->graphs[0])
-    report_warning(probing->findings, probes->place, "only its results are checked, not what is inside it");
+    report_warning(probes->findings, probes->place, "only its results are checked, not what is inside it");
   if (node->op != OP_CAST) probe_constants(probes, node);
   if (is_real(node->outputs.at[0]) && is_real(node_data(node))) probe_inside(probes, node, inputs, result);
   Values results = tuple_members(builder, result);
@@ -120,10 +115,10 @@ static Verdict judge_spelled_out(const Target *target, const Node *node) {
   return widens ? (Verdict){COMPUTE_AS, .dtype = DTYPE_FLOAT32, .is_wish = true} : ACCEPT;
 }
 
-static const Graph *probed_graph(Arena *arena, const Graph *source, Probes *probes, Findings *findings) {
+static const Graph *probed_graph(Arena *arena, const Graph *source, Probes *probes) {
   const Target target = {"Half precision", judge_spelled_out};
   const Graph *graph = legalize(arena, source, source->inputs, &(Legalization){&target, .is_literal = true});
-  Pass pass = {.arena = arena, .copy = copy_probing, .context = &(Probing){probes, findings}};
+  Pass pass = {.arena = arena, .copy = copy_probing, .context = probes};
   probes->builder = builder_new(&pass);
   Values inputs = build_inputs_like(probes->builder, graph->inputs);
   for (int i = 0; i < inputs.count; i++) {
@@ -145,28 +140,33 @@ static const Tensor *first_call_inputs(Arena *arena, const nf_model *model, cons
   return inputs;
 }
 
+// One for each place, and a certain one if there is any.
+static void report_overflows(const Probes *probes, const Tensor *peaks) {
+  Map reported = {.arena = probes->findings->arena};
+  for (int wants_certain = 1; wants_certain >= 0; wants_certain--) {
+    for (int i = 0; i < probes->list.count; i++) {
+      const Probe *probe = &probes->list.at[i];
+      double peak = tensor_real(&peaks[i], 0);
+      if (probe->is_certain != wants_certain || peak < HALF_OVERFLOW || map_get(&reported, slice_of_text(probe->place)))
+        continue;
+      map_put(&reported, slice_of_text(probe->place), probe);
+      (probe->is_certain ? report_error : report_warning)(
+          probes->findings, probe->place, "%s reaches %.6g, and float16 ends at 65504", probe->subject, peak);
+    }
+  }
+}
+
 const nf_prediction *predict_for_half_precision(Arena *arena, const nf_model *model, const nf_tensor *inputs,
                                                 int count) {
   require_model(model);
   require_readable(arena, chosen_entry(model)->graph);
   Arena *scratch = arena_new(arena);
   Prediction prediction = {{scratch}};
-  Probes probes = {.seen = {.arena = scratch}};
-  const Graph *graph = probed_graph(scratch, chosen_entry(model)->graph, &probes, &prediction.findings);
+  Probes probes = {.findings = &prediction.findings, .seen = {.arena = scratch}};
+  const Graph *graph = probed_graph(scratch, chosen_entry(model)->graph, &probes);
   const Tensor *peaks = program_run(program_new(scratch, verifying_engine(scratch), graph),
                                     first_call_inputs(scratch, model, inputs, count));
-  Map reported = {.arena = scratch};
-  for (int wants_certain = 1; wants_certain >= 0; wants_certain--) {
-    for (int i = 0; i < probes.list.count; i++) {
-      const Probe *probe = &probes.list.at[i];
-      double peak = tensor_real(&peaks[i], 0);
-      if (probe->is_certain != wants_certain || peak < HALF_OVERFLOW || map_get(&reported, slice_of_text(probe->place)))
-        continue;
-      map_put(&reported, slice_of_text(probe->place), probe);
-      (probe->is_certain ? report_error : report_warning)(
-          &prediction.findings, probe->place, "%s reaches %.6g, and float16 ends at 65504", probe->subject, peak);
-    }
-  }
+  report_overflows(&probes, peaks);
   if (count < model->info.input_count)
     report_warning(&prediction.findings, "", "inputs were seeded; real ones, from --input, may give larger numbers");
   const nf_prediction *result = publish_prediction(arena, NULL, &prediction, graph);

@@ -12,7 +12,8 @@ void fit_quantization(Arena *arena, const TargetProfile *profile, nf_quantize_op
   Buffer choices = {.arena = arena};
   for (const char *const *mode = profile->quantizations; *mode; mode++) {
     if (text_equals(*mode, options->mode)) return;
-    buffer_print(&choices, "%s%s", !choices.size ? "" : mode[1] ? ", " : " or ", *mode);
+    if (choices.size) buffer_print(&choices, mode[1] ? ", " : " or ");
+    buffer_print(&choices, "%s", *mode);
   }
   fail_as(FAILURE_USAGE, "%s cannot run the quantisation '%s'; choose %s", profile->name, options->mode, choices.data);
 }
