@@ -83,9 +83,11 @@ json_object *json_report(const char *path, const nf_report *report) {
   return object;
 }
 
-static bool on_progress(void *context, const char *stage, double fraction) {
+// Once the output is about to appear, it deserves its report, and the exit status that says that it is there.
+bool follow_progress(void *context, const char *stage, double fraction) {
   progress_show(stage, fraction);
-  return !signal_is_pending();
+  if (fraction >= 1) signals_hold();
+  return true;
 }
 
 nf_convert_options conversion_options(const Command *command, const nf_labels *labels) {
@@ -103,13 +105,11 @@ void convert_model(const Command *command, const nf_model *model, const char *pa
   nf_data *data = load_inputs(command, model);
   nf_convert_options options = conversion_options(command, labels);
   options.inputs = nf_data_tensors(data, &options.input_count);
-  options.progress = on_progress;
+  options.progress = follow_progress;
 
-  signals_defer();
   nf_error *error = NULL;
   nf_report *report = nf_convert(model, path, &options, &error);
   progress_end();
-  if (!report) signals_deliver(); // after the last chance to cancel, the file is whole and deserves its report
   exit_on(error);
 
   if (command->json) {

@@ -7,6 +7,9 @@
 // `labels` may be NULL, and must outlive the options.
 nf_convert_options conversion_options(const Command *command, const nf_labels *labels);
 
+// An nf_progress for a job that ends by writing one model.
+bool follow_progress(void *context, const char *stage, double fraction);
+
 // Converts it as the command asks, and prints the report.
 void convert_model(const Command *command, const nf_model *model, const char *path);
 

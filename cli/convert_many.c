@@ -66,10 +66,23 @@ static Job *list_jobs(const Command *command, const char *folder, int count) {
   return jobs;
 }
 
+// A signal to this thread must not end the process while another puts its output in place.
+static bool hold_signals_at_end(void *is_holding, const char *stage, double fraction) {
+  if (fraction < 1 || *(bool *)is_holding) return true;
+  *(bool *)is_holding = true;
+  signals_hold();
+  return true;
+}
+
 static void do_job(const Batch *batch, Job *job) {
+  bool is_holding = false;
+  nf_convert_options options = batch->options;
+  options.progress = hold_signals_at_end;
+  options.progress_context = &is_holding;
   nf_open_options opening = open_options(batch->command);
   nf_model *model = nf_model_open(job->source, &opening, &job->error);
-  if (model) job->report = nf_convert(model, job->path, &batch->options, &job->error);
+  if (model) job->report = nf_convert(model, job->path, &options, &job->error);
+  if (is_holding) signals_release();
   nf_model_close(model);
 }
 
@@ -77,7 +90,7 @@ static void tell_of(const Job *job) {
   if (job->report) {
     print_report(job->path, job->report);
     fflush(stdout);
-  } else if (nf_error_status(job->error) != NF_ERROR_CANCELLED) {
+  } else {
     print_error(job->source, job->error);
   }
 }
@@ -85,7 +98,7 @@ static void tell_of(const Job *job) {
 static void *work(void *context) {
   Batch *batch = context;
   pthread_mutex_lock(&batch->lock);
-  while (batch->next < batch->count && !signal_is_pending()) {
+  while (batch->next < batch->count) {
     Job *job = &batch->jobs[batch->next++];
     pthread_mutex_unlock(&batch->lock);
     do_job(batch, job);
@@ -144,8 +157,6 @@ static ExitStatus summarise_batch(const Batch *batch) {
   return status;
 }
 
-static bool goes_on(void *context, const char *stage, double fraction) { return !signal_is_pending(); }
-
 void convert_into_folder(const Command *command) {
   if (command->data.count > 0) exit_with(EXIT_USAGE, "--input is for one model, not for a folder of them");
   int count = command->operands.count - 1;
@@ -155,10 +166,8 @@ void convert_into_folder(const Command *command) {
   if (!is_folder(folder) && mkdir(folder, S_IRWXU | S_IRWXG | S_IRWXO) != 0)
     exit_with(EXIT_FAILED, "cannot make the folder '%s': %s", folder, strerror(errno));
   Batch batch = {command, conversion_options(command, labels), jobs, count, .lock = PTHREAD_MUTEX_INITIALIZER};
-  batch.options.progress = goes_on;
-  signals_defer();
+  signals_outlast_pipe();
   work_in_parallel(&batch);
-  signals_deliver();
   ExitStatus status = summarise_batch(&batch);
   for (Job *job = jobs; job < jobs + count; job++) {
     nf_report_free(job->report);

@@ -1,7 +1,6 @@
 // nnferry dump
 #include "describe.h"
 #include "loading.h"
-#include "signals.h"
 #include "terminal.h"
 
 // The library has escaped the text.
@@ -18,14 +17,12 @@ void dump(const Command *command) {
   nf_output output = {command->output_path, write_to_stream, stdout};
   nf_model *model = command->dumps_graph || command->weights_path ? open_model(command, path) : NULL;
   const char *written = command->weights_path ? command->weights_path : command->output_path;
-  if (written) signals_defer();
   nf_error *error = NULL;
   if (command->weights_path) {
     nf_save_weights(model, written, &error);
   } else {
     model ? nf_dump_graph(model, &options, &output, &error) : nf_dump(path, &options, &output, &error);
   }
-  signals_deliver();
   exit_on(error);
   if (written) print_written(written, command->json);
   nf_model_close(model);

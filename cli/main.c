@@ -1,10 +1,12 @@
 #include "command.h"
 #include "progress.h"
+#include "signals.h"
 #include "terminal.h"
 
 int main(int count, char **arguments) {
   static Command command; // its lists last as long as the process
   command_parse(&command, count, arguments);
+  signals_begin();
   progress_begin();
   command.act(&command);
   finish(EXIT_DONE);

@@ -4,7 +4,6 @@
 #include "describe.h"
 #include "loading.h"
 #include "progress.h"
-#include "signals.h"
 #include "summary.h"
 #include "terminal.h"
 
@@ -155,7 +154,6 @@ static const nf_tensor *run_repeatedly(nf_session *session, const nf_data *data,
 static void save(const Command *command, const nf_model *model, const nf_data *data, Results *results) {
   const char *path = command->output_path;
   if (!path && !command->vectors_path) return;
-  signals_defer();
   nf_error *error = NULL;
   int input_count = 0;
   const nf_tensor *inputs = nf_data_tensors(data, &input_count);
@@ -166,7 +164,6 @@ static void save(const Command *command, const nf_model *model, const nf_data *d
   } else if (path && !error) {
     nf_save_npz(path, results->outputs, results->model->output_count, &error);
   }
-  if (error) signals_deliver();
   exit_on(error);
 }
 

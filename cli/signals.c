@@ -1,26 +1,32 @@
 #include "signals.h"
 
 #include <signal.h>
+#include <stdatomic.h>
 
 #include "terminal.h"
 
 static const int stop_signals[] = {SIGINT, SIGTERM, SIGHUP};
-static volatile sig_atomic_t pending_signal;
+static atomic_int holders, pending_signal;
 
-static void remember(int number) { pending_signal = number; }
-
-void signals_defer(void) {
-  for (int i = 0; i < COUNT_OF(stop_signals); i++) {
-    bool was_ignored = signal(stop_signals[i], remember) == SIG_IGN; // as under nohup
-    if (was_ignored) signal(stop_signals[i], SIG_IGN);
-  }
-  signal(SIGXFSZ, SIG_IGN); // a file past the size limit then fails like any other write
+static void stop_unless_held(int number) {
+  pending_signal = number;
+  if (holders) return;
+  signal(number, SIG_DFL);
+  raise(number);
 }
 
-bool signal_is_pending(void) { return pending_signal != 0; }
+void signals_begin(void) { signal(SIGXFSZ, SIG_IGN); }
+void signals_outlast_pipe(void) { signal(SIGPIPE, SIG_IGN); }
 
-void signals_deliver(void) {
-  if (!pending_signal) return;
-  signal(pending_signal, SIG_DFL);
-  raise(pending_signal);
+void signals_hold(void) {
+  holders++;
+  for (int i = 0; i < COUNT_OF(stop_signals); i++) {
+    struct sigaction old;
+    sigaction(stop_signals[i], NULL, &old);
+    if (old.sa_handler == SIG_DFL) signal(stop_signals[i], stop_unless_held); // it is ignored under nohup
+  }
+}
+
+void signals_release(void) {
+  if (--holders == 0 && pending_signal) stop_unless_held(pending_signal);
 }

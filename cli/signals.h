@@ -1,10 +1,11 @@
-// While a file is being written, a signal to stop only takes effect once the temporary file is gone.
+// A signal ends the command at once, since an unfinished output has no name. These are the exceptions.
 #pragma once
 
-#include <stdbool.h>
+// A write past the limit on file sizes fails like any other.
+void signals_begin(void);
+// For long work that prints as it goes: losing the reader must not lose the work.
+void signals_outlast_pipe(void);
 
-void signals_defer(void);
-bool signal_is_pending(void);
-
-// Ends the process by the deferred signal, if there was one.
-void signals_deliver(void);
+// While any thread holds them, a request to stop waits for the last release.
+void signals_hold(void);
+void signals_release(void);

@@ -167,9 +167,7 @@ static nf_quantize_options quantize_options(const TocoFlags *flags) {
 static void draw(const nf_model *model, const char *folder, const char *name) {
   char *path = folder ? new_text("%s/%s", folder, name) : new_text("%s", name);
   nf_error *error = NULL;
-  signals_defer();
   nf_view(model, &(nf_view_options){.as_dot = true}, &(nf_output){path}, &error);
-  signals_deliver();
   exit_on(error);
   print_line("Wrote %s", path);
   free(path);
@@ -178,7 +176,7 @@ static void draw(const nf_model *model, const char *folder, const char *name) {
 // The graph is that of the TFLite file, which exists only until it is open again.
 static nf_model *converted_in_passing(const nf_model *model, const char *beside, const nf_convert_options *options) {
   char *path = new_text("%s.XXXXXX", beside);
-  signals_defer();
+  signals_hold();
   int file = mkstemp(path);
   if (file < 0) exit_with(EXIT_FAILED, "cannot write beside '%s': %s", beside, strerror(errno));
   close(file);
@@ -187,7 +185,7 @@ static nf_model *converted_in_passing(const nf_model *model, const char *beside,
   nf_model *converted = error ? NULL : nf_model_open(path, NULL, &error);
   unlink(path);
   free(path);
-  signals_deliver();
+  signals_release();
   exit_on(error);
   return converted;
 }

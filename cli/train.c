@@ -7,11 +7,6 @@
 #include "signals.h"
 #include "terminal.h"
 
-static bool on_progress(void *context, const char *stage, double fraction) {
-  progress_show(stage, fraction);
-  return !signal_is_pending();
-}
-
 static void print_means(const char *prefix, double loss, double accuracy) {
   if (!isnan(loss)) printf(", %sloss %.4g", prefix, loss);
   if (!isnan(accuracy)) printf(", %saccuracy %.1f%%", prefix, 100 * accuracy);
@@ -48,15 +43,14 @@ void train(const Command *command) {
   options.layer_count = command->trained_layers.count;
   options.threads = command->session.threads;
   options.format = command->conversion.format;
-  options.progress = on_progress;
+  options.progress = follow_progress;
   options.on_epoch = command->json ? record_epoch : print_epoch;
   options.progress_context = epochs;
 
-  signals_defer();
+  signals_outlast_pipe();
   nf_error *error = NULL;
   nf_report *report = nf_train(model, path, &options, &error);
   progress_end();
-  if (!report) signals_deliver();
   exit_on(error);
 
   if (command->json) {

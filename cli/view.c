@@ -4,7 +4,6 @@
 
 #include "describe.h"
 #include "loading.h"
-#include "signals.h"
 #include "terminal.h"
 
 void view(const Command *command) {
@@ -23,10 +22,8 @@ void view(const Command *command) {
   nf_data *data = load_inputs(command, model);
   options.against = against;
   options.inputs = nf_data_tensors(data, &options.input_count);
-  signals_defer();
   nf_error *error = NULL;
   nf_view(model, &options, &(nf_output){path}, &error);
-  signals_deliver();
   exit_on(error);
   print_written(path, command->json);
   nf_data_free(data);

@@ -42,6 +42,18 @@ def cli(*args, check=True):
     return done
 
 
+def is_writing(process):
+    """An unfinished output has no name, so it shows only among the process's open files."""
+    try:
+        return any(
+            os.readlink(path).endswith("(deleted)")
+            for path in Path(f"/proc/{process.pid}/fd").iterdir()
+            if int(path.name) > 2
+        )
+    except OSError:  # a file was closed meanwhile
+        return False
+
+
 def convert(source, target, *options):
     """Converts, insists that the result is verified, and returns its path."""
     report = json.loads(cli("convert", source, target, "--json", *options).stdout)

@@ -141,7 +141,7 @@ def chain_of_functions(length, calls):
     [
         (1, "y = local.F0(x)", "calls itself"),
         (200, "y = {0}(x)", "nested more than"),
-        (40, "t = {0}(x) y = {0}(t)", "expand to more than"),
+        (40, "t = {0}(x) y = {0}(t)", "with its calls inlined"),
     ],
 )
 def test_functions_without_end_are_refused(length, calls, words, tmp_path):

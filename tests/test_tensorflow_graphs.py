@@ -320,7 +320,7 @@ RECURSION = f"""library {{ function {{
         ('node { name: "y" op: "Sub" input: "x" }', "it has 1 inputs, but takes 2"),
         ('node { name: "y" op: "Neg" input: "x" attr { key: "twice" value { b: true } } }', "'twice' is not supported"),
         ('node { name: "y" op: "Switch" input: "x" input: "x" }', "no part of a whole loop"),
-        (f'node {{ name: "y" {CALL} }} {RECURSION}', "functions call each other more than 100 deep"),
+        (f'node {{ name: "y" {CALL} }} {RECURSION}', "nested more than 100 deep, or call themselves"),
     ],
 )
 def test_malformed_graphs(text, expected, tmp_path):

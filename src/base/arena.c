@@ -35,7 +35,7 @@ struct Arena {
 };
 
 static _Noreturn void fail_to_allocate(size_t size) {
-  fail_as(FAILURE_MEMORY, "out of memory: %zu more bytes are needed", size);
+  fail_as(FAILURE_MEMORY, "out of memory: %zu MB more are needed, which this process cannot have", size / 1000000 + 1);
 }
 
 Arena *arena_new(Arena *parent) {
@@ -124,13 +124,19 @@ void *arena_grow(Arena *arena, void *items, int count, int *capacity, size_t siz
 
 static void release_failure(void *failure) { failure_free(failure); }
 
-const char *attempt_in(Arena *arena, void (*body)(void *), void *argument) {
+const Failure *failure_of(Arena *arena, void (*body)(void *), void *argument) {
+  require_stack_room();
   Failure *failure = attempt(body, argument);
   if (!failure) return NULL;
-  if (failure->kind != FAILURE_MODEL) raise_failure(failure);
+  if (failure->kind != FAILURE_MODEL && failure->kind != FAILURE_UNSUPPORTED) raise_failure(failure);
   arena_defer(arena, release_failure, failure);
   for (char *end = (char *)failure->message; (end = strchr(end, '\n'));) { // a list becomes one line
     *end = end[-1] == ':' ? ' ' : ';';
   }
-  return failure->message;
+  return failure;
+}
+
+const char *attempt_in(Arena *arena, void (*body)(void *), void *argument) {
+  const Failure *failure = failure_of(arena, body, argument);
+  return failure ? failure->message : NULL;
 }

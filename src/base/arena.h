@@ -20,7 +20,10 @@ void *arena_array(Arena *arena, size_t count, size_t size); // zeroed
 void *arena_buffer(Arena *arena, size_t size);              // not zeroed; aligned for any vector
 void *arena_copy(Arena *arena, const void *data, size_t size);
 
-// attempt() for callers that carry on: returns NULL or its message, on one line. Only faults of the model are caught.
+// attempt() for callers that carry on: returns NULL or the failure, with its message on one line. Only faults of the
+// model are caught, and no limit that it has gone past.
+const Failure *failure_of(Arena *arena, void (*body)(void *), void *argument);
+// The same, for the message alone.
 const char *attempt_in(Arena *arena, void (*body)(void *), void *argument);
 
 #define NEW(arena, type) ((type *)arena_array(arena, 1, sizeof(type)))

@@ -11,7 +11,12 @@ typedef enum {
   FAILURE_MISMATCH,  // two models gave different numbers
   FAILURE_MEMORY,
   FAILURE_CANCELLED,
+  // The API gives these as FAILURE_MODEL.
+  FAILURE_UNSUPPORTED, // the model may well be valid
+  FAILURE_LIMIT,       // of base/limits.h. It ends the job, since trying another way would only meet it again
 } FailureKind;
+
+static inline bool is_about_model(FailureKind kind) { return kind == FAILURE_MODEL || kind > FAILURE_CANCELLED; }
 
 typedef struct Failure {
   FailureKind kind;
@@ -35,3 +40,6 @@ void failure_free(Failure *failure);
 
 #define fail(...) fail_as(FAILURE_MODEL, __VA_ARGS__)
 #define require(condition, ...) ((condition) ? (void)0 : fail(__VA_ARGS__))
+#define fail_unsupported(...) fail_as(FAILURE_UNSUPPORTED, __VA_ARGS__)
+#define require_supported(condition, ...) ((condition) ? (void)0 : fail_unsupported(__VA_ARGS__))
+#define require_within_limit(condition, ...) ((condition) ? (void)0 : fail_as(FAILURE_LIMIT, __VA_ARGS__))

@@ -10,18 +10,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { HUGE_PAGE = 2 << 20 };
-
-void *system_allocate(size_t size, size_t alignment) {
-  bool is_huge = size >= HUGE_PAGE;
-  // An overcommitting kernel would grant the request, and kill the process when it is used.
-  if (is_huge && size / (size_t)sysconf(_SC_PAGESIZE) > (size_t)sysconf(_SC_PHYS_PAGES)) return NULL;
-  void *memory = NULL;
-  if (posix_memalign(&memory, is_huge ? HUGE_PAGE : alignment, size) != 0) return NULL;
-#ifdef MADV_HUGEPAGE
-  if (is_huge) madvise(memory, size, MADV_HUGEPAGE); // page faults cost more than packing the weights does
-#endif
-  return memory;
+static _Noreturn void fail_to_read(const char *path) {
+  int error = errno;
+  struct stat link;
+  require(error != ENOENT || lstat(path, &link) != 0, "'%s' is a link to a file that does not exist", path);
+  fail_as(error == ENOMEM ? FAILURE_MEMORY : FAILURE_MODEL, "cannot open '%s': %s", path, strerror(error));
 }
 
 static void unmap(void *mapping) {
@@ -29,22 +22,29 @@ static void unmap(void *mapping) {
   munmap((void *)bytes->data, bytes->size);
 }
 
-Slice file_map(Arena *arena, const char *path) {
-  Slice *bytes = NEW(arena, Slice);
-  int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  require(descriptor >= 0, "cannot open '%s': %s", path, strerror(errno));
+Slice descriptor_map(Arena *arena, int descriptor, const char *path) {
   struct stat status = {0};
-  bool is_file = fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode);
-  size_t size = is_file ? (size_t)status.st_size : 0;
-  void *data = size ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, descriptor, 0) : NULL;
-  int error = errno;
-  close(descriptor);
-
-  require(is_file, "'%s' is %s", path, S_ISDIR(status.st_mode) ? "a folder, not a file" : "not a regular file");
-  require(data != MAP_FAILED, "cannot read '%s': %s", path, strerror(error));
-  *bytes = (Slice){data, size};
-  if (size) arena_defer(arena, unmap, bytes);
+  require(fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode), "'%s' is %s", path,
+          S_ISDIR(status.st_mode) ? "a folder, not a file" : "a pipe or a device, not a regular file");
+  if (!status.st_size) return (Slice){0};
+  Slice *bytes = NEW(arena, Slice);
+  *bytes = (Slice){mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0), (size_t)status.st_size};
+  if (bytes->data == MAP_FAILED) fail_to_read(path);
+  arena_defer(arena, unmap, bytes);
   return *bytes;
+}
+
+static void close_descriptor(void *descriptor) { close(*(const int *)descriptor); }
+
+Slice file_map(Arena *arena, const char *path) {
+  Arena *scratch = arena_new(arena);
+  int *descriptor = NEW(scratch, int);
+  *descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+  if (*descriptor < 0) fail_to_read(path);
+  arena_defer(scratch, close_descriptor, descriptor);
+  Slice bytes = descriptor_map(arena, *descriptor, path);
+  arena_free(scratch);
+  return bytes;
 }
 
 const char *real_path(Arena *arena, const char *path) { return realpath(path, arena_array(arena, PATH_MAX, 1)); }

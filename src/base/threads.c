@@ -1,66 +1,15 @@
 #include "base/threads.h"
 
-#include <limits.h>
 #include <pthread.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdatomic.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "base/numbers.h"
+#include "base/system.h"
 
-// ---- How many
-
-// The first two numbers in a file; 0 for any that is not there.
-static void read_numbers(const char *folder, const char *name, int64_t numbers[2]) {
-  char path[PATH_MAX + 32];
-  char text[64] = "";
-  snprintf(path, sizeof path, "%s/%s", folder, name);
-  FILE *file = fopen(path, "re");
-  if (file && !fgets(text, sizeof text, file)) *text = 0;
-  if (file) fclose(file);
-  char *rest = NULL;
-  numbers[0] = strtoll(text, &rest, 10);
-  numbers[1] = strtoll(rest, NULL, 10);
-}
-
-static int64_t limit_in(const char *folder, bool is_unified) {
-  int64_t quota[2];
-  read_numbers(folder, is_unified ? "cpu.max" : "cpu.cfs_quota_us", quota);
-  int64_t period[2] = {quota[1]};
-  if (!is_unified && quota[0] > 0) read_numbers(folder, "cpu.cfs_period_us", period);
-  return quota[0] > 0 && period[0] > 0 ? ceil_divide(quota[0], period[0]) : MAX_THREADS;
-}
-
-int control_group_limit(const char *membership, const char *root) {
-  int64_t limit = MAX_THREADS;
-  FILE *file = fopen(membership, "re");
-  for (char line[PATH_MAX / 2]; file && fgets(line, sizeof line, file);) {
-    line[strcspn(line, "\n")] = 0;
-    const char *path = strstr(line, ":/");
-    bool is_unified = strncmp(line, "0::", 3) == 0;
-    if (!path || !(is_unified || strstr(line, ":cpu:") || strstr(line, ":cpu,"))) continue;
-    char folder[PATH_MAX];
-    snprintf(folder, sizeof folder, "%s%s%s/", root, is_unified ? "" : "/cpu", path + 1);
-    for (char *slash = NULL; (slash = strrchr(folder + strlen(root), '/'));) { // the group, and each above it
-      *slash = 0;
-      limit = min64(limit, limit_in(folder, is_unified));
-    }
-  }
-  if (file) fclose(file);
-  return (int)limit;
-}
-
-int threads_available(void) {
-  int64_t count = sysconf(_SC_NPROCESSORS_ONLN);
-#ifdef CPU_COUNT
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) count = CPU_COUNT(&allowed);
-#endif
-  return (int)clamp64(count, 1, control_group_limit("/proc/self/cgroup", "/sys/fs/cgroup"));
-}
+int threads_available(void) { return (int)clamp64(processors_available(), 1, MAX_THREADS); }
 
 // ---- The pool. The caller opens a round, which workers may join until it has run out of items. So it never waits for
 // one that is asleep, has lost its processor, or was left behind by a fork.
@@ -148,17 +97,22 @@ static void *work(void *argument) {
   }
 }
 
-// If the system refuses a thread, the pool does with fewer.
+// If the system refuses a thread, the pool does with fewer. Signals are left to the program's own threads.
 static void start_workers(Pool *pool) {
   pool->process = getpid();
   pool->gate = 0;
   pool->sleepers = 0;
   pthread_mutex_init(&pool->mutex, NULL);
   pthread_cond_init(&pool->wake, NULL);
+  sigset_t all;
+  sigset_t outer;
+  sigfillset(&all);
+  pthread_sigmask(SIG_BLOCK, &all, &outer);
   for (pool->started = 1; pool->started < pool->size; pool->started++) {
     Worker *worker = &pool->workers[pool->started];
     if (pthread_create(&worker->thread, NULL, work, worker) != 0) break;
   }
+  pthread_sigmask(SIG_SETMASK, &outer, NULL);
 }
 
 static void open_round(Pool *pool) {

@@ -12,8 +12,6 @@ typedef void (*Task)(const void *context, int64_t begin, int64_t end, int worker
 
 // The processors that this process may run on, or as many as its control groups give it the time of.
 int threads_available(void);
-// The second alone, by a list of the groups as /proc/self/cgroup has it, and the folder that they are mounted in.
-int control_group_limit(const char *membership, const char *root);
 
 // The size counts the calling thread. The others start when first needed, and end with the arena.
 Pool *pool_new(Arena *arena, int size);

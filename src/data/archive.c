@@ -74,6 +74,16 @@ static zip_stat_t member_status(const Archive *archive, int index) {
 
 const char *archive_name(const Archive *archive, int index) { return member_status(archive, index).name; }
 
+void require_modest_growth(const Archive *archive) {
+  size_t room = archive->size + MAX_ATTACHMENT_GROWTH_BYTES;
+  for (int i = 0; i < archive_count(archive); i++) {
+    size_t size = member_status(archive, i).size;
+    require_within_limit(size <= room, "the attached files grow by more than %d MB when unpacked",
+                         MAX_ATTACHMENT_GROWTH_BYTES >> 20);
+    room -= size;
+  }
+}
+
 struct MemberStream {
   Arena *reading; // holds `member`
   const Archive *archive;
@@ -157,5 +167,3 @@ void archive_write(Arena *arena, OutputFile *output, const ArchiveMember *member
   archive->zip = NULL;
   copy_out(arena, archive->source, output);
 }
-
-// ---- Labels

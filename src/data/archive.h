@@ -12,6 +12,8 @@ Archive *archive_open(Arena *arena, Slice file);
 int archive_count(const Archive *archive);
 const char *archive_name(const Archive *archive, int index);
 Slice archive_read(Arena *arena, const Archive *archive, int index);
+// For an archive that comes with a model, and so is unpacked unasked.
+void require_modest_growth(const Archive *archive);
 
 // A member that is unpacked piece by piece. Going back starts it again.
 typedef struct MemberStream MemberStream;

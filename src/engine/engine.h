@@ -8,6 +8,12 @@
 #include "engine/profile.h"
 #include "ir/graph.h"
 
+typedef struct {
+  double next_look;      // by the wall clock
+  double seconds;        // that this thread had run for at the last look
+  double wasted_seconds; // in loops that were given up, so that trying other inputs does not multiply the wait
+} LoopClock;
+
 // What outlives a plan. For one thread at a time.
 typedef struct {
   Arena *arena;
@@ -16,10 +22,10 @@ typedef struct {
   Map weights;       // packed or decoded constants, by fingerprint, so that a new shape packs nothing again
   bool is_literal;   // runs a graph as it stands, with no rewrites that it can do without
   bool runs_rarely;  // so large weights are packed as they are needed, in memory that is used again
-  int64_t max_turns; // of any one loop; 0 for no limit
+  bool loops_freely; // else a loop fails at the limits of base/limits.h
   bool (*should_stop)(void *context); // asked now and then while a loop runs; may be NULL
   void *stop_context;
-  unsigned turns;   // of all loops, so far
+  LoopClock clock;
   Profile *profile; // while one is being taken
 } Engine;
 

@@ -1,4 +1,5 @@
 // Steps without a tuned kernel: reference kernels, branches, loops, and nodes whose shapes depend on data.
+#include "base/system.h"
 #include "engine/steps.h"
 #include "ops/builder.h"
 
@@ -160,12 +161,41 @@ static Tensor stack_of(const Type *item) {
   return stack;
 }
 
-static void count_turn(Engine *engine, int64_t turn) {
-  enum { TURNS_BETWEEN_QUESTIONS = 1024 };
-  require(turn != engine->max_turns, "the loop has not ended after %lld turns", (long long)turn);
-  if (++engine->turns % TURNS_BETWEEN_QUESTIONS == 0 && engine->should_stop &&
-      engine->should_stop(engine->stop_context))
+// Turns take from nanoseconds to seconds, so the clock says when to look up from them.
+static void look_up(Engine *engine) {
+  const double seconds_between_looks = 0.01;
+  double now = coarse_seconds();
+  if (now < engine->clock.next_look) return;
+  engine->clock.next_look = now + seconds_between_looks;
+  engine->clock.seconds = thread_seconds();
+  if (engine->should_stop && engine->should_stop(engine->stop_context))
     fail_as(FAILURE_CANCELLED, "the call was cancelled");
+}
+
+static int64_t carried_bytes(const Step *step) {
+  const Untuned *untuned = step->state;
+  size_t bytes = 0;
+  for (int i = 0; i < step->outputs.count; i++) {
+    const Variable *variable = &untuned->variables[i];
+    bytes += variable->kind == ANY_SIZE ? tensor_bytes(&untuned->arguments[i]) : variable->pile.size;
+  }
+  return (int64_t)bytes;
+}
+
+typedef struct {
+  double seconds;
+  int64_t bytes;
+} LoopStart;
+
+static void require_end_in_sight(const Step *step, LoopStart start, int64_t turn) {
+  LoopClock *clock = &step->plan->engine->clock;
+  double seconds = clock->seconds - start.seconds + clock->wasted_seconds;
+  bool has_room = carried_bytes(step) - start.bytes <= MAX_LOOP_GROWTH_BYTES;
+  if (turn < MAX_LOOP_TURNS && seconds < MAX_LOOP_SECONDS && has_room) return;
+  clock->wasted_seconds = seconds;
+  require(has_room, "the loop has not ended, and its variables have grown by %d MB", MAX_LOOP_GROWTH_BYTES >> 20);
+  require(turn < MAX_LOOP_TURNS, "the loop has not ended after %d turns", MAX_LOOP_TURNS);
+  fail("the loop has not ended after %d seconds", MAX_LOOP_SECONDS);
 }
 
 static void run_while(const Step *step) {
@@ -183,9 +213,13 @@ static void run_while(const Step *step) {
     pile_up(variable, values[i]);
     values[i].dims[0] = 0;
   }
+  Engine *engine = step->plan->engine;
+  look_up(engine);
+  LoopStart start = {engine->clock.seconds, carried_bytes(step)};
   Arena *current = NULL;
   for (int64_t turn = 1; is_true(plan_run(untuned->plans[0], values)); turn++) {
-    count_turn(step->plan->engine, turn);
+    look_up(engine);
+    if (!engine->loops_freely) require_end_in_sight(step, start, turn);
     Arena *next = take_turn(step, arena, turn);
     arena_free(current);
     current = next;

@@ -105,6 +105,8 @@ const Format *format_of_path(const char *path, const Format *source);
 // The file at the path, or the main file of the folder there.
 Source source_at(Arena *arena, const char *path);
 Source source_of_bytes(Arena *arena, const char *path, Slice bytes);
+// What has been written, before its commit.
+Source source_of_output(Arena *arena, OutputFile *file);
 // One that can read more side files without changing the original, which threads may share.
 Source source_copy(Arena *arena, const Source *source);
 void add_side_file(const Source *source, SideFile file);

@@ -16,6 +16,18 @@ Value *new_model_input(Arena *arena, const Source *source, const char *name, Typ
   return value_new(arena, chosen ? chosen : &declared, name);
 }
 
+void require_shallow(int depth) {
+  require_within_limit(depth <= MAX_GRAPH_DEPTH, "graphs and calls are nested more than %d deep, or call themselves",
+                       MAX_GRAPH_DEPTH);
+  require_stack_room();
+}
+
+void count_inlined_nodes(int *total, int count) {
+  require_within_limit(count <= MAX_INLINED_NODES - *total, "with its calls inlined, the model has more than %d nodes",
+                       MAX_INLINED_NODES);
+  *total += count;
+}
+
 typedef struct {
   Builder *builder;
   Value *(*read)(void *context);
@@ -62,8 +74,10 @@ static Values read_or_make_opaque(Builder *builder, Origin *own, Values inputs, 
   builder->origin = own;
   if (!own->problem && !follows_opaque) {
     Attempt trial = {builder, read, context, output_count};
-    own->problem = attempt_in(arena, try_reading, &trial);
-    if (!own->problem) return trial.outputs;
+    const Failure *failure = failure_of(arena, try_reading, &trial);
+    if (!failure) return trial.outputs;
+    own->problem = failure->message;
+    own->is_unsupported = failure->kind == FAILURE_UNSUPPORTED;
   }
   builder->depth = depth;
   builder->origin = own;

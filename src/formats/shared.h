@@ -10,6 +10,10 @@ void count_operator(Model *model, Map *index, const char *name);
 
 Value *new_model_input(Arena *arena, const Source *source, const char *name, Type declared);
 
+// For a reader that enters a branch, a loop or a call. Each fails past its limit.
+void require_shallow(int depth);
+void count_inlined_nodes(int *total, int count);
+
 // Reads one node of a file. If the reader fails, or an input has no type, the node becomes opaque, so that one run
 // can report every such node. `read` returns at least `output_count` values.
 Values read_or_give_up(Builder *builder, Origin origin, Values inputs, int output_count, Value *(*read)(void *context),

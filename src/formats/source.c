@@ -47,6 +47,14 @@ Source source_at(Arena *arena, const char *path) {
   return source_of_bytes(arena, path, file_map(arena, path));
 }
 
+Source source_of_output(Arena *arena, OutputFile *file) {
+  Source source = source_of_bytes(arena, output_path(file), output_contents(arena, file));
+  for (OutputFile *other = output_companion(file); other; other = output_companion(other))
+    add_side_file(&source, (SideFile){output_name(other), output_contents(arena, other)});
+  source.side_files->are_all = output_companion(file) != NULL;
+  return source;
+}
+
 Source source_copy(Arena *arena, const Source *source) {
   Source copy = *source;
   copy.side_files = no_side_files(arena);

@@ -48,6 +48,7 @@ typedef struct {
   const char *problem; // why an OP_OPAQUE node could not be read; NULL if it only follows such a node
   const void *native;  // the node as its own format has it, for that format's writer; may be NULL
   bool is_unknown;     // the problem is only that its operator is not known, so that writer may write it back
+  bool is_unsupported; // the node may well be valid: the problem is a gap in nnferry
   const void *family;  // whose `native` it is: that format's schema. Only a format that writes nodes back needs it
 } Origin;
 

@@ -10,7 +10,6 @@ enum {
   MAX_SAMPLES = 16,
   MAX_SLICES = 4096,   // along an axis
   SMALLEST_SLICE = 16, // in elements over all samples; fewer may be constant by chance
-  MAX_LOOP_TURNS = 100000,
 };
 static const double total_loss = 0.9;
 static const double negligible = 1.0 / 64; // the unlikely classes of a softmax stay below it, and may well become zero
@@ -65,7 +64,6 @@ static void run_both(void *context) {
   Arena *arena = arena_new(measurement->arena);
   const Entry *original = measurement->entries[0];
   Engine *engine = engine_new(arena, threads_available(), NULL);
-  engine->max_turns = MAX_LOOP_TURNS;
   Runner *runners[] = {runner_new(arena, engine, original), runner_new(arena, engine, measurement->entries[1])};
   int64_t count = measurement->dataset ? min64(dataset_count(measurement->dataset), MAX_SAMPLES) : 1;
   for (int64_t sample = 0; sample < count; sample++) {

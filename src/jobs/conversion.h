@@ -27,5 +27,4 @@ typedef struct {
 
 // The caller's inputs are in the source's layout.
 void follow_layout(const Conversion *conversion, const Entry *original, Tensor *given);
-Source written_source(Arena *arena, const Format *format, OutputFile *file);
 void verify_file(Conversion *conversion, OutputFile *file, const Tensor *given);

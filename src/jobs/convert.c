@@ -275,7 +275,7 @@ static void heed_model_flags(Conversion *conversion, OutputFile *file) {
   for (int i = 0; i < flags->notes.count; i++) APPEND(arena, conversion->changes, flags->notes.at[i]);
   if (!uses_ranges(&conversion->options->quantize)) note_idle_flags(arena, flags, &conversion->changes);
   if (!flags->checks.count) return;
-  Source source = written_source(arena, conversion->format, file);
+  Source source = source_of_output(arena, file);
   run_model_checks(arena, flags, model_open(arena, &source, &(nf_open_options){0}));
 }
 
@@ -306,7 +306,7 @@ static Report *transcode(Arena *arena, const Request *request, const Format *for
   const Message *original = inspector->parse(scratch, &source->source);
   OutputFile *file = output_open(scratch, request->path);
   inspector->save(scratch, original, &(WriteOptions){.form = format->form, .changes = &(Texts){0}}, file);
-  Source written = source_at(scratch, output_finish(file));
+  Source written = source_of_output(scratch, file);
   Findings differences = {scratch};
   inspector->compare(original, inspector->parse(scratch, &written), &differences);
   if (differences.list.count) fail_as(FAILURE_MISMATCH, "the written file differs: %s", differences.list.at[0].message);
@@ -365,7 +365,7 @@ static OutputFile *as_c_source(Conversion *conversion, OutputFile *file, const c
   Arena *arena = conversion->scratch;
   require(!output_companion(file), "the model needs a second file, so it cannot be a C array");
   OutputFile *source = output_open(arena, path);
-  write_c_source(arena, file_map(arena, output_finish(file)), &conversion->prediction, source);
+  write_c_source(arena, output_contents(arena, file), &conversion->prediction, source);
   return source;
 }
 

@@ -33,24 +33,15 @@ static const Entry *matching_entry(const Model *written, const Entry *entry) {
 
 typedef struct {
   Arena *arena;
-  const Format *format;
   OutputFile *file;
   bool has_unread_nodes;
   const Model *model;
 } Reading;
 
-Source written_source(Arena *arena, const Format *format, OutputFile *file) {
-  Source source = source_at(arena, output_finish(file));
-  OutputFile *companion = format->folder_entries ? NULL : output_companion(file);
-  if (companion)
-    add_side_file(&source, (SideFile){file_name(output_path(companion)), file_map(arena, output_finish(companion))});
-  return source;
-}
-
 static void read_back(void *context) {
   Reading *reading = context;
   Arena *arena = reading->arena;
-  Source source = written_source(arena, reading->format, reading->file);
+  Source source = source_of_output(arena, reading->file);
   reading->model = read_model(arena, &source);
   for (int i = 0; i < reading->model->entries.count && !reading->has_unread_nodes; i++)
     require_readable(arena, reading->model->entries.at[i].graph);
@@ -61,7 +52,7 @@ void verify_file(Conversion *conversion, OutputFile *file, const Tensor *given) 
   nf_report *report = &conversion->report;
   Texts unread = conversion->unread;
   output_finish(file); // a file that cannot be written is no mismatch
-  Reading reading = {arena, conversion->format, file, unread.count > 0};
+  Reading reading = {arena, file, unread.count > 0};
   const char *problem = attempt_in(arena, read_back, &reading);
   if (problem) fail_as(FAILURE_MISMATCH, "the written file cannot be read back: %s", problem);
   if (unread.count) {

@@ -7,7 +7,11 @@ _Static_assert((int)NF_ERROR_CANCELLED == (int)FAILURE_CANCELLED, "statuses mirr
 
 // ---- Errors
 
-nf_status nf_error_status(const nf_error *error) { return (nf_status)((const Failure *)error)->kind; }
+nf_status nf_error_status(const nf_error *error) {
+  FailureKind kind = ((const Failure *)error)->kind;
+  return is_about_model(kind) ? NF_ERROR_MODEL : (nf_status)kind;
+}
+
 const char *nf_error_message(const nf_error *error) { return ((const Failure *)error)->message; }
 void nf_error_free(nf_error *error) { failure_free((Failure *)error); }
 

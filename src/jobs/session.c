@@ -28,6 +28,7 @@ static void *new_session(Arena *arena, const void *context) {
   require_model(request->model);
   require_readable(arena, entry->graph);
   Engine *engine = engine_new(arena, threads ? threads : threads_available(), request->options.isa);
+  engine->loops_freely = true;
   engine->should_stop = request->options.should_stop;
   engine->stop_context = request->options.stop_context;
   nf_session *session = NEW(arena, nf_session);

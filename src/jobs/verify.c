@@ -9,7 +9,6 @@
 
 enum {
   MAX_NEAR_TIES = 64,
-  MAX_LOOP_TURNS = 100000,
 };
 
 static const double float32_tolerance = 1e-4;
@@ -113,7 +112,6 @@ static const Tensor *run_side(Arena *arena, const Side *side, const Tensor *inpu
 // Shows what rounding alone does to the model: other kernels round each sum differently, and the inputs move a little.
 static const Tensor *run_disturbed(Arena *arena, const Side *side) {
   Engine *other = engine_new(arena, pool_size(side->engine->pool), "portable");
-  other->max_turns = MAX_LOOP_TURNS;
   other->is_literal = other->runs_rarely = true;
   other->should_stop = side->engine->should_stop;
   other->stop_context = side->engine->stop_context;
@@ -239,7 +237,6 @@ double rounding_tolerance(const Graph *graph) {
 Engine *verifying_engine(Arena *arena) {
   Engine *engine = engine_new(arena, threads_available(), NULL);
   engine->is_literal = engine->runs_rarely = true;
-  engine->max_turns = MAX_LOOP_TURNS;
   return engine;
 }
 

@@ -1,10 +1,10 @@
 #include "ops/builder.h"
 
+#include "base/numbers.h"
+#include "base/system.h"
 #include "ops/constant.h"
 
 enum {
-  MAX_NODES_IN_PASS = 4 << 20,
-  MAX_BUILD_DEPTH = 200,
   FREE_GROWTH_BYTES = 1024,
   FREE_INDEX_BYTES = 32 * 1024, // inference needs the sizes of a split, however many parts it has
 };
@@ -34,10 +34,11 @@ Values tuple_members(Builder *builder, Value *value) {
 }
 
 // Folding must not blow up a splat or undo a compression.
-static bool is_worth_folding(const Node *node, int64_t operand_bytes) {
+static bool is_worth_folding(const Node *node, int64_t operand_bytes, int64_t largest_operand) {
   int64_t bytes = 0;
   for (int i = 0; i < node->outputs.count; i++) bytes += type_bytes(&node->outputs.at[i]->type);
   if (node->op == OP_DEQUANTIZE || node->op == OP_DEQUANTIZE_BLOCKS) return false;
+  if (bytes - largest_operand > MAX_FOLDED_GROWTH_BYTES) return false; // joining a constant to itself doubles it
   bool may_give_sizes = output_type(node)->rank == 1 && dtype_in(output_type(node)->dtype, INDEX_TYPES);
   return bytes <= operand_bytes || bytes <= (may_give_sizes ? FREE_INDEX_BYTES : FREE_GROWTH_BYTES);
 }
@@ -45,15 +46,18 @@ static bool is_worth_folding(const Node *node, int64_t operand_bytes) {
 static bool should_fold(const Builder *builder, const Node *node) {
   if (!node_can_evaluate(node) || node_allocates(node)) return false;
   int64_t operand_bytes = 0;
+  int64_t largest_operand = 0;
   for (int i = 0; i < node->inputs.count; i++) {
     const Value *input = node->inputs.at[i];
     if (input && !input->is_constant) return false;
-    if (input) operand_bytes += type_bytes(&input->type);
+    int64_t bytes = input ? type_bytes(&input->type) : 0;
+    operand_bytes += bytes;
+    largest_operand = max64(largest_operand, bytes);
   }
   for (int i = 0; i < node->outputs.count; i++) {
     if (!type_is_static(&node->outputs.at[i]->type)) return false;
   }
-  return builder->pass->folds_everything || is_worth_folding(node, operand_bytes);
+  return builder->pass->folds_everything || is_worth_folding(node, operand_bytes, largest_operand);
 }
 
 // A reader keeps apart what it makes of equal weights, since training will make them differ.
@@ -127,9 +131,11 @@ static Value *settle(Builder *builder, Node *node) {
 }
 
 Value *build_node(Builder *builder, const Node *request) {
-  require(++builder->pass->node_count <= MAX_NODES_IN_PASS, "the model grows past the limit of %d nodes",
-          MAX_NODES_IN_PASS);
-  require(builder->depth <= MAX_BUILD_DEPTH, "graphs or rewrites are nested more than %d deep", MAX_BUILD_DEPTH);
+  require_within_limit(++builder->pass->node_count <= MAX_NODES_IN_PASS, "the model grows past the limit of %d nodes",
+                       MAX_NODES_IN_PASS);
+  require_stack_room();
+  require_within_limit(builder->depth <= MAX_BUILD_DEPTH, "graphs or rewrites are nested more than %d deep",
+                       MAX_BUILD_DEPTH);
   Node prepared = *request;
   prepared.origin = builder->origin;
   Value *result = prepared.graphs[0] ? specialize_control(builder, &prepared) : NULL;

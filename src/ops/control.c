@@ -1,4 +1,5 @@
 // Branches, loops, composites, and nodes that the library does not understand.
+#include "base/limits.h"
 #include "ops/compose.h"
 #include "ops/stacks.h"
 
@@ -59,6 +60,7 @@ static const Graph *specialize_branch(Builder *builder, const Graph *branch, Val
   plain.pass = &(Pass){.arena = builder->arena, .node_count = builder->pass->node_count};
   specialization.builder = &plain;
   require(!builder->pass->rule || attempt_in(builder->arena, try_specializing, &specialization), "%s", *problem);
+  builder->pass->node_count = plain.pass->node_count;
   return NULL;
 }
 
@@ -145,7 +147,10 @@ static Value *specialize_while(Builder *builder, Node *request) {
     }
   }
   Axes *varying = NEW_ARRAY(builder->arena, Axes, count);
-  do {
+  int64_t earlier_nodes = builder->pass->node_count;
+  do { // a loop inside is built as often in each round, so nesting can double the work at each level
+    require_within_limit(builder->pass->node_count - earlier_nodes <= MAX_REBUILT_NODES,
+                         "finding the shapes of nested loops takes more than %d nodes", MAX_REBUILT_NODES);
     request->graphs[1] = specialize_graph(builder, draft, variables);
   } while (widen_variables(builder->arena, variables, request->graphs[1], varying));
   request->graphs[0] = specialize_graph(builder, request->graphs[0], variables);

@@ -75,6 +75,7 @@ typedef struct {
   const SchemaRow *schema;
   Slice bytes;
   int64_t visits_left; // offsets may share their targets, so a small file could unfold into a huge tree
+  int64_t bytes_left;  // likewise
 } Reader;
 
 static const char *bytes_at(const Reader *reader, int64_t position, int64_t size) {
@@ -95,9 +96,12 @@ static int64_t follow(Reader *reader, int64_t position) {
   return position + unsigned_at(reader, position, OFFSET_SIZE);
 }
 
-static Field view_vector(const Reader *reader, int64_t vector, int item_size) {
+static Field view_vector(Reader *reader, int64_t vector, int item_size) {
   int64_t count = unsigned_at(reader, vector, OFFSET_SIZE);
-  return (Field){.items = bytes_at(reader, vector + OFFSET_SIZE, count * item_size), .count = (size_t)count};
+  const char *items = bytes_at(reader, vector + OFFSET_SIZE, count * item_size);
+  reader->bytes_left -= count * item_size;
+  require(reader->bytes_left >= 0, "the file refers to its own contents more than %d times over", MAX_SHARING);
+  return (Field){.items = items, .count = (size_t)count};
 }
 
 static Message *read_table(Reader *reader, int type, int64_t table, int depth);
@@ -157,7 +161,8 @@ static Message *read_table(Reader *reader, int type, int64_t table, int depth) {
 }
 
 Message *flatbuffers_read(Arena *arena, const SchemaRow *schema, int type, Slice bytes) {
-  Reader reader = {arena, schema, bytes, .visits_left = min64((int64_t)bytes.size / 2 + 1024, 1 << 24)};
+  Reader reader = {arena, schema, bytes, .visits_left = min64((int64_t)bytes.size / 2 + 1024, 1 << 24),
+                   .bytes_left = MAX_SHARING * (int64_t)bytes.size + FREE_SHARED_BYTES};
   return read_table(&reader, type, follow(&reader, 0), 0);
 }
 

@@ -11,6 +11,7 @@ typedef struct StoredField {
 } StoredField;
 
 Message *message_new(Arena *arena, const SchemaRow *schema, int type) {
+  require_stack_room();
   return arena_copy(arena, &(Message){arena, schema, type}, sizeof(Message));
 }
 

@@ -5,8 +5,6 @@
 #include "base/text.h"
 #include "wire/schema.h"
 
-enum { MAX_MESSAGE_DEPTH = 128 };
-
 // Bytes that are produced while the file is written, so that only one weight at a time is in memory.
 typedef struct {
   size_t size;

@@ -1,11 +1,11 @@
-// The pool, and how many threads a process is taken to have.
+// The pool, and how many threads and how much memory a process is taken to have.
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "base/text.h"
+#include "base/system.h"
 #include "base/threads.h"
 
 #include <cmocka.h>
@@ -50,10 +50,19 @@ static void the_tightest_control_group_counts(void **state) {
   put(arena, root, "cpu", NULL);
   put(arena, root, "cpu/cpu.cfs_quota_us", "100000\n");
   put(arena, root, "cpu/cpu.cfs_period_us", "50000\n");
-  assert_int_equal(control_group_limit(put(arena, root, "free", "0::/\n"), root), MAX_THREADS);
-  assert_int_equal(control_group_limit(put(arena, root, "nested", "0::/outer/inner\n"), root), 3);
-  assert_int_equal(control_group_limit(put(arena, root, "old", "5:cpuset:/\n4:cpu,cpuacct:/of/the/host\n"), root), 2);
-  assert_int_equal(control_group_limit(format_text(arena, "%s/absent", root), root), MAX_THREADS);
+  assert_int_equal(control_group_limit(PROCESSORS, put(arena, root, "free", "0::/\n"), root), INT64_MAX);
+  assert_int_equal(control_group_limit(PROCESSORS, put(arena, root, "nested", "0::/outer/inner\n"), root), 3);
+  assert_int_equal(
+      control_group_limit(PROCESSORS, put(arena, root, "old", "5:cpuset:/\n4:cpu,cpuacct:/of/the/host\n"), root), 2);
+  assert_int_equal(control_group_limit(PROCESSORS, format_text(arena, "%s/absent", root), root), INT64_MAX);
+
+  put(arena, root, "outer/memory.max", "536870912\n");
+  put(arena, root, "outer/inner/memory.max", "max\n");
+  put(arena, root, "memory", NULL);
+  put(arena, root, "memory/memory.limit_in_bytes", "1073741824\n");
+  assert_int_equal(control_group_limit(MEMORY_BYTES, format_text(arena, "%s/free", root), root), INT64_MAX);
+  assert_int_equal(control_group_limit(MEMORY_BYTES, format_text(arena, "%s/nested", root), root), 512 << 20);
+  assert_int_equal(control_group_limit(MEMORY_BYTES, put(arena, root, "old memory", "4:memory:/a\n"), root), 1 << 30);
   arena_free(arena);
   remove(root);
 }

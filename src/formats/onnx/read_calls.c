@@ -1,9 +1,6 @@
 // Calls of the model's own functions, which are read as if their bodies stood in their place.
 #include "formats/onnx/reader.h"
 
-// A few functions that each call the next twice would make a graph of any size.
-enum { MAX_EXPANDED_NODES = 1 << 18 };
-
 static Slice function_key(Arena *arena, const Message *message, int domain_field, int name_field, int overload_field) {
   Slice domain = get_bytes(message, domain_field);
   Slice parts[] = {is_default_domain(domain) ? slice_of_text("") : domain, get_bytes(message, name_field),
@@ -43,8 +40,7 @@ static void index_attributes(Map *index, const Message *owner, int field) {
 const Message *with_references_resolved(const Scope *scope, const Message *node) {
   Reader *reader = scope->reader;
   if (!scope->call) return node;
-  require(++reader->expanded_nodes <= MAX_EXPANDED_NODES, "the model's functions expand to more than %d nodes",
-          MAX_EXPANDED_NODES);
+  count_inlined_nodes(&reader->expanded_nodes, 1);
   Message *resolved = message_alias(reader->arena, node);
   clear_field(resolved, ONNX_NODE__ATTRIBUTE);
   for (int i = 0; i < field_count(node, ONNX_NODE__ATTRIBUTE); i++) {

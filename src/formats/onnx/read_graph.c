@@ -4,8 +4,6 @@
 
 #include "formats/onnx/reader.h"
 
-enum { MAX_SCOPE_DEPTH = 100 };
-
 // What the name of an absent argument stands for.
 static const Value absent = {.is_constant = true};
 
@@ -13,7 +11,7 @@ static const Value absent = {.is_constant = true};
 
 Scope *scope_nested(Scope *outer, ValueList *captured) {
   Arena *arena = outer->reader->arena;
-  require(outer->depth < MAX_SCOPE_DEPTH, "graphs and functions are nested more than %d deep", MAX_SCOPE_DEPTH);
+  require_shallow(outer->depth + 1);
   Scope *scope = NEW(arena, Scope);
   *scope = (Scope){.reader = outer->reader,
                    .outer = outer,

@@ -1,13 +1,11 @@
 // Reading operations one by one, and the values of their inputs.
 #include "formats/tensorflow/carriers.h"
 
-enum { MAX_CALL_DEPTH = 100, MAX_OPERATIONS_READ = 1 << 20 };
-
 // What a control edge holds, once its operation has run.
 static const Value has_run;
 
 Scope *tf_scope_new(Invocation *invocation, Builder *builder, int depth) {
-  require(depth <= MAX_CALL_DEPTH, "functions call each other more than %d deep", MAX_CALL_DEPTH);
+  require_shallow(depth);
   return arena_copy(builder->arena, &(Scope){invocation, builder, {.arena = builder->arena}, depth}, sizeof(Scope));
 }
 
@@ -53,8 +51,7 @@ static bool has_given_up(const Builder *builder, Values outputs) {
 static void read_operation(Scope *scope, Operation *operation) {
   Builder *builder = scope->builder;
   Arena *arena = builder->arena;
-  require(++scope->invocation->reader->operations_read <= MAX_OPERATIONS_READ,
-          "with its functions inlined, the model has more than %d nodes", MAX_OPERATIONS_READ);
+  if (scope->depth) count_inlined_nodes(&scope->invocation->reader->inlined_nodes, 1);
   Import import = {
       scope, builder, arena, operation, operation->row, values_of(scope, operation->inputs), operation->output_count};
   Origin origin = {operation->name, operation->op_name, operation->problem, operation->node};

@@ -55,7 +55,7 @@ typedef struct {
   Map function_blocks; // those that have been called
   Map stored_values;   // of variables, by the name of the node
   Map state_names;
-  int64_t operations_read;
+  int inlined_nodes;
 } Reader;
 
 // A variable, a table, or something that is only passed around.

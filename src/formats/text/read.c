@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
+#include "formats/shared.h"
 #include "formats/text/text.h"
 
 typedef struct {
@@ -225,8 +226,7 @@ static void parse_node(Parser *parser, Builder *builder, Map *scope) {
 }
 
 static const Graph *parse_graph(Parser *parser, Builder *builder) {
-  enum { MAX_NESTING = 32 };
-  require(builder->depth < MAX_NESTING, "graphs are nested more than %d deep", MAX_NESTING);
+  require_shallow(builder->depth);
   Map scope = {.arena = parser->arena};
   ValueList inputs = {0};
   for (expect(parser, "("); continues(parser, ")");) {

@@ -85,6 +85,7 @@ static void read_model_metadata(void *context) {
 static void read_labels(void *context) {
   const Reading *reading = context;
   const Archive *archive = archive_open(reading->arena, reading->model->attachments);
+  require_modest_growth(archive);
   for (int i = 0; i < archive_count(archive) && !reading->model->labels; i++) {
     const char *name = archive_name(archive, i);
     bool is_wanted = reading->labels_file ? text_equals(name, reading->labels_file)

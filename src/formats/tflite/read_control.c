@@ -3,11 +3,10 @@
 #include "ops/steps.h"
 
 static Subgraph open_inner_subgraph(const Import *import, Builder *builder, int64_t index) {
-  enum { MAX_NESTING = 24, MAX_READS = 1 << 16 };
   Reader *reader = import->subgraph->reader;
-  require(builder->depth < MAX_NESTING && ++reader->inner_reads < MAX_READS,
-          "its sub-graphs call each other without end");
+  require_shallow(builder->depth + 1);
   Subgraph inner = open_subgraph(reader, index, builder_nested(builder));
+  count_inlined_nodes(&reader->inner_reads, 1 + field_count(inner.message, TFL_SUB_GRAPH__TENSORS));
   inner.is_inner = true;
   return inner;
 }

@@ -122,7 +122,7 @@ static const nf_prediction *after_converting(Arena *arena, const nf_model *model
   Rehearsal rehearsal = {arena, model, profile};
   Failure *failure = attempt(rehearse, &rehearsal);
   if (!failure) return rehearsal.result;
-  if (failure->kind != FAILURE_MODEL) raise_failure(failure);
+  if (!is_about_model(failure->kind)) raise_failure(failure);
   arena_defer(arena, release_failure, failure);
   Prediction refusal = {{arena}};
   report_refusal(&refusal.findings, failure->message);

@@ -111,7 +111,7 @@ static Values named_inputs(const Operation *operation) {
   return listed_values(inputs);
 }
 
-static Slice output_name(const Message *message, int index) {
+static Slice result_name(const Message *message, int index) {
   if (index >= field_count(message, MIL_OPERATION__OUTPUTS)) return slice_of_text("");
   return get_bytes(get_message_at(message, MIL_OPERATION__OUTPUTS, index), MIL_NAMED_VALUE_TYPE__NAME);
 }
@@ -125,7 +125,7 @@ static void read_operation(BlockScope *scope, const Message *message) {
   Operation operation = {scope, builder, arena, message, map_get(&reader->readers, slice_of_text(type))};
   operation.output_count = field_count(message, MIL_OPERATION__OUTPUTS);
   operation.has_fixed_length = NEW_ARRAY(arena, bool, operation.output_count + 1);
-  Origin origin = {slice_to_text(arena, output_name(message, 0)), type, .native = message};
+  Origin origin = {slice_to_text(arena, result_name(message, 0)), type, .native = message};
   if (!operation.row) origin.problem = "this operator is not supported";
 
   builder->origin = arena_copy(arena, &origin, sizeof origin);
@@ -134,10 +134,10 @@ static void read_operation(BlockScope *scope, const Message *message) {
       read_or_give_up(builder, origin, named_inputs(&operation), operation.output_count, read_results, &operation);
   for (int i = 0; i < operation.output_count; i++) {
     Value *result = results.at[i];
-    if (!result->name) result->name = i ? slice_to_text(arena, output_name(message, i)) : origin.name;
+    if (!result->name) result->name = i ? slice_to_text(arena, result_name(message, i)) : origin.name;
     const Message *declared =
         get_message(get_message_at(message, MIL_OPERATION__OUTPUTS, i), MIL_NAMED_VALUE_TYPE__TYPE);
-    define_variable(scope, output_name(message, i), (Variable){result, declared, operation.has_fixed_length[i]});
+    define_variable(scope, result_name(message, i), (Variable){result, declared, operation.has_fixed_length[i]});
   }
   // Nothing would use such a node, and so nothing would report it.
   if (!operation.output_count && builder->origin->problem)
