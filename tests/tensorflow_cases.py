@@ -104,9 +104,12 @@ case("TopK", lambda x: tuple(tf.math.top_k(x, 2)), CUBE)
 case("Softmax", lambda x: [tf.nn.softmax(x), tf.nn.log_softmax(x, 1)], CUBE)
 raw_case("InTopK", SIGNED, i32([0, 3, 1]), k=2)
 raw_case("InTopKV2", SIGNED, i32([0, 3, 1]), i32(2))
+UNFIT_SCORES = f32([[1, np.nan, 3], [np.inf, 1, 2], [1, 2, 3], [1, 2, 3], [1, 2, 3]])
+raw_case("InTopKV2", UNFIT_SCORES, i32([0, 0, 3, -1, 2]), label="unfit", k=2)
 raw_case("SoftmaxCrossEntropyWithLogits", SIGNED, np.abs(SMALL))
 raw_case("SparseSoftmaxCrossEntropyWithLogits", SIGNED, i32([0, 3, 1]))
 together("LowerBound UpperBound", f32([[0, 1, 1, 3], [2, 2, 4, 5]]), f32([[1, 4], [2, 0]]))
+together("LowerBound UpperBound", f32([[1, 2, 2]]), f32([[2, np.nan, 9]]), label="nan")
 
 # ---- Shapes and movement
 
@@ -128,6 +131,7 @@ case(
     "Slice", lambda x, start: [tf.slice(x, [0, 1, 1], [-1, 2, 2]), tf.slice(x, start, [1, 1, 2])], CUBE, i32([1, 0, 2])
 )
 case("StridedSlice", lambda x, i: [x[..., ::-2], x[1, None, :-1], x[:, i], x[-1, -1, -1]], CUBE, i32(-2))
+raw_case("StridedSlice", CUBE, label="masked index", begin=[1], end=[2], strides=[1], begin_mask=1, shrink_axis_mask=1)
 case(
     "TensorStridedSliceUpdate",
     lambda x, y: op("TensorStridedSliceUpdate")(x, [0, 1], [3, 4], [2, 2], y),
@@ -785,9 +789,18 @@ def item_in_branch(x, flag):
 
 
 YES, NO = np.array(True), np.array(False)
+
+
+def by_vector(x, flags):
+    """Unlike tf.cond, the operator takes any tensor with elements for true."""
+    then_branch, else_branch = (tf.function(side).get_concrete_function(x) for side in (tf.abs, tf.negative))
+    return raw.If(cond=flags, input=[x], Tout=[x.dtype], then_branch=then_branch, else_branch=else_branch)
+
+
 FLOWS = {
     "true": (two_choices, SIGNED, YES),
     "false": (two_choices, SIGNED, NO),
+    "vector": (by_vector, SIGNED, np.array([False])),
     "nested": (nested_loops, SIGNED, i32(4)),
     "no turns": (nested_loops, SIGNED, i32(0)),
     "loop in branch": (loop_in_branch, SIGNED, YES),

@@ -80,9 +80,9 @@ static void check_deprecation(const Body *body, const Message *node, const Messa
   const Message *deprecation = get_message(definition, TF_OP_DEF__DEPRECATION);
   if (!deprecation || !is_first_mention(checker, get_bytes(node, TF_NODE_DEF__OP))) return;
   bool is_gone = checker->version >= get_int(deprecation, TF_OP_DEPRECATION__VERSION);
-  (is_gone ? report_error : report_warning)(checker->findings, place_of(body, node),
-                                            "the graph has version %lld, and the operator is deprecated %s",
-                                            (long long)checker->version, deprecation_text(checker->arena, deprecation));
+  report_error_if(is_gone, checker->findings, place_of(body, node),
+                  "the graph has version %lld, and the operator is deprecated %s", (long long)checker->version,
+                  deprecation_text(checker->arena, deprecation));
 }
 
 static bool is_default_in(Registry *registry, const Message *node, Slice name, const Message *value) {
@@ -96,13 +96,11 @@ static bool is_default_in(Registry *registry, const Message *node, Slice name, c
 static void report_unknown_attribute(const Body *body, const Message *node, Slice name, const Message *value) {
   Checker *checker = body->checker;
   bool can_be_dropped = is_default_in(checker->producer, node, name, value);
-  const char *remark = can_be_dropped ? "; it is at its default, so a loader may drop it"
-                       : is_default_in(checker->newest, node, name, value)
-                           ? "; it is at its default, so it can be stripped"
-                           : "";
-  (checker->is_given && !can_be_dropped ? report_error : report_warning)(checker->findings, place_of(body, node),
-                                                                         "the operator has no attribute '%s'%s",
-                                                                         slice_to_text(checker->arena, name), remark);
+  const char *remark = "";
+  if (is_default_in(checker->newest, node, name, value)) remark = "; it is at its default, so it can be stripped";
+  if (can_be_dropped) remark = "; it is at its default, so a loader may drop it";
+  report_error_if(checker->is_given && !can_be_dropped, checker->findings, place_of(body, node),
+                  "the operator has no attribute '%s'%s", slice_to_text(checker->arena, name), remark);
 }
 
 // Returns whether they say which inputs and outputs the node has.
@@ -119,7 +117,8 @@ static bool check_attributes(const Body *body, const Message *node, const Messag
     Slice name = get_bytes(attribute, TF_OP_DEF_ATTR_DEF__NAME);
     const Message *value = node_attribute(node, definition, name);
     bool is_open = body->name && field_present(value, TF_ATTR_VALUE__PLACEHOLDER); // the function's caller settles it
-    const char *misfit = !value ? "is missing" : is_open ? NULL : misfit_of_value(arena, value, attribute);
+    const char *misfit = value ? NULL : "is missing";
+    if (value && !is_open) misfit = misfit_of_value(arena, value, attribute);
     if (misfit)
       report_error(body->checker->findings, place_of(body, node), "the attribute '%s' %s", slice_to_text(arena, name),
                    misfit);
@@ -148,8 +147,11 @@ static Flow flow_of(const Message *node, const Message *definition, int side, in
 // The reference is "node" or "node:1", but in a function "argument" or "node:output:0".
 static Flow flow_from(const Body *body, Slice reference) {
   const char *text = slice_to_text(body->checker->arena, reference);
-  const Message *argument = map_get(&body->arguments, node_name_in(reference));
-  if (argument) return (Flow){get_int(argument, TF_OP_DEF_ARG_DEF__TYPE)};
+  const int *argument = map_get(&body->arguments, node_name_in(reference));
+  if (argument) {
+    const Message *signature = get_message(body->owner, TF_FUNCTION_DEF__SIGNATURE);
+    return (Flow){get_int(get_message_at(signature, TF_OP_DEF__INPUT_ARG, *argument), TF_OP_DEF_ARG_DEF__TYPE)};
+  }
   const int *place = map_get(&body->nodes, node_name_in(reference));
   require(place, "its input '%s' does not exist", text);
   const Message *definition = body->sound[*place];
@@ -228,11 +230,7 @@ static void check_body(Body *body) {
 static void check_function(Checker *checker, const Message *function) {
   const Message *signature = get_message(function, TF_FUNCTION_DEF__SIGNATURE);
   Body body = {checker, function, TF_FUNCTION_DEF__NODE_DEF, get_text(checker->arena, signature, TF_OP_DEF__NAME),
-               .arguments = {checker->arena}};
-  for (int i = 0; i < field_count(signature, TF_OP_DEF__INPUT_ARG); i++) {
-    const Message *argument = get_message_at(signature, TF_OP_DEF__INPUT_ARG, i);
-    map_put(&body.arguments, get_bytes(argument, TF_OP_DEF_ARG_DEF__NAME), argument);
-  }
+               .arguments = tf_index_arguments(checker->arena, signature)};
   check_body(&body);
 }
 

@@ -10,6 +10,16 @@ typedef struct {
 
 // ---- Attributes
 
+// Those of the items that the others lack; empty if there are none.
+static const char *items_only_in(Arena *arena, Items items, Items others) {
+  Buffer list = {.arena = arena};
+  for (int i = 0; i < field_count(items.owner, items.field); i++) {
+    if (!items_contain(others, items, i))
+      buffer_print(&list, "%s%s", list.size ? ", " : "", item_text(arena, items, i));
+  }
+  return buffer_text(&list);
+}
+
 static void compare_allowed(const Change *change, const char *name, const Message *old, const Message *new) {
   Items before = allowed_items(old);
   Items after = allowed_items(new);
@@ -18,20 +28,10 @@ static void compare_allowed(const Change *change, const char *name, const Messag
   if (before.owner && !after.owner)
     report_warning(change->findings, change->place, "the attribute '%s' now allows any value", name);
   if (!before.owner || !after.owner) return;
-  Buffer lost = {.arena = change->arena};
-  Buffer gained = {.arena = change->arena};
-  for (int is_gain = 0; is_gain < 2; is_gain++) {
-    Items own = is_gain ? after : before;
-    Buffer *list = is_gain ? &gained : &lost;
-    for (int i = 0; i < field_count(own.owner, own.field); i++) {
-      if (!items_contain(is_gain ? before : after, own, i))
-        buffer_print(list, "%s%s", list->size ? ", " : "", item_text(change->arena, own, i));
-    }
-  }
-  if (lost.size)
-    report_error(change->findings, change->place, "the attribute '%s' no longer allows %s", name, lost.data);
-  if (gained.size)
-    report_warning(change->findings, change->place, "the attribute '%s' now allows %s", name, gained.data);
+  const char *lost = items_only_in(change->arena, before, after);
+  const char *gained = items_only_in(change->arena, after, before);
+  if (*lost) report_error(change->findings, change->place, "the attribute '%s' no longer allows %s", name, lost);
+  if (*gained) report_warning(change->findings, change->place, "the attribute '%s' now allows %s", name, gained);
 }
 
 static void compare_minimums(const Change *change, const char *name, const Message *old, const Message *new) {
@@ -44,9 +44,8 @@ static void compare_minimums(const Change *change, const char *name, const Messa
   } else if (had_one && !has_one) {
     report_warning(change->findings, change->place, "the attribute '%s' no longer has a minimum", name);
   } else if (has_one && before != after) {
-    (after > before ? report_error : report_warning)(change->findings, change->place,
-                                                     "the minimum of the attribute '%s' goes from %lld to %lld", name,
-                                                     before, after);
+    report_error_if(after > before, change->findings, change->place,
+                    "the minimum of the attribute '%s' goes from %lld to %lld", name, before, after);
   }
 }
 
@@ -87,9 +86,8 @@ static void compare_attributes(const Change *change) {
     const Message *new = get_message_at(change->after, TF_OP_DEF__ATTR, i);
     if (find_attribute_definition(change->before, get_bytes(new, TF_OP_DEF_ATTR_DEF__NAME))) continue;
     bool has_default = field_present(new, TF_OP_DEF_ATTR_DEF__DEFAULT_VALUE);
-    (has_default ? report_warning
-                 : report_error)(change->findings, change->place, "the attribute '%s' is added %s a default",
-                                 get_text(arena, new, TF_OP_DEF_ATTR_DEF__NAME), has_default ? "with" : "without");
+    report_error_if(!has_default, change->findings, change->place, "the attribute '%s' is added %s a default",
+                    get_text(arena, new, TF_OP_DEF_ATTR_DEF__NAME), has_default ? "with" : "without");
   }
 }
 
@@ -163,13 +161,12 @@ static void compare_side(const Change *change, int side) {
     Slot old = before.at[i];
     Slot new = after.at[i];
     if (!text_equals(old.name, new.name)) {
-      (is_input ? report_warning : report_error)(change->findings, change->place, "the %s '%s' is renamed to '%s'",
-                                                 side_name(side), old.name, new.name);
+      report_error_if(!is_input, change->findings, change->place, "the %s '%s' is renamed to '%s'", side_name(side),
+                      old.name, new.name);
     }
     if (old.is_reference == new.is_reference) continue;
-    (new.is_reference == is_input ? report_error : report_warning)(change->findings, change->place,
-                                                                   "the %s '%s' is %s a reference", side_name(side),
-                                                                   new.name, new.is_reference ? "now" : "no longer");
+    report_error_if(new.is_reference == is_input, change->findings, change->place, "the %s '%s' is %s a reference",
+                    side_name(side), new.name, new.is_reference ? "now" : "no longer");
   }
 }
 

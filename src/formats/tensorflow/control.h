@@ -32,7 +32,7 @@ void tf_pass_in(Draft *draft, int position, Value *value, const Type *types);
 Value *tf_take_parts(Builder *builder, Values *parts, Value *model);
 void tf_require_alike(const Value *a, const Value *b);
 // Any tensor can be a condition: a scalar is true unless it is zero, and any other unless it is empty.
-Value *tf_truth_of(Builder *builder, Value *x);
+Value *tf_truth_of(const Control *control, Builder *builder, Value *x);
 
 // ---- read_loops.c
 

@@ -22,9 +22,6 @@ const Message *given_operator_list(Arena *arena, const Source *source);
 const Message *chosen_meta_graph(Arena *arena, const Message *file);
 // The definitions that came with a meta graph, which may be NULL.
 const Message *stripped_operator_list(const Message *meta_graph);
-static inline int64_t graph_version(const Message *graph) {
-  return get_int(get_message(graph, TF_GRAPH_DEF__VERSIONS), TF_VERSION_DEF__PRODUCER);
-}
 
 void read_graph_def(Arena *arena, const Source *source, Model *model);
 void read_saved_model(Arena *arena, const Source *source, Model *model);
@@ -38,13 +35,6 @@ Variables *find_variables(Arena *arena, const Source *source, const Message *met
 Slice node_of_variable_object(Variables *variables, int64_t id);
 // tf_read_graph(), with each variable's value from the checkpoint.
 void read_with_variables(Variables *variables, GraphRequest *request, Model *model);
-
-// From the name of each NodeDef in the field to its place there, an int.
-Map tf_index_nodes(Arena *arena, const Message *owner, int field);
-// From the name of each FunctionDef in the graph's library to itself.
-Map tf_index_functions(Arena *arena, const Message *graph);
-// The node's name in "name", "^name", "name:0" or "name:output:0".
-Slice node_name_in(Slice reference);
 
 // ---- objects.c
 
@@ -65,7 +55,7 @@ const Message *read_record(Arena *arena, const Message *graph, Model *model);
 // The states follow the caller's inputs and outputs. Returns how many there are.
 int recorded_signature(Arena *arena, const Message *record, Signature *signature);
 
-// ---- target.c and save.c
+// ---- counterparts.c, target.c and save.c
 
 Target tf_target(Arena *arena, const Entry *entry, const WriteOptions *options);
 Type tf_port_type(const Type *type);

@@ -18,7 +18,8 @@ enum { LIKELY = SURE * 3 / 4 };
 
 static bool is_identifier(Slice text) {
   for (size_t i = 0; i < text.size; i++) {
-    if (!isalnum((unsigned char)text.data[i]) && !strchr("_>.-", text.data[i] ? text.data[i] : '!')) return false;
+    unsigned char character = (unsigned char)text.data[i];
+    if (!isalnum(character) && !(character && strchr("_>.-", character))) return false;
   }
   return text.size > 0;
 }
@@ -86,13 +87,20 @@ const Message *given_operator_list(Arena *arena, const Source *source) {
 }
 
 void tf_save(Message *file, Form form, OutputFile *output) {
+  static void (*const writers[])(Message *, OutputFile *) = {
+      [FORM_BINARY] = protobuf_write, [FORM_TEXT] = protobuf_text_write, [FORM_JSON] = protobuf_json_write};
   require(form == FORM_BINARY || !message_has_unknown_fields(file),
           "the file has fields from a newer TensorFlow, which only the binary form can hold");
-  (form == FORM_BINARY ? protobuf_write : form == FORM_TEXT ? protobuf_text_write : protobuf_json_write)(file, output);
+  writers[form](file, output);
+}
+
+static int likelihood(int type, Form form, Slice bytes) {
+  if (!is_in_form(type, form, bytes)) return 0;
+  return form == FORM_BINARY ? LIKELY : SURE;
 }
 
 #define PROBE(name, type, form)                                                                                        \
-  static int name(Slice bytes) { return !is_in_form(type, form, bytes) ? 0 : (form) == FORM_BINARY ? LIKELY : SURE; }
+  static int name(Slice bytes) { return likelihood(type, form, bytes); }
 
 PROBE(probe_graph, TF_GRAPH_DEF, FORM_BINARY)
 PROBE(probe_graph_text, TF_GRAPH_DEF, FORM_TEXT)

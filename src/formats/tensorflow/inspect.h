@@ -37,6 +37,9 @@ const char *deprecation_text(Arena *arena, const Message *deprecation);
 
 // ---- check_definitions.c, check_nodes.c and compatibility.c
 
+// Else it is a warning.
+#define report_error_if(is_error, ...) ((is_error) ? report_error : report_warning)(__VA_ARGS__)
+
 void check_operator_list(const Message *list, Findings *findings);
 void check_tf_model(const Source *source, const Message *file, const Model *model, Findings *findings);
 void compare_operator_lists(const Message *before, const Message *after, Findings *findings);

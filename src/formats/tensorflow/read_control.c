@@ -104,10 +104,12 @@ void tf_require_alike(const Value *a, const Value *b) {
   require(!tf_list(a) == !tf_list(b), "a value is a list on one path and a tensor on another");
 }
 
-Value *tf_truth_of(Builder *builder, Value *x) {
+// The Switch of TensorFlow 1 once took a vector of one for a scalar.
+Value *tf_truth_of(const Control *control, Builder *builder, Value *x) {
   require(!tf_carrier(x), "its condition is not a tensor");
   if (has_no_type(x)) return x;
-  if (x->type.rank > 0 && x->type.dtype != DTYPE_BOOL) x = product_of_sizes(builder, x, 0, rank_of(x));
+  bool is_of_switches = control->import->operation->blocks[0];
+  if (x->type.rank > 0 && !is_of_switches) x = product_of_sizes(builder, x, 0, rank_of(x));
   return cast(builder, as_scalar(builder, x), DTYPE_BOOL);
 }
 
@@ -178,8 +180,8 @@ static Values build_branches(const Branches *branches, Builder *builder, int fir
 static Values choose(const Branches *branches, Builder *builder, int first, Values operands) {
   for (; first < branches->blocks.count - 1; first++) {
     Value *selector = operands.at[0];
-    Value *condition =
-        tf_truth_of(builder, branches->is_numbered ? with_number(builder, OP_EQUAL, selector, first) : selector);
+    Value *condition = branches->is_numbered ? as_scalar(builder, with_number(builder, OP_EQUAL, selector, first))
+                                             : tf_truth_of(&branches->control, builder, selector);
     double is_taken = 0;
     if (!constant_scalar(condition, &is_taken)) return build_branches(branches, builder, first, condition, operands);
     if (is_taken != 0) break;
@@ -232,11 +234,13 @@ static Value *read_ignoring_attributes(Import *import) {
   return import->output_count ? read_identity(import) : NULL;
 }
 
+enum { OF_REFERENCE = 1 };
+
 static Value *read_frame_part(Import *import) {
   require(import->operation->is_enclosed, "it is no part of a whole loop, or of two branches that a Merge joins");
   tf_attribute(import, "frame_name");
   tf_attribute(import, "is_constant");
-  Value *value = import->row->form ? read_reference(import) : read_identity(import);
+  Value *value = import->row->form == OF_REFERENCE ? read_reference(import) : read_identity(import);
   return strstr(import->row->name, "Switch") ? build_tuple(import->builder, VALUES(value, value)) : value;
 }
 
@@ -257,9 +261,9 @@ const OperatorReader tf_control_readers[] = {
     {"While", tf_read_while, OP_WHILE},
     {"StatelessWhile", tf_read_while, OP_WHILE},
     {"Switch", read_frame_part},
-    {"RefSwitch", read_frame_part, .form = true},
+    {"RefSwitch", read_frame_part, .form = OF_REFERENCE},
     {"Enter", read_frame_part},
-    {"RefEnter", read_frame_part, .form = true},
+    {"RefEnter", read_frame_part, .form = OF_REFERENCE},
     {"Exit", read_frame_part},
     {"NextIteration", read_frame_part},
     {"LoopCond", read_frame_part},

@@ -150,7 +150,7 @@ static Value *read_sparse_segments(Import *import) {
 // The dense form counts each row of a matrix by itself. Without weights, each element counts 1.
 static Value *read_bincount(Import *import) {
   Builder *builder = import->builder;
-  bool is_dense = import->row->form;
+  bool is_dense = tf_is(import->operation, "DenseBincount");
   Value *bins = cast(builder, tf_input(import, 0), DTYPE_INT64);
   Value *size = as_integer_vector(builder, tf_input(import, 1));
   Value *weights = tf_input(import, 2);
@@ -207,6 +207,6 @@ const OperatorReader tf_indexing_readers[] = {
     {"SparseSegmentMeanWithNumSegments", read_sparse_segments, OP_ADD, MEAN},
     {"SparseSegmentSqrtNWithNumSegments", read_sparse_segments, OP_ADD, ROOT_MEAN},
     {"Bincount", read_bincount},
-    {"DenseBincount", read_bincount, .form = true},
+    {"DenseBincount", read_bincount},
     {0},
 };

@@ -4,7 +4,10 @@
 #include "recipes/segments.h"
 #include "recipes/slices.h"
 
-ListForm tf_list_form(const TensorList *list) { return list->shapes ? RAGGED : list->items ? UNIFORM : BLANK; }
+ListForm tf_list_form(const TensorList *list) {
+  if (list->shapes) return RAGGED;
+  return list->items ? UNIFORM : BLANK;
+}
 
 // As an int64 vector of one.
 static Value *length_of(Builder *builder, const TensorList *list) {

@@ -174,7 +174,7 @@ static const Graph *test_graph(const Loop *loop) {
             "assigning a variable in its condition is not supported");
   }
   return finish_inner_graph(draft.builder->arena, listed_values(draft.inner),
-                            VALUES(tf_truth_of(draft.builder, results.at[0])));
+                            VALUES(tf_truth_of(&loop->control, draft.builder, results.at[0])));
 }
 
 static const Graph *body_graph(const Loop *loop, const Draft *draft, Values next) {

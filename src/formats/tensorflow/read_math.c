@@ -163,10 +163,6 @@ static Value *read_select(Import *import) {
   return where(import->builder, condition, if_true, tf_input(import, 2));
 }
 
-static Value *read_select_broadcasting(Import *import) {
-  return build(import->builder, OP_WHERE, NULL, tf_inputs(import, 0, 3));
-}
-
 static Value *read_cast(Import *import) {
   Value *x = tf_input(import, 0);
   DType dtype = tf_dtype(import, "DstT");
@@ -228,6 +224,7 @@ const OperatorReader tf_math_readers[] = {
     PLAIN("RealDiv", OP_DIV),
     PLAIN("Rint", OP_ROUND),
     PLAIN("Rsqrt", OP_RSQRT),
+    PLAIN("SelectV2", OP_WHERE),
     PLAIN("Sigmoid", OP_SIGMOID),
     PLAIN("Sign", OP_SIGN),
     PLAIN("Sin", OP_SIN),
@@ -272,7 +269,6 @@ const OperatorReader tf_math_readers[] = {
     {"LeftShift", read_shift, OP_MUL},
     {"RightShift", read_shift, OP_SHIFT_RIGHT},
     {"Select", read_select},
-    {"SelectV2", read_select_broadcasting},
     {"Cast", read_cast},
     {"Bitcast", read_bitcast},
     {"Bucketize", read_bucketize},

@@ -16,8 +16,11 @@ static Value *draw(Import *import, Value *shape, bool is_normal) {
   return random_draws(import->builder, shape, attributes, (int64_t)seed, import->operation->name);
 }
 
+enum { UNIFORM, NORMAL };
+
 static Value *read_reals(Import *import) {
-  return cast(import->builder, draw(import, tf_input(import, 0), import->row->form), tf_dtype(import, "dtype"));
+  return cast(import->builder, draw(import, tf_input(import, 0), import->row->form == NORMAL),
+              tf_dtype(import, "dtype"));
 }
 
 // From 0 up to, but not including, the count.
@@ -130,7 +133,7 @@ static Value *read_distorted_box(Import *import) {
 
 const OperatorReader tf_random_readers[] = {
     {"RandomUniform", read_reals},
-    {"RandomStandardNormal", read_reals, .form = true},
+    {"RandomStandardNormal", read_reals, .form = NORMAL},
     {"RandomUniformInt", read_integers},
     {"RandomShuffle", read_shuffle},
     {"Multinomial", read_multinomial},

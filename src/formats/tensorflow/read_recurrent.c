@@ -17,7 +17,7 @@ typedef struct {
 } LstmOptions;
 
 static LstmOptions read_block_options(Import *import) {
-  bool is_second_version = import->row->form;
+  bool is_second_version = tf_is(import->operation, "BlockLSTMV2");
   return (LstmOptions){is_second_version ? 0 : tf_real(import, "forget_bias"), tf_real(import, "cell_clip"),
                        tf_flag(import, "use_peephole"), is_second_version};
 }
@@ -75,15 +75,17 @@ static Value *read_lstm_block(Import *import) {
   return build_tuple(builder, results);
 }
 
-// (x, hidden, the gates' weight, the candidate's, and their biases) gives the two gates, the candidate and the state.
+// It gives the two gates, the candidate and the state.
 static Value *read_gru_cell(Import *import) {
+  enum { INPUT, STATE, GATES_WEIGHT, CANDIDATE_WEIGHT, GATES_BIAS, CANDIDATE_BIAS, INPUT_COUNT };
   Builder *builder = import->builder;
-  Value **in = tf_inputs(import, 0, 6).at;
-  Values gates =
-      split_evenly(builder, unary(builder, OP_SIGMOID, dense_on_both(builder, in[0], in[1], in[2], in[4])), 1, 2);
+  Value **in = tf_inputs(import, 0, INPUT_COUNT).at;
+  Value *sums = dense_on_both(builder, in[INPUT], in[STATE], in[GATES_WEIGHT], in[GATES_BIAS]);
+  Values gates = split_evenly(builder, unary(builder, OP_SIGMOID, sums), 1, 2);
+  Value *reset = binary(builder, OP_MUL, in[STATE], gates.at[0]);
   Value *candidate =
-      unary(builder, OP_TANH, dense_on_both(builder, in[0], binary(builder, OP_MUL, in[1], gates.at[0]), in[3], in[5]));
-  Value *change = binary(builder, OP_MUL, gates.at[1], binary(builder, OP_SUB, in[1], candidate));
+      unary(builder, OP_TANH, dense_on_both(builder, in[INPUT], reset, in[CANDIDATE_WEIGHT], in[CANDIDATE_BIAS]));
+  Value *change = binary(builder, OP_MUL, gates.at[1], binary(builder, OP_SUB, in[STATE], candidate));
   return build_tuple(builder, VALUES(gates.at[0], gates.at[1], candidate, binary(builder, OP_ADD, candidate, change)));
 }
 
@@ -99,15 +101,14 @@ typedef struct {
 
 // Takes [gates * units, width] from the place, and puts the gates in the IR's order.
 static Value *take_gates(const Stack *layers, Value **place, Value *width) {
+  static const Axes orders[] = {[OP_LSTM] = {4, {0, 3, 1, 2}}, [OP_GRU] = {3, {1, 0, 2}}, [OP_RNN] = {1}};
   Builder *builder = layers->builder;
   int gates = recurrent_gate_count(layers->op);
   Value *rows = with_number(builder, OP_MUL, layers->units, gates);
   Value *size = binary(builder, OP_MUL, rows, width);
   Value *flat = slice_by_sizes(builder, layers->parameters, *place, size);
   *place = binary(builder, OP_ADD, *place, size);
-  Value *order = layers->op == OP_LSTM  ? INTEGERS_OF(builder, 0, 3, 1, 2)
-                 : layers->op == OP_GRU ? INTEGERS_OF(builder, 1, 0, 2)
-                                        : INTEGERS_OF(builder, 0);
+  Value *order = axes_vector(builder, orders[layers->op]);
   Value *sorted = gather(builder, reshape(builder, flat, INTEGERS_OF(builder, gates, -1)), order, 0);
   return reshape(builder, sorted, concat(builder, VALUES(rows, width), 0));
 }
@@ -161,11 +162,11 @@ static Value *read_cudnn(Import *import) {
   require(dim_is_known(count) && count.constant > 0 && count.constant <= MAX_LAYERS,
           "the number of its layers is not known, or above %d", MAX_LAYERS);
   Value *cell = layers.op == OP_LSTM ? in_time_major_order(import, tf_input(import, 2)) : NULL;
+  Value *lengths = import->inputs.count > 4 ? tf_input(import, 4) : NULL;
   ValueList last_hidden = {0};
   ValueList last_cell = {0};
   for (int first = 0; first < count.constant; first += layers.directions) {
-    Value *operands[RECURRENT_PEEPHOLES] = {x, [RECURRENT_LENGTHS] =
-                                                   import->inputs.count > 4 ? tf_input(import, 4) : NULL};
+    Value *operands[RECURRENT_PEEPHOLES] = {x, [RECURRENT_LENGTHS] = lengths};
     operands[RECURRENT_HIDDEN] = slice(builder, hidden, 0, first, first + layers.directions);
     if (cell) operands[RECURRENT_CELL] = slice(builder, cell, 0, first, first + layers.directions);
     take_layer(&layers, operands);
@@ -182,12 +183,8 @@ static Value *read_cudnn(Import *import) {
 }
 
 const OperatorReader tf_recurrent_readers[] = {
-    {"LSTMBlockCell", read_lstm_cell},
-    {"BlockLSTM", read_lstm_block},
-    {"BlockLSTMV2", read_lstm_block, .form = true},
-    {"GRUBlockCell", read_gru_cell},
-    {"CudnnRNN", read_cudnn},
-    {"CudnnRNNV2", read_cudnn},
-    {"CudnnRNNV3", read_cudnn},
-    {0},
+    {"LSTMBlockCell", read_lstm_cell}, {"BlockLSTM", read_lstm_block},
+    {"BlockLSTMV2", read_lstm_block},  {"GRUBlockCell", read_gru_cell},
+    {"CudnnRNN", read_cudnn},          {"CudnnRNNV2", read_cudnn},
+    {"CudnnRNNV3", read_cudnn},        {0},
 };

@@ -1,4 +1,6 @@
 // Operators that work along axes.
+#include <math.h>
+
 #include "formats/tensorflow/reader.h"
 #include "ops/computed_axes.h"
 #include "recipes/lookup.h"
@@ -68,13 +70,19 @@ static Value *at_labels(Builder *builder, Value *rows, Value *labels) {
   return build(builder, OP_GATHER_ELEMENTS, ATTRIBUTES(.axis = 1), VALUES(rows, unsqueeze(builder, labels, AXES(1))));
 }
 
-// Classes that tie are all inside.
+// Classes that tie are all inside. A target is outside if it is no class, or if any score of its row is not finite.
 static Value *read_in_top_k(Import *import) {
   Builder *builder = import->builder;
-  Value *scores = tf_input(import, 0);
-  Value *is_better = binary(builder, OP_GREATER, scores, at_labels(builder, scores, tf_input(import, 1)));
+  Value *scores = tf_with_rank(builder, tf_input(import, 0), 2);
+  Value *targets = cast(builder, tf_input(import, 1), DTYPE_INT64);
+  Value *last = with_number(builder, OP_SUB, size_of(builder, scores, 1), 1);
+  Value *classes = binary(builder, OP_MIN, with_number(builder, OP_MAX, targets, 0), last);
+  Value *is_better = binary(builder, OP_GREATER, scores, at_labels(builder, scores, classes));
   Value *better = reduce(builder, OP_REDUCE_SUM, cast(builder, is_better, DTYPE_INT32), AXES(1), false);
-  return binary(builder, OP_LESS, better, k_operand(import, 2));
+  Value *is_finite = with_number(builder, OP_LESS, unary(builder, OP_ABS, scores), INFINITY);
+  Value *is_valid = binary(builder, OP_AND, binary(builder, OP_EQUAL, classes, targets),
+                           reduce(builder, OP_REDUCE_MIN, is_finite, AXES(1), false));
+  return binary(builder, OP_AND, is_valid, binary(builder, OP_LESS, better, k_operand(import, 2)));
 }
 
 static Value *read_softmax(Import *import) {
@@ -101,6 +109,7 @@ static Value *read_bound(Import *import) {
   Builder *builder = import->builder;
   Value *rows = unsqueeze(builder, tf_with_rank(builder, tf_input(import, 0), 2), AXES(1));
   Value *is_before = binary(builder, import->row->op, rows, unsqueeze(builder, tf_input(import, 1), AXES(2)));
+  if (import->row->op == OP_GREATER) is_before = unary(builder, OP_NOT, is_before); // so that NaN comes last
   return reduce(builder, OP_REDUCE_SUM, cast(builder, is_before, tf_output_dtype(import, 0)), AXES(2), false);
 }
 
@@ -127,6 +136,6 @@ const OperatorReader tf_reduction_readers[] = {
     {"SoftmaxCrossEntropyWithLogits", read_cross_entropy},
     {"SparseSoftmaxCrossEntropyWithLogits", read_cross_entropy},
     {"LowerBound", read_bound, OP_LESS},
-    {"UpperBound", read_bound, OP_LESS_EQUAL},
+    {"UpperBound", read_bound, OP_GREATER},
     {0},
 };

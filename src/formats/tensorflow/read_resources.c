@@ -35,6 +35,8 @@ static Value *stored_value(Reader *reader, Slice name) {
   return value;
 }
 
+enum { AS_REFERENCE = 1 };
+
 static Value *read_variable(Import *import) {
   Value *stored = stored_value(import->scope->invocation->reader, slice_of_text(import->operation->name));
   bool is_new = false;
@@ -44,7 +46,7 @@ static Value *read_variable(Import *import) {
   variable->is_variable = true;
   if (is_new) variable->content = stored;
   if (stored && !stored->name) stored->name = variable->name;
-  return tf_handle_value(import->builder, variable, import->row->form);
+  return tf_handle_value(import->builder, variable, import->row->form == AS_REFERENCE);
 }
 
 Value *tf_variable_content(Invocation *invocation, Resource *variable) {
@@ -93,7 +95,7 @@ static Value *assign(Import *import, Value *value) {
 }
 
 static bool is_only_read(const Import *import, int input) {
-  const Message *attribute = node_attribute(import->operation->node, NULL, slice_of_text("_read_only_resource_inputs"));
+  const Message *attribute = own_attribute(import->operation->node, "_read_only_resource_inputs");
   const Message *list = get_message(attribute, TF_ATTR_VALUE__LIST);
   for (int i = 0; i < field_count(list, TF_ATTR_VALUE_LIST_VALUE__I); i++) {
     if (get_int_at(list, TF_ATTR_VALUE_LIST_VALUE__I, i) == input) return true;
@@ -210,7 +212,7 @@ static Value *column_of(Import *import, Slices lines, const char *attribute, DTy
 }
 
 static DType table_dtype(const Resource *table, const char *attribute) {
-  return dtype_from_tf(get_int(node_attribute(table->node, NULL, slice_of_text(attribute)), TF_ATTR_VALUE__TYPE));
+  return dtype_from_tf(get_int(own_attribute(table->node, attribute), TF_ATTR_VALUE__TYPE));
 }
 
 // Wherever the graph says that the file was, it is looked for only with the model.
@@ -221,7 +223,7 @@ static Value *read_table_file(Import *import) {
   const Value *path = tf_input(import, 1);
   require(path->is_constant && path->type.dtype == DTYPE_STRING && type_count(&path->type) == 1,
           "a computed name of a file is not supported");
-  const char *name = file_name(slice_to_text(arena, *(const Slice *)path->data));
+  const char *name = file_name(slice_to_text(arena, *(const Slice *)constant_tensor(arena, path).data));
   if (request->signatures.count) name = format_text(arena, "assets/%s", name);
   Slices lines = split_at(arena, side_file(request->source, name), '\n');
   int64_t count = tf_int(import, "vocab_size");
@@ -254,8 +256,8 @@ static Value *read_nothing(Import *import) { return NULL; }
 
 const OperatorReader tf_resource_readers[] = {
     {"VarHandleOp", read_variable},
-    {"Variable", read_variable, .form = true},
-    {"VariableV2", read_variable, .form = true},
+    {"Variable", read_variable, .form = AS_REFERENCE},
+    {"VariableV2", read_variable, .form = AS_REFERENCE},
     {"ReadVariableOp", read_value},
     {"VariableShape", read_variable_shape},
     {"VarIsInitializedOp", read_is_initialized},

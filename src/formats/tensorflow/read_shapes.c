@@ -93,6 +93,7 @@ static Value *read_fill(Import *import) {
   return expand(import->builder, as_scalar(import->builder, tf_input(import, 1)), vector_input(import, 0));
 }
 
+// The form is the number.
 static Value *read_filled_like(Import *import) {
   Builder *builder = import->builder;
   Value *x = tf_input(import, 0);
@@ -129,8 +130,10 @@ static Value *read_transpose(Import *import) {
   return transpose(import->builder, tf_input(import, 0), tf_axes_input(import, 1));
 }
 
+enum { AXIS_FIRST = 1 };
+
 static Value *read_concat(Import *import) {
-  bool has_axis_first = import->row->form;
+  bool has_axis_first = import->row->form == AXIS_FIRST;
   Values parts = tf_inputs(import, has_axis_first, import->inputs.count - 1);
   int rank = UNRANKED;
   for (int i = 0; i < parts.count; i++) rank = (int)max64(rank, parts.at[i]->type.rank);
@@ -182,6 +185,7 @@ static Value *sliced_with_masks(Import *import, Value *x) {
   SliceMasks masks = {(uint64_t)tf_int(import, "begin_mask"), (uint64_t)tf_int(import, "end_mask"),
                       (uint64_t)tf_int(import, "ellipsis_mask"), (uint64_t)tf_int(import, "new_axis_mask"),
                       (uint64_t)tf_int(import, "shrink_axis_mask")};
+  masks.begin &= ~masks.shrink_axis;
   return strided_slice(import->builder, x, tf_input(import, 1), tf_input(import, 2), tf_input(import, 3), masks);
 }
 
@@ -202,7 +206,9 @@ static Value *read_strided_update(Import *import) {
 
 static Value *read_pad(Import *import) {
   Value *filler = import->inputs.count > 2 ? as_scalar(import->builder, tf_input(import, 2)) : NULL;
-  Fill fill = import->row->form ? (Fill)(FILL_REFLECT + tf_choice(import, "mode", "REFLECT SYMMETRIC")) : FILL_CONSTANT;
+  Fill fill = FILL_CONSTANT;
+  if (tf_attribute(import, "mode"))
+    fill = tf_choice(import, "mode", "REFLECT SYMMETRIC") ? FILL_SYMMETRIC : FILL_REFLECT;
   Value *amounts = tf_input(import, 1);
   const int64_t *known = constant_integers(import->arena, amounts);
   for (int64_t i = 0; known && i < type_count(&amounts->type); i++) require(known[i] >= 0, "the padding is negative");
@@ -281,7 +287,7 @@ const OperatorReader tf_shape_readers[] = {
     {"Range", read_range},
     {"LinSpace", read_linspace},
     {"Transpose", read_transpose},
-    {"Concat", read_concat, .form = true},
+    {"Concat", read_concat, .form = AXIS_FIRST},
     {"ConcatV2", read_concat},
     {"Pack", read_pack},
     {"Unpack", read_unpack},
@@ -292,7 +298,7 @@ const OperatorReader tf_shape_readers[] = {
     {"TensorStridedSliceUpdate", read_strided_update},
     {"Pad", read_pad},
     {"PadV2", read_pad},
-    {"MirrorPad", read_pad, .form = true},
+    {"MirrorPad", read_pad},
     {"Tile", read_tile},
     {"Reverse", read_reverse_by_flags},
     {"ReverseV2", read_reverse},

@@ -19,26 +19,17 @@ static Value *put_together(Builder *builder, Value *real, Value *imaginary) {
   return complex_of_parts(builder, stack(builder, VALUES(real, imaginary), -1));
 }
 
-// a * b `op` c * d
-static Value *two_products(Builder *builder, Op op, Value *a, Value *b, Value *c, Value *d) {
-  return binary(builder, op, binary(builder, OP_MUL, a, b), binary(builder, OP_MUL, c, d));
-}
-
 static Value *exponential(Builder *builder, Complex x) {
   Value *size = unary(builder, OP_EXP, x.real);
   return put_together(builder, binary(builder, OP_MUL, size, unary(builder, OP_COS, x.imaginary)),
                       binary(builder, OP_MUL, size, unary(builder, OP_SIN, x.imaginary)));
 }
 
-static Value *product(Builder *builder, Complex a, Complex b) {
-  return put_together(builder, two_products(builder, OP_SUB, a.real, b.real, a.imaginary, b.imaginary),
-                      two_products(builder, OP_ADD, a.real, b.imaginary, a.imaginary, b.real));
-}
-
-static Complex reciprocal(Builder *builder, Complex x) {
-  Value *norm = two_products(builder, OP_ADD, x.real, x.real, x.imaginary, x.imaginary);
-  return (Complex){binary(builder, OP_DIV, x.real, norm),
-                   binary(builder, OP_DIV, unary(builder, OP_NEG, x.imaginary), norm)};
+static Value *reciprocal(Builder *builder, Complex x) {
+  Value *norm = binary(builder, OP_ADD, binary(builder, OP_MUL, x.real, x.real),
+                       binary(builder, OP_MUL, x.imaginary, x.imaginary));
+  return put_together(builder, binary(builder, OP_DIV, x.real, norm),
+                      binary(builder, OP_DIV, unary(builder, OP_NEG, x.imaginary), norm));
 }
 
 Value *tf_complex_pointwise(Builder *builder, Op op, Value *a, Value *b) {
@@ -47,8 +38,7 @@ Value *tf_complex_pointwise(Builder *builder, Op op, Value *a, Value *b) {
   require(b && (op == OP_ADD || op == OP_SUB || op == OP_MUL || op == OP_DIV), "complex inputs are not supported");
   if (op == OP_ADD || op == OP_SUB)
     return complex_of_parts(builder, binary(builder, op, complex_parts(builder, a), complex_parts(builder, b)));
-  Complex factor = taken_apart(builder, b);
-  return product(builder, taken_apart(builder, a), op == OP_DIV ? reciprocal(builder, factor) : factor);
+  return complex_product(builder, a, op == OP_DIV ? reciprocal(builder, taken_apart(builder, b)) : b);
 }
 
 Value *tf_complex_cast(Builder *builder, Value *x, DType dtype) {
@@ -66,6 +56,7 @@ static Value *read_complex(Import *import) {
                       expand(builder, imaginary, shape_of(builder, real)));
 }
 
+// The form is the position of the part.
 static Value *read_part(Import *import) {
   return take(import->builder, complex_parts(import->builder, tf_input(import, 0)), -1, import->row->form);
 }

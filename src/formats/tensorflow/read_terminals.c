@@ -24,7 +24,7 @@ static bool takes_data_in(const Operation *operation) {
 
 // Keras's switch for training is no input that a user of the model would want, and neither is a saver's file name.
 static bool is_optional_input(const Operation *operation) {
-  const Message *dtype = node_attribute(operation->node, NULL, slice_of_text("dtype"));
+  const Message *dtype = own_attribute(operation->node, "dtype");
   return tf_is(operation, "PlaceholderWithDefault") && tf_is(tf_data_input(operation, 0).from, "Const") &&
          !strstr(operation->name, "keras_learning_phase") &&
          !(get_int(dtype, TF_ATTR_VALUE__TYPE) == TF_TYPE(STRING) && strncmp(operation->name, "save", 4) == 0);
@@ -200,8 +200,7 @@ static int implied_rank(const Body *body, Edge input) {
 
 // NULL if the operation has no such attribute, or the list is too short.
 static const Message *listed_shape(const Operation *operation, const char *name, intptr_t index) {
-  const Message *list =
-      operation ? get_message(node_attribute(operation->node, NULL, slice_of_text(name)), TF_ATTR_VALUE__LIST) : NULL;
+  const Message *list = operation ? get_message(own_attribute(operation->node, name), TF_ATTR_VALUE__LIST) : NULL;
   return index < field_count(list, TF_ATTR_VALUE_LIST_VALUE__SHAPE)
              ? get_message_at(list, TF_ATTR_VALUE_LIST_VALUE__SHAPE, (int)index)
              : NULL;
@@ -223,7 +222,7 @@ static Type declared_type(Arena *arena, Edge edge) {
       dtype_from_tf(tensor_type_of(operation->node, operation->definition, TF_OP_DEF__OUTPUT_ARG, (int)edge.output));
   const Message *shape = listed_shape(operation, "output_shapes", edge.output);
   if (op_starts_with(operation, "Placeholder"))
-    shape = get_message(node_attribute(operation->node, NULL, slice_of_text("shape")), TF_ATTR_VALUE__SHAPE);
+    shape = get_message(own_attribute(operation->node, "shape"), TF_ATTR_VALUE__SHAPE);
   Type type = op_starts_with(operation, "QueueDequeue") ? dequeued_type(arena, dtype, edge)
                                                         : type_from_tf_shape(arena, dtype, shape);
   const Message *noted = listed_shape(operation, "_output_shapes", edge.output);
@@ -254,8 +253,7 @@ static Type computed_type(const Reader *reader, const Terminal *terminal, Type d
 // Up to version 21, and in the many frozen graphs that have lost their version, no shape looks like a scalar's.
 static bool rank_is_open(const Reader *reader, Edge edge, const Type *type) {
   enum { FIRST_VERSION_WITH_SCALARS = 22 };
-  const Message *versions = get_message(reader->request->graph, TF_GRAPH_DEF__VERSIONS);
-  bool is_old = get_int(versions, TF_VERSION_DEF__PRODUCER) < FIRST_VERSION_WITH_SCALARS;
+  bool is_old = graph_version(reader->request->graph) < FIRST_VERSION_WITH_SCALARS;
   return type->rank == UNRANKED || (type->rank == 0 && is_old && tf_is(edge.from, "Placeholder"));
 }
 

@@ -31,19 +31,16 @@ void put_record(Message *graph, const Model *model, Texts inputs, Texts outputs)
   }
 }
 
-static const Message *recorded(const Message *record, const char *name) {
-  return node_attribute(record, NULL, slice_of_text(name));
-}
-
 const Message *read_record(Arena *arena, const Message *graph, Model *model) {
   const Message *record = NULL;
   for (int i = 0; i < field_count(graph, TF_GRAPH_DEF__NODE) && !record; i++) {
     const Message *node = get_message_at(graph, TF_GRAPH_DEF__NODE, i);
     if (slice_is(get_bytes(node, TF_NODE_DEF__NAME), RECORD_NODE)) record = node;
   }
-  model->description = get_text(arena, recorded(record, "_description"), TF_ATTR_VALUE__S);
-  if (recorded(record, "_labels")) model->labels = get_text(arena, recorded(record, "_labels"), TF_ATTR_VALUE__S);
-  const Message *pairs = get_message(recorded(record, "_properties"), TF_ATTR_VALUE__LIST);
+  model->description = get_text(arena, own_attribute(record, "_description"), TF_ATTR_VALUE__S);
+  if (own_attribute(record, "_labels"))
+    model->labels = get_text(arena, own_attribute(record, "_labels"), TF_ATTR_VALUE__S);
+  const Message *pairs = get_message(own_attribute(record, "_properties"), TF_ATTR_VALUE__LIST);
   for (int i = 0; i + 1 < field_count(pairs, TF_ATTR_VALUE_LIST_VALUE__S); i += 2) {
     APPEND(arena, model->properties,
            (Property){slice_to_text(arena, get_bytes_at(pairs, TF_ATTR_VALUE_LIST_VALUE__S, i)),
@@ -53,7 +50,7 @@ const Message *read_record(Arena *arena, const Message *graph, Model *model) {
 }
 
 static Terminals recorded_terminals(Arena *arena, const Message *record, const char *side) {
-  const Message *list = get_message(recorded(record, side), TF_ATTR_VALUE__LIST);
+  const Message *list = get_message(own_attribute(record, side), TF_ATTR_VALUE__LIST);
   Terminals terminals = {0};
   for (int i = 0; i < field_count(list, TF_ATTR_VALUE_LIST_VALUE__S); i++) {
     const char *name = slice_to_text(arena, get_bytes_at(list, TF_ATTR_VALUE_LIST_VALUE__S, i));
@@ -65,7 +62,7 @@ static Terminals recorded_terminals(Arena *arena, const Message *record, const c
 int recorded_signature(Arena *arena, const Message *record, Signature *signature) {
   *signature = (Signature){DEFAULT_SIGNATURE, recorded_terminals(arena, record, "_inputs"),
                            recorded_terminals(arena, record, "_outputs")};
-  int64_t state_count = get_int(recorded(record, "_state_count"), TF_ATTR_VALUE__I);
+  int64_t state_count = get_int(own_attribute(record, "_state_count"), TF_ATTR_VALUE__I);
   require(state_count >= 0 && state_count <= signature->inputs.count && state_count <= signature->outputs.count,
           "the node '" RECORD_NODE "' does not fit the graph");
   return (int)state_count;

@@ -1,4 +1,4 @@
-// Operator definitions, and what they say about a node.
+// Operator definitions: the built-in ones, and those that a file or the user adds.
 #include <stdlib.h>
 
 #include "formats/tensorflow/tensorflow.h"
@@ -15,8 +15,6 @@
 static const char built_ins[] =
 #include "tensorflow_operators.def"
     ;
-
-enum { MAX_TENSORS = 1 << 20 }; // on one side of a node
 
 // Removes and returns what comes before the mark, or everything if there is none.
 static Slice take_until(Slice *rest, char mark) {
@@ -135,76 +133,4 @@ const Message *registry_find(Registry *registry, Slice name) {
   definition = find_built_in(registry->definitions.arena, name);
   if (definition) map_put(&registry->definitions, name, definition);
   return definition;
-}
-
-// ---- Nodes
-
-const Message *find_attribute_definition(const Message *definition, Slice name) {
-  for (int i = 0; i < field_count(definition, TF_OP_DEF__ATTR); i++) {
-    const Message *attribute = get_message_at(definition, TF_OP_DEF__ATTR, i);
-    if (slice_equals(get_bytes(attribute, TF_OP_DEF_ATTR_DEF__NAME), name)) return attribute;
-  }
-  return NULL;
-}
-
-const Message *node_attribute(const Message *node, const Message *definition, Slice name) {
-  const Message *value = map_field_get(node, TF_NODE_DEF__ATTR, name);
-  return value ? value : get_message(find_attribute_definition(definition, name), TF_OP_DEF_ATTR_DEF__DEFAULT_VALUE);
-}
-
-// The attribute that a field of the argument names; NULL if it names none.
-static const Message *named_attribute(const Message *node, const Message *definition, const Message *argument,
-                                      int field) {
-  Slice name = get_bytes(argument, field);
-  if (!name.size) return NULL;
-  const Message *value = node_attribute(node, definition, name);
-  require(value, "the attribute '%.*s' is missing", (int)name.size, name.data);
-  return value;
-}
-
-// How many tensors the node has for the argument at this position.
-static int argument_size(const Message *node, const Message *definition, int side, int position) {
-  const Message *argument = get_message_at(definition, side, position);
-  const Message *types = named_attribute(node, definition, argument, TF_OP_DEF_ARG_DEF__TYPE_LIST_ATTR);
-  if (types) return field_count(get_message(types, TF_ATTR_VALUE__LIST), TF_ATTR_VALUE_LIST_VALUE__TYPE);
-  const Message *number = named_attribute(node, definition, argument, TF_OP_DEF_ARG_DEF__NUMBER_ATTR);
-  int64_t size = number ? get_int(number, TF_ATTR_VALUE__I) : 1;
-  require(size >= 0 && size <= MAX_TENSORS, "it cannot have a list of %lld tensors", (long long)size);
-  return (int)size;
-}
-
-static int tensors_before(const Message *node, const Message *definition, int side, int position) {
-  int64_t count = 0;
-  for (int i = 0; i < position; i++) count += argument_size(node, definition, side, i);
-  require(count <= MAX_TENSORS, "it cannot have %lld tensors", (long long)count);
-  return (int)count;
-}
-
-int tensor_count_of(const Message *node, const Message *definition, int side) {
-  return tensors_before(node, definition, side, field_count(definition, side));
-}
-
-const Message *argument_of_tensor(const Message *node, const Message *definition, int side, int *index) {
-  for (int position = 0;; position++) {
-    int size = argument_size(node, definition, side, position);
-    if (*index < size) return get_message_at(definition, side, position);
-    *index -= size;
-  }
-}
-
-int64_t tensor_type_of(const Message *node, const Message *definition, int side, int index) {
-  const Message *argument = argument_of_tensor(node, definition, side, &index);
-  const Message *types = named_attribute(node, definition, argument, TF_OP_DEF_ARG_DEF__TYPE_LIST_ATTR);
-  if (types)
-    return tf_base_type(get_int_at(get_message(types, TF_ATTR_VALUE__LIST), TF_ATTR_VALUE_LIST_VALUE__TYPE, index));
-  const Message *type = named_attribute(node, definition, argument, TF_OP_DEF_ARG_DEF__TYPE_ATTR);
-  return tf_base_type(type ? get_int(type, TF_ATTR_VALUE__TYPE) : get_int(argument, TF_OP_DEF_ARG_DEF__TYPE));
-}
-
-int output_position(const Message *node, const Message *definition, Slice name) {
-  for (int i = 0; i < field_count(definition, TF_OP_DEF__OUTPUT_ARG); i++) {
-    if (slice_equals(get_bytes(get_message_at(definition, TF_OP_DEF__OUTPUT_ARG, i), TF_OP_DEF_ARG_DEF__NAME), name))
-      return tensors_before(node, definition, TF_OP_DEF__OUTPUT_ARG, i);
-  }
-  fail("the operator has no output called '%.*s'", (int)name.size, name.data);
 }

@@ -51,6 +51,23 @@ void registry_add(Registry *registry, const Message *op_list);
 const Message *registry_find(Registry *registry, Slice name);
 Texts built_in_operator_names(Arena *arena);
 
+// ---- nodes.c
+
+static inline int64_t graph_version(const Message *graph) {
+  return get_int(get_message(graph, TF_GRAPH_DEF__VERSIONS), TF_VERSION_DEF__PRODUCER);
+}
+// From the name of each NodeDef in the field to its place there, an int.
+Map tf_index_nodes(Arena *arena, const Message *owner, int field);
+// The same for the input arguments of a function's signature.
+Map tf_index_arguments(Arena *arena, const Message *signature);
+// From the name of each FunctionDef in the graph's library to itself.
+Map tf_index_functions(Arena *arena, const Message *graph);
+// The node's name in "name", "^name", "name:0" or "name:output:0".
+Slice node_name_in(Slice reference);
+
+// An AttrValue that the node itself has, or NULL.
+const Message *own_attribute(const Message *node, const char *name);
+
 // In these, a definition is an OpDef: an operator's, or a function's signature.
 
 // The AttrDef of this name, or NULL. The definition may be NULL.

@@ -8,29 +8,6 @@
 
 enum { MAX_STEPS = 1 << 22, MAX_CALL_DEPTH = 16 };
 
-Map tf_index_nodes(Arena *arena, const Message *owner, int field) {
-  Map places = {.arena = arena};
-  for (int i = 0; i < field_count(owner, field); i++)
-    map_put(&places, get_bytes(get_message_at(owner, field, i), TF_NODE_DEF__NAME), arena_copy(arena, &i, sizeof i));
-  return places;
-}
-
-Map tf_index_functions(Arena *arena, const Message *graph) {
-  const Message *library = get_message(graph, TF_GRAPH_DEF__LIBRARY);
-  Map functions = {.arena = arena};
-  for (int i = 0; i < field_count(library, TF_FUNCTION_DEF_LIBRARY__FUNCTION); i++) {
-    const Message *function = get_message_at(library, TF_FUNCTION_DEF_LIBRARY__FUNCTION, i);
-    map_put(&functions, get_bytes(get_message(function, TF_FUNCTION_DEF__SIGNATURE), TF_OP_DEF__NAME), function);
-  }
-  return functions;
-}
-
-Slice node_name_in(Slice reference) {
-  if (slice_starts_with(reference, "^")) return (Slice){reference.data + 1, reference.size - 1};
-  const char *colon = reference.size ? memchr(reference.data, ':', reference.size) : NULL;
-  return (Slice){reference.data, colon ? (size_t)(colon - reference.data) : reference.size};
-}
-
 // The top-level graph, or the body of a function that it calls.
 typedef struct Body {
   const struct Body *caller;
@@ -95,7 +72,7 @@ static Producer producer_of_input(Variables *variables, const Body *body, const 
 static Slice listed_text(Variables *variables, Producer restore, int input) {
   const Message *list = producer_of_input(variables, restore.body, restore.node, input).node;
   require(has_operator(list, "Const"), "the names of the variables in the checkpoint are not constants");
-  const Message *tensor = get_message(node_attribute(list, NULL, slice_of_text("value")), TF_ATTR_VALUE__TENSOR);
+  const Message *tensor = get_message(own_attribute(list, "value"), TF_ATTR_VALUE__TENSOR);
   int count = field_count(tensor, TF_TENSOR__STRING_VAL);
   if (!count) return slice_of_text("");
   return get_bytes_at(tensor, TF_TENSOR__STRING_VAL, restore.output < count ? restore.output : count - 1);
@@ -114,7 +91,7 @@ static void note_assignment(Variables *variables, const Body *body, const Messag
 static void follow_node(Variables *variables, const Body *body, const Message *node) {
   Arena *arena = variables->arena;
   if (has_operator(node, "Assign") || has_operator(node, "AssignVariableOp")) note_assignment(variables, body, node);
-  const Message *callee = get_message(node_attribute(node, NULL, slice_of_text("f")), TF_ATTR_VALUE__FUNC);
+  const Message *callee = get_message(own_attribute(node, "f"), TF_ATTR_VALUE__FUNC);
   const Message *function = map_get(&variables->functions, callee ? get_bytes(callee, TF_NAME_ATTR_LIST__NAME)
                                                                   : get_bytes(node, TF_NODE_DEF__OP));
   if (!function) return;
@@ -122,11 +99,13 @@ static void follow_node(Variables *variables, const Body *body, const Message *n
   const Message *signature = get_message(function, TF_FUNCTION_DEF__SIGNATURE);
   int field = TF_FUNCTION_DEF__NODE_DEF;
   count_steps(variables, 1 + field_count(function, field) + field_count(signature, TF_OP_DEF__INPUT_ARG));
-  Body inner = {body, node, function, field, body->depth + 1, tf_index_nodes(arena, function, field), {.arena = arena}};
-  for (int i = 0; i < field_count(signature, TF_OP_DEF__INPUT_ARG); i++) {
-    const Message *argument = get_message_at(signature, TF_OP_DEF__INPUT_ARG, i);
-    map_put(&inner.arguments, get_bytes(argument, TF_OP_DEF_ARG_DEF__NAME), arena_copy(arena, &i, sizeof i));
-  }
+  Body inner = {body,
+                node,
+                function,
+                field,
+                body->depth + 1,
+                tf_index_nodes(arena, function, field),
+                tf_index_arguments(arena, signature)};
   for (int i = 0; i < field_count(function, field); i++)
     follow_node(variables, &inner, get_message_at(function, field, i));
 }

@@ -4,7 +4,7 @@
 #include "formats/tensorflow/checkpoint.h"
 #include "formats/tensorflow/files.h"
 
-// ---- target.c
+// ---- counterparts.c, target.c
 
 // An IR operator's counterpart, or the commonest of them.
 typedef struct {
