@@ -7,7 +7,6 @@
 
 // A slice is judged against its own magnitude, but a near-empty one carries the rounding of its large neighbours.
 static const double least_share_of_whole = 0.02;
-static const double noise_allowance = 8;
 
 static const double *as_doubles(Arena *arena, const Tensor *tensor) {
   return tensor_converted(arena, tensor, DTYPE_FLOAT64).data;
@@ -48,14 +47,32 @@ static const double *local_magnitudes(Arena *arena, const Tensor *tensor, const 
   return local;
 }
 
-static double largest_finite_distance(const double *a, const double *b, int64_t count) {
+double largest_difference(Arena *arena, const Tensor *a, const Tensor *b) {
+  if (!tensor_same_shape(a, b)) return 0;
+  Tensor sides[2] = {tensor_as_reals(a), tensor_as_reals(b)};
+  if (!dtype_in(sides[0].dtype, FLOATS | SMALL_FLOATS)) return 0;
+  const double *left = as_doubles(arena, &sides[0]);
+  const double *right = as_doubles(arena, &sides[1]);
   double largest = 0;
-  for (int64_t i = 0; i < count; i++) largest = fmax(largest, finite_magnitude(distance(a[i], b[i])));
+  for (int64_t i = 0, count = tensor_count(&sides[0]); i < count; i++)
+    largest = fmax(largest, distance(left[i], right[i]));
   return largest;
 }
 
-static Comparison compare_numbers(Arena *arena, const Tensor *expected, const Tensor *actual, Tolerance tolerance,
-                                  const Tensor *noise) {
+// Rounding moves a few codes, or many but both ways; a wrong zero point moves all one way. A run of equal elements
+// counts once, since they round alike.
+static bool is_shifted(const double *want, const double *got, int64_t count, double step) {
+  double runs = 0;
+  double net_moves = 0;
+  for (int64_t i = 0; i < count; i++) {
+    if (i && want[i] == want[i - 1]) continue;
+    runs++;
+    net_moves += (got[i] - want[i] > step / 2) - (want[i] - got[i] > step / 2);
+  }
+  return fabs(net_moves) > runs / 4 + 2 * sqrt(runs);
+}
+
+static Comparison compare_numbers(Arena *arena, const Tensor *expected, const Tensor *actual, Tolerance tolerance) {
   Arena *scratch = arena_new(arena);
   int64_t count = tensor_count(expected);
   const double *want = as_doubles(scratch, expected);
@@ -67,9 +84,8 @@ static Comparison compare_numbers(Arena *arena, const Tensor *expected, const Te
     bool is_real = dtype_in(expected->dtype, FLOATS | SMALL_FLOATS);
     double whole = is_real ? largest_magnitude(scratch, expected) : 1;
     const double *local = is_real ? local_magnitudes(scratch, expected, want, whole) : NULL;
-    double slack = is_real ? tolerance.absolute : tolerance.steps;
-    if (is_real && noise && tensor_same_shape(noise, expected))
-      slack += noise_allowance * largest_finite_distance(want, as_doubles(scratch, noise), count);
+    double step = is_real ? tolerance.absolute : tolerance.steps;
+    double slack = tolerance.noise + (step > 0 && is_shifted(want, got, count, step) ? 0 : step);
     double worst_excess = 0;
     for (int64_t i = 0; i < count; i++) {
       double error = distance(want[i], got[i]);
@@ -91,21 +107,20 @@ static Comparison compare_references(Arena *arena, const Tensor *expected, const
       one.agrees = slice_equals(((const Slice *)expected->data)[i], ((const Slice *)actual->data)[i]);
     } else {
       one = compare_tensors(arena, ((const Tensor *const *)expected->data)[i], ((const Tensor *const *)actual->data)[i],
-                            tolerance, NULL);
+                            tolerance);
     }
     all = (Comparison){one.agrees, all.says_something || one.says_something, fmax(all.error, one.error), i};
   }
   return all;
 }
 
-Comparison compare_tensors(Arena *arena, const Tensor *expected, const Tensor *actual, Tolerance tolerance,
-                           const Tensor *noise) {
+Comparison compare_tensors(Arena *arena, const Tensor *expected, const Tensor *actual, Tolerance tolerance) {
   if (expected->dtype != actual->dtype || !tensor_same_shape(expected, actual))
     return (Comparison){.error = INFINITY, .worst = -1};
   if (dtype_in(expected->dtype, REFERENCES)) return compare_references(arena, expected, actual, tolerance);
   Tensor want = tensor_as_reals(expected);
   Tensor got = tensor_as_reals(actual);
-  Comparison result = compare_numbers(arena, &want, &got, tolerance, noise);
+  Comparison result = compare_numbers(arena, &want, &got, tolerance);
   if (want.dtype != expected->dtype) result.worst /= 2;
   return result;
 }

@@ -8,6 +8,7 @@ typedef struct {
   double relative; // for floats
   double absolute; // for floats that come straight from codes: one step
   int steps;       // for integers: 1 for codes, else 0
+  double noise;    // for floats: what the model's own sensitivity to rounding adds
 } Tolerance;
 
 typedef struct {
@@ -17,10 +18,10 @@ typedef struct {
   int64_t worst;       // the element that is furthest out; -1 if the shapes or types differ
 } Comparison;
 
-// `noise` may be NULL, or the same result for inputs that were disturbed by about a rounding error: where the model
-// itself is that sensitive, so much more is allowed.
-Comparison compare_tensors(Arena *arena, const Tensor *expected, const Tensor *actual, Tolerance tolerance,
-                           const Tensor *noise);
+Comparison compare_tensors(Arena *arena, const Tensor *expected, const Tensor *actual, Tolerance tolerance);
+
+// Between the floats of two tensors; 0 if they hold none, or differ in shape. Infinite if only one has overflowed.
+double largest_difference(Arena *arena, const Tensor *a, const Tensor *b);
 
 // The elements in ascending order, as float64: a form that does not depend on the layout.
 Tensor sorted_elements(Arena *arena, const Tensor *tensor);

@@ -3,8 +3,8 @@
 #include <math.h>
 
 #include "base/numbers.h"
+#include "jobs/hints.h"
 #include "ops/compose.h"
-#include "ops/recurrent.h"
 
 // ---- Shapes: type inference says which sizes a model accepts, without running it.
 
@@ -22,6 +22,7 @@ typedef struct {
   Map bindings; // from the hash of a free size to its value
   int64_t batch;
   int rung;
+  int rank; // for the inputs that have none
   bool only_last_is_large; // every other free size is the batch, as in a state of [layers, batch, units]
 } Search;
 
@@ -79,10 +80,11 @@ static void try_shapes(void *context) {
   for (int i = 0; i < count; i++) {
     Type *type = &models.at[i]->type;
     Tensor *shape = &search->shapes[i];
-    require(search->given[i].dtype || type->rank != UNRANKED, "the input '%s' has no rank; give it one with --shape",
-            models.at[i]->name);
-    *shape = search->given[i].dtype ? search->given[i] : (Tensor){type->dtype, type->rank};
     bool was_static = type_is_static(type);
+    if (type->rank == UNRANKED && !search->given[i].dtype) {
+      for (type->rank = 0; type->rank < search->rank;) type_append(type, dim_unknown(pass.arena));
+    }
+    *shape = search->given[i].dtype ? search->given[i] : (Tensor){type->dtype, type->rank};
     for (int axis = 0; !search->given[i].dtype && axis < type->rank; axis++) {
       bool is_optional = type_is_optional(type);
       shape->dims[axis] = is_optional ? 1 : size_for(search, models.at[i], axis);
@@ -114,9 +116,17 @@ static int difference(const Search *search, const Tensor *other) {
 static int free_size_count(const Search *search) {
   int count = 0;
   for (int i = 0; i < entry_input_count(search->entry); i++) {
-    if (!search->given[i].dtype) count += type_free_sizes(&search->entry->graph->inputs.at[i]->type);
+    const Type *type = &search->entry->graph->inputs.at[i]->type;
+    if (!search->given[i].dtype) count += type->rank == UNRANKED ? 1 : type_free_sizes(type);
   }
   return count;
+}
+
+static bool lacks_rank(const Search *search) {
+  for (int i = 0; i < entry_input_count(search->entry); i++) {
+    if (!search->given[i].dtype && search->entry->graph->inputs.at[i]->type.rank == UNRANKED) return true;
+  }
+  return false;
 }
 
 Tensor *default_inputs(Arena *arena, const Entry *entry) {
@@ -131,16 +141,19 @@ Tensor *default_inputs(Arena *arena, const Entry *entry) {
 Tensor *choose_shapes(Arena *arena, const Entry *entry, const Tensor *given, const Tensor *unlike) {
   enum { BATCH_CHOICES = 3 };
   static const int64_t batches[2][BATCH_CHOICES] = {{1, 2, 3}, {2, 1, 3}};
+  static const int ranks[] = {2, 4, 3, 1};
   size_t size = (size_t)entry_input_count(entry) * sizeof(Tensor);
   Search search = {arena_new(arena), entry, given ? given : arena_array(arena, size, 1), arena_array(arena, size, 1)};
   int wanted = free_size_count(&search);
   Tensor *best = NULL;
   int best_difference = 0;
   const char *first_problem = NULL;
-  for (int i = 0;
-       i < 2 * BATCH_CHOICES * COUNT_OF(ladder) && (unlike ? best_difference < wanted : !best && (wanted || !i)); i++) {
+  int tries_per_rank = 2 * BATCH_CHOICES * COUNT_OF(ladder);
+  int tries = wanted ? tries_per_rank * (lacks_rank(&search) ? COUNT_OF(ranks) : 1) : 1;
+  for (int i = 0; i < tries && (unlike ? best_difference < wanted : !best); i++) {
+    search.rank = ranks[i / tries_per_rank];
     search.batch = batches[unlike != NULL][i / COUNT_OF(ladder) % BATCH_CHOICES];
-    search.only_last_is_large = i >= BATCH_CHOICES * COUNT_OF(ladder);
+    search.only_last_is_large = i % tries_per_rank >= BATCH_CHOICES * COUNT_OF(ladder);
     search.rung = i % COUNT_OF(ladder);
     const char *problem = attempt_in(search.arena, try_shapes, &search);
     if (!first_problem) first_problem = problem;
@@ -154,93 +167,14 @@ Tensor *choose_shapes(Arena *arena, const Entry *entry, const Tensor *given, con
   return best;
 }
 
-// ---- Values: what an input is used for says which are valid.
-
-typedef struct {
-  bool is_bounded; // to whole numbers in [low, high]
-  int64_t low, high;
-  bool has_favourite; // a number that it is compared with
-  double favourite;
-  bool is_mask; // it is subtracted from 1.0
-} Hint;
-
-static void bound(Hint *hint, int64_t low, int64_t high) {
-  hint->low = hint->is_bounded ? max64(hint->low, low) : low;
-  hint->high = hint->is_bounded ? min64(hint->high, high) : high;
-  hint->is_bounded = true;
-}
-
-static void bound_by_axes(Hint *hint, const Node *node, int first, int64_t count) {
-  const Type *data = input_type(node, 0);
-  for (int axis = first; axis < first + count && axis < data->rank; axis++) {
-    if (dim_is_known(data->dims[axis]))
-      bound(hint, node->attributes.wraps ? -data->dims[axis].constant : 0, data->dims[axis].constant - 1);
-  }
-}
-
-static void merge_hint(Hint *hint, const Hint *other) {
-  if (other->is_bounded) bound(hint, other->low, other->high);
-  hint->is_mask |= other->is_mask;
-  if (other->has_favourite && !hint->has_favourite) hint->has_favourite = true, hint->favourite = other->favourite;
-}
-
-static void learn_from_parameter(Hint *hint, const Node *node, int operand) {
-  const Type *own = input_type(node, operand);
-  if (!dtype_in(own->dtype, INTEGERS) || own->rank == UNRANKED || input_type(node, 0)->rank == UNRANKED) return;
-  switch (node->op) {
-  case OP_GATHER:
-  case OP_GATHER_ELEMENTS: bound_by_axes(hint, node, node->attributes.axis, 1); break;
-  case OP_GATHER_ND:
-  case OP_SCATTER_REDUCE:
-  case OP_SCATTER_ND: bound_by_axes(hint, node, node->attributes.batch_dims, own->dims[own->rank - 1].constant); break;
-  case OP_LSTM:
-  case OP_GRU:
-  case OP_RNN: bound(hint, 1, max64(input_type(node, RECURRENT_X)->dims[0].constant, 1)); break;
-  case OP_SLICE: bound(hint, operand == 1 ? 0 : operand == 2 ? 2 : 1, operand == 2 ? 5 : 1); break;
-  default: bound(hint, 1, 3); // sizes, repeats and amounts
-  }
-}
-
-static Hint *find_hints(Arena *arena, const Graph *graph);
-
-static void learn_from_node(Arena *arena, Hint *hints, const Node *node) {
-  const Hint *inner[2] = {0};
-  for (int i = 0; i < COUNT_OF(inner) && node->graphs[i]; i++) inner[i] = find_hints(arena, node->graphs[i]);
-  for (int i = 0; i < node->inputs.count; i++) {
-    const Value *input = node->inputs.at[i];
-    if (!input || input->is_constant) continue;
-    Hint *hint = &hints[input->index];
-    int parameter = i - (node->op == OP_IF);
-    for (int j = 0; j < COUNT_OF(inner) && inner[j] && parameter >= 0; j++) merge_hint(hint, &inner[j][parameter]);
-    if (inner[0] || node->op == OP_SHAPE) continue;
-    if (!is_data_operand(node, i)) {
-      learn_from_parameter(hint, node, i);
-    } else if (op_has(node->op, MOVES_DATA) || node->op == OP_CAST) {
-      merge_hint(hint, &hints[node->outputs.at[0]->index]);
-    } else if (node->op == OP_SUB && i == 1 && dtype_in(input->type.dtype, FLOATS)) {
-      hint->is_mask |= constant_is_near(node->inputs.at[0], 1);
-
-    } else if ((node->op == OP_EQUAL || node->op == OP_NOT_EQUAL) && type_is_static(&input->type) &&
-               type_count(&input->type) == 1) {
-      hint->has_favourite |= constant_scalar(node->inputs.at[!i], &hint->favourite);
-    }
-  }
-}
-
-static Hint *find_hints(Arena *arena, const Graph *graph) {
-  Hint *hints = NEW_ARRAY(arena, Hint, graph->value_count);
-  for (int i = graph->nodes.count - 1; i >= 0; i--) learn_from_node(arena, hints, graph->nodes.at[i]);
-  return hints;
-}
-
-typedef LIST(Slice) Words;
+// ---- Values
 
 typedef struct {
   Hint hint;
   SampleStyle style;
   uint64_t seed;
   bool takes_favourite;
-  const Words *words; // for strings
+  const Sampler *sampler;
 } Draw;
 
 static void fill_numbers(const Tensor *tensor, Draw draw) {
@@ -250,7 +184,7 @@ static void fill_numbers(const Tensor *tensor, Draw draw) {
   static const struct {
     double real_low, real_high, integer_low, integer_high;
   } ranges[SAMPLE_STYLES] = {
-      [SAMPLES_SIGNED] = {-1, 1, -9, 9}, [SAMPLES_POSITIVE] = {0.01, 1, 0, 1}, [SAMPLES_PIXELS] = {0, 255, 1, 4}};
+      [SAMPLES_SIGNED] = {-1, 1, -9, 9}, [SAMPLES_POSITIVE] = {0.01, 1, 0, 1}, [SAMPLES_PIXELS] = {0, 255, 1, 4}, [SAMPLES_WIDE] = {-8, 8, -9, 9}};
   bool is_whole = hint.is_bounded || !dtype_in(tensor->dtype, FLOATS | SMALL_FLOATS);
   double low = is_whole ? ranges[style].integer_low : ranges[style].real_low;
   double high = is_whole ? ranges[style].integer_high : ranges[style].real_high;
@@ -258,6 +192,7 @@ static void fill_numbers(const Tensor *tensor, Draw draw) {
     low = (double)dtype_lowest(tensor->dtype);
     high = (double)dtype_highest(tensor->dtype);
   }
+  if (hint.is_setting && !is_whole) low = 0.5, high = 1.5;
   if (hint.is_bounded) {
     low = (double)(style == SAMPLES_SIGNED ? hint.low : max64(hint.low, 0));
     high = (double)(style == SAMPLES_PIXELS ? min64(hint.high, 4) : hint.high);
@@ -274,6 +209,28 @@ static void fill_numbers(const Tensor *tensor, Draw draw) {
   }
 }
 
+// A second of noise, as a WAV file of one channel.
+static Slice draw_sound(Arena *arena, Draw draw) {
+  enum { RATE = 16000, FORMAT_SIZE = 16, REST_OF_HEADER = 36 };
+  Tensor noise = tensor_new(arena, &(Type){DTYPE_INT16, .rank = 1, .dims = {dim_of(RATE)}});
+  fill_numbers(&noise, draw);
+  struct {
+    char riff[4];
+    uint32_t file_size;
+    char wave[4], format[4];
+    uint32_t format_size;
+    uint16_t encoding, channels;
+    uint32_t rate, bytes_per_second;
+    uint16_t bytes_per_sample, bits;
+    char data[4];
+    uint32_t data_size;
+  } header = {"RIFF", REST_OF_HEADER + 2 * RATE, "WAVE", "fmt ", FORMAT_SIZE, 1, 1, RATE, 2 * RATE, 2, 16, "data", 2 * RATE};
+  Buffer file = {.arena = arena};
+  buffer_append(&file, &header, sizeof header);
+  buffer_append(&file, noise.data, tensor_bytes(&noise));
+  return (Slice){file.data, file.size};
+}
+
 static Tensor draw_tensor(Arena *arena, const Type *type, Draw draw);
 
 // The keys of a map are distinct: the first numbers, or the first words.
@@ -286,7 +243,7 @@ static Tensor draw_item(Arena *arena, const Container *container, int position, 
   draw.seed = hash_number(draw.seed, (uint64_t)position);
   Tensor item = draw_tensor(arena, &type, draw);
   for (int i = 0; container->kind == MAP && position == 0 && i < tensor_count(&item); i++) {
-    if (item.dtype == DTYPE_STRING) ((Slice *)item.data)[i] = draw.words->at[draw.words->count - 1 - i];
+    if (item.dtype == DTYPE_STRING) ((Slice *)item.data)[i] = draw.sampler->words.at[draw.sampler->words.count - 1 - i];
     tensor_set_integer(&item, i, i);
   }
   return item;
@@ -300,9 +257,11 @@ static Tensor draw_tensor(Arena *arena, const Type *type, Draw draw) {
       Tensor item = draw_item(arena, type->container, i, draw);
       ((const Tensor **)tensor.data)[i] = arena_copy(arena, &item, sizeof item);
     }
+  } else if (type->dtype == DTYPE_STRING && draw.hint.is_sound && count == 1) {
+    *(Slice *)tensor.data = draw_sound(arena, draw);
   } else if (type->dtype == DTYPE_STRING) {
     for (int64_t i = 0; i < count; i++)
-      ((Slice *)tensor.data)[i] = draw.words->at[(int)(random_unit(&draw.seed) * draw.words->count)];
+      ((Slice *)tensor.data)[i] = draw.sampler->words.at[(int)(random_unit(&draw.seed) * draw.sampler->words.count)];
     return tensor_copy(arena, &tensor);
   } else {
     Tensor parts = tensor_as_reals(&tensor);
@@ -313,7 +272,7 @@ static Tensor draw_tensor(Arena *arena, const Type *type, Draw draw) {
 
 typedef struct {
   Arena *arena;
-  Words words;
+  Sampler *sampler;
 } Vocabulary;
 
 // The strings that a model knows are the ones that it does something with.
@@ -324,46 +283,54 @@ static void collect_words(const Node *node, void *context) {
     const Value *input = node->inputs.at[i];
     if (!input || !input->is_constant || input->type.dtype != DTYPE_STRING) continue;
     const Slice *words = constant_bytes(vocabulary->arena, input);
-    for (int64_t j = 0; j < type_count(&input->type); j++) APPEND(vocabulary->arena, vocabulary->words, words[j]);
+    for (int64_t j = 0; j < type_count(&input->type); j++) APPEND(vocabulary->arena, vocabulary->sampler->words, words[j]);
   }
 }
 
-static Words list_words(Arena *arena, const Graph *graph) {
+Sampler sampler_new(Arena *arena, const Entry *entry, const Tensor *shapes) {
   static const char *const common[] = {"1", "-2.5", "30"}; // they can also be cast to numbers
-  Vocabulary vocabulary = {arena};
-  for (int i = 0; i < COUNT_OF(common); i++) APPEND(arena, vocabulary.words, slice_of_text(common[i]));
-  graph_visit(graph, collect_words, &vocabulary);
-  return vocabulary.words;
-}
-
-// Odd seeds take the values that the model tests for, and true; even ones do not. Both branches then get a turn.
-Tensor *draw_samples(Arena *arena, const Entry *entry, const Tensor *shapes, SampleStyle style, uint64_t seed) {
-  int count = entry_input_count(entry);
-  Pass pass = {.arena = arena_new(arena)};
+  Pass pass = {.arena = arena};
   Values models = build_inputs_like(builder_new(&pass), entry->graph->inputs);
   bool is_static = true;
-  for (int i = 0; i < count; i++) {
-    Type *type = &models.at[i]->type;
-    is_static &= type_is_static(type);
-    type->rank = shapes[i].rank;
-    for (int axis = 0; axis < type->rank; axis++) type->dims[axis] = dim_of(shapes[i].dims[axis]);
+  for (int i = 0; i < entry_input_count(entry); i++) {
+    is_static &= type_is_static(&models.at[i]->type);
+    models.at[i]->type = type_with_shape(&models.at[i]->type, &shapes[i]);
   }
-  const Hint *hints = find_hints(pass.arena, is_static ? entry->graph : rebuild_graph(&pass, entry->graph, models));
+  Sampler sampler = {entry, shapes, is_static ? entry->graph : rebuild_graph(&pass, entry->graph, models)};
+  sampler.hints = find_hints(arena, sampler.graph);
+  for (int i = 0; i < COUNT_OF(common); i++) APPEND(arena, sampler.words, slice_of_text(common[i]));
+  graph_visit(entry->graph, collect_words, &(Vocabulary){arena, &sampler});
+  return sampler;
+}
 
-  Words words = list_words(arena, entry->graph);
-  Tensor *samples = arena_copy(arena, shapes, (size_t)count * sizeof *shapes);
+static Hint hint_for(const Sampler *sampler, int input) {
+  const Tensor *shape = &sampler->shapes[input];
+  if (shape->dtype == DTYPE_BOOL && tensor_count(shape) == 1)
+    return (Hint){.is_bounded = true, .has_favourite = true, .favourite = 1};
+  Hint hint = sampler->hints[input];
+  // Attention multiplies its mask by 10,000 or more, so other numbers would round its scores away.
+  if (hint.is_mask && dtype_in(shape->dtype, INDEX_TYPES)) hint_bound(&hint, 0, 1);
+  const PortNote *note = entry_note(sampler->entry, sampler->graph->inputs.at[input]->name);
+  if (note && note->picture) hint_bound(&hint, 0, UINT8_MAX);
+  return hint;
+}
+
+Tensor *sampler_draw(Arena *arena, const Sampler *sampler, SampleStyle style, uint64_t seed) {
+  int count = entry_input_count(sampler->entry);
+  Tensor *samples = arena_copy(arena, sampler->shapes, (size_t)count * sizeof *samples);
   for (int i = 0; i < count; i++) {
     if (samples[i].data) continue;
-    Hint hint = hints[i];
-    bool is_switch = samples[i].dtype == DTYPE_BOOL && tensor_count(&samples[i]) == 1;
-    // Attention multiplies its mask by 10,000 or more, so other numbers would round its scores away.
-    if (hint.is_mask && dtype_in(samples[i].dtype, INDEX_TYPES)) bound(&hint, 0, 1);
-    const PortNote *note = entry_note(entry, models.at[i]->name);
-    if (note && note->picture) bound(&hint, 0, UINT8_MAX);
-    if (is_switch) hint = (Hint){.is_bounded = true, .has_favourite = true, .favourite = 1};
-    samples[i] =
-        draw_tensor(arena, &models.at[i]->type, (Draw){hint, style, hash_number(seed, (uint64_t)i), seed % 2, &words});
+    Draw draw = {hint_for(sampler, i), style, hash_number(seed, (uint64_t)i), seed == 1, sampler};
+    if (seed > 2) draw.takes_favourite = random_unit(&draw.seed) < 0.5;
+    samples[i] = draw_tensor(arena, &sampler->graph->inputs.at[i]->type, draw);
   }
-  arena_free(pass.arena);
+  return samples;
+}
+
+Tensor *draw_samples(Arena *arena, const Entry *entry, const Tensor *shapes, SampleStyle style, uint64_t seed) {
+  Arena *scratch = arena_new(arena);
+  Sampler sampler = sampler_new(scratch, entry, shapes);
+  Tensor *samples = sampler_draw(arena, &sampler, style, seed);
+  arena_free(scratch);
   return samples;
 }

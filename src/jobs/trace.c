@@ -59,14 +59,29 @@ static Value *find_twin(Arena *arena, const Names *names, const Value *value) {
   return twin && !map_get(&names->source, slice_of_text(twin->name)) ? twin : NULL;
 }
 
+Value **find_twins(Arena *arena, const Graph *source, const Graph *written, int output_count) {
+  Value **twins = NEW_ARRAY(arena, Value *, source->value_count);
+  Arena *scratch = arena_new(arena);
+  Names names = {index_names(scratch, source, whole_name), index_names(scratch, written, whole_name),
+                 index_names(scratch, source, bare_name), index_names(scratch, written, bare_name)};
+  Values own = named_values(scratch, source);
+  for (int i = 0; i < own.count; i++) twins[own.at[i]->index] = find_twin(scratch, &names, own.at[i]);
+  for (int i = 0; i < output_count; i++) {
+    const Value *output = source->outputs.at[i];
+    if (live_producer(output) && !twins[output->index] && live_producer(written->outputs.at[i]))
+      twins[output->index] = written->outputs.at[i];
+  }
+  arena_free(scratch);
+  return twins;
+}
+
 Trace trace_models(Arena *arena, const Side *source, const Side *written) {
   Trace trace = {compute_all(arena, source)};
   trace.actual = compute_all(arena, written);
-  Names names = {index_names(arena, source->graph, whole_name), index_names(arena, written->graph, whole_name),
-                 index_names(arena, source->graph, bare_name), index_names(arena, written->graph, bare_name)};
+  Value **twins = find_twins(arena, source->graph, written->graph, source->output_count);
   Values own = named_values(arena, source->graph);
   for (int i = 0; i < own.count; i++) {
-    Value *other = find_twin(arena, &names, own.at[i]);
+    Value *other = twins[own.at[i]->index];
     if (other)
       APPEND(arena, trace.twins,
              (Twin){own.at[i], other, &trace.expected[own.at[i]->index], &trace.actual[other->index]});
@@ -103,9 +118,10 @@ typedef struct {
 } OrderSearch;
 
 static void measure_order(OrderSearch *search, Axes order) {
+  enum { MEASURED_ELEMENTS = 50021 };
   Tensor candidate = reordered(search->scratch, &search->tensor, order, &search->model);
   double distance = 0;
-  for (int64_t i = 0, count = tensor_count(&candidate); i < count; i++) {
+  for (int64_t i = 0, count = tensor_count(&candidate); i < count; i += 1 + count / MEASURED_ELEMENTS) {
     double difference = fabs(tensor_real(&candidate, i) - tensor_real(&search->model, i));
     if (isfinite(difference)) distance += difference;
   }
@@ -138,13 +154,13 @@ static bool find_order(Arena *arena, const Tensor *tensor, const Tensor *model, 
 // For a twin that was reshaped as well: the elements are also compared in sorted order.
 static Comparison compare_in_any_layout(Arena *arena, const Tensor *expected, const Tensor *actual,
                                         Tolerance tolerance) {
-  Comparison direct = compare_tensors(arena, expected, actual, tolerance, NULL);
+  Comparison direct = compare_tensors(arena, expected, actual, tolerance);
   if (direct.agrees || (direct.worst >= 0 && expected->rank < 2)) return direct;
   Arena *scratch = arena_new(arena);
   Tensor want = sorted_elements(scratch, expected);
   Tensor got = sorted_elements(scratch, actual);
   Comparison sorted =
-      compare_tensors(scratch, &want, &got, dtype_in(expected->dtype, FLOATS) ? tolerance : (Tolerance){0}, NULL);
+      compare_tensors(scratch, &want, &got, dtype_in(expected->dtype, FLOATS) ? tolerance : (Tolerance){0});
   arena_free(scratch);
   bool only_moves = sorted.agrees && direct.worst >= 0 && !dtype_in(expected->dtype, FLOATS);
   return only_moves || !sorted.agrees ? (direct.worst >= 0 ? direct : sorted) : sorted;
@@ -152,12 +168,32 @@ static Comparison compare_in_any_layout(Arena *arena, const Tensor *expected, co
 
 // Where an order of the axes gives the same shape, the elements are in their places, and sorting would hide a fault.
 Comparison compare_twins(Arena *arena, const Tensor *expected, const Tensor *actual, Tolerance tolerance) {
-  Comparison direct = compare_tensors(arena, expected, actual, tolerance, NULL);
+  Comparison direct = compare_tensors(arena, expected, actual, tolerance);
   Axes order;
   if (direct.agrees) return direct;
   if (!find_order(arena, actual, expected, &order)) return compare_in_any_layout(arena, expected, actual, tolerance);
   Tensor moved = reordered(arena, actual, order, expected);
-  return compare_tensors(arena, expected, &moved, tolerance, NULL);
+  return compare_tensors(arena, expected, &moved, tolerance);
+}
+
+// A writer that makes up a name may hit on one that the source has for something else. The value is then found by its
+// numbers.
+static bool is_among(Arena *arena, const Tensor *expected, const Tensor *values, int count, Tolerance tolerance) {
+  for (const Tensor *value = values; value < values + count; value++) {
+    if (value->dtype != expected->dtype || tensor_count(value) != tensor_count(expected)) continue;
+    Arena *scratch = arena_new(arena);
+    Comparison comparison = compare_twins(scratch, expected, value, tolerance);
+    arena_free(scratch);
+    if (comparison.agrees && comparison.says_something) return true;
+  }
+  return false;
+}
+
+bool is_computed_by(Arena *arena, const Side *side, const Tensor *expected, Tolerance tolerance) {
+  Arena *scratch = arena_new(arena);
+  bool is_found = is_among(scratch, expected, compute_all(scratch, side), side->graph->value_count, tolerance);
+  arena_free(scratch);
+  return is_found;
 }
 
 // ---- Ties
@@ -170,10 +206,10 @@ static bool is_near_tie(Arena *arena, const Value *value, const Tensor *values, 
   const Tensor *expected = &values[value->index];
   bool is_on_codes = (node->op == OP_QUANTIZE || node_computes_on_codes(node)) && value->type.quantization;
   if (!tensor_same_shape(expected, actual) || expected->dtype != actual->dtype) return false;
-  if (is_on_codes) return compare_tensors(arena, expected, actual, (Tolerance){.steps = 1}, NULL).agrees;
+  if (is_on_codes) return compare_tensors(arena, expected, actual, (Tolerance){.steps = 1}).agrees;
   const Quantization *steps = node->op == OP_DEQUANTIZE ? input_type(node, 0)->quantization : NULL;
   if (steps && !is_per_axis(steps)) // the codes have no twin, but they too may differ by a step
-    return compare_tensors(arena, expected, actual, (Tolerance){tolerance, steps->scales[0]}, NULL).agrees;
+    return compare_tensors(arena, expected, actual, (Tolerance){tolerance, steps->scales[0]}).agrees;
   if (!op_has(node->op, DISCONTINUOUS) || !node_can_evaluate(node)) return false;
 
   int64_t count = tensor_count(expected);
@@ -277,34 +313,40 @@ static bool find_common_form(Arena *arena, Twin *pair, const Tensor *expected) {
   return true;
 }
 
+// `actual` is the twin's numbers, in the value's layout.
+static bool is_decided_by_tie(Arena *arena, const Value *value, const Tensor *expected, const Tensor *actual,
+                              double tolerance) {
+  const Value *decider = deciding_value(value);
+  Tensor decided = expected[decider->index];
+  decided.data = tensor_converted(arena, actual, decided.dtype).data;
+  return is_near_tie(arena, decider, expected, &decided, tolerance);
+}
+
 Divergence find_divergence(Arena *arena, Side *source, Side *written, double tolerance) {
   Arena *scratch = arena_new(arena);
   Trace trace = trace_models(scratch, source, written);
-  const Tensor *expected = trace.expected;
+  bool *is_sound = NEW_ARRAY(scratch, bool, source->graph->value_count);
   Divergence divergence = {0};
   for (Twin *pair = trace.twins.at; pair < trace.twins.at + trace.twins.count && !divergence.origin; pair++) {
-    if (!find_common_form(scratch, pair, expected)) continue;
+    if (!find_common_form(scratch, pair, trace.expected)) continue;
     Value *value = pair->value;
-    Value *twin = pair->other;
     const Tensor *want = pair->expected;
     Tensor got = recoded(scratch, pair->actual, want->dtype);
-    if (compare_tensors(scratch, want, &got, (Tolerance){tolerance}, NULL).agrees) continue;
+    is_sound[value->index] = true;
+    if (compare_tensors(scratch, want, &got, (Tolerance){tolerance}).agrees) continue;
     Axes order;
     bool is_aligned = find_order(scratch, &got, want, &order);
     if (is_aligned) got = reordered(scratch, &got, order, want);
-    Comparison comparison = compare_in_any_layout(scratch, want, &got, (Tolerance){tolerance});
-    if (comparison.agrees) continue;
-    divergence = (Divergence){value->producer->origin, comparison.error};
-    if (!is_aligned) continue;
+    if (compare_in_any_layout(scratch, want, &got, (Tolerance){tolerance}).agrees) continue;
+    bool is_tie = is_aligned && is_decided_by_tie(scratch, value, trace.expected, &got, tolerance);
+    if (!is_tie && is_among(scratch, want, trace.actual, written->graph->value_count, (Tolerance){tolerance})) continue;
+    is_sound[value->index] = false;
     const Value *decider = deciding_value(value);
-    Tensor decided = tensor_converted(scratch, &got, decider->type.dtype);
-    decided = (Tensor){decided.dtype, expected[decider->index].rank, .data = decided.data};
-    memcpy(decided.dims, expected[decider->index].dims, sizeof decided.dims);
-    divergence.was_near_tie = is_near_tie(scratch, decider, expected, &decided, tolerance);
-    if (!divergence.was_near_tie) continue;
-    Tensor converted = recoded(scratch, want, twin->type.dtype);
+    divergence = (Divergence){(is_sound[decider->index] ? value : decider)->producer->origin, is_tie};
+    if (!is_tie) continue;
+    Tensor converted = recoded(scratch, want, pair->other->type.dtype);
     converted = reordered(scratch, &converted, permutation_inverse(order), pair->actual);
-    pin(arena, written, twin, &converted);
+    pin(arena, written, pair->other, &converted);
     pin(arena, source, value, want);
   }
   arena_free(scratch);

@@ -10,6 +10,7 @@ typedef struct {
   const Graph *graph;
   const Tensor *inputs;
   Engine *engine;
+  int output_count; // that the other model has too, in the same order
   int pinned_count; // the last inputs stand for results at near-ties, and are exact
 } Side;
 
@@ -24,13 +25,17 @@ typedef struct {
   LIST(Twin) twins;                // in the source's order of computing
 } Trace;
 
+// For each of the source's values, by its index, the written model's of the same name or, among the first outputs,
+// in the same place; else NULL.
+Value **find_twins(Arena *arena, const Graph *source, const Graph *written, int output_count);
 Trace trace_models(Arena *arena, const Side *source, const Side *written);
 // compare_tensors() for two of one type whose layouts may differ.
 Comparison compare_twins(Arena *arena, const Tensor *expected, const Tensor *actual, Tolerance tolerance);
+// Whether any of the model's values agrees with the tensor, in some layout.
+bool is_computed_by(Arena *arena, const Side *side, const Tensor *expected, Tolerance tolerance);
 
 typedef struct {
   const Origin *origin; // NULL if all the values that both models have agree
-  double error;
   // Whether the node is one that jumps, as an ArgMax does, and the inputs on which the two differ are within
   // rounding error of a jump. Then both graphs have been changed to use the source's result there.
   bool was_near_tie;

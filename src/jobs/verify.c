@@ -1,50 +1,88 @@
+// Chooses the trials that a written model has to pass.
 #include "jobs/verify.h"
 
 #include <math.h>
 
-#include "jobs/runner.h"
-#include "jobs/samples.h"
-#include "jobs/trace.h"
-#include "ops/builder.h"
+#include "base/numbers.h"
+#include "jobs/inspect/costs.h"
+#include "jobs/steering.h"
+#include "jobs/trial.h"
+#include "ops/constant.h"
 
 enum {
-  MAX_NEAR_TIES = 64,
+  MAX_FURTHER_ROUNDS = 7,
+  MAX_CALLS = 128,
+  MAX_FORCED_BRANCHES = 32,
 };
 
 static const double float32_tolerance = 1e-4;
 static const double half_tolerance = 1e-2;
-static const double input_rounding = 0x1p-22;
-static const double half_input_rounding = 0x1p-10;
+
+// In multiply-adds: about a millisecond for further inputs, and ten for filling a state.
+static const double work_for_rounds = 2e7;
+static const double work_for_states = 2e8;
 
 typedef struct {
   Arena *arena;
-  const Entry *source, *written;
-  Runner *runners[2];
-  Engine *engine;
-  double tolerance;
-  bool has_branches;
-  bool *has_spoken; // for each output: some call gave values that could have shown a fault
-  const Tensor *samples;
-  bool source_has_run;
-  Agreement agreement;
-  Progress progress;
+  const Verification *verification;
+  Trial *trial; // of the two models as they are
+  Round sound;  // one that the source has run
+  int forced_branches;
+  Texts notes;
   double fraction; // that is done
 } Verifier;
 
 // An engine's should_stop(). It never says yes: progress_advance() itself fails if the caller cancels.
 static bool report_progress(void *context) {
   const Verifier *verifier = context;
-  progress_advance(verifier->progress, verifier->fraction);
+  progress_advance(verifier->verification->progress, verifier->fraction);
   return false;
 }
 
+// ---- Rounding
+
+Tolerance tolerance_for(const Value *output, double relative) {
+  const Node *producer = live_producer(output);
+  const Value *codes =
+      producer && (producer->op == OP_DEQUANTIZE || producer->op == OP_RETYPE) ? producer->inputs.at[0] : output;
+  const Quantization *quantization = output->type.quantization ? output->type.quantization : codes->type.quantization;
+  return (Tolerance){relative, quantization && !is_per_axis(quantization) ? quantization->scales[0] : 0,
+                     quantization != NULL};
+}
+
+static void note_halves(const Node *node, void *found) {
+  if (node->op == OP_COMPOSITE) graph_visit(node->graphs[0], note_halves, found);
+  *(bool *)found |= dtype_in(output_type(node)->dtype, HALF_FLOATS);
+}
+
+bool computes_in_halves(const Graph *graph) {
+  bool found = false;
+  graph_visit(graph, note_halves, &found);
+  return found;
+}
+
+double rounding_tolerance(const Graph *graph) { return computes_in_halves(graph) ? half_tolerance : float32_tolerance; }
+
 // ---- The interface
 
+// Plain integers may stand for codes, where a format cannot say what they mean.
 static void compare_ports(Arena *arena, const char *side, const char *name, const char *new_name, const Type *old,
                           const Type *new) {
-  if (text_equals(name, new_name) && old->dtype == new->dtype && shapes_compatible(old, new)) return;
-  fail_as(FAILURE_MISMATCH, "the %s '%s' is %s, but the written file has '%s' as %s", side, name, type_text(arena, old),
-          new_name, type_text(arena, new));
+  bool is_rescaled = old->quantization && new->quantization && !quantization_equal(old->quantization, new->quantization);
+  if (text_equals(name, new_name) && old->dtype == new->dtype && shapes_compatible(old, new) && !is_rescaled) return;
+  fail_as(FAILURE_MISMATCH, "the %s '%s' is %s%s, but the written file has '%s' as %s", side, name,
+          type_text(arena, old), is_rescaled ? " with one scale and zero point" : "", new_name,
+          is_rescaled ? "codes of another" : type_text(arena, new));
+}
+
+// A format may make an optional input a required one, but not give it another default.
+static void compare_defaults(Arena *arena, const Entry *source, const Entry *written) {
+  const Tensor *old = default_inputs(arena, source);
+  const Tensor *new = default_inputs(arena, written);
+  for (int i = 0; i < entry_input_count(source); i++) {
+    if (old[i].dtype && new[i].dtype && !compare_tensors(arena, &old[i], &new[i], (Tolerance){0}).agrees)
+      fail_as(FAILURE_MISMATCH, "the input '%s' has another default in the written file", source->graph->inputs.at[i]->name);
+  }
 }
 
 static void compare_interfaces(Arena *arena, const Entry *source, const Entry *written) {
@@ -61,177 +99,224 @@ static void compare_interfaces(Arena *arena, const Entry *source, const Entry *w
     compare_ports(arena, "output", source->output_names.at[i], written->output_names.at[i],
                   &source->graph->outputs.at[i]->type, &written->graph->outputs.at[i]->type);
   }
+  compare_defaults(arena, source, written);
 }
 
-// ---- One call
+// ---- Seeded inputs
 
-Tolerance tolerance_for(const Value *output, double relative) {
-  const Node *producer = live_producer(output);
-  const Value *codes =
-      producer && (producer->op == OP_DEQUANTIZE || producer->op == OP_RETYPE) ? producer->inputs.at[0] : output;
-  const Quantization *quantization = output->type.quantization ? output->type.quantization : codes->type.quantization;
-  return (Tolerance){relative, quantization && !is_per_axis(quantization) ? quantization->scales[0] : 0,
-                     quantization != NULL};
+static double static_count(const Value *value) {
+  return type_is_static(&value->type) ? (double)type_count(&value->type) : INFINITY;
 }
 
-// Agreement that needs a larger allowance for the model's own noise shows nothing.
-static double largest_telling_error(const Tensor *output) { return dtype_in(output->dtype, FLOATS) ? 0.02 : 2; }
-
-// Where the source cancels to exact zeros, another spelling leaves its rounding error. That shows nothing either way.
-static bool is_only_rounding(Arena *arena, const Tensor *output, const Comparison *comparison) {
-  return !comparison->says_something && comparison->worst >= 0 && dtype_in(output->dtype, FLOATS) &&
-         isfinite(tensor_real(output, comparison->worst)) && largest_magnitude(arena, output) < input_rounding;
-}
-
-// Returns the first output that differs, or -1. Only agreement is recorded.
-static int compare_outputs(Verifier *verifier, const Tensor *expected, const Tensor *actual, const Tensor *noise,
-                           Comparison *worst) {
-  Agreement agreement = verifier->agreement;
-  for (int i = 0; i < entry_output_count(verifier->source); i++) {
-    Tolerance tolerance = tolerance_for(verifier->source->graph->outputs.at[i], verifier->tolerance);
-    *worst = compare_tensors(verifier->arena, &expected[i], &actual[i], tolerance, noise ? &noise[i] : NULL);
-    if (!worst->agrees && !(is_only_rounding(verifier->arena, &expected[i], worst) &&
-                            is_only_rounding(verifier->arena, &actual[i], worst)))
-      return i;
-    if (!worst->agrees) continue;
-    verifier->has_spoken[i] |= worst->says_something && worst->error < largest_telling_error(&expected[i]);
-    if (!dtype_in(expected[i].dtype, FLOATS)) {
-      agreement.largest_steps = fmax(agreement.largest_steps, worst->error);
-    } else if (isfinite(worst->error)) {
-      agreement.largest_error = fmax(agreement.largest_error, worst->error);
-    }
+// Of running and comparing once, in multiply-adds. Infinite if the shapes do not tell.
+static double work_of_call(const Graph *graph) {
+  enum { FOR_NODE = 1024, FOR_ELEMENT = 16, FOR_PORT_ELEMENT = 256 };
+  double work = FOR_NODE + graph_multiply_adds(graph);
+  for (int i = 0; i < graph->nodes.count; i++) {
+    const Node *node = graph->nodes.at[i];
+    work += node->op == OP_WHILE ? INFINITY : FOR_NODE + FOR_ELEMENT * static_count(node->outputs.at[0]);
   }
-  verifier->agreement = agreement;
-  return -1;
+  for (int i = 0; i < graph->inputs.count; i++) work += FOR_PORT_ELEMENT * static_count(graph->inputs.at[i]);
+  for (int i = 0; i < graph->outputs.count; i++) work += FOR_PORT_ELEMENT * static_count(graph->outputs.at[i]);
+  return work;
 }
 
-static const Tensor *run_side(Arena *arena, const Side *side, const Tensor *inputs) {
-  return program_run(program_new(arena, side->engine, side->graph), inputs);
-}
-
-// Shows what rounding alone does to the model: other kernels round each sum differently, and the inputs move a little.
-static const Tensor *run_disturbed(Arena *arena, const Side *side) {
-  Engine *other = engine_new(arena, pool_size(side->engine->pool), "portable");
-  other->is_literal = other->runs_rarely = true;
-  other->should_stop = side->engine->should_stop;
-  other->stop_context = side->engine->stop_context;
-  Tensor *inputs = NEW_ARRAY(arena, Tensor, side->graph->inputs.count);
-  for (int i = 0; i < side->graph->inputs.count; i++) {
-    double amount = dtype_in(side->inputs[i].dtype, HALF_FLOATS) ? half_input_rounding : input_rounding;
-    bool is_pinned = i >= side->graph->inputs.count - side->pinned_count;
-    inputs[i] = is_pinned ? side->inputs[i] : disturbed(arena, &side->inputs[i], amount, 0, (uint64_t)i);
+static bool has_seeded_input(const Sampler *sampler) {
+  for (int i = 0; i < entry_input_count(sampler->entry); i++) {
+    if (!sampler->shapes[i].data) return true;
   }
-  return run_side(arena, &(Side){side->graph, .engine = other}, inputs);
+  return false;
 }
-
-static _Noreturn void report_mismatch(const Verifier *verifier, int output, Comparison comparison,
-                                      const Tensor *expected, const Tensor *actual, Divergence divergence) {
-  Arena *arena = verifier->arena;
-  Buffer text = {.arena = arena};
-  buffer_print(&text, "the written model gives other numbers: the output '%s' ",
-               verifier->source->output_names.at[output]);
-  if (comparison.worst < 0) {
-    Type want = tensor_type(&expected[output]);
-    Type got = tensor_type(&actual[output]);
-    buffer_print(&text, "is %s, not %s", type_text(arena, &got), type_text(arena, &want));
-  } else {
-    buffer_print(&text, "has %.7g, not %.7g, at element %lld", tensor_real(&actual[output], comparison.worst),
-                 tensor_real(&expected[output], comparison.worst), (long long)comparison.worst);
-  }
-  const Node *producer = verifier->source->graph->outputs.at[output]->producer;
-  const Origin *origin = divergence.origin ? divergence.origin : producer ? producer->origin : NULL;
-  const char *culprit = format_text(arena, "the first to diverge is %s", origin_text(arena, origin));
-  fail_with_list(FAILURE_MISMATCH, text.data, &culprit, 1);
-}
-
-// A difference is excused if rounding error in the inputs makes as much, or if it comes from near-ties alone.
-static void explain_difference(Verifier *verifier, const Tensor *expected, const Tensor *actual) {
-  Arena *arena = arena_new(verifier->arena);
-  Side sides[2];
-  for (int i = 0; i < 2; i++)
-    sides[i] = (Side){verifier->runners[i]->entry->graph, verifier->runners[i]->inputs, verifier->engine};
-  for (int ties = 0;; ties++) {
-    report_progress(verifier);
-    Arena *scratch = arena_new(arena);
-    if (ties) {
-      expected = run_side(scratch, &sides[0], sides[0].inputs);
-      actual = run_side(scratch, &sides[1], sides[1].inputs);
-    }
-    Comparison comparison;
-    int output = compare_outputs(verifier, expected, actual, run_disturbed(scratch, &sides[0]), &comparison);
-    if (output < 0) break;
-    Divergence divergence = find_divergence(arena, &sides[0], &sides[1], verifier->tolerance);
-    if (!divergence.was_near_tie || ties == MAX_NEAR_TIES)
-      report_mismatch(verifier, output, comparison, expected, actual, divergence);
-    arena_free(scratch);
-  }
-  arena_free(arena);
-}
-
-static void compare_calls(void *context) {
-  Verifier *verifier = context;
-  for (int side = 0; side < 2; side++) {
-    runner_reset(verifier->runners[side]);
-    for (int i = 0; i < entry_input_count(verifier->source); i++)
-      verifier->runners[side]->inputs[i] = verifier->samples[i];
-  }
-  for (int call = 0; call < (verifier->source->states.count + verifier->written->states.count ? CALLS_WITH_STATE : 1);
-       call++) {
-    verifier->source_has_run = false;
-    report_progress(verifier);
-    const Tensor *expected = runner_call(verifier->runners[0]);
-    verifier->source_has_run = true;
-    report_progress(verifier);
-    const Tensor *actual = runner_call(verifier->runners[1]);
-    Comparison comparison;
-    if (compare_outputs(verifier, expected, actual, NULL, &comparison) >= 0)
-      explain_difference(verifier, expected, actual);
-    verifier->agreement.runs++;
-  }
-}
-
-// ---- All calls
 
 // An output that is the same for every input by its construction has nothing more to say.
-static int first_silent_output(const Verifier *verifier) {
+static int first_silent_output(const Trial *trial) {
+  const Entry *source = trial->probes.entries[SOURCE];
   bool has_any_spoken = false;
   int silent = -1;
-  for (int i = entry_output_count(verifier->source) - 1; i >= 0; i--) {
-    has_any_spoken |= verifier->has_spoken[i];
-    if (!verifier->has_spoken[i] && !verifier->source->graph->outputs.at[i]->is_constant) silent = i;
+  for (int i = entry_output_count(source) - 1; i >= 0; i--) {
+    has_any_spoken |= trial->evidence.has_spoken[i];
+    if (!trial->evidence.has_spoken[i] && !source->graph->outputs.at[i]->is_constant) silent = i;
   }
   return silent < 0 && !has_any_spoken ? 0 : silent;
 }
 
+static bool was_too_noisy(const Trial *trial) {
+  return memchr(trial->evidence.was_too_noisy, true, (size_t)entry_output_count(trial->probes.entries[SOURCE]));
+}
+
 // Tries each style of sample until the source runs and all its outputs have spoken. Returns why it never ran, or NULL.
 static const char *compare_on_shapes(Verifier *verifier, const Tensor *shapes, uint64_t seed) {
+  Trial *trial = verifier->trial;
+  Sampler *sampler = NEW(verifier->arena, Sampler);
+  *sampler = sampler_new(verifier->arena, trial->probes.entries[SOURCE], shapes);
+  Round round = {sampler, SAMPLES_SIGNED, seed, (int)fmin(MAX_CALLS, work_for_states / work_of_call(sampler->graph))};
   const char *obstacle = NULL;
   bool has_run = false;
-  bool has_choice = false;
-  for (int i = 0; i < entry_input_count(verifier->source); i++) has_choice |= !shapes[i].data;
-  for (SampleStyle style = 0;
-       style < (has_choice ? SAMPLE_STYLES : 1) && (!has_run || first_silent_output(verifier) >= 0); style++) {
-    verifier->samples = draw_samples(verifier->arena, verifier->source, shapes, style, seed);
-    const char *problem = attempt_in(verifier->arena, compare_calls, verifier);
-    if (problem && verifier->source_has_run)
-      fail_as(FAILURE_MISMATCH, "the model runs, but the written file does not: %s", problem);
-    has_run |= !problem;
+  for (; round.style <= (has_seeded_input(sampler) ? SAMPLES_PIXELS : SAMPLES_SIGNED); round.style++) {
+    const char *problem = trial_play(trial, round);
     if (!obstacle) obstacle = problem;
+    if (problem) continue;
+    has_run = true;
+    if (!verifier->sound.sampler || verifier->sound.sampler == sampler) verifier->sound = round;
+    if (first_silent_output(trial) < 0 && !was_too_noisy(trial)) break;
   }
   return has_run ? NULL : obstacle;
 }
 
-static void survey_node(const Node *node, void *context) {
-  Verifier *verifier = context;
-  if (node->op == OP_COMPOSITE) graph_visit(node->graphs[0], survey_node, context);
-  verifier->has_branches |= node->op == OP_IF;
-  if (dtype_in(output_type(node)->dtype, HALF_FLOATS)) verifier->tolerance = half_tolerance;
+// One input leaves half of a small layer's ReLUs at zero, and reaches no upper limit.
+static void compare_further_inputs(Verifier *verifier) {
+  Round round = verifier->sound;
+  int calls = round.sampler->entry->states.count ? CALLS_WITH_STATE : 1;
+  double affordable = has_seeded_input(round.sampler) ? work_for_rounds / work_of_call(round.sampler->graph) / calls : 0;
+  round.most_calls = calls;
+  for (int i = 1; i <= fmin(MAX_FURTHER_ROUNDS, affordable); i++) {
+    round.seed = 2 + (uint64_t)i;
+    round.style = i % 2 && verifier->sound.style == SAMPLES_SIGNED ? SAMPLES_WIDE : verifier->sound.style;
+    trial_play(verifier->trial, round);
+  }
 }
 
-double rounding_tolerance(const Graph *graph) {
-  Verifier verifier = {.tolerance = float32_tolerance};
-  graph_visit(graph, survey_node, &verifier);
-  return verifier.tolerance;
+static void note_branch(const Node *node, void *found) { *(bool *)found |= node->op == OP_IF; }
+
+static bool has_branches(const Graph *graph) {
+  bool found = false;
+  graph_visit(graph, note_branch, &found);
+  return found;
+}
+
+static void compare_seeded(Verifier *verifier) {
+  const Entry *source = verifier->trial->probes.entries[SOURCE];
+  const Tensor *given = verifier->verification->given;
+  const Tensor *shapes = choose_shapes(verifier->arena, source, given, NULL);
+  bool has_choices = has_branches(source->graph);
+  const char *obstacle = compare_on_shapes(verifier, shapes, 1);
+  if (obstacle && has_choices && !compare_on_shapes(verifier, shapes, 2)) obstacle = NULL;
+  require(!obstacle, "the model does not run on the inputs that were tried: %s", obstacle);
+  compare_further_inputs(verifier);
+  verifier->fraction = 0.6;
+
+  const Tensor *others = choose_shapes(verifier->arena, source, given, shapes);
+  bool has_free_size = false;
+  for (int i = 0; i < entry_input_count(source); i++)
+    has_free_size |= !shapes[i].data && !type_is_static(&source->graph->inputs.at[i]->type);
+  if (others || has_choices) obstacle = compare_on_shapes(verifier, others ? others : shapes, 2);
+  if (has_free_size && (!others || obstacle))
+    APPEND(verifier->arena, verifier->notes,
+           "the free sizes were verified at one value only: the model accepted no other that was tried");
+}
+
+// ---- Where no input leads
+
+static Trial *steered_trial(const Trial *trial, Values source_values, Values written_values, Steering steering) {
+  const Entry *source = steered(trial->arena, trial->probes.entries[SOURCE], source_values, steering);
+  const Entry *written = steered(trial->arena, trial->probes.entries[WRITTEN], written_values, steering);
+  return trial_new(trial->arena, trial->engine, trial->tolerance, source, written);
+}
+
+static void add_evidence(Trial *trial, const Evidence *more) {
+  Evidence *evidence = &trial->evidence;
+  evidence->runs += more->runs;
+  evidence->largest_error = fmax(evidence->largest_error, more->largest_error);
+  evidence->largest_steps = fmax(evidence->largest_steps, more->largest_steps);
+  for (int i = 0; i < entry_output_count(trial->probes.entries[SOURCE]); i++) evidence->has_spoken[i] |= more->has_spoken[i];
+}
+
+// A graph of NULL stands for the whole model.
+static bool is_inside(const Graph *graph, const Fork *fork) {
+  for (int i = 0; graph && i < graph->nodes.count; i++) {
+    if (graph->nodes.at[i]->origin == fork->node->origin) return true;
+  }
+  return !graph;
+}
+
+static void compare_branches(Verifier *verifier, const Trial *trial, const Graph *scope);
+
+typedef struct {
+  const Verifier *verifier;
+  Trial *trial;
+} Forcing;
+
+// A branch may need other sizes than the one beside it.
+static void play_forced(void *context) {
+  const Forcing *forcing = context;
+  Arena *arena = forcing->verifier->arena;
+  const Entry *source = forcing->trial->probes.entries[SOURCE];
+  Sampler sampler = sampler_new(arena, source, choose_shapes(arena, source, forcing->verifier->verification->given, NULL));
+  const char *obstacle = trial_play(forcing->trial, (Round){&sampler, forcing->verifier->sound.style, 1});
+  require(!obstacle, "%s", obstacle);
+}
+
+// A constant condition puts the branch in its node's place, which brings the branches inside it within reach.
+static void force_branch(Verifier *verifier, const Trial *trial, const Fork *fork, int branch) {
+  const char *name = format_text(verifier->arena, "the %s branch of %s", branch ? "else" : "then",
+                                 origin_text(verifier->arena, fork->node->origin));
+  require(fork->conditions[WRITTEN] && verifier->forced_branches++ < MAX_FORCED_BRANCHES,
+          "no input that was tried covers %s", name);
+  Trial *forced = steered_trial(trial, VALUES(fork->conditions[SOURCE]), VALUES(fork->conditions[WRITTEN]),
+                                branch ? steer_to_false : steer_to_true);
+  if (attempt_in(verifier->arena, play_forced, &(Forcing){verifier, forced})) {
+    APPEND(verifier->arena, verifier->notes,
+           format_text(verifier->arena, "%s was not verified, since it does not run on the inputs that were tried", name));
+    return;
+  }
+  add_evidence(verifier->trial, &forced->evidence);
+  for (Fork *other = trial->probes.forks.at; other < trial->probes.forks.at + trial->probes.forks.count; other++)
+    other->was_taken[branch] |= other->conditions[SOURCE] == fork->conditions[SOURCE];
+  compare_branches(verifier, forced, fork->node->graphs[branch]);
+}
+
+static void compare_branches(Verifier *verifier, const Trial *trial, const Graph *scope) {
+  for (const Fork *fork = trial->probes.forks.at; fork < trial->probes.forks.at + trial->probes.forks.count; fork++) {
+    for (int branch = 0; branch < 2 && is_inside(scope, fork); branch++) {
+      if (!fork->was_taken[branch] || fork->has_inner_forks[branch]) force_branch(verifier, trial, fork, branch);
+    }
+  }
+}
+
+typedef struct {
+  Verifier *verifier;
+  Steering steering;
+} Detour;
+
+static void take_detour(void *context) {
+  const Detour *detour = context;
+  Trial *trial = detour->verifier->trial;
+  const ValueList *values = trial->probes.values;
+  Trial *second_half = steered_trial(trial, listed_values(values[SOURCE]), listed_values(values[WRITTEN]), detour->steering);
+  if (!trial_play(second_half, detour->verifier->sound)) add_evidence(trial, &second_half->evidence);
+}
+
+// A detector finds nothing in noise. The models agree up to their scores, so what follows is compared on other scores.
+// A difference then proves no fault: the written model may have used the scores in a form that was not changed.
+static void compare_after_probes(Verifier *verifier) {
+  static const Steering steerings[] = {steer_to_unit_peak, steer_out_of_order};
+  const Trial *trial = verifier->trial;
+  for (int i = 0; i < COUNT_OF(steerings) && trial->evidence.probes_have_spoken && first_silent_output(trial) >= 0; i++) {
+    Failure *failure = attempt(take_detour, &(Detour){verifier, steerings[i]});
+    if (!failure) continue;
+    if (failure->kind != FAILURE_MODEL && failure->kind != FAILURE_MISMATCH) raise_failure(failure);
+    failure_free(failure);
+    return;
+  }
+}
+
+// ---- The verdict
+
+static void compare_all(void *context) {
+  Verifier *verifier = context;
+  const Trial *trial = verifier->trial;
+  const Entry *source = trial->probes.entries[SOURCE];
+  compare_seeded(verifier);
+  require(entry_output_count(source), "the model has no outputs");
+  compare_branches(verifier, trial, NULL);
+  compare_after_probes(verifier);
+  int silent = first_silent_output(trial);
+  if (silent < 0) return;
+  require(!trial->evidence.was_too_noisy[silent],
+          "inconclusive: rounding alone moves the output '%s' by over 2%% on the inputs that were tried",
+          source->output_names.at[silent]);
+  fail("inconclusive: the output '%s' is constant or NaN on the inputs that were tried; give real ones with --input",
+       source->output_names.at[silent]);
 }
 
 Engine *verifying_engine(Arena *arena) {
@@ -240,51 +325,20 @@ Engine *verifying_engine(Arena *arena) {
   return engine;
 }
 
-typedef struct {
-  Verifier *verifier;
-  const Verification *verification;
-} Job;
-
-static void compare_all(void *context) {
-  Verifier *verifier = ((const Job *)context)->verifier;
-  const Verification *verification = ((const Job *)context)->verification;
-  const Tensor *shapes = choose_shapes(verifier->arena, verifier->source, verification->given, NULL);
-  const char *obstacle = compare_on_shapes(verifier, shapes, 1);
-  if (obstacle && verifier->has_branches && !compare_on_shapes(verifier, shapes, 2)) obstacle = NULL;
-  require(!obstacle, "the model does not run on the inputs that were tried: %s", obstacle);
-  verifier->fraction = 0.6;
-
-  const Tensor *others = choose_shapes(verifier->arena, verifier->source, verification->given, shapes);
-  bool has_free_size = false;
-  for (int i = 0; i < entry_input_count(verifier->source); i++)
-    has_free_size |= !shapes[i].data && !type_is_static(&verifier->source->graph->inputs.at[i]->type);
-  if (others || verifier->has_branches) obstacle = compare_on_shapes(verifier, others ? others : shapes, 2);
-  if (has_free_size && (!others || obstacle))
-    APPEND(verifier->arena, *verification->notes,
-           "the free sizes were verified at one value only: the model accepted no other that was tried");
-  int silent = first_silent_output(verifier);
-  require(silent < 0 || entry_output_count(verifier->source), "the model has no outputs");
-  require(silent < 0,
-          "inconclusive: the output '%s' is constant or NaN on the inputs that were tried; give real ones with --input",
-          verifier->source->output_names.at[silent]);
-}
-
 Agreement verify_entry(Arena *arena, const Entry *source, const Entry *written, const Verification *verification) {
-  compare_interfaces(arena, source, written);
   Arena *scratch = arena_new(arena);
-  Verifier verifier = {scratch, source, written, .tolerance = float32_tolerance, .progress = verification->progress};
-  verifier.has_spoken = NEW_ARRAY(scratch, bool, entry_output_count(source));
-  graph_visit(source->graph, survey_node, &verifier);
-  Engine *engine = verifier.engine = verifying_engine(scratch);
+  compare_interfaces(scratch, source, written);
+  Verifier verifier = {scratch, verification};
+  Engine *engine = verifying_engine(scratch);
   engine->should_stop = report_progress;
   engine->stop_context = &verifier;
-  for (int side = 0; side < 2; side++) verifier.runners[side] = runner_new(scratch, engine, side ? written : source);
-  Texts notes = {0};
-  Verification own = *verification;
-  own.notes = &notes;
-  const char *doubt = attempt_in(scratch, compare_all, &(Job){&verifier, &own});
-  for (int i = 0; i < notes.count; i++) texts_add_once(arena, verification->notes, notes.at[i]);
-  verifier.agreement.doubt = doubt ? format_text(arena, "%s", doubt) : NULL;
+  verifier.trial = trial_new(scratch, engine, rounding_tolerance(source->graph), source, written);
+  const char *doubt = attempt_in(scratch, compare_all, &verifier);
+  for (int i = 0; i < verifier.notes.count; i++)
+    texts_add_once(arena, verification->notes, format_text(arena, "%s", verifier.notes.at[i]));
+  const Evidence *evidence = &verifier.trial->evidence;
+  Agreement agreement = {doubt ? format_text(arena, "%s", doubt) : NULL, evidence->runs, evidence->largest_error,
+                         evidence->largest_steps};
   arena_free(scratch);
-  return verifier.agreement;
+  return agreement;
 }

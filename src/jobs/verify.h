@@ -25,6 +25,7 @@ Agreement verify_entry(Arena *arena, const Entry *source, const Entry *written, 
 
 // One that runs a graph as it stands, and ends a loop that goes on for too long.
 Engine *verifying_engine(Arena *arena);
+bool computes_in_halves(const Graph *graph);
 // What rounding may do to the graph's floats, as a share of their largest magnitude.
 double rounding_tolerance(const Graph *graph);
 // Codes may also differ by a step, and so may the floats that they are turned back into.

@@ -39,7 +39,7 @@ nf_deviation measure_deviation(const Diff *diff, const Twin *twin, double tolera
   Tolerance allowed = tolerance_for(twin->value, tolerance);
   allowed.absolute *= 1 + tolerance; // a step is not exact once it is dequantised
   Comparison comparison = may_move ? compare_twins(scratch, &expected, &actual, allowed)
-                                   : compare_tensors(scratch, &expected, &actual, allowed, NULL);
+                                   : compare_tensors(scratch, &expected, &actual, allowed);
   const Origin *origin = twin->value->producer ? twin->value->producer->origin : NULL;
   nf_deviation deviation = {NULL, origin_text(diff->arena, origin), comparison.agrees, comparison.error,
                             comparison.error};
