@@ -74,13 +74,30 @@ def run_engine(path, inputs, *options, calls=1):
             return dict(outputs)
 
 
+def with_exact_sums(path):
+    """On a processor without VNNI, onnxruntime saturates sums of uint8 times int8. Those of two uint8 are exact."""
+    if b"QLinear" not in Path(path).read_bytes():
+        return path
+    model = onnx.load(path)
+    constants = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
+    for node in model.graph.node:
+        operands = [constants.get(name, np.float32()) for name in node.input]
+        is_layer = node.op_type in ("QLinearConv", "QLinearMatMul")
+        if is_layer and [operands[index].dtype for index in (2, 3, 5)] == [np.uint8, np.int8, np.int8]:
+            for index in (3, 5):  # the weight and its zero point
+                node.input[index] = f"{node.output[0]}_unsigned_{index}"
+                unsigned = (operands[index].astype(int) + 128).astype(np.uint8)
+                model.graph.initializer.append(onnx.numpy_helper.from_array(unsigned, node.input[index]))
+    return model.SerializeToString()
+
+
 def run_onnxruntime(path, inputs, calls=1):
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
     options.intra_op_num_threads = 1
     # Its fusions are not under test, and some of them round differently.
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    session = onnxruntime.InferenceSession(path, options)
+    session = onnxruntime.InferenceSession(with_exact_sums(path), options)
     states = [port.name for port in session.get_overridable_initializers()]
     values = session.run(None, inputs)
     own_count = len(values) - len(states)
