@@ -46,12 +46,15 @@ static void learn_from_parameter(Hint *hint, const Node *node, int operand) {
   }
 }
 
-static bool has_one_element(const Value *value) { return type_is_static(&value->type) && type_count(&value->type) == 1; }
+static bool has_one_element(const Value *value) {
+  return type_is_static(&value->type) && type_count(&value->type) == 1;
+}
 
 // Not bounded unless the value is a small constant of integers.
 static Hint range_of_constant(Arena *arena, const Value *value) {
   enum { MAX_COUNT = 1 << 16 };
-  const int64_t *numbers = value->is_constant && type_count(&value->type) <= MAX_COUNT ? constant_integers(arena, value) : NULL;
+  const int64_t *numbers =
+      value->is_constant && type_count(&value->type) <= MAX_COUNT ? constant_integers(arena, value) : NULL;
   Hint range = {.low = INT32_MAX, .high = INT32_MIN};
   for (int64_t i = 0; numbers && i < type_count(&value->type); i++) {
     int64_t number = clamp64(numbers[i], INT32_MIN, INT32_MAX);
@@ -77,11 +80,14 @@ static void learn_from_arithmetic(Arena *arena, Hint *hint, const Node *node, in
   switch (node->op) {
   case OP_ADD: learn_from_offset(hint, result, range_of_constant(arena, other), false); break;
   case OP_SUB:
-    if (operand == 0) learn_from_offset(hint, result, other->is_constant ? range_of_constant(arena, other) : no_offset, true);
+    if (operand == 0)
+      learn_from_offset(hint, result, other->is_constant ? range_of_constant(arena, other) : no_offset, true);
     hint->is_mask |= operand == 1 && is_float && constant_is_near(other, 1);
     break;
   case OP_MUL:
-  case OP_DIV: hint->is_setting |= is_float && has_one_element(own) && !other->is_constant && !has_one_element(other); break;
+  case OP_DIV:
+    hint->is_setting |= is_float && has_one_element(own) && !other->is_constant && !has_one_element(other);
+    break;
   case OP_EQUAL:
   case OP_NOT_EQUAL: hint->has_favourite |= has_one_element(own) && constant_scalar(other, &hint->favourite); break;
   default: { // compared with positions, it is a length

@@ -28,7 +28,9 @@ static Value *twin_of(Search *search, const Value *value) {
   const Entry *const *entries = search->probes.entries;
   if (value->index < entry_input_count(entries[SOURCE])) return entries[WRITTEN]->graph->inputs.at[value->index];
   if (is_made_up(value->name)) return NULL;
-  if (!search->twins) search->twins = find_twins(search->arena, entries[SOURCE]->graph, entries[WRITTEN]->graph, entry_output_count(entries[SOURCE]));
+  if (!search->twins)
+    search->twins =
+        find_twins(search->arena, entries[SOURCE]->graph, entries[WRITTEN]->graph, entry_output_count(entries[SOURCE]));
   return search->twins[value->index];
 }
 

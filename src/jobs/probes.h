@@ -9,7 +9,7 @@ enum { SOURCE, WRITTEN, SIDES };
 // A branch of the source that depends on the inputs' values.
 typedef struct {
   const Node *node;
-  Value *conditions[SIDES]; // the written model's is NULL if it was not found
+  Value *conditions[SIDES];              // the written model's is NULL if it was not found
   bool has_inner_forks[2], was_taken[2]; // for each of the node's graphs
 } Fork;
 

@@ -22,7 +22,7 @@ typedef struct {
   Map bindings; // from the hash of a free size to its value
   int64_t batch;
   int rung;
-  int rank; // for the inputs that have none
+  int rank;                // for the inputs that have none
   bool only_last_is_large; // every other free size is the batch, as in a state of [layers, batch, units]
 } Search;
 
@@ -183,8 +183,10 @@ static void fill_numbers(const Tensor *tensor, Draw draw) {
   enum { CHUNK = 256 };
   static const struct {
     double real_low, real_high, integer_low, integer_high;
-  } ranges[SAMPLE_STYLES] = {
-      [SAMPLES_SIGNED] = {-1, 1, -9, 9}, [SAMPLES_POSITIVE] = {0.01, 1, 0, 1}, [SAMPLES_PIXELS] = {0, 255, 1, 4}, [SAMPLES_WIDE] = {-8, 8, -9, 9}};
+  } ranges[SAMPLE_STYLES] = {[SAMPLES_SIGNED] = {-1, 1, -9, 9},
+                             [SAMPLES_POSITIVE] = {0.01, 1, 0, 1},
+                             [SAMPLES_PIXELS] = {0, 255, 1, 4},
+                             [SAMPLES_WIDE] = {-8, 8, -9, 9}};
   bool is_whole = hint.is_bounded || !dtype_in(tensor->dtype, FLOATS | SMALL_FLOATS);
   double low = is_whole ? ranges[style].integer_low : ranges[style].real_low;
   double high = is_whole ? ranges[style].integer_high : ranges[style].real_high;
@@ -224,7 +226,8 @@ static Slice draw_sound(Arena *arena, Draw draw) {
     uint16_t bytes_per_sample, bits;
     char data[4];
     uint32_t data_size;
-  } header = {"RIFF", REST_OF_HEADER + 2 * RATE, "WAVE", "fmt ", FORMAT_SIZE, 1, 1, RATE, 2 * RATE, 2, 16, "data", 2 * RATE};
+  } header = {"RIFF",  REST_OF_HEADER + 2 * RATE, "WAVE", "fmt ", FORMAT_SIZE, 1, 1, RATE, 2 * RATE, 2, 16, "data",
+              2 * RATE};
   Buffer file = {.arena = arena};
   buffer_append(&file, &header, sizeof header);
   buffer_append(&file, noise.data, tensor_bytes(&noise));
@@ -283,7 +286,8 @@ static void collect_words(const Node *node, void *context) {
     const Value *input = node->inputs.at[i];
     if (!input || !input->is_constant || input->type.dtype != DTYPE_STRING) continue;
     const Slice *words = constant_bytes(vocabulary->arena, input);
-    for (int64_t j = 0; j < type_count(&input->type); j++) APPEND(vocabulary->arena, vocabulary->sampler->words, words[j]);
+    for (int64_t j = 0; j < type_count(&input->type); j++)
+      APPEND(vocabulary->arena, vocabulary->sampler->words, words[j]);
   }
 }
 

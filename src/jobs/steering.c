@@ -50,6 +50,7 @@ const Entry *steered(Arena *arena, const Entry *entry, Values values, Steering s
   Builder *builder = builder_new(&pass);
   Values inputs = build_inputs_like(builder, graph->inputs);
   Entry *result = arena_copy(arena, entry, sizeof *entry);
-  result->graph = graph_finish(arena, inputs, build_graph(builder, graph, steer_chosen(builder, graph->inputs, inputs)));
+  result->graph =
+      graph_finish(arena, inputs, build_graph(builder, graph, steer_chosen(builder, graph->inputs, inputs)));
   return result;
 }

@@ -35,7 +35,9 @@ typedef struct {
 
 static int output_count(const Trial *trial) { return entry_output_count(trial->probes.entries[SOURCE]); }
 static int result_count(const Trial *trial) { return output_count(trial) + trial->probes.values[SOURCE].count; }
-static const Value *result_value(const Trial *trial, int i) { return trial->runners[SOURCE]->entry->graph->outputs.at[i]; }
+static const Value *result_value(const Trial *trial, int i) {
+  return trial->runners[SOURCE]->entry->graph->outputs.at[i];
+}
 
 // Where the source cancels to exact zeros, another spelling leaves its rounding error. That shows nothing either way.
 static bool is_only_rounding(Arena *arena, const Tensor *output, const Comparison *comparison) {
@@ -45,7 +47,8 @@ static bool is_only_rounding(Arena *arena, const Tensor *output, const Compariso
 
 static Tolerance tolerance_of(Arena *arena, const Trial *trial, const Results *results, int i) {
   Tolerance tolerance = tolerance_for(result_value(trial, i), trial->tolerance);
-  if (results->disturbed) tolerance.noise = noise_allowance * largest_difference(arena, &results->expected[i], &results->disturbed[i]);
+  if (results->disturbed)
+    tolerance.noise = noise_allowance * largest_difference(arena, &results->expected[i], &results->disturbed[i]);
   return tolerance;
 }
 
@@ -54,9 +57,12 @@ static Comparison compare_result(Arena *arena, const Trial *trial, const Results
   const Tensor *expected = &results->expected[i];
   const Tensor *actual = &results->actual[i];
   int probe = i - output_count(trial);
-  if (probe >= 0 && (trial->is_false_probe[probe] || tensor_count(expected) != tensor_count(actual))) return no_evidence;
-  Comparison comparison = (probe < 0 ? compare_tensors : compare_twins)(arena, expected, actual, tolerance_of(arena, trial, results, i));
-  bool is_rounding = !comparison.agrees && is_only_rounding(arena, expected, &comparison) && is_only_rounding(arena, actual, &comparison);
+  if (probe >= 0 && (trial->is_false_probe[probe] || tensor_count(expected) != tensor_count(actual)))
+    return no_evidence;
+  Comparison comparison =
+      (probe < 0 ? compare_tensors : compare_twins)(arena, expected, actual, tolerance_of(arena, trial, results, i));
+  bool is_rounding = !comparison.agrees && is_only_rounding(arena, expected, &comparison) &&
+                     is_only_rounding(arena, actual, &comparison);
   return is_rounding ? no_evidence : comparison;
 }
 
@@ -84,7 +90,8 @@ static void record_agreement(Trial *trial, const Results *results) {
     }
     evidence->has_spoken[i] |= is_telling && comparison.says_something;
     evidence->was_too_noisy[i] = !is_telling;
-    double *largest = dtype_in(results->expected[i].dtype, FLOATS) ? &evidence->largest_error : &evidence->largest_steps;
+    double *largest =
+        dtype_in(results->expected[i].dtype, FLOATS) ? &evidence->largest_error : &evidence->largest_steps;
     if (is_telling) *largest = fmax(*largest, comparison.error);
   }
   for (int i = 0; i < trial->probes.forks.count; i++) {
@@ -143,7 +150,8 @@ static _Noreturn void report_mismatch(const Trial *trial, const Results *results
 
 static int first_true_difference(Arena *arena, const Trial *trial, const Results *results, const Side *written) {
   int index = compare_results(arena, trial, results);
-  while (index >= output_count(trial) && is_computed_by(arena, written, &results->expected[index], tolerance_of(arena, trial, results, index))) {
+  while (index >= output_count(trial) &&
+         is_computed_by(arena, written, &results->expected[index], tolerance_of(arena, trial, results, index))) {
     trial->is_false_probe[index - output_count(trial)] = true;
     index = compare_results(arena, trial, results);
   }
@@ -153,7 +161,8 @@ static int first_true_difference(Arena *arena, const Trial *trial, const Results
 // A difference is excused if rounding error in the inputs makes as much, or if it comes from near-ties alone.
 static void explain_difference(Arena *arena, const Trial *trial, Results *results) {
   Side sides[SIDES];
-  for (int i = 0; i < SIDES; i++) sides[i] = (Side){trial->runners[i]->entry->graph, trial->runners[i]->inputs, trial->engine, output_count(trial)};
+  for (int i = 0; i < SIDES; i++)
+    sides[i] = (Side){trial->runners[i]->entry->graph, trial->runners[i]->inputs, trial->engine, output_count(trial)};
   Arena *scratch = arena_new(arena);
   for (int ties = 0;; ties++) {
     allow_cancelling(trial);
@@ -182,12 +191,14 @@ static void compare_call(Play *play, uint64_t seed) {
   const Tensor *samples = sampler_draw(play->scratch, play->round.sampler, play->round.style, seed);
   const Tensor *outputs[SIDES];
   for (int side = 0; side < SIDES; side++) {
-    for (int i = 0; i < entry_input_count(trial->probes.entries[SOURCE]); i++) trial->runners[side]->inputs[i] = samples[i];
+    for (int i = 0; i < entry_input_count(trial->probes.entries[SOURCE]); i++)
+      trial->runners[side]->inputs[i] = samples[i];
     play->source_has_run = side == WRITTEN;
     allow_cancelling(trial);
     outputs[side] = runner_call(trial->runners[side]);
   }
-  Results results = {outputs[SOURCE], outputs[WRITTEN], NULL, NEW_ARRAY(play->scratch, Comparison, result_count(trial))};
+  Results results = {outputs[SOURCE], outputs[WRITTEN], NULL,
+                     NEW_ARRAY(play->scratch, Comparison, result_count(trial))};
   if (compare_results(play->scratch, trial, &results) >= 0) explain_difference(play->scratch, trial, &results);
   record_agreement(trial, &results);
   arena_clear(play->scratch);

@@ -9,7 +9,7 @@
 typedef struct {
   int runs;
   double largest_error, largest_steps;
-  bool *has_spoken;   // for each output: some call gave values that could have shown a fault
+  bool *has_spoken;    // for each output: some call gave values that could have shown a fault
   bool *was_too_noisy; // for each output, in the last call
   bool probes_have_spoken;
 } Evidence;

@@ -68,7 +68,8 @@ double rounding_tolerance(const Graph *graph) { return computes_in_halves(graph)
 // Plain integers may stand for codes, where a format cannot say what they mean.
 static void compare_ports(Arena *arena, const char *side, const char *name, const char *new_name, const Type *old,
                           const Type *new) {
-  bool is_rescaled = old->quantization && new->quantization && !quantization_equal(old->quantization, new->quantization);
+  bool is_rescaled =
+      old->quantization && new->quantization && !quantization_equal(old->quantization, new->quantization);
   if (text_equals(name, new_name) && old->dtype == new->dtype && shapes_compatible(old, new) && !is_rescaled) return;
   fail_as(FAILURE_MISMATCH, "the %s '%s' is %s%s, but the written file has '%s' as %s", side, name,
           type_text(arena, old), is_rescaled ? " with one scale and zero point" : "", new_name,
@@ -81,7 +82,8 @@ static void compare_defaults(Arena *arena, const Entry *source, const Entry *wri
   const Tensor *new = default_inputs(arena, written);
   for (int i = 0; i < entry_input_count(source); i++) {
     if (old[i].dtype && new[i].dtype && !compare_tensors(arena, &old[i], &new[i], (Tolerance){0}).agrees)
-      fail_as(FAILURE_MISMATCH, "the input '%s' has another default in the written file", source->graph->inputs.at[i]->name);
+      fail_as(FAILURE_MISMATCH, "the input '%s' has another default in the written file",
+              source->graph->inputs.at[i]->name);
   }
 }
 
@@ -167,7 +169,8 @@ static const char *compare_on_shapes(Verifier *verifier, const Tensor *shapes, u
 static void compare_further_inputs(Verifier *verifier) {
   Round round = verifier->sound;
   int calls = round.sampler->entry->states.count ? CALLS_WITH_STATE : 1;
-  double affordable = has_seeded_input(round.sampler) ? work_for_rounds / work_of_call(round.sampler->graph) / calls : 0;
+  double affordable =
+      has_seeded_input(round.sampler) ? work_for_rounds / work_of_call(round.sampler->graph) / calls : 0;
   round.most_calls = calls;
   for (int i = 1; i <= fmin(MAX_FURTHER_ROUNDS, affordable); i++) {
     round.seed = 2 + (uint64_t)i;
@@ -218,7 +221,8 @@ static void add_evidence(Trial *trial, const Evidence *more) {
   evidence->runs += more->runs;
   evidence->largest_error = fmax(evidence->largest_error, more->largest_error);
   evidence->largest_steps = fmax(evidence->largest_steps, more->largest_steps);
-  for (int i = 0; i < entry_output_count(trial->probes.entries[SOURCE]); i++) evidence->has_spoken[i] |= more->has_spoken[i];
+  for (int i = 0; i < entry_output_count(trial->probes.entries[SOURCE]); i++)
+    evidence->has_spoken[i] |= more->has_spoken[i];
 }
 
 // A graph of NULL stands for the whole model.
@@ -241,7 +245,8 @@ static void play_forced(void *context) {
   const Forcing *forcing = context;
   Arena *arena = forcing->verifier->arena;
   const Entry *source = forcing->trial->probes.entries[SOURCE];
-  Sampler sampler = sampler_new(arena, source, choose_shapes(arena, source, forcing->verifier->verification->given, NULL));
+  Sampler sampler =
+      sampler_new(arena, source, choose_shapes(arena, source, forcing->verifier->verification->given, NULL));
   const char *obstacle = trial_play(forcing->trial, (Round){&sampler, forcing->verifier->sound.style, 1});
   require(!obstacle, "%s", obstacle);
 }
@@ -255,8 +260,9 @@ static void force_branch(Verifier *verifier, const Trial *trial, const Fork *for
   Trial *forced = steered_trial(trial, VALUES(fork->conditions[SOURCE]), VALUES(fork->conditions[WRITTEN]),
                                 branch ? steer_to_false : steer_to_true);
   if (attempt_in(verifier->arena, play_forced, &(Forcing){verifier, forced})) {
-    APPEND(verifier->arena, verifier->notes,
-           format_text(verifier->arena, "%s was not verified, since it does not run on the inputs that were tried", name));
+    APPEND(
+        verifier->arena, verifier->notes,
+        format_text(verifier->arena, "%s was not verified, since it does not run on the inputs that were tried", name));
     return;
   }
   add_evidence(verifier->trial, &forced->evidence);
@@ -282,7 +288,8 @@ static void take_detour(void *context) {
   const Detour *detour = context;
   Trial *trial = detour->verifier->trial;
   const ValueList *values = trial->probes.values;
-  Trial *second_half = steered_trial(trial, listed_values(values[SOURCE]), listed_values(values[WRITTEN]), detour->steering);
+  Trial *second_half =
+      steered_trial(trial, listed_values(values[SOURCE]), listed_values(values[WRITTEN]), detour->steering);
   if (!trial_play(second_half, detour->verifier->sound)) add_evidence(trial, &second_half->evidence);
 }
 
@@ -291,7 +298,8 @@ static void take_detour(void *context) {
 static void compare_after_probes(Verifier *verifier) {
   static const Steering steerings[] = {steer_to_unit_peak, steer_out_of_order};
   const Trial *trial = verifier->trial;
-  for (int i = 0; i < COUNT_OF(steerings) && trial->evidence.probes_have_spoken && first_silent_output(trial) >= 0; i++) {
+  for (int i = 0; i < COUNT_OF(steerings) && trial->evidence.probes_have_spoken && first_silent_output(trial) >= 0;
+       i++) {
     Failure *failure = attempt(take_detour, &(Detour){verifier, steerings[i]});
     if (!failure) continue;
     if (failure->kind != FAILURE_MODEL && failure->kind != FAILURE_MISMATCH) raise_failure(failure);

@@ -28,13 +28,16 @@ static const Entry *read_entry(Arena *arena, const Source *source) { return read
 static void write_unverified(const char *text, const char *format, const char *path) {
   nf_error *error = NULL;
   nf_model *model = nf_model_open_memory(&(nf_file){"model", text, strlen(text)}, 1, NULL, &error);
-  nf_report *report = model ? nf_convert(model, path, &(nf_convert_options){format, .skip_verification = true}, &error) : NULL;
+  nf_report *report =
+      model ? nf_convert(model, path, &(nf_convert_options){format, .skip_verification = true}, &error) : NULL;
   assert_string_equal(error ? nf_error_message(error) : "", "");
   nf_report_free(report);
   nf_model_close(model);
 }
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *position) { return remove(path); }
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *position) {
+  return remove(path);
+}
 
 static void remove_folder(void *path) { assert_int_equal(nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS), 0); }
 
@@ -56,11 +59,13 @@ static const char *verdict(Arena *arena, const char *format, Fault fault) {
   const char *source = format_text(arena, "nfir\nentry main %s", fault.source);
   const char *place = strstr(source, fault.old);
   require(place, "the source has no '%s'", fault.old);
-  const char *faulty = format_text(arena, "%.*s%s%s", (int)(place - source), source, fault.new, place + strlen(fault.old));
+  const char *faulty =
+      format_text(arena, "%.*s%s%s", (int)(place - source), source, fault.new, place + strlen(fault.old));
   Pair pair = {arena, format, {source, faulty}};
   Failure *failure = attempt(verify_pair, &pair);
   if (!failure) return pair.agreement.doubt ? pair.agreement.doubt : "verified";
-  const char *text = format_text(arena, "%s%s", failure->kind == FAILURE_MISMATCH ? "mismatch: " : "", failure->message);
+  const char *text =
+      format_text(arena, "%s%s", failure->kind == FAILURE_MISMATCH ? "mismatch: " : "", failure->message);
   failure_free(failure);
   return text;
 }
@@ -102,8 +107,9 @@ static void usual_faults_are_traced(Arena *arena) {
 }
 
 static void a_wrong_zero_point_is_traced(Arena *arena) {
-  static const char model[] = "(%x: float32[40]) { %codes = QUANTIZE(%x) dtype=int8<-1,[0.02][3]>"
-                              "  %plain = RETYPE(%codes) dtype=int8 %y = CAST(%plain) dtype=int32 return (%y) } output y";
+  static const char model[] =
+      "(%x: float32[40]) { %codes = QUANTIZE(%x) dtype=int8<-1,[0.02][3]>"
+      "  %plain = RETYPE(%codes) dtype=int8 %y = CAST(%plain) dtype=int32 return (%y) } output y";
   assert_caught(arena, (Fault){model, "[3]", "[5]", "diverge is node 'codes' (QUANTIZE)"});
   assert_caught(arena, (Fault){model, "[3]", "[4]", "diverge is node 'codes' (QUANTIZE)"}); // one step, all one way
   static const char decoder[] = "(%x: int8[40]) { %codes = RETYPE(%x) dtype=int8<-1,[0.02][3]>"
@@ -119,10 +125,13 @@ static void a_port_with_another_scale_is_caught(Arena *arena) {
 // ---- Faults that one input, and a look at the outputs, would miss
 
 static void a_fault_at_the_second_size(Arena *arena) {
-  static const char model[] = "(%x: float32[batch,4]) { %y = SOFTMAX(%x) axis=1 %mean = REDUCE_MEAN(%y) axes=[0] return (%mean) } output mean";
+  static const char model[] =
+      "(%x: float32[batch,4]) { %y = SOFTMAX(%x) axis=1 %mean = REDUCE_MEAN(%y) axes=[0] return (%mean) } output mean";
   assert_caught(arena, (Fault){model, "REDUCE_MEAN", "REDUCE_SUM", "diverge is node 'mean' (REDUCE_MEAN)"});
-  static const char fixed[] = "(%x: float32[batch,4]) { %y = RESHAPE(%x, int64[2][-1,4]) %z = NEG(%y) return (%z) } output z";
-  assert_verdict(arena, "onnx", (Fault){fixed, "[-1,4]", "[1,4]", "mismatch: the model runs, but the written file does not"});
+  static const char fixed[] =
+      "(%x: float32[batch,4]) { %y = RESHAPE(%x, int64[2][-1,4]) %z = NEG(%y) return (%z) } output z";
+  assert_verdict(arena, "onnx",
+                 (Fault){fixed, "[-1,4]", "[1,4]", "mismatch: the model runs, but the written file does not"});
 }
 
 static void a_fault_in_the_state(Arena *arena) {
@@ -161,15 +170,17 @@ static void a_fault_in_a_branch_that_no_input_takes(Arena *arena) {
 }
 
 static void swapped_switches(Arena *arena) {
-  static const char model[] = "(%first: bool[1], %second: bool[1], %x: float32[5]) { %negated = NEG(%x) %sine = SIN(%x)"
-                              "  %other = WHERE(%second, %sine, %x) %y = WHERE(%first, %negated, %other) return (%y) } output y";
+  static const char model[] =
+      "(%first: bool[1], %second: bool[1], %x: float32[5]) { %negated = NEG(%x) %sine = SIN(%x)"
+      "  %other = WHERE(%second, %sine, %x) %y = WHERE(%first, %negated, %other) return (%y) } output y";
   assert_caught(arena, (Fault){model, "WHERE(%second", "WHERE(%first", "mismatch"});
 }
 
 static void a_fault_in_small_numbers(Arena *arena) {
   static const char beside[] = "(%x: float32[50,2]) { %y = MUL(%x, float32[2][640,1]) return (%y) } output y";
   assert_caught(arena, (Fault){beside, "640,1", "640,1.01", "mismatch"});
-  static const char tiny[] = "(%x: float32[9]) { %y = NEG(%x) %z = MUL(%x, float32[][1e-9]) return (%y, %z) } output y output z";
+  static const char tiny[] =
+      "(%x: float32[9]) { %y = NEG(%x) %z = MUL(%x, float32[][1e-9]) return (%y, %z) } output y output z";
   assert_caught(arena, (Fault){tiny, "1e-9", "2e-9", "the output 'z'"});
 }
 
@@ -183,15 +194,17 @@ static void a_fault_behind_a_choice(Arena *arena) {
 }
 
 static void a_fault_in_one_channel_or_at_a_limit(Arena *arena) {
-  static const char model[] = "(%x: float32[1,6]) { %shifted = ADD(%x, float32[6][0,0,0,-2,0,0]) %active = CLIP(%shifted) high=6"
-                              "  %y = MUL(%active, float32[6][1,2,3,4,5,6]) return (%y) } output y";
+  static const char model[] =
+      "(%x: float32[1,6]) { %shifted = ADD(%x, float32[6][0,0,0,-2,0,0]) %active = CLIP(%shifted) high=6"
+      "  %y = MUL(%active, float32[6][1,2,3,4,5,6]) return (%y) } output y";
   assert_caught(arena, (Fault){model, "3,4,5", "3,-4,5", "diverge is node 'y' (MUL)"});
   assert_caught(arena, (Fault){model, "high=6", "high=inf", "diverge is node 'active' (CLIP)"});
 }
 
 // Nothing in noise scores above a half.
-static const char detector[] = "(%x: float32[60]) { %scores = MUL(%x, float32[][0.001]) %is_found = GREATER(%scores, float32[][0.5])"
-                               "  %moved = ADD(%x, float32[][3]) %y = WHERE(%is_found, %moved, float32[][0]) return (%y) } output y";
+static const char detector[] =
+    "(%x: float32[60]) { %scores = MUL(%x, float32[][0.001]) %is_found = GREATER(%scores, float32[][0.5])"
+    "  %moved = ADD(%x, float32[][3]) %y = WHERE(%is_found, %moved, float32[][0]) return (%y) } output y";
 
 static void a_fault_in_a_detector_that_finds_nothing(Arena *arena) {
   assert_caught(arena, (Fault){detector, "0.001", "0.0011", "diverge is node 'scores' (MUL)"});
@@ -201,7 +214,8 @@ static void a_fault_in_a_detector_that_finds_nothing(Arena *arena) {
 // ---- What is no fault
 
 static void outputs_that_say_nothing_are_inconclusive(Arena *arena) {
-  static const char model[] = "(%x: float32[9]) { %zero = SUB(%x, %x) %y = MUL(%zero, float32[][1]) return (%y) } output y";
+  static const char model[] =
+      "(%x: float32[9]) { %zero = SUB(%x, %x) %y = MUL(%zero, float32[][1]) return (%y) } output y";
   assert_verdict(arena, "nfir", (Fault){model, "", "", "inconclusive"});
   static const char nan[] = "(%x: float32[9]) { %zero = SUB(%x, %x) %y = DIV(%zero, %zero) return (%y) } output y";
   assert_verdict(arena, "nfir", (Fault){nan, "", "", "inconclusive"});

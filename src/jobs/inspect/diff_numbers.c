@@ -42,7 +42,8 @@ static void run_both(void *context) {
   compare_outputs(trial, outputs[0], outputs[1]);
   if (!trial->diff->options.compares_layers) return;
   Side sides[2];
-  for (int i = 0; i < 2; i++) sides[i] = (Side){trial->entries[i]->graph, trial->runners[i]->inputs, trial->engine, entry_output_count(first)};
+  for (int i = 0; i < 2; i++)
+    sides[i] = (Side){trial->entries[i]->graph, trial->runners[i]->inputs, trial->engine, entry_output_count(first)};
   compare_tensors_inside(trial->diff, trial->scratch, sides, trial->tolerance);
 }
 
