@@ -5,12 +5,18 @@
 #include "ops/indexing.h"
 #include "recipes/slices.h"
 
+static double largest_finite(DType dtype) {
+  switch (dtype) {
+  case DTYPE_FLOAT16: return 65504;
+  case DTYPE_BFLOAT16: return 0x1.FEp127;
+  case DTYPE_FLOAT32: return FLT_MAX;
+  default: return DBL_MAX; // integers saturate
+  }
+}
+
 static Value *empty_segment(Builder *builder, Combiner combiner, const Value *data) {
-  enum { LARGEST_HALF = 65504 };
   if (combiner == COMBINE_ADD || combiner == COMBINE_MUL) return scalar_like(builder, data, combiner == COMBINE_MUL);
-  DType dtype = data->type.dtype;
-  double largest = dtype == DTYPE_FLOAT16 ? LARGEST_HALF : dtype == DTYPE_BFLOAT16 ? 0x1.FEp127 : FLT_MAX;
-  if (dtype == DTYPE_FLOAT64 || !dtype_in(dtype, FLOATS)) largest = DBL_MAX; // integers saturate
+  double largest = largest_finite(data->type.dtype);
   return scalar_like(builder, data, combiner == COMBINE_MIN ? largest : -largest);
 }
 

@@ -153,7 +153,8 @@ static Value *read_default(Import *import, DType dtype) {
   Value *integer = integer_scalar(import, "default_int64", -1);
   Value *real = scalar(import->builder, DTYPE_FLOAT32, float_attribute(import, "default_float", -0.0F));
   if (tensor) return tensor;
-  return dtype == DTYPE_STRING ? string : cast(import->builder, dtype_in(dtype, FLOATS) ? real : integer, dtype);
+  if (dtype == DTYPE_STRING) return string;
+  return cast(import->builder, dtype_in(dtype, FLOATS) ? real : integer, dtype);
 }
 
 // Strings become integers, and integers strings.

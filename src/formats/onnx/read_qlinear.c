@@ -164,12 +164,15 @@ static Value *per_block(Import *import, Value *numbers, Value *groups, const int
 
 enum { PACKED_WEIGHT = 1, PACKED_SCALES, PACKED_ZERO_POINTS, PACKED_GROUPS, PACKED_BIAS };
 
+// By the number of bits, which the reader has checked.
+static const DType unsigned_codes[] = {[2] = DTYPE_UINT2, [4] = DTYPE_UINT4, [8] = DTYPE_UINT8};
+static const DType signed_codes[] = {[2] = DTYPE_INT2, [4] = DTYPE_INT4, [8] = DTYPE_INT8};
+
 // A constant's bytes as rows of unsigned numbers.
 static Value *constant_digits(Import *import, Value *bytes, int64_t rows, int bits) {
   const Type *type = &as_rows(import->builder, bytes, rows)->type;
   require(type->dtype == DTYPE_UINT8, "packed numbers are not in bytes");
-  DType dtype = bits == 2 ? DTYPE_UINT2 : bits == 4 ? DTYPE_UINT4 : DTYPE_UINT8;
-  Type digits = {dtype, .rank = 2, .dims = {dim_of(rows), dim_of(type->dims[1].constant * (8 / bits))}};
+  Type digits = {unsigned_codes[bits], .rank = 2, .dims = {dim_of(rows), dim_of(type->dims[1].constant * (8 / bits))}};
   return constant_unpacked(import->arena, &digits, constant_bytes(import->arena, bytes));
 }
 
@@ -182,7 +185,7 @@ static Value *weight_in_blocks(Import *import, const int64_t shape[3], int bits)
   Value *zero = optional_input(import, PACKED_ZERO_POINTS);
   if (!zero) {
     Value *centered = with_number(builder, OP_SUB, cast(builder, codes, DTYPE_UINT8), 1 << (bits - 1));
-    codes = cast(builder, centered, bits == 2 ? DTYPE_INT2 : bits == 4 ? DTYPE_INT4 : DTYPE_INT8);
+    codes = cast(builder, centered, signed_codes[bits]);
   } else if (zero->type.dtype == DTYPE_UINT8) {
     zero = slice(builder, constant_digits(import, zero, shape[0], bits), 1, 0, shape[1]);
   }

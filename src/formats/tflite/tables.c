@@ -3,7 +3,6 @@
 #include "wire/schema_rows.h"
 
 const SchemaRow tflite_schema[] = {
-
 #include "tflite.def"
 };
 const size_t tflite_schema_size = sizeof tflite_schema;

@@ -184,7 +184,8 @@ static void write_slice(Export *export) {
       ends[axis] = span.count ? span.first + (span.count - 1) * step + (step > 0 ? 1 : -1) : span.first;
     }
     if (step > 0 && ends[axis] == 0) starts[axis] = ends[axis] = 1; // XNNPACK takes an end of 0 for no end
-    bool is_open = step > 0 ? ends[axis] >= INT32_MAX : ends[axis] <= (dim_is_known(size) ? -1 : -INT32_MAX);
+    int64_t before_first = dim_is_known(size) ? -1 : -INT32_MAX;
+    bool is_open = step > 0 ? ends[axis] >= INT32_MAX : ends[axis] <= before_first;
     end_mask |= (unsigned)is_open << axis;
     if (is_open) ends[axis] = 0;
   }
