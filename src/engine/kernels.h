@@ -31,7 +31,7 @@ typedef enum {
   LINES,       // [columns][depth], at any address: for so few rows or columns that vectors run along the depth
 } Packing;
 
-enum { CODE_OVERREAD = QUADS - 1 }; // bytes past a run whose length is not a multiple of QUADS
+enum { CODE_OVERREAD = 2 * (QUADS - 1) }; // bytes past a run whose length is not a multiple of QUADS
 
 // y = tail(a * weights). A row of `a` is several runs of elements, so that a convolution is a product without a copy of
 // its windows. Row r starts at (r / line_rows) * line_stride + row_starts[r % line_rows].
@@ -40,14 +40,15 @@ typedef struct {
   const int64_t *row_starts, *run_starts;
   int64_t line_rows, line_stride;
   int64_t run_count, run_length;
+  bool has_one_row; // in the whole product, whose sums may then go in another order
 
   const void *weights;
   Packing packing;
   int64_t depth; // of the weights, where each run is filled up with zeros to whole pairs or quads
   int64_t columns, panel_width;
 
-  uint32_t flips;                   // turn four codes of `a` into the kind that the processor multiplies
-  const int32_t *weight_zero_point; // [depth] signed bytes, packed as one column; NULL for zeros
+  uint32_t flips;                // turn four codes of `a` into the kind that the processor multiplies
+  const void *weight_zero_point; // [depth], as wide as the elements of `a`, with zeros past each run; NULL for zeros
 
   int64_t y_stride;
   Tail tail;
@@ -55,7 +56,7 @@ typedef struct {
 
 // One row times weights that stay in fewer bits. A weight is (code - zero point) * scale.
 // Halves and bytes are [columns][depth], at any address, with a scale for each column. Nibbles are in panels of
-// [depth / 8][panel_vectors * lanes] words, and their scales and zero points in panels of [depth / block][the same].
+// [depth / 8][NIBBLE_VECTORS * lanes] words, and their scales and zero points in panels of [depth / block][the same].
 typedef struct {
   const float *a;
   const void *codes;
@@ -66,7 +67,10 @@ typedef struct {
   Tail tail;
 } CompressedProduct;
 
-enum { NIBBLES = 8 }; // in a word
+enum {
+  NIBBLES = 8,        // in a word
+  NIBBLE_VECTORS = 4, // in a panel
+};
 
 typedef struct {
   int64_t size, count; // of the input, and of the result
@@ -265,6 +269,7 @@ typedef struct {
   const char *name;
   int lanes, panel_vectors, code_panel_vectors;
   bool multiplies_signed_inputs; // else unsigned ones; weights are always signed
+  bool multiplies_shorts;        // so the left operand of a product of codes is int16, and is not flipped
 #define X(Type, kernel) Type *kernel;
   FLOAT_KERNELS(X)
   INTEGER_KERNELS(X)

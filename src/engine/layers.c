@@ -188,7 +188,9 @@ static void set_code_scales(Plan *plan, Layer *layer, float input_scale, const T
 
 static void set_code_input(Plan *plan, Layer *layer, InputCodes input) {
   bool is_signed = input.coding.dtype == DTYPE_INT8;
-  bool flips = is_signed != plan->engine->kernels->multiplies_signed_inputs;
+  const Kernels *kernels = plan->engine->kernels;
+  bool flips =
+      is_signed != kernels->multiplies_signed_inputs && (is_window(layer->node) || !kernels->multiplies_shorts);
   layer->x = slot_of(plan, input.codes);
   layer->computed_zero_point = slot_of(plan, input.computed_zero_point);
   layer->stored_zero_point = input.coding.zero_point;

@@ -13,7 +13,7 @@ bool prepare_resize(Plan *plan, const Node *node);    // steps_windows.c
 bool prepare_recurrent(Plan *plan, const Node *node); // steps_sequences.c
 bool prepare_fourier(Plan *plan, const Node *node);
 
-// steps_pointwise.c: from float32 to any integers.
+// steps_pointwise.c: from float32 to any integers, or from bytes to wider ones.
 void add_cast(Plan *plan, Slot *y, Slot *x);
 
 // steps_dynamic.c: any node that has a reference kernel, control flow, and shapes that depend on data.

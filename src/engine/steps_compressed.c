@@ -77,7 +77,7 @@ static const void *in_panels(Plan *plan, const Value *lines) {
   if (!lines) return NULL;
   const Kernels *kernels = plan->engine->kernels;
   const int64_t word = sizeof(uint32_t);
-  const int64_t width = kernels->panel_vectors * kernels->lanes;
+  const int64_t width = NIBBLE_VECTORS * kernels->lanes;
   const int64_t columns = lines->type.dims[0].constant;
   const int64_t line_bytes = (int64_t)packed_size(&lines->type) / columns;
   uint64_t key[] = {lines->fingerprint, OP_DEQUANTIZE_BLOCKS, (uint64_t)line_bytes};

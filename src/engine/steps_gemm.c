@@ -13,7 +13,7 @@ typedef struct {
   Loop images; // the offset in x, and the number of the first matrix of weights
   int64_t image_count, image_rows;
   int64_t groups, group_inputs;
-  int64_t matrix_bytes;
+  int64_t element_size, matrix_bytes;
   Slot *offsets; // in place of the tail's, if they depend on a zero point that is computed
 } Products;
 
@@ -27,7 +27,7 @@ static inline void aim_product(Gemm *gemm, const Products *products, int64_t ima
     matrix += at.offsets[1];
   }
   *gemm = products->gemm;
-  gemm->a = (const char *)slot_data(layer->x, worker) + start * (sums_codes(layer) ? 1 : (int64_t)sizeof(float));
+  gemm->a = (const char *)slot_data(layer->x, worker) + start * products->element_size;
   gemm->weights = (const char *)slot_data(products->weights, worker) + matrix * products->matrix_bytes;
   int64_t channel = group * gemm->columns;
   aim_tail(&gemm->tail, layer, worker, image * products->image_rows * gemm->y_stride + channel, channel);
@@ -66,7 +66,16 @@ static void multiply_panels(const void *context, int64_t begin, int64_t end, int
 // ---- Geometry
 
 // Only a planned slot can be read past its end.
-static bool needs_room(const Layer *layer, int64_t run_length) { return sums_codes(layer) && run_length % QUADS; }
+static bool needs_room(const Plan *plan, const Layer *layer, int64_t run_length) {
+  return sums_codes(layer) && !plan->engine->kernels->multiplies_shorts && run_length % QUADS;
+}
+
+static void widen_input(Plan *plan, Layer *layer) {
+  Slot *bytes = layer->x;
+  layer->x = slot_new(plan, bytes->tensor);
+  layer->x->tensor.dtype = DTYPE_INT16;
+  add_cast(plan, layer->x, bytes);
+}
 
 static void pad_input(Plan *plan, Layer *layer, Tensor padded, const int64_t *before) {
   int32_t *zero = NEW(plan->arena, int32_t);
@@ -82,7 +91,7 @@ static void pad_input(Plan *plan, Layer *layer, Tensor padded, const int64_t *be
 
 static int64_t arrange_matmul(Plan *plan, Layer *layer, Products *products, int64_t matrix_count) {
   const Gemm *gemm = &products->gemm;
-  if (needs_room(layer, gemm->run_length)) pad_input(plan, layer, layer->x->tensor, (int64_t[MAX_RANK]){0});
+  if (needs_room(plan, layer, gemm->run_length)) pad_input(plan, layer, layer->x->tensor, (int64_t[MAX_RANK]){0});
   if (matrix_count == 1) return gemm->run_length;
   Tensor shapes[] = {layer->y->tensor, layer->x->tensor, tensor_view(input_type(layer->node, 1), NULL)};
   for (int i = 0; i < COUNT_OF(shapes); i++) shapes[i].rank -= 2;
@@ -133,7 +142,7 @@ static int64_t arrange_conv(Plan *plan, Layer *layer, Products *products) {
   loop_nest(&taps, (Level){products->group_inputs, {1}});
   gemm->run_length = taps.rank && loop_row(&taps).strides[0] == 1 ? taps.levels[--taps.rank].size : 1;
   gemm->run_starts = list_offsets(plan->arena, &taps, 0, &gemm->run_count);
-  if (!is_padded && needs_room(layer, gemm->run_length)) pad_input(plan, layer, x, before);
+  if (!is_padded && needs_room(plan, layer, gemm->run_length)) pad_input(plan, layer, x, before);
 
   bool has_images = windows.rank > 1 && windows.levels[0].size == x.dims[0] &&
                     tensor_product(&layer->y->tensor, 1, last) >= LEAST_IMAGE_ROWS;
@@ -188,10 +197,14 @@ static void set_zero_points(Plan *plan, Layer *layer, Products *products) {
   products->offsets = set_input_zero_point(plan, layer, products, weight_zero_point);
   gemm->flips = layer->flips;
   if (weight_zero_point == 0) return;
-  char *column = NEW_ARRAY(plan->arena, char, gemm->depth);
-  for (int64_t run = 0; run < gemm->run_count; run++)
-    memset(column + run * (gemm->depth / gemm->run_count), weight_zero_point, (size_t)gemm->run_length);
-  gemm->weight_zero_point = (const int32_t *)column;
+  void *column = NEW_ARRAY(plan->arena, int16_t, gemm->depth);
+  for (int64_t start = 0; start < gemm->depth; start += gemm->depth / gemm->run_count) {
+    for (int64_t at = start; at < start + gemm->run_length; at++) {
+      if (products->element_size == 1) ((int8_t *)column)[at] = (int8_t)weight_zero_point;
+      if (products->element_size == 2) ((int16_t *)column)[at] = (int16_t)weight_zero_point;
+    }
+  }
+  gemm->weight_zero_point = column;
 }
 
 static const char *packing_name(Packing packing) {
@@ -220,10 +233,13 @@ void add_product(Plan *plan, Layer *layer) {
   *gemm = gemm_for(&matrices);
   int64_t extent =
       is_matmul ? arrange_matmul(plan, layer, products, matrices.count) : arrange_conv(plan, layer, products);
+  if (sums_codes(layer) && kernels->multiplies_shorts) widen_input(plan, layer);
+  const int64_t size = products->element_size = dtype_size(layer->x->tensor.dtype);
   loop_end_rows(&products->images);
   products->image_count = loop_row_count(&products->images);
   int64_t rows = tensor_count(&layer->y->tensor) / layer->channels;
   products->image_rows = rows / products->image_count;
+  gemm->has_one_row = products->image_rows == 1;
 
   set_packing(kernels, gemm,
               sums_codes(layer) ? QUADS : choose_packing(kernels, gemm, &matrices, products->image_rows));
@@ -234,7 +250,6 @@ void add_product(Plan *plan, Layer *layer) {
 
   const char *name = packing_name(gemm->packing);
   int64_t cycles = row_cycles(kernels, gemm);
-  int64_t size = dtype_size(layer->x->tensor.dtype);
   Step *step = NULL;
   if (shares_panels(plan, products, matrices.count)) {
     int64_t panels = panel_count(gemm);

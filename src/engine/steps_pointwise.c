@@ -253,7 +253,7 @@ static PointwiseKernel *cast_kernel(const Kernels *kernels, DType from, DType to
   if (to == DTYPE_FLOAT32 && dtype_in(from, SHORT_INTEGERS | BOOLEANS | half | DTYPE_BIT(DTYPE_INT32)))
     return kernels->convert;
   if (dtype_in(from, single | half) && dtype_in(to, SHORT_INTEGERS | half)) return kernels->convert;
-  if (dtype_in(from, BYTE_INTEGERS) && dtype_in(to, INDEX_TYPES)) return kernels->discrete;
+  if (dtype_in(from, BYTE_INTEGERS) && dtype_in(to, INDEX_TYPES | DTYPE_BIT(DTYPE_INT16))) return kernels->discrete;
   if ((DTYPE_BIT(from) | DTYPE_BIT(to)) == (single | DTYPE_BIT(DTYPE_FLOAT64))) return kernels->discrete;
   const unsigned discrete = single | INDEX_TYPES | BOOLEANS;
   return from != to && dtype_in(from, discrete) && dtype_in(to, discrete) ? kernels->discrete : NULL;

@@ -134,6 +134,8 @@ bool prepare_recurrent(Plan *plan, const Node *node) {
   recurrence->parts = node->op == OP_GRU && !node->attributes.resets_after ? GRU_GATES : 1;
   recurrence->from_input = packed_product(plan, node->inputs.at[RECURRENT_W], 1, dims[0] * dims[1]);
   recurrence->from_hidden = packed_product(plan, node->inputs.at[RECURRENT_R], recurrence->parts, dims[0] * dims[1]);
+  recurrence->from_input.has_one_row = dims[0] * dims[1] == 1;
+  recurrence->from_hidden.has_one_row = dims[1] == 1;
   Tensor sums = {DTYPE_FLOAT32, 3, {dims[0] + 2, dims[1], recurrence->from_input.columns}};
   recurrence->sums = step_write(step, slot_new(plan, sums), ANYWHERE);
   int64_t weights = type_count(input_type(node, RECURRENT_W)) + type_count(input_type(node, RECURRENT_R));

@@ -39,7 +39,8 @@ static void guard_slots(Plan *plan, bool guards_ends) {
   for (int i = 0; i < plan->planned.count; i++) {
     Slot *slot = plan->planned.at[i];
     bool is_raw = slot->shifts || (slot->tensor.dtype == DTYPE_UINT8 && slot->tensor.rank == 2); // maybe scratch
-    int64_t size = slot->size + (dtype_in(slot->tensor.dtype, BYTE_INTEGERS) ? CODE_OVERREAD : 0);
+    int64_t size =
+        slot->size + (dtype_in(slot->tensor.dtype, BYTE_INTEGERS | DTYPE_BIT(DTYPE_INT16)) ? CODE_OVERREAD : 0);
     int64_t alignment = is_raw ? SLOT_ALIGNMENT : dtype_size(slot->tensor.dtype);
     slot->tensor.data = guarded_memory(plan->arena, size, alignment, guards_ends);
   }

@@ -68,6 +68,7 @@ static void on_doubles(Op op, Run run) {
 static void widen_bytes(bool is_signed, DType result, Run run) {
   const int flip = is_signed ? 0x80 : 0;
   switch (result) {
+  case DTYPE_INT16: MAP(int16_t, uint8_t, (a ^ flip) - flip);
   case DTYPE_INT32: MAP(int32_t, uint8_t, (a ^ flip) - flip);
   default: MAP(int64_t, uint8_t, (a ^ flip) - flip);
   }
@@ -148,6 +149,7 @@ static void compute(const Pointwise *function, Run run) {
 }
 
 INLINE int size_of(DType dtype) {
+  if (dtype == DTYPE_INT16) return 2;
   return dtype_in(dtype, BOOLEANS | BYTE_INTEGERS) ? 1 : dtype == DTYPE_INT64 || dtype == DTYPE_FLOAT64 ? 8 : 4;
 }
 

@@ -139,34 +139,35 @@ static void prepare_row(const CompressedProduct *product) {
 }
 
 // Two sums for each vector of columns, so that enough are in flight.
-INLINE void add_nibbles(Vector sums[PANEL_VECTORS][2], const float *a, const uint32_t *words, uint32_t flips) {
-  UNROLL for (int j = 0; j < PANEL_VECTORS; j++) {
-    const Naturals word = (Naturals)load(words + j * LANES) ^ flips;
-    UNROLL for (int i = 0; i < NIBBLES; i++) {
-      Naturals codes = i + 1 < NIBBLES ? word & 0xFU << 4 * i : word >> 4 * i;
+INLINE void add_nibbles(Vector sums[NIBBLE_VECTORS][2], const float *a, const uint32_t *words, uint32_t flips) {
+  Naturals loaded[NIBBLE_VECTORS];
+  UNROLL for (int j = 0; j < NIBBLE_VECTORS; j++) loaded[j] = (Naturals)load(words + j * LANES) ^ flips;
+  UNROLL for (int i = 0; i < NIBBLES; i++) {
+    UNROLL for (int j = 0; j < NIBBLE_VECTORS; j++) {
+      Naturals codes = i + 1 < NIBBLES ? loaded[j] & 0xFU << 4 * i : loaded[j] >> 4 * i;
       sums[j][i % 2] = fused_multiply_add(splat(a[i]), to_floats((Integers)codes), sums[j][i % 2]);
     }
   }
 }
 
 static void nibble_panel(const CompressedProduct *product, int64_t column, int64_t end) {
-  const int64_t width = PANEL_VECTORS * LANES;
+  const int64_t width = NIBBLE_VECTORS * LANES;
   const int64_t blocks = product->depth / product->block;
   const uint32_t flips = product->dtype == DTYPE_INT4 ? 0x88888888U : 0;
   const uint32_t *words = (const uint32_t *)product->codes + column * (product->depth / NIBBLES);
   const float *a = product->scratch;
-  Vector totals[PANEL_VECTORS] = {0};
+  Vector totals[NIBBLE_VECTORS] = {0};
   for (int64_t block = 0, at = column * blocks; block < blocks; block++) {
-    Vector sums[PANEL_VECTORS][2] = {0};
+    Vector sums[NIBBLE_VECTORS][2] = {0};
     for (int64_t left = product->block; left > 0; left -= NIBBLES, a += NIBBLES, words += width)
       add_nibbles(sums, a, words, flips);
-    UNROLL for (int j = 0; j < PANEL_VECTORS; j++, at += LANES) {
+    UNROLL for (int j = 0; j < NIBBLE_VECTORS; j++, at += LANES) {
       Vector zero_points = (product->zero_points ? load(product->zero_points + at) : splat(0)) + (float)(flips & 0xF);
       Vector sum = fused_multiply_add(zero_points, splat(-product->scratch[product->depth + block]), sums[j][0]);
       totals[j] = fused_multiply_add(sum + sums[j][1], load(product->scales + at), totals[j]);
     }
   }
-  UNROLL for (int j = 0; j < PANEL_VECTORS; j++, column += LANES) {
+  UNROLL for (int j = 0; j < NIBBLE_VECTORS; j++, column += LANES) {
     if (column < end) store_part((float *)product->tail.y + column, totals[j], min64(LANES, end - column));
   }
 }
@@ -179,7 +180,7 @@ void KERNEL(compressed_dots)(const CompressedProduct *product, int64_t first, in
   case DTYPE_UINT8: compressed_lines(DTYPE_UINT8, product, first, end); break;
   default:
     prepare_row(product);
-    for (int64_t column = first; column < end; column += PANEL_VECTORS * LANES) nibble_panel(product, column, end);
+    for (int64_t column = first; column < end; column += NIBBLE_VECTORS * LANES) nibble_panel(product, column, end);
   }
   for (int64_t at = first; at < end; at += LANES) finish_vector(&product->tail, at, at, min64(LANES, end - at));
 }

@@ -23,48 +23,59 @@ INLINE Vector polynomial(Vector x, const float *coefficients, int count) {
   return sum;
 }
 
-// exp(x) = 2^power * (1 + rest), for x within the range of float.
+// x = power * log(2) + rest, where the power is whole and the rest small. The low bits of `exponent` are those of the
+// float 2^power, which is 0 for a power of -127 and infinite for one of 128.
 typedef struct {
-  Integers power;
+  Naturals exponent;
   Vector rest;
-} Exponential;
+} Reduction;
 
-INLINE Exponential split_exponential(Vector x) {
-  static const float series[] = {1.0F / 5040, 1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 1.0F / 2};
-  Vector shifted = fused_multiply_add(x, splat((float)M_LOG2E), splat(rounding_shift));
-  Vector power = shifted - rounding_shift;
-  Vector reduced = fused_multiply_add(power, splat(-0.693359375F), x); // log 2 in two parts, the first of few bits
-  reduced = fused_multiply_add(power, splat(2.12194440e-4F), reduced);
-  Vector sum = polynomial(reduced, series, COUNT_OF(series));
-  return (Exponential){(Integers)((Naturals)shifted - (Naturals)splat(rounding_shift)),
-                       fused_multiply_add(sum, reduced * reduced, reduced)};
+static const float exponent_shift = 0x1.8p23F + 127;
+
+INLINE Reduction reduce_by_log_2(Vector x) {
+  Vector shifted = fused_multiply_add(x, splat((float)M_LOG2E), splat(exponent_shift));
+  Vector power = shifted - exponent_shift;
+  Vector rest = fused_multiply_add(power, splat(-0.693359375F), x); // log 2 in two parts, the first of few bits
+  return (Reduction){(Naturals)shifted, fused_multiply_add(power, splat(2.12194440e-4F), rest)};
 }
 
-INLINE Vector power_of_two(Integers power) { return (Vector)(((Naturals)power + 127) << 23); }
+INLINE Vector power_of_two(Naturals exponent) { return (Vector)(exponent << 23); }
 
-// For x <= 0. Results below the normal range are zero.
+// This polynomial, and those of normal_tail(), are minimax fits.
+INLINE Vector exponential_of_rest(Vector rest) {
+  static const float series[] = {0.00829032195F, 0.0418979468F, 0.166676362F, 0.499991494F, 0.999999707F, 1};
+  return polynomial(rest, series, COUNT_OF(series));
+}
+
+// exp(x), for x <= 0. Results below the normal range are zero.
 INLINE Vector decay(Vector x) {
-  Exponential parts = split_exponential(larger(splat(-88), x));
-  Vector scale = power_of_two(parts.power);
-  return fused_multiply_add(parts.rest, scale, scale);
+  Reduction parts = reduce_by_log_2(larger(splat(-88), x));
+  return exponential_of_rest(parts.rest) * power_of_two(parts.exponent);
 }
 
+// In two steps, to reach infinity and the subnormals.
 INLINE Vector exponential(Vector x) {
-  Exponential parts = split_exponential(clamp(x, splat(-104), splat(89)));
-  Integers half = parts.power >> 1; // in two steps, to reach infinity and the subnormals
-  return (parts.rest + 1) * power_of_two(half) * power_of_two((Integers)((Naturals)parts.power - (Naturals)half));
+  Reduction parts = reduce_by_log_2(clamp(x, splat(-104), splat(89)));
+  Naturals doubled = parts.exponent + 127;
+  return exponential_of_rest(parts.rest) * power_of_two(doubled >> 1) * power_of_two(doubled - (doubled >> 1));
 }
 
-INLINE Vector sigmoid(Vector x) {
-  Vector small = decay(-absolute(x));
-  return choose(x > 0, splat(1), small) / (small + 1);
+// factor / (1 + exp(-x))
+INLINE Vector times_sigmoid(Vector factor, Vector x) {
+  Reduction parts = reduce_by_log_2(clamp(-x, splat(-88), splat(89)));
+  return factor / fused_multiply_add(exponential_of_rest(parts.rest), power_of_two(parts.exponent), splat(1));
 }
+
+INLINE Vector sigmoid(Vector x) { return times_sigmoid(splat(1), x); }
 
 // exp(x) - 1, which keeps its precision near zero. It stops rising at 20.
 INLINE Vector rise_of(Vector x) {
-  Exponential parts = split_exponential(clamp(x, splat(-20), splat(20)));
-  Vector scale = power_of_two(parts.power);
-  return fused_multiply_add(parts.rest, scale, scale - 1);
+  static const float series[] = {1.0F / 5040, 1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 1.0F / 2};
+  Reduction parts = reduce_by_log_2(clamp(x, splat(-20), splat(20)));
+  Vector rise =
+      fused_multiply_add(polynomial(parts.rest, series, COUNT_OF(series)), parts.rest * parts.rest, parts.rest);
+  Vector scale = power_of_two(parts.exponent);
+  return fused_multiply_add(rise, scale, scale - 1);
 }
 
 INLINE Vector hyperbolic_tangent(Vector x) {
@@ -72,15 +83,20 @@ INLINE Vector hyperbolic_tangent(Vector x) {
   return rise / (rise + 2);
 }
 
-// Half of erfc(|x|), by Abramowitz and Stegun's formula 7.1.26.
+// The chance that a normal variable exceeds |x|, as 2 to the power of a polynomial that never rises.
 INLINE Vector normal_tail(Vector x) {
-  static const float series[] = {0.5307027145F, -0.7265760135F, 0.7107068705F, -0.142248368F, 0.127414796F};
-  Vector t = 1 / fused_multiply_add(absolute(x), splat(0.3275911F), splat(1));
-  return polynomial(t, series, COUNT_OF(series)) * t * decay(-x * x);
+  static const float logarithm_series[] = {-2.33494224e-6F, 3.37377311e-5F, -1.61293409e-4F,
+                                           -1.91704631e-4F, 0.00712686665F, -0.0525336142F,
+                                           -0.459198281F,   -1.15110604F,   -1};
+  static const float power_series[] = {0.00132647388F, 0.00967151668F, 0.0555073375F, 0.24022242F, 0.693146978F, 1};
+  Vector power = larger(splat(-127), polynomial(absolute(x), logarithm_series, COUNT_OF(logarithm_series)));
+  Vector shifted = power + exponent_shift;
+  Vector rest = power - (shifted - exponent_shift);
+  return polynomial(rest, power_series, COUNT_OF(power_series)) * power_of_two((Naturals)shifted);
 }
 
 INLINE Vector gelu(Vector x) {
-  Vector tail = normal_tail(x * (float)M_SQRT1_2);
+  Vector tail = normal_tail(x);
   return x * choose(x > 0, 1 - tail, tail);
 }
 
@@ -88,7 +104,7 @@ INLINE Vector gelu(Vector x) {
 INLINE Vector error_function(Vector x) {
   static const float series[] = {-1.0F / 1320, 1.0F / 216, -1.0F / 42, 1.0F / 10, -1.0F / 3, 1};
   Vector near = polynomial(x * x, series, COUNT_OF(series)) * x * (float)M_2_SQRTPI;
-  return choose(absolute(x) < 0.5F, near, with_sign_of(1 - 2 * normal_tail(x), x));
+  return choose(absolute(x) < 0.5F, near, with_sign_of(1 - 2 * normal_tail(x * (float)M_SQRT2), x));
 }
 
 // log((1 + x) / (1 - x)), for x of at most a third.

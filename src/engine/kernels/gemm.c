@@ -41,6 +41,32 @@ INLINE void multiply_singles(const Gemm *gemm, Block *block, RowCursor *cursor, 
   store_sums(sums, tile, &(Tail){.low = tail->low, .high = tail->high, .y = gemm->tail.y});
 }
 
+// One row has too few sums to keep the processor busy, so the steps of depth take turns among several.
+INLINE void multiply_row(const Gemm *gemm, const Block *block, int vectors) {
+  const int turns = vectors <= 2 ? 4 : vectors == 3 ? 3 : 2;
+  const Tile tile = tile_at(gemm, block, 0, 1, vectors);
+  Sums sums;
+  start_sums(sums, (Tile){turns, vectors}, NULL);
+  start_sums(sums, tile, gemm->tail.bias);
+  const float *weights = block->weights;
+  for (int64_t run = 0; run < gemm->run_count; run++) {
+    const float *a = (const float *)gemm->a + gemm->run_starts[run];
+    Vector row[MAX_TILE_VECTORS];
+    for (int64_t rounds = gemm->run_length / turns; rounds > 0; rounds--) {
+      UNROLL for (int turn = 0; turn < turns; turn++) {
+        load_weights(row, &weights, vectors);
+        add_products(sums[turn], splat(*a++), row, vectors);
+      }
+    }
+    for (int64_t left = gemm->run_length % turns; left > 0; left--) {
+      load_weights(row, &weights, vectors);
+      add_products(sums[0], splat(*a++), row, vectors);
+    }
+  }
+  UNROLL for (int turn = 1; turn < turns; turn++) EACH_SUM(tile, i, j) sums[i][j] += sums[turn][j];
+  finish_sums(sums, tile, &gemm->tail);
+}
+
 // Two floats, or one and a zero, in every pair of lanes.
 INLINE Vector splat_pair(const float *source, int count) {
   typedef uint64_t Pairs __attribute__((vector_size(sizeof(Vector))));
@@ -81,7 +107,28 @@ INLINE void multiply_pairs(const Gemm *gemm, Block *block, RowCursor *cursor, in
   finish_sums(sums, tile, &gemm->tail);
 }
 
+static void multiply_one_row(const Gemm *gemm, const Block *block) {
+  UNROLL for (int vectors = 1; vectors <= PANEL_VECTORS; vectors++) {
+    if (vectors == ceil_divide(block->width, LANES)) multiply_row(gemm, block, vectors);
+  }
+}
+
+// With constants in place of all that a plain matrix does not need, a shallow tile spends less on its start and end.
+static void multiply_plain_block(const Gemm *shared, const Block *given, int64_t first_row, int64_t end_row) {
+  static const int64_t start[] = {0};
+  Gemm gemm = *shared;
+  gemm.run_starts = start;
+  gemm.line_rows = 1;
+  Block block = {given->weights,           given->column,    given->width,
+                 .depth = gemm.run_length, .is_first = true, .is_last = true};
+  cover_block(multiply_singles, &gemm, &block, first_row, end_row, PANEL_VECTORS, SUM_REGISTERS);
+}
+
 static void multiply_block(const Gemm *gemm, Block *block, int64_t first_row, int64_t end_row) {
+  if (gemm->line_rows == 1 && block->depth == gemm->depth && gemm->run_count == 1) {
+    multiply_plain_block(gemm, block, first_row, end_row);
+    return;
+  }
   cover_block(multiply_singles, gemm, block, first_row, end_row, PANEL_VECTORS, SUM_REGISTERS);
 }
 
@@ -102,6 +149,10 @@ void KERNEL(gemm)(const Gemm *gemm, int64_t panel, int64_t first_row, int64_t en
   }
   int64_t column = panel * gemm->panel_width;
   int64_t width = min64(gemm->panel_width, gemm->columns - column);
+  if (gemm->has_one_row) {
+    multiply_one_row(gemm, &(Block){(const float *)gemm->weights + column * gemm->depth, column, width});
+    return;
+  }
   int64_t padded_width = round_up(width, LANES);
   int64_t block_count = ceil_divide(gemm->depth * padded_width * (int64_t)sizeof(float), WEIGHT_BLOCK_BYTES);
   int64_t block_depth = block_count > 1 ? ceil_divide(gemm->depth, block_count) : gemm->depth;

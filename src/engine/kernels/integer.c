@@ -31,15 +31,86 @@ INLINE void finish_code_sums(CodeSums whole, Tile tile, const Tail *tail) {
 
 // ---- Products
 
+INLINE Integers splat_word(const void *source) {
+  int32_t word = 0;
+  memcpy(&word, source, sizeof word);
+  return splat_integer(word);
+}
+
+#if MULTIPLIES_PAIRS
+
+// Makes a step's quads two steps of pairs.
+static inline void arrange_step(int32_t *quads, int64_t width) {
+  uint16_t pairs[2][CODE_PANEL_VECTORS * LANES];
+  for (int64_t at = 0; at < width; at += LANES) {
+    typedef uint16_t Pairs __attribute__((vector_size(sizeof(Vector) / 2), aligned(1), may_alias));
+    UNROLL for (int half = 0; half < 2; half++) {
+      *(Pairs *)&pairs[half][at] = __builtin_convertvector((Naturals)load(quads + at) >> 16 * half, Pairs);
+    }
+  }
+  for (int64_t at = 0; at < width; at += LANES) {
+    UNROLL for (int half = 0; half < 2; half++)
+        memcpy((uint16_t *)quads + half * width + at, &pairs[half][at], sizeof(Vector) / 2);
+  }
+}
+
+INLINE void multiply_pairs(const Gemm *gemm, Block *block, RowCursor *cursor, int rows, int vectors,
+                           bool has_zero_point) {
+  const Tile tile = tile_at(gemm, block, cursor->row, rows, vectors);
+  const void *a[MAX_TILE_ROWS];
+  take_rows(gemm, cursor, rows, sizeof(int16_t), a);
+  CodeSums sums;
+  start_code_sums(sums, tile, &gemm->tail);
+
+  const int16_t *weights = block->weights;
+  const int32_t *zero_point = gemm->weight_zero_point;
+  const int steps = rows > 2 ? 1 : QUADS / PAIRS; // at a time
+  int64_t run = 0;
+  do {
+    int64_t at = gemm->run_starts[run];
+    const int64_t end = at + ((gemm->run_length + QUADS - 1) & -QUADS);
+    do {
+      UNROLL for (int step = 0; step < steps; step++, at += PAIRS) {
+        Integers row[MAX_TILE_VECTORS];
+        UNROLL for (int j = 0; j < vectors; j++, weights += LANES) {
+          row[j] = load_pairs(weights);
+          if (has_zero_point) row[j] = (Integers)((Shorts)row[j] - (Shorts)splat_word(zero_point));
+        }
+        if (has_zero_point) zero_point++;
+        EACH_SUM(tile, i, j) sums[i][j] = add_pairs(sums[i][j], splat_word((const int16_t *)a[i] + at), row[j]);
+      }
+    } while (at < end);
+  } while (++run < gemm->run_count);
+  finish_code_sums(sums, tile, &gemm->tail);
+}
+
+INLINE void multiply_centered(const Gemm *gemm, Block *block, RowCursor *cursor, int rows, int vectors) {
+  multiply_pairs(gemm, block, cursor, rows, vectors, false);
+}
+
+INLINE void multiply_uncentered(const Gemm *gemm, Block *block, RowCursor *cursor, int rows, int vectors) {
+  multiply_pairs(gemm, block, cursor, rows, vectors, true);
+}
+
+INLINE void multiply_block(const Gemm *gemm, Block *block, int64_t first_row, int64_t end_row) {
+  if (gemm->weight_zero_point) {
+    cover_block(multiply_uncentered, gemm, block, first_row, end_row, CODE_PANEL_VECTORS, CODE_SUM_REGISTERS);
+  } else {
+    cover_block(multiply_centered, gemm, block, first_row, end_row, CODE_PANEL_VECTORS, CODE_SUM_REGISTERS);
+  }
+}
+
+#else
+
+static inline void arrange_step(int32_t *quads, int64_t width) {}
+
 // From memory, or the compiler would flip each quad before it is spread, which takes more instructions.
 INLINE Integers opaque_splat(uint32_t word) {
   return (Integers)load(concealed(&(Integers[]){splat_integer((int32_t)word)}));
 }
 
 INLINE Integers splat_quad(const void *row, int64_t at, Integers flips) {
-  int32_t quad = 0;
-  memcpy(&quad, (const char *)row + at, sizeof quad);
-  return splat_integer(quad) ^ flips;
+  return splat_word((const char *)row + at) ^ flips;
 }
 
 // The weights' zero point meets each row once, whatever the column.
@@ -84,11 +155,17 @@ INLINE void multiply_quads(const Gemm *gemm, Block *block, RowCursor *cursor, in
   finish_code_sums(sums, tile, &gemm->tail);
 }
 
+INLINE void multiply_block(const Gemm *gemm, Block *block, int64_t first_row, int64_t end_row) {
+  cover_block(multiply_quads, gemm, block, first_row, end_row, CODE_PANEL_VECTORS, CODE_SUM_REGISTERS);
+}
+
+#endif
+
 void KERNEL(code_gemm)(const Gemm *gemm, int64_t panel, int64_t first_row, int64_t end_row) {
   int64_t column = panel * gemm->panel_width;
   Block block = {(const char *)gemm->weights + column * gemm->depth, column,
                  min64(gemm->panel_width, gemm->columns - column), .depth = gemm->depth};
-  cover_block(multiply_quads, gemm, &block, first_row, end_row, CODE_PANEL_VECTORS, CODE_SUM_REGISTERS);
+  multiply_block(gemm, &block, first_row, end_row);
 }
 
 void KERNEL(finish_code_panel)(int32_t *panel, int32_t *sums, int64_t steps, int64_t width, uint32_t flips) {
@@ -102,6 +179,7 @@ void KERNEL(finish_code_panel)(int32_t *panel, int32_t *sums, int64_t steps, int
     }
     store_part(sums + column, (Vector)total, min64(LANES, width - column));
   }
+  for (int64_t step = 0; step < steps; step++) arrange_step(panel + step * stride, stride);
 }
 
 // ---- Depthwise convolution

@@ -7,8 +7,8 @@ INLINE Vector apply(Op op, const Pointwise *function, Vector x) {
   case OP_SIGMOID: return sigmoid(x);
   case OP_TANH: return hyperbolic_tangent(x);
   case OP_GELU: return gelu(x);
-  case OP_GELU_TANH: return x * sigmoid(x * fused_multiply_add(x * x, splat(0.0713548163F), splat(1.5957691216F)));
-  case OP_SILU: return x * sigmoid(x);
+  case OP_GELU_TANH: return times_sigmoid(x, x * fused_multiply_add(x * x, splat(0.0713548163F), splat(1.5957691216F)));
+  case OP_SILU: return times_sigmoid(x, x);
   case OP_HARD_SWISH: return hard_swish(x);
   case OP_HARD_SIGMOID: return unit_ramp(x, function->alpha, function->beta);
   case OP_LEAKY_RELU: return choose(x < 0, x * function->alpha, x);

@@ -10,4 +10,5 @@ const Kernels KERNEL(kernels) = {.name = NAME_OF(SET),
                                  .panel_vectors = PANEL_VECTORS,
                                  .code_panel_vectors = CODE_PANEL_VECTORS,
                                  .multiplies_signed_inputs = SIGNED_INPUTS,
+                                 .multiplies_shorts = MULTIPLIES_PAIRS,
                                  FLOAT_KERNELS(FLOAT_ROW) INTEGER_KERNELS(INTEGER_ROW)};

@@ -57,13 +57,11 @@ INLINE void activate_sums(Sums sums, Tile tile, const Tail *tail) {
 }
 
 INLINE void store_sums(Sums sums, Tile tile, const Tail *tail) {
-  const Vector low = splat(tail->low);
-  const Vector high = splat(tail->high);
+  if (tail->low > -INFINITY) EACH_SUM(tile, i, j) sums[i][j] = larger(splat(tail->low), sums[i][j]);
+  if (tail->high < INFINITY) EACH_SUM(tile, i, j) sums[i][j] = smaller(splat(tail->high), sums[i][j]);
   float *y = (float *)tail->y + tile.offset;
   EACH_KEPT_ROW(tile, i, y) {
-    UNROLL for (int j = 0; j < tile.vectors; j++) {
-      store_part(y + j * LANES, clamp(sums[i][j], low, high), lanes_of(tile, j));
-    }
+    UNROLL for (int j = 0; j < tile.vectors; j++) store_part(y + j * LANES, sums[i][j], lanes_of(tile, j));
   }
 }
 
@@ -95,7 +93,7 @@ INLINE void take_rows(const Gemm *gemm, RowCursor *cursor, int rows, size_t elem
   }
   UNROLL for (int i = 0; i < rows; i++) {
     starts[i] = line + gemm->row_starts[cursor->position] * (int64_t)element_size;
-    if (__builtin_expect(++cursor->position < gemm->line_rows, true)) continue;
+    if (USUALLY(++cursor->position < gemm->line_rows)) continue;
     cursor->position = 0;
     cursor->line_start += gemm->line_stride;
     line += gemm->line_stride * (int64_t)element_size;

@@ -122,15 +122,18 @@ INLINE void slide_line(const Window *window, const Line *line, int kernel, int s
     const uint32_t inside = (1U << clamp64(axis->size - start, 0, span)) - (1U << clamp64(-start, 0, span));
     const int64_t offset = line->offset + column * channels;
     const int64_t pixels = axis->count - column;
-    for (int64_t at = 0; at < channels; at += LANES) {
-      Tile tile = {WINDOW_PIXELS, 1, offset + at, channels, at, min64(LANES, channels - at), WINDOW_PIXELS};
-      if (inside == (1U << span) - 1 && pixels >= WINDOW_PIXELS) {
-        slide_tile(window, line, kernel, stride, start, ~0U, tile);
-      } else {
-        tile.kept_rows = pixels;
-        slide_tile(window, line, kernel, stride, start, inside, tile);
-      }
+    int64_t at = 0;
+    for (; inside == (1U << span) - 1 && pixels >= WINDOW_PIXELS && at + LANES <= channels; at += LANES) {
+      Tile tile = {WINDOW_PIXELS, 1, offset + at, channels, at, LANES, WINDOW_PIXELS};
+      slide_tile(window, line, kernel, stride, start, ~0U, tile);
     }
+    for (; at + LANES <= channels; at += LANES) {
+      Tile tile = {WINDOW_PIXELS, 1, offset + at, channels, at, LANES, pixels};
+      slide_tile(window, line, kernel, stride, start, inside, tile);
+    }
+    if (at == channels) continue;
+    Tile tile = {WINDOW_PIXELS, 1, offset + at, channels, at, (channels - at) % LANES, pixels};
+    slide_tile(window, line, kernel, stride, start, inside, tile);
   }
 }
 

@@ -2,7 +2,7 @@
 
 #include <immintrin.h>
 
-enum { LANES = 8, PANEL_VECTORS = 2, SUM_REGISTERS = 12, SIGNED_INPUTS = 0 };
+enum { LANES = 8, PANEL_VECTORS = 3, SUM_REGISTERS = 12, SIGNED_INPUTS = 0 };
 #define EVEN_LANES 0, 2, 4, 6, 8, 10, 12, 14
 #define ODD_LANES 1, 3, 5, 7, 9, 11, 13, 15
 #define LOW_LANES 0, 8, 1, 9, 2, 10, 3, 11
@@ -19,11 +19,26 @@ INLINE Vector nearest_whole(Vector x) { return _mm256_round_ps(x, _MM_FROUND_TO_
 INLINE __m256i first_lanes(int64_t count) { return (__m256i)((Integers){0, 1, 2, 3, 4, 5, 6, 7} < (int32_t)count); }
 
 INLINE Vector load_part(const void *source, int64_t count) {
-  return count == LANES ? load(source) : (Vector)_mm256_maskload_ps(source, first_lanes(count));
+  return USUALLY(count == LANES) ? load(source) : (Vector)_mm256_maskload_ps(source, first_lanes(count));
 }
 
+// In pieces, since a masked store takes 12 cycles or more on AMD's processors.
 INLINE void store_part(void *destination, Vector x, int64_t count) {
-  count == LANES ? store(destination, x) : _mm256_maskstore_ps(destination, first_lanes(count), x);
+  if (USUALLY(count == LANES)) {
+    store(destination, x);
+    return;
+  }
+  char *to = destination;
+  __m128i rest = _mm256_castsi256_si128((__m256i)x);
+  if (count & 4) {
+    _mm_storeu_si128(destination, rest);
+    rest = _mm256_extracti128_si256((__m256i)x, 1);
+  }
+  if (count & 2) {
+    _mm_storeu_si64(to + (count & 4) * 4, rest);
+    rest = _mm_unpackhi_epi64(rest, rest);
+  }
+  if (count & 1) _mm_storeu_si32(to + (count & 6) * 4, rest);
 }
 
 INLINE Integers load_bytes(const void *source, int64_t count) {
@@ -34,7 +49,7 @@ INLINE Integers load_bytes(const void *source, int64_t count) {
 INLINE void store_bytes(void *destination, Integers x, int64_t count) {
   __m256i words = _mm256_shuffle_epi8((__m256i)x, _mm256_set1_epi32(0x0C080400));
   __m128i bytes = _mm_unpacklo_epi32(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1));
-  count == LANES ? _mm_storeu_si64(destination, bytes) : store_start(destination, &bytes, count);
+  USUALLY(count == LANES) ? _mm_storeu_si64(destination, bytes) : store_start(destination, &bytes, count);
 }
 
 INLINE Vector load_halves(const void *source, int64_t count) {
@@ -56,14 +71,14 @@ INLINE Integers add_quads(Integers sums, Integers inputs, Integers weights) {
   return sums;
 }
 #else
-enum { CODE_PANEL_VECTORS = 2, CODE_SUM_REGISTERS = 8 };
+enum { CODE_PANEL_VECTORS = 2, CODE_SUM_REGISTERS = 12 };
 
-// In 16-bit halves, since the instruction on bytes saturates.
-INLINE Integers add_quads(Integers sums, Integers inputs, Integers weights) {
-  __m256i even =
-      _mm256_madd_epi16((__m256i)(inputs & 0x00FF00FF), _mm256_srai_epi16(_mm256_slli_epi16((__m256i)weights, 8), 8));
-  __m256i odd = _mm256_madd_epi16(_mm256_srli_epi16((__m256i)inputs, 8), _mm256_srai_epi16((__m256i)weights, 8));
-  return (Integers)((Naturals)sums + (Naturals)even + (Naturals)odd);
+#define MULTIPLIES_PAIRS 1
+
+INLINE Integers load_pairs(const void *source) { return (Integers)_mm256_cvtepi8_epi16(_mm_loadu_si128(source)); }
+
+INLINE Integers add_pairs(Integers sums, Integers inputs, Integers weights) {
+  return (Integers)((Naturals)sums + (Naturals)_mm256_madd_epi16((__m256i)inputs, (__m256i)weights));
 }
 #endif
 

@@ -46,14 +46,14 @@ INLINE Integers add_quads(Integers sums, Integers inputs, Integers weights) {
   return sums;
 }
 #else
-enum { CODE_PANEL_VECTORS = 4, CODE_SUM_REGISTERS = 16 };
+enum { CODE_PANEL_VECTORS = 4, CODE_SUM_REGISTERS = 24 };
 
-// In 16-bit halves, since the instruction on bytes saturates.
-INLINE Integers add_quads(Integers sums, Integers inputs, Integers weights) {
-  __m512i even =
-      _mm512_madd_epi16((__m512i)(inputs & 0x00FF00FF), _mm512_srai_epi16(_mm512_slli_epi16((__m512i)weights, 8), 8));
-  __m512i odd = _mm512_madd_epi16(_mm512_srli_epi16((__m512i)inputs, 8), _mm512_srai_epi16((__m512i)weights, 8));
-  return (Integers)((Naturals)sums + (Naturals)even + (Naturals)odd);
+#define MULTIPLIES_PAIRS 1
+
+INLINE Integers load_pairs(const void *source) { return (Integers)_mm512_cvtepi8_epi16(_mm256_loadu_si256(source)); }
+
+INLINE Integers add_pairs(Integers sums, Integers inputs, Integers weights) {
+  return (Integers)((Naturals)sums + (Naturals)_mm512_madd_epi16((__m512i)inputs, (__m512i)weights));
 }
 #endif
 

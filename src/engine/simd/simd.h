@@ -7,10 +7,25 @@
 //   load_part(source, count) and store_part(destination, x, count), for 1 to LANES elements; the rest load as zeros
 //   load_bytes() and store_bytes(), likewise, for a byte in each lane; load_halves() and store_halves() for float16
 //   add_quads(sums, inputs, weights): adds the products of each lane's four bytes. See SIGNED_INPUTS
+//   or, where the instruction on bytes saturates, MULTIPLIES_PAIRS and add_pairs() on each lane's two 16-bit numbers;
+//   load_pairs() makes those of half a vector of signed bytes
 //   weave_bytes(rows): of four vectors of bytes, makes four in which each lane has one byte of each, in order
 #pragma once
 
 #include SIMD_HEADER
+
+#ifdef MULTIPLIES_PAIRS
+typedef int16_t Shorts __attribute__((vector_size(sizeof(Vector))));
+typedef uint16_t UnsignedShorts __attribute__((vector_size(sizeof(Vector))));
+
+// The even bytes, and then the odd ones.
+INLINE Integers add_quads(Integers sums, Integers inputs, Integers weights) {
+  sums = add_pairs(sums, inputs & 0x00FF00FF, (Integers)((Shorts)((UnsignedShorts)weights << 8) >> 8));
+  return add_pairs(sums, (Integers)((UnsignedShorts)inputs >> 8), (Integers)((Shorts)weights >> 8));
+}
+#else
+#define MULTIPLIES_PAIRS 0
+#endif
 
 INLINE Vector even_lanes(Vector a, Vector b) { return __builtin_shufflevector(a, b, EVEN_LANES); }
 INLINE Vector odd_lanes(Vector a, Vector b) { return __builtin_shufflevector(a, b, ODD_LANES); }

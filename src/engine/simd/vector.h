@@ -7,6 +7,7 @@
 // Arguments that are constants at the call, such as a tile's size, make a specialised copy of the function.
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 32")
+#define USUALLY(condition) __builtin_expect(condition, 1)
 
 // Hides where a pointer came from. A tile then steps it in one register, where the compiler would compute each address
 // before the enclosing loop, and spill them all.
