@@ -17,8 +17,7 @@ static _Thread_local Trap *innermost_trap;
 
 static const Failure out_of_memory = {.kind = FAILURE_MEMORY, .message = "out of memory"};
 
-Failure *attempt(void (*body)(void *), void *argument) {
-  Trap *const outer = innermost_trap;
+static Failure *attempt_inside(Trap *outer, void (*body)(void *), void *argument) {
   locale_t locale = uselocale((locale_t)0);
   Trap trap;
   trap.failure = NULL;
@@ -27,6 +26,18 @@ Failure *attempt(void (*body)(void *), void *argument) {
   if (trap.failure) uselocale(locale); // the body may have been inside enter_utf8()
   innermost_trap = outer;
   return trap.failure;
+}
+
+Failure *attempt(void (*body)(void *), void *argument) {
+  if (innermost_trap) return attempt_inside(innermost_trap, body, argument);
+  // The caller's locale may write one half as "0,5", and no format does.
+  locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+  if (!plain) return (Failure *)&out_of_memory;
+  locale_t callers = uselocale(plain);
+  Failure *failure = attempt_inside(NULL, body, argument);
+  uselocale(callers);
+  freelocale(plain);
+  return failure;
 }
 
 void raise_failure(Failure *failure) {

@@ -20,7 +20,7 @@ typedef enum { FORWARD, BACKWARD, BIDIRECTIONAL } Direction;
   X(int32_t, axis, INTEGER, "") /* negative only while the rank is unknown; the same goes for `axes` */                \
   X(int32_t, batch_dims, INTEGER, "")                                                                                  \
   X(int32_t, groups, INTEGER, "")                                                                                      \
-  X(int32_t, size, INTEGER, "") /* of a block or a neighbourhood */                                                    \
+  X(int32_t, size, INTEGER, "") /* of a block, a neighbourhood or a code, or a limit */                                \
   X(int32_t, seed, INTEGER, "")                                                                                        \
   X(float, alpha, REAL, "")                                                                                            \
   X(float, beta, REAL, "")                                                                                             \
@@ -55,6 +55,11 @@ typedef enum { FORWARD, BACKWARD, BIDIRECTIONAL } Direction;
   X(bool, exclusive, FLAG, "")                                                                                         \
   X(bool, channel_major, FLAG, "")                                                                                     \
   X(bool, uncentered, FLAG, "")                                                                                        \
+  X(bool, is_narrow, FLAG, "")                                                                                         \
+  X(bool, to_upper, FLAG, "")                                                                                          \
+  X(bool, adds_axis, FLAG, "")                                                                                         \
+  X(bool, is_optional, FLAG, "")                                                                                       \
+  X(bool, is_ranked, FLAG, "")                                                                                         \
   X(bool, may_cut, FLAG, "")                                                                                           \
   X(bool, is_normal, FLAG, "")                                                                                         \
   X(bool, is_seeded, FLAG, "")                                                                                         \

@@ -86,8 +86,8 @@ static uint16_t to_float16(double value) {
   enum { DROPPED_BITS = 42, BIAS_DIFFERENCE = (1023 - 15) << 10 };
   uint64_t bits = 0;
   memcpy(&bits, &magnitude, sizeof bits);
-  bits +=
-      (1ULL << (DROPPED_BITS - 1)) - 1 + ((bits >> DROPPED_BITS) & 1); // halves to even; a carry raises the exponent
+  // Halves go to the even neighbour, and a carry raises the exponent.
+  bits += (1ULL << (DROPPED_BITS - 1)) - 1 + ((bits >> DROPPED_BITS) & 1);
   return sign | (uint16_t)((bits >> DROPPED_BITS) - BIAS_DIFFERENCE);
 }
 
@@ -103,6 +103,12 @@ static int64_t saturate(double value, DType dtype) {
   if (isnan(value)) return 0;
   if (value <= (double)dtype_lowest(dtype)) return dtype_lowest(dtype);
   return value >= (double)dtype_highest(dtype) ? dtype_highest(dtype) : (int64_t)value;
+}
+
+// The bits of the integer that the value truncates and saturates to, for a uint64 too.
+static uint64_t saturated_bits(double value, DType dtype) {
+  if (dtype != DTYPE_UINT64 || !(value >= 0x1p63)) return (uint64_t)saturate(value, dtype);
+  return value >= 0x1p64 ? UINT64_MAX : (uint64_t)value;
 }
 
 // Only the low bits of a small integer's byte count.
@@ -168,7 +174,7 @@ void load_reals(Lane lane, int64_t count, double *values) {
 
 void store_reals(Lane lane, int64_t count, const double *values) {
   switch (lane.dtype) {
-    EACH_INTEGER(STORE, saturate(x, lane.dtype));
+    EACH_INTEGER(STORE, saturated_bits(x, lane.dtype));
     STORE(DTYPE_FLOAT16, uint16_t, to_float16(x));
     STORE(DTYPE_BFLOAT16, uint16_t, to_bfloat16(x));
     STORE(DTYPE_FLOAT32, float, x);

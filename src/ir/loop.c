@@ -147,3 +147,12 @@ void tensor_permute_into(const Tensor *source, Axes permutation, void *destinati
   }
   loop_copy(&loop, destination, source->data, dtype_size(source->dtype));
 }
+
+void copy_box(const Tensor *box, const Tensor *to, int64_t to_first, const Tensor *from, int64_t from_first) {
+  if (tensor_count(box) == 0) return;
+  Loop loop = {0};
+  for (int axis = 0; axis < box->rank; axis++) {
+    loop_nest(&loop, (Level){box->dims[axis], {tensor_stride(to, axis), tensor_stride(from, axis)}});
+  }
+  loop_copy(&loop, tensor_element(to, to_first), tensor_element(from, from_first), dtype_size(to->dtype));
+}

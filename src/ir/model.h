@@ -38,8 +38,8 @@ typedef struct {
   PictureKind picture;     // its type is then float32[1,C,H,W], with pixels from 0 to 255
   LIST(ShapeRange) shapes; // for free sizes: one range, or several shapes to choose from, the default first
   Value *fallback;         // a constant for when the caller leaves the input out; NULL if it is required
-  float mean[3],
-      deviation[3]; // the caller is to make (pixel - mean) / deviation of a picture; 0 if the file does not say
+  // The caller is to make (pixel - mean) / deviation of a picture. All 0 if the file does not say.
+  float mean[3], deviation[3];
 } PortNote;
 
 // The graph's inputs are the caller's, each with its name, and then one for each state. So are its outputs.

@@ -21,11 +21,11 @@
   X(FAKE_QUANTIZE) \
   /* shapes.c */ \
   X(SHAPE) X(RESHAPE) X(SQUEEZE) X(UNSQUEEZE) X(RANGE) \
-  /* movement.c */ \
+  /* movement.c, padding.c */ \
   X(TRANSPOSE) X(CONCAT) X(SPLIT) X(SLICE) X(PAD) X(EXPAND) X(TILE) X(DEPTH_TO_SPACE) X(SPACE_TO_DEPTH) \
   /* indexing.c */ \
   X(GATHER) X(GATHER_ELEMENTS) X(GATHER_ND) X(SCATTER_ND) X(SCATTER_REDUCE) X(NON_ZERO) \
-  /* reductions.c */ \
+  /* reductions.c, ranking.c */ \
   X(REDUCE_SUM) X(REDUCE_MEAN) X(REDUCE_PROD) X(REDUCE_MIN) X(REDUCE_MAX) X(ARG_MIN) X(ARG_MAX) X(CUMSUM) \
   X(CUMPROD) X(TOP_K) \
   /* normalization.c */ \

@@ -43,6 +43,11 @@ Tensor tensor_converted(Arena *arena, const Tensor *tensor, DType dtype) {
   return converted;
 }
 
+Tensor tensor_widened(Arena *arena, const Tensor *tensor) {
+  if (tensor->dtype == DTYPE_UINT64) return *tensor;
+  return tensor_converted(arena, tensor, dtype_in(tensor->dtype, FLOATS) ? DTYPE_FLOAT64 : DTYPE_INT64);
+}
+
 void tensor_convert_into(const Tensor *source, const Tensor *destination) {
   enum { CHUNK = 256 };
   int64_t count = tensor_count(source);

@@ -17,6 +17,8 @@ Tensor tensor_new(Arena *arena, const Type *type);
 Tensor tensor_copy(Arena *arena, const Tensor *tensor);
 // Converts each element as a cast does.
 Tensor tensor_converted(Arena *arena, const Tensor *tensor, DType dtype);
+// As float64, int64 or uint64, whichever holds every element.
+Tensor tensor_widened(Arena *arena, const Tensor *tensor);
 void tensor_convert_into(const Tensor *source, const Tensor *destination);
 
 static inline Type tensor_type(const Tensor *tensor) {

@@ -7,8 +7,9 @@ typedef enum { LOSS_CROSS_ENTROPY, LOSS_SQUARED_ERROR, LOSS_COUNT } LossKind;
 typedef enum { OPTIMIZER_SGD, OPTIMIZER_ADAM, OPTIMIZER_COUNT } OptimizerKind;
 typedef enum { EPOCHS, BATCH_SIZE, SEED, LEARNING_RATE, MOMENTUM, BETA1, BETA2, EPSILON, SETTING_COUNT } SettingKind;
 
-extern const char *const loss_names[LOSS_COUNT], *const optimizer_names[OPTIMIZER_COUNT],
-                                                     *const setting_names[SETTING_COUNT];
+extern const char *const loss_names[LOSS_COUNT];
+extern const char *const optimizer_names[OPTIMIZER_COUNT];
+extern const char *const setting_names[SETTING_COUNT];
 
 typedef LIST(double) Numbers;
 

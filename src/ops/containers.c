@@ -6,11 +6,10 @@
 
 static void infer_box(Arena *arena, Node *node) {
   Type *result = output_type(node);
-  require(node->attributes.size == SEQUENCE || node->attributes.size == OPTIONAL,
-          "only a sequence or an optional can be built");
   Type element = *input_type(node, 0);
-  if (!node->attributes.keep_dims) element.rank = UNRANKED;
-  *result = container_type(arena, (ContainerKind)node->attributes.size, &element, dim_of(node->inputs.count - 1));
+  if (!node->attributes.is_ranked) element.rank = UNRANKED;
+  *result = container_type(arena, node->attributes.is_optional ? OPTIONAL : SEQUENCE, &element,
+                           dim_of(node->inputs.count - 1));
   for (int i = 1; i < node->inputs.count; i++) {
     result->container = container_covering(arena, result->container,
                                            container_type(arena, SEQUENCE, input_type(node, i), dim_of(1)).container);
@@ -25,8 +24,8 @@ static void evaluate_box(const Call *call) {
   }
 }
 
-// (a value of the items' type, items...). `size` is the ContainerKind. Without `keep_dims`, the items' rank is not
-// known.
+// (a value of the items' type, items...) gives a sequence, unless it `is_optional`. The items' rank is known if it
+// `is_ranked`.
 OPERATOR(BOX, .required = 1, .optional = VARIADIC, .types = ALL_TYPES, .traits = ANY_RANK, .infer = infer_box,
          .evaluate = evaluate_box);
 
@@ -38,8 +37,9 @@ static Value *specimen(Builder *builder, const Type *type) {
 }
 
 Value *box(Builder *builder, ContainerKind kind, const Type *element, Values items) {
+  require(kind != MAP, "only a sequence or an optional can be built");
   Value *model = items.count ? items.at[0] : specimen(builder, element);
-  Attributes attributes = {.size = kind, .keep_dims = items.count || element->rank != UNRANKED};
+  Attributes attributes = {.is_optional = kind == OPTIONAL, .is_ranked = items.count || element->rank != UNRANKED};
   return build(builder, OP_BOX, &attributes, values_join(builder->arena, VALUES(model), items));
 }
 
@@ -105,7 +105,7 @@ static Node *concatenation_of(Arena *arena, const Node *node) {
     const Tensor *item = ((const Tensor *const *)sequence.data)[i];
     Type type = tensor_type(item);
     request.inputs.at[i] = constant_view(arena, &type, item->data);
-    if (!node->attributes.keep_dims) continue;
+    if (!node->attributes.adds_axis) continue;
     Node raising = {OP_UNSQUEEZE, .attributes = {.axes = AXES((int8_t)node->attributes.axis)},
                     .inputs = VALUES(request.inputs.at[i])};
     request.inputs.at[i] = constant_view(arena, output_type(node_infer(arena, &raising)), item->data);
@@ -117,7 +117,7 @@ static void infer_join(Arena *arena, Node *node) {
   Type *result = output_type(node);
   *result = item_type(arena, input_type(node, 0)->container, 0);
   require(!result->container, "its items are not tensors");
-  if (node->attributes.keep_dims && result->rank != UNRANKED) type_append(result, dim_unknown(arena));
+  if (node->attributes.adds_axis && result->rank != UNRANKED) type_append(result, dim_unknown(arena));
   if (node->inputs.at[0]->is_constant) *result = *output_type(concatenation_of(arena, node));
 }
 
@@ -131,6 +131,6 @@ static void evaluate_join(const Call *call) {
   node_evaluate_into(call->scratch, concatenation, parts, call->outputs);
 }
 
-// Concatenates a sequence's items along `axis`, which with `keep_dims` is a new one.
+// Concatenates a sequence's items along `axis`, which with `adds_axis` is a new one.
 OPERATOR(JOIN, .required = 1, .types = DTYPE_BIT(DTYPE_TENSOR), .traits = ANY_RANK, .infer = infer_join,
          .evaluate = evaluate_join);

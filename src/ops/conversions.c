@@ -6,6 +6,8 @@
 #include "ops/compose.h"
 
 static const char *number_to_text(Arena *arena, const Tensor *numbers, int64_t index) {
+  if (numbers->dtype == DTYPE_UINT64)
+    return format_text(arena, "%llu", (unsigned long long)tensor_integer(numbers, index));
   if (!dtype_in(numbers->dtype, FLOATS | SMALL_FLOATS))
     return format_text(arena, "%lld", (long long)tensor_integer(numbers, index));
   double number = tensor_real(numbers, index);
@@ -15,7 +17,7 @@ static const char *number_to_text(Arena *arena, const Tensor *numbers, int64_t i
 
 static void text_to_number(const char *text, const Tensor *numbers, int64_t index) {
   char *end = NULL;
-  int64_t integer = strtoll(text, &end, 10);
+  int64_t integer = numbers->dtype == DTYPE_UINT64 ? (int64_t)strtoull(text, &end, 10) : strtoll(text, &end, 10);
   if (!*end && end != text && dtype_in(numbers->dtype, INTEGERS)) {
     tensor_set_integer(numbers, index, integer);
     return;

@@ -21,7 +21,7 @@ static Value *decompose_fake_quantize(Builder *builder, const Node *node) {
   Value *x = node->inputs.at[0];
   Value *low = node->inputs.at[1];
   Value *high = node->inputs.at[2];
-  Value *lowest = scalar_like(builder, x, node->attributes.exclusive);
+  Value *lowest = scalar_like(builder, x, node->attributes.is_narrow);
   Value *highest = scalar_like(builder, x, (1 << node->attributes.size) - 1);
   Value *step = binary(builder, OP_DIV, binary(builder, OP_SUB, high, low), binary(builder, OP_SUB, highest, lowest));
   Value *divisor = with_number(builder, OP_MAX, step, FLT_MIN); // an empty range gives zeros
@@ -36,6 +36,6 @@ static Value *decompose_fake_quantize(Builder *builder, const Node *node) {
 }
 
 // The operands are x, and the two ends of a range, which is first moved so that zero is one of its steps. It has `size`
-// bits, and lacks the lowest code if `exclusive`. Halves round up.
+// bits, and lacks the lowest code if `is_narrow`. Halves round up.
 OPERATOR(FAKE_QUANTIZE, .required = 3, .types = FLOATS, .traits = DISCONTINUOUS, .infer = infer_fake_quantize,
          .decompose = decompose_fake_quantize);

@@ -17,10 +17,12 @@ static inline int64_t checked_index(const Tensor *indices, int64_t position, int
 
 // The common sizes become single moves.
 static inline void copy_part(char *to, const char *from, size_t size) {
-  size == 4   ? memcpy(to, from, 4)
-  : size == 8 ? memcpy(to, from, 8)
-  : size == 1 ? memcpy(to, from, 1)
-              : memcpy(to, from, size);
+  switch (size) {
+  case 1: memcpy(to, from, 1); break;
+  case 4: memcpy(to, from, 4); break;
+  case 8: memcpy(to, from, 8); break;
+  default: memcpy(to, from, size);
+  }
 }
 
 static void require_indices(const Node *node) {
@@ -262,7 +264,11 @@ static void combine_part(const Call *call, int64_t inside, int64_t outside, int6
 
 static void evaluate_scatter(const Call *call) {
   memcpy(call->outputs[0]->data, call->inputs[0]->data, tensor_bytes(call->inputs[0]));
-  call->node->op == OP_SCATTER_ND ? visit_parts(call, replace_part) : visit_parts(call, combine_part);
+  if (call->node->op == OP_SCATTER_ND) {
+    visit_parts(call, replace_part);
+  } else {
+    visit_parts(call, combine_part);
+  }
 }
 
 // A scatter's operands as rows: the data [rows, width], int32 indices [count, 1], and the updates [count, width].

@@ -88,6 +88,8 @@ void node_evaluate(Arena *arena, const Node *node, const Tensor *const *inputs, 
 // ---- Shared by the rows
 
 void infer_broadcast(Arena *arena, Node *node);
+// The first input's shape without the node's axes, or with `keep_dims` with 1 for each.
+void infer_reduced_shape(Node *node);
 void evaluate_pointwise(const Call *call);
 // A pointwise operator on integers of this type. A uint64 travels as the int64 with the same bits.
 int64_t integer_result(Op op, DType dtype, int64_t a, int64_t b);

@@ -45,7 +45,7 @@ static Slice with_case(Arena *arena, Slice text, const Attributes *attributes) {
   while (text.size) {
     wint_t character = take_character(&text);
     bool changes = !attributes->size || character < (wint_t)attributes->size;
-    append_character(&changed, changes ? (attributes->reverse ? towupper : towlower)(character) : character);
+    append_character(&changed, changes ? (attributes->to_upper ? towupper : towlower)(character) : character);
   }
   return (Slice){changed.data, changed.size};
 }
@@ -58,7 +58,7 @@ static void evaluate_case(const Call *call) {
   arena_free(scope);
 }
 
-// To lower case, or with `reverse` to upper. With a `size`, only the characters below it change.
+// To lower case, or with `to_upper` to upper. With a `size`, only the characters below it change.
 OPERATOR(STRING_CASE, .required = 1, .types = STRINGS, .evaluate = evaluate_case);
 
 static void infer_with_scalar(Arena *arena, Node *node) {
@@ -88,6 +88,12 @@ OPERATOR(STRING_MATCH, .required = 2, .types = STRINGS, .traits = GIVES_BOOL, .i
 
 static bool is_space(char character) { return character == ' ' || (character >= '\t' && character <= '\r'); }
 
+static bool splits_at(Slice text, size_t position, Slice delimiter) {
+  if (!delimiter.size) return is_space(text.data[position]);
+  return delimiter.size <= text.size - position &&
+         slice_equals((Slice){text.data + position, delimiter.size}, delimiter);
+}
+
 // Returns the number of parts, and stores them unless `parts` is NULL.
 static int64_t split_text(Slice text, Slice delimiter, int64_t max_splits, Slice *parts) {
   int64_t count = 0;
@@ -95,13 +101,7 @@ static int64_t split_text(Slice text, Slice delimiter, int64_t max_splits, Slice
     while (!delimiter.size && at < text.size && is_space(text.data[at])) at++;
     if (!delimiter.size && at == text.size) break;
     size_t end = count == max_splits ? text.size : at;
-    while (end < text.size &&
-           !(delimiter.size ? slice_equals((Slice){text.data + end,
-                                                   (size_t)min64((int64_t)delimiter.size, (int64_t)(text.size - end))},
-                                           delimiter)
-                            : is_space(text.data[end]))) {
-      end++;
-    }
+    while (end < text.size && !splits_at(text, end, delimiter)) end++;
     if (parts) parts[count] = end > at ? (Slice){text.data + at, end - at} : (Slice){"", 0};
     at = end + (size_t)max64((int64_t)delimiter.size, 1);
   }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "ops/compose.h"
+#include "ops/steps.h"
 
 enum { BOXES, SCORES, LIMIT, OVERLAP, FLOOR, OPERAND_COUNT };
 
@@ -95,29 +96,17 @@ static void evaluate_suppress(const Call *call) {
 }
 
 // The variables of the loop over images and classes, after the node's own operands.
-enum { LINE = OPERAND_COUNT, CLASSES, INDICES, COUNTS, VARIABLE_COUNT };
+enum { CLASSES = OPERAND_COUNT, INDICES, COUNTS, VARIABLE_COUNT };
 
-static const Graph *line_test(Builder *builder, Values variables) {
-  Values inputs = build_inputs_like(builder, variables);
-  Value *lines = cast(builder, as_scalar(builder, size_of(builder, inputs.at[SCORES], 0)), DTYPE_INT32);
-  return graph_finish(builder->arena, inputs, VALUES(binary(builder, OP_LESS, inputs.at[LINE], lines)));
-}
-
-static const Graph *line_body(Builder *builder, Values variables) {
-  Values inputs = build_inputs_like(builder, variables);
-  Values next = values_copy(builder->arena, inputs);
-  Value *line = inputs.at[LINE];
-  Value *boxes = gather(builder, inputs.at[BOXES], binary(builder, OP_DIV, line, inputs.at[CLASSES]), 0);
-  Value *scores = gather(builder, inputs.at[SCORES], line, 0);
-  Values found =
-      build(builder, OP_SUPPRESS, NULL, VALUES(boxes, scores, inputs.at[LIMIT], inputs.at[OVERLAP], inputs.at[FLOOR]))
-          ->members;
-  for (int i = 0; i < found.count; i++) {
-    next.at[INDICES + i] = build(builder, OP_SCATTER_ND, NULL,
-                                 VALUES(inputs.at[INDICES + i], unsqueeze(builder, line, AXES(0)), found.at[i]));
-  }
-  next.at[LINE] = with_number(builder, OP_ADD, line, 1);
-  return graph_finish(builder->arena, inputs, next);
+static Value *suppress_line(Builder *builder, const void *context, Value **variables, Value *line) {
+  Value *boxes = gather(builder, variables[BOXES], binary(builder, OP_DIV, line, variables[CLASSES]), 0);
+  Value *scores = gather(builder, variables[SCORES], line, 0);
+  Values operands = VALUES(boxes, scores, variables[LIMIT], variables[OVERLAP], variables[FLOOR]);
+  Values found = build(builder, OP_SUPPRESS, NULL, operands)->members;
+  Value *position = unsqueeze(builder, line, AXES(0));
+  for (int i = 0; i < found.count; i++)
+    variables[INDICES + i] = build(builder, OP_SCATTER_ND, NULL, VALUES(variables[INDICES + i], position, found.at[i]));
+  return NULL;
 }
 
 static Value *decompose_suppress(Builder *builder, const Node *node) {
@@ -129,21 +118,16 @@ static Value *decompose_suppress(Builder *builder, const Node *node) {
   Values variables =
       values_join(builder->arena, node->inputs, values_new(builder->arena, VARIABLE_COUNT - OPERAND_COUNT));
   variables.at[SCORES] = reshape(builder, scores, concat(builder, VALUES(lines, size_of(builder, scores, 2)), 0));
-  variables.at[LINE] = zero;
+
   variables.at[CLASSES] = cast(builder, as_scalar(builder, size_of(builder, scores, 1)), DTYPE_INT32);
   variables.at[INDICES] = expand(builder, zero, concat(builder, VALUES(lines, limit), 0));
   variables.at[COUNTS] = expand(builder, zero, lines);
 
-  // The graphs are only drafts, which building the loop rebuilds under the builder's own rule.
-  Pass drafting = {.arena = builder->arena};
-  Builder *draft = builder_new(&drafting);
-  draft->origin = builder->origin;
-  Node request = {OP_WHILE, .inputs = variables,
-                  .graphs = {line_test(builder_nested(draft), variables), line_body(draft, variables)}};
-  Values ends = build_node(builder, &request)->members;
+  run_steps(builder,
+            &(Steps){.count = lines, .variables = variables, .step = suppress_line, .is_never_unrolled = true});
   Value *shape = sizes_of(builder, scores, AXES(0, 1));
-  return build_tuple(builder, VALUES(reshape(builder, ends.at[INDICES], concat(builder, VALUES(shape, limit), 0)),
-                                     reshape(builder, ends.at[COUNTS], shape)));
+  return build_tuple(builder, VALUES(reshape(builder, variables.at[INDICES], concat(builder, VALUES(shape, limit), 0)),
+                                     reshape(builder, variables.at[COUNTS], shape)));
 }
 
 // (boxes [count, 4], scores [count], limit, overlap, floor), or with [images, count, 4] and [images, classes, count].

@@ -146,7 +146,8 @@ static Value *fuse_transposition(Builder *builder, const Node *node) {
     if (!earlier || !axes_equal(earlier->attributes.axes, permutation_swapping(input_type(node, i)->rank, -1, -2)))
       continue;
     Node changed = *node;
-    *(i ? &changed.attributes.transpose_b : &changed.attributes.transpose_a) ^= true;
+    bool *is_transposed = i ? &changed.attributes.transpose_b : &changed.attributes.transpose_a;
+    *is_transposed = !*is_transposed;
     return build_with_input(builder, &changed, i, earlier->inputs.at[0]);
   }
   return NULL;

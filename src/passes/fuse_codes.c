@@ -99,7 +99,8 @@ static Value *compute_on_codes(Builder *builder, const Node *node, const Attribu
   Node changed = *node;
   changed.attributes.dtype = rounding->dtype;
   changed.attributes.quantization = rounding->quantization;
-  Value **codes = (changed.inputs = values_copy(builder->arena, node->inputs)).at;
+  changed.inputs = values_copy(builder->arena, node->inputs);
+  Value **codes = changed.inputs.at;
   for (int i = 0; i < node->inputs.count; i++) {
     if (!is_data_operand(node, i)) continue;
     codes[i] = codes_behind(builder, codes[i], 0);

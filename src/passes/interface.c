@@ -2,6 +2,7 @@
 
 #include "base/nearest.h"
 #include "ops/compose.h"
+#include "ops/substitution.h"
 
 static Value *find_among(Values values, const char *name) {
   for (int i = 0; i < values.count; i++) {
@@ -39,35 +40,16 @@ const Graph *with_outputs(Arena *arena, const Graph *graph, Values outputs) {
   return changed;
 }
 
-typedef struct {
-  Values old, replacements;
-} Substitution;
-
-static Values substitute(Arena *arena, const Substitution *substitution, Values originals, Values built) {
-  built = values_copy(arena, built);
-  for (int i = 0; i < originals.count; i++) {
-    for (int j = 0; j < substitution->old.count; j++) {
-      if (originals.at[i] == substitution->old.at[j]) built.at[i] = substitution->replacements.at[j];
-    }
-  }
-  return built;
-}
-
-static Value *copy_substituting(Builder *builder, const Node *node, Values inputs) {
-  Values results = tuple_members(builder, build_like(builder, node, inputs));
-  return build_tuple(builder, substitute(builder->arena, builder->pass->context, node->outputs, results));
-}
-
 const Graph *replace_values(Arena *arena, const Graph *graph, Values old, Values replacements) {
-  Substitution substitution = {old, replacements};
-  Pass pass = {.arena = arena, .copy = copy_substituting, .context = &substitution};
-  Builder *builder = builder_new(&pass);
-  Values inputs = build_inputs_like(builder, graph->inputs);
-  Values outputs = build_graph(builder, graph, substitute(arena, &substitution, graph->inputs, inputs));
+  Builder *builder = builder_new(&(Pass){.arena = arena});
+  Values own = build_inputs_like(builder, graph->inputs);
+  Values outputs = build_substituted(builder, graph->outputs, values_join(arena, graph->inputs, old),
+                                     values_join(arena, own, replacements));
+  ValueList added = {0};
   for (int i = 0; i < replacements.count; i++) {
-    if (!replacements.at[i]->is_constant) inputs = values_join(arena, inputs, VALUES(replacements.at[i]));
+    if (!replacements.at[i]->is_constant) APPEND(arena, added, replacements.at[i]);
   }
-  return graph_finish(arena, inputs, outputs);
+  return graph_finish(arena, values_join(arena, own, listed_values(added)), outputs);
 }
 
 static Value *require_value(Arena *arena, const Entry *entry, const char *name) {

@@ -62,8 +62,8 @@ static Region *region_of(const Analysis *analysis, const Node *node) {
 
 // The region whose permutation the value comes out in.
 static Region *source_region(const Analysis *analysis, const Value *value) {
-  return value->is_constant || !value->producer || drops_axes(value->producer) ? NULL
-                                                                               : region_of(analysis, value->producer);
+  const Node *producer = live_producer(value);
+  return producer && !drops_axes(producer) ? region_of(analysis, producer) : NULL;
 }
 
 static void add_border(Analysis *analysis, Region *region, const Value *value, const Type *type, Axes wanted) {
@@ -128,8 +128,8 @@ static double border_cost(const Border *border, Axes permutation) {
     type_append(&permuted, size);
     bytes *= dim_is_known(size) ? (double)size.constant : ASSUMED_FREE_SIZE;
   }
-  return permutation_is_free(permutation_compose(permutation_inverse(permutation), border->wanted), &permuted) ? 1
-                                                                                                               : bytes;
+  Axes needed = permutation_compose(permutation_inverse(permutation), border->wanted);
+  return permutation_is_free(needed, &permuted) ? 1 : bytes;
 }
 
 static const Axes *cheapest_permutation(Arena *arena, const Region *region, int rank) {

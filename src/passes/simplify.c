@@ -71,7 +71,7 @@ static Value *simplify_unbox(Builder *builder, const Node *node) {
 
 static Value *simplify_join(Builder *builder, const Node *node) {
   Values items = known_items(node->inputs.at[0]);
-  return items.count ? (node->attributes.keep_dims ? stack : concat)(builder, items, node->attributes.axis) : NULL;
+  return items.count ? (node->attributes.adds_axis ? stack : concat)(builder, items, node->attributes.axis) : NULL;
 }
 
 static Value *sequence_like(Builder *builder, const Node *node, Values items) {

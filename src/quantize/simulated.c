@@ -73,7 +73,7 @@ static const Quantization *simulated_quantization(Arena *arena, const Node *node
   }
   if (!tensor_same_shape(&low, &high) || (axis != PER_TENSOR && input_type(node, 0)->dims[axis].constant != count))
     return NULL;
-  float lowest = node->attributes.exclusive;
+  float lowest = node->attributes.is_narrow;
   float highest = (float)((1 << node->attributes.size) - 1);
   int32_t shift = dtype == DTYPE_INT8 ? -(1 << (node->attributes.size - 1)) : 0;
   float *scales = NEW_ARRAY(arena, float, count);
@@ -111,11 +111,11 @@ static Value *adopt_for_activation(Builder *builder, const Node *node, DType dty
   const Quantization *steps = simulated_quantization(builder->arena, node, DTYPE_UINT8);
   if (!steps || is_per_axis(steps)) return node->outputs.at[0];
   int bits = node->attributes.size;
-  Range range = {steps->scales[0] * (float)(node->attributes.exclusive - steps->zero_points[0]),
+  Range range = {steps->scales[0] * (float)(node->attributes.is_narrow - steps->zero_points[0]),
                  steps->scales[0] * (float)((1 << bits) - 1 - steps->zero_points[0])};
   Value *x = node->inputs.at[0];
   bool has_same_steps = bits <= 8 && dtype != DTYPE_INT16;
-  bool saturates_alike = dtype == DTYPE_INT16 ? range.low == -range.high : bits >= 8 && !node->attributes.exclusive;
+  bool saturates_alike = dtype == DTYPE_INT16 ? range.low == -range.high : bits >= 8 && !node->attributes.is_narrow;
   if (!saturates_alike) x = clip(builder, x, range.low, range.high);
   return through_codes(builder, x, dtype,
                        has_same_steps ? simulated_quantization(builder->arena, node, dtype)

@@ -77,7 +77,7 @@ static Value *read_sequence_erase(Import *import) {
 static Value *read_concat_from_sequence(Import *import) {
   Builder *builder = import->builder;
   Attributes attributes = {.axis = axis_attribute(import, "axis", 0),
-                           .keep_dims = int_attribute(import, "new_axis", 0)};
+                           .adds_axis = int_attribute(import, "new_axis", 0)};
   return build(builder, OP_JOIN, &attributes, VALUES(container_input(import, SEQUENCE)));
 }
 

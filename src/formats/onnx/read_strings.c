@@ -45,7 +45,8 @@ static Value *read_string_normalizer(Import *import) {
   Axes row = axes_range(0, rank_of(words) - 1);
   if (stop_words)
     words = unsqueeze(builder, without_stop_words(import, squeeze(builder, words, row), stop_words, minds_case), row);
-  return change == KEEP ? words : build(builder, OP_STRING_CASE, ATTRIBUTES(.reverse = change == UPPER), VALUES(words));
+  return change == KEEP ? words
+                        : build(builder, OP_STRING_CASE, ATTRIBUTES(.to_upper = change == UPPER), VALUES(words));
 }
 
 // How often each of the grams [count, length] stands in each row of tokens, with `distance` between its tokens.

@@ -19,7 +19,7 @@ static Value *read_to_number(Import *import) {
 // Without an encoding, only ASCII letters change.
 static Value *read_case(Import *import) {
   enum { ASCII_CHARACTERS = 128 };
-  Attributes attributes = {.reverse = import->row->form, .size = *tf_text(import, "encoding") ? 0 : ASCII_CHARACTERS};
+  Attributes attributes = {.to_upper = import->row->form, .size = *tf_text(import, "encoding") ? 0 : ASCII_CHARACTERS};
   return build(import->builder, OP_STRING_CASE, &attributes, VALUES(tf_input(import, 0)));
 }
 

@@ -78,7 +78,7 @@ static Wire write_bit_cast(TfScope *scope, const Node *node) {
 
 // Without an encoding, only ASCII letters change.
 static Wire write_case(TfScope *scope, const Node *node) {
-  Wire result = emit_on(scope, node->attributes.reverse ? "StringUpper" : "StringLower", node->inputs);
+  Wire result = emit_on(scope, node->attributes.to_upper ? "StringUpper" : "StringLower", node->inputs);
   if (!node->attributes.size) set_string(result, "encoding", "utf-8");
   return result;
 }
