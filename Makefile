@@ -5,7 +5,7 @@ CMAKE_FLAGS ?=
 MAKEFLAGS += --no-print-directory
 
 BUILD_PACKAGES = gcc libc6-dev cmake pkg-config libjson-c-dev libzip-dev libpng-dev libjpeg-dev
-TEST_PACKAGES = $(BUILD_PACKAGES) libcmocka-dev flatbuffers-compiler python3-dev python3-venv iproute2 chromium libvulkan1
+TEST_PACKAGES = $(BUILD_PACKAGES) libcmocka-dev flatbuffers-compiler python3-dev python3-venv iproute2 chromium libvulkan1 locales
 LINT_PACKAGES = $(TEST_PACKAGES) clang-format clang-tidy eslint node-js-yaml node-css-tree
 C_FILES = $(shell find include src cli python examples tests bench -name '*.[ch]')
 CONFIGURE = cmake -S . -B $(BUILD) --log-level=WARNING $(CMAKE_FLAGS)

@@ -221,6 +221,14 @@ def test_nan_inside_the_model_is_refused(lowest, tmp_path):
         quantize(model, tmp_path, "tflite", "int8", calibration=samples)
 
 
+@pytest.mark.parametrize("mode", ["w8", "w4"])
+def test_a_weight_with_a_nan_is_refused(mode, tmp_path):
+    weight = np.ones((64, 32), "float32")
+    weight[5, 7] = np.nan
+    with pytest.raises(nnferry.ModelError, match="a weight is NaN"):
+        quantize(OnnxModel("y = MatMul(x, w)", x=floats(1, 64), w=weight), tmp_path, "onnx", mode)
+
+
 def test_named_nodes_stay_float(tmp_path):
     _, target, report = quantize(CNN, tmp_path, "tflite", "int8", float_nodes=["d"])
     graph = read_tflite(target).subgraphs[0]

@@ -90,3 +90,12 @@ def test_a_number_that_adds_axes_between_quantised_nodes(tmp_path):
     constants = {"c": [[[[[0.4271]]]]], "s": 0.03, "z": np.uint8(120), "pads": [0, 0, 0, 2, 0, 0, 0, 1, 1, 0]}
     model = OnnxModel(nodes, x=floats(1, 3, 5, 4), **constants)
     assert_route(model.save(tmp_path), "tflite", model.input_sets())
+
+
+def test_casts_reach_the_upper_half_of_uint64(tmp_path):
+    nodes = "y = Cast<to=13>(x); text = Cast<to=8>(y); z = Cast<to=13>(text)"
+    path = OnnxModel(nodes, outputs="y text z", x=floats(3, dtype="float64")).save(tmp_path)
+    numbers = [5, 2**63, 2**64 - 2048]
+    y, text, z = nnferry.load(path).run({"x": np.float64(numbers)}).values()
+    assert y.tolist() == z.tolist() == numbers
+    assert text.tolist() == [str(number) for number in numbers]

@@ -81,3 +81,12 @@ Axes permutation_swapping(int rank, int a, int b) {
   permutation.at[checked_axis(b, rank)] = (int8_t)checked_axis(a, rank);
   return permutation;
 }
+
+Axes permutation_without(Axes permutation, Axes dropped) {
+  Axes kept = axes_complement(dropped, permutation.count);
+  Axes rest = {0};
+  for (int i = 0; i < permutation.count; i++) {
+    if (axes_contain(kept, permutation.at[i])) axes_append(&rest, axes_find(kept, permutation.at[i]));
+  }
+  return rest;
+}

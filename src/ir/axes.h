@@ -39,3 +39,5 @@ Axes permutation_compose(Axes first, Axes second);
 // Takes the axis at `from` out and puts it back at `to`.
 Axes permutation_moving(int rank, int from, int to);
 Axes permutation_swapping(int rank, int a, int b);
+// What is left of a permutation once some of the source's axes are dropped.
+Axes permutation_without(Axes permutation, Axes dropped);

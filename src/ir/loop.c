@@ -148,7 +148,7 @@ void tensor_permute_into(const Tensor *source, Axes permutation, void *destinati
   loop_copy(&loop, destination, source->data, dtype_size(source->dtype));
 }
 
-void copy_box(const Tensor *box, const Tensor *to, int64_t to_first, const Tensor *from, int64_t from_first) {
+void tensor_copy_box(const Tensor *box, const Tensor *to, int64_t to_first, const Tensor *from, int64_t from_first) {
   if (tensor_count(box) == 0) return;
   Loop loop = {0};
   for (int axis = 0; axis < box->rank; axis++) {

@@ -54,4 +54,4 @@ void loop_copy(const Loop *loop, void *destination, const void *source, int elem
 // Axis i of the destination is axis permutation.at[i] of the source.
 void tensor_permute_into(const Tensor *source, Axes permutation, void *destination);
 // Copies a box of `box`'s shape between two tensors, starting at the given elements.
-void copy_box(const Tensor *box, const Tensor *to, int64_t to_first, const Tensor *from, int64_t from_first);
+void tensor_copy_box(const Tensor *box, const Tensor *to, int64_t to_first, const Tensor *from, int64_t from_first);

@@ -46,6 +46,10 @@ Value *dequantize(Builder *builder, Value *codes) {
   return build(builder, OP_DEQUANTIZE, ATTRIBUTES(.dtype = DTYPE_FLOAT32), VALUES(codes));
 }
 
+Value *round_through(Builder *builder, Value *reals, DType dtype, const Quantization *quantization) {
+  return dequantize(builder, quantize(builder, reals, dtype, quantization));
+}
+
 static Value *scalar_of_type(Builder *builder, const Type *type, double stored) {
   require(type->dtype != DTYPE_TENSOR, "an input is a sequence, not a tensor");
   int64_t storage[2] = {0};
@@ -127,6 +131,15 @@ Value *reshape_to(Builder *builder, Value *x, const Type *shape, bool may_copy) 
 Value *merge_from(Builder *builder, Value *x, int axis) {
   Value *kept = sizes_of(builder, x, axes_range(0, axis));
   return reshape(builder, x, concat(builder, VALUES(kept, product_of_sizes(builder, x, axis, rank_of(x))), 0));
+}
+
+Value *merge_axes(Builder *builder, Value *x, Axes joined) {
+  Axes starts = axes_complement(joined, rank_of(x));
+  Values sizes = values_new(builder->arena, starts.count);
+  for (int i = 0; i < starts.count; i++) {
+    sizes.at[i] = product_of_sizes(builder, x, starts.at[i], i + 1 < starts.count ? starts.at[i + 1] : rank_of(x));
+  }
+  return reshape(builder, x, concat(builder, sizes, 0));
 }
 
 Value *as_scalar(Builder *builder, Value *x) {
@@ -216,6 +229,16 @@ Value *pad(Builder *builder, Value *x, Value *before, Value *after, Value *value
 
 Value *pad_or_cut(Builder *builder, Value *x, Value *before, Value *after) {
   return build(builder, OP_PAD, ATTRIBUTES(.may_cut = true), VALUES(x, stack(builder, VALUES(before, after), 1)));
+}
+
+Value *pad_along(Builder *builder, Value *x, int axis, int64_t before, int64_t after, Value *value) {
+  if (before < 0 || after < 0) x = slice(builder, x, axis, before < 0 ? -before : 0, after < 0 ? after : INT64_MAX);
+  if (before <= 0 && after <= 0) return x;
+  int64_t amounts[2][MAX_RANK] = {0};
+  amounts[0][axis] = before < 0 ? 0 : before;
+  amounts[1][axis] = after < 0 ? 0 : after;
+  return pad(builder, x, integer_vector(builder, rank_of(x), amounts[0]),
+             integer_vector(builder, rank_of(x), amounts[1]), value);
 }
 
 Value *expand(Builder *builder, Value *x, Value *shape) { return binary(builder, OP_EXPAND, x, shape); }

@@ -17,6 +17,8 @@ Value *saturating_cast(Builder *builder, Value *x, DType dtype);
 Value *retype(Builder *builder, Value *x, const Quantization *quantization);
 Value *quantize(Builder *builder, Value *reals, DType dtype, const Quantization *quantization);
 Value *dequantize(Builder *builder, Value *codes); // to float32
+// Quantises, and dequantises again.
+Value *round_through(Builder *builder, Value *reals, DType dtype, const Quantization *quantization);
 
 Value *scalar(Builder *builder, DType dtype, double number);
 // In x's type and quantisation.
@@ -42,6 +44,8 @@ Value *reshape(Builder *builder, Value *x, Value *shape);
 Value *reshape_to(Builder *builder, Value *x, const Type *shape, bool may_copy);
 // Makes one axis of `axis` and all those after it.
 Value *merge_from(Builder *builder, Value *x, int axis);
+// Merges each of the `joined` axes into the one before it.
+Value *merge_axes(Builder *builder, Value *x, Axes joined);
 // A tensor of one element, as a scalar.
 Value *as_scalar(Builder *builder, Value *x);
 // 0, 1, ... below a limit of one element, in its type.
@@ -69,6 +73,8 @@ Values split_evenly(Builder *builder, Value *x, int axis, int count);
 Value *pad(Builder *builder, Value *x, Value *before, Value *after, Value *value);
 // Pads with zeros, or cuts where an amount is negative.
 Value *pad_or_cut(Builder *builder, Value *x, Value *before, Value *after);
+// Pads one axis, or cuts it where an amount is negative. The value may be NULL for zero.
+Value *pad_along(Builder *builder, Value *x, int axis, int64_t before, int64_t after, Value *value);
 Value *expand(Builder *builder, Value *x, Value *shape);
 Value *gather(Builder *builder, Value *x, Value *indices, int axis);
 Value *reduce(Builder *builder, Op op, Value *x, Axes axes, bool keep_dims);

@@ -41,5 +41,3 @@ typedef struct {
 
 // Adds the parts into zeros, whose axis has this size. Positions outside it are dropped.
 Value *sum_of_slices(Builder *builder, Values parts, Comb comb, int64_t size);
-// A negative amount cuts. The value may be NULL for zero.
-Value *pad_axis(Builder *builder, Value *x, int axis, int64_t before, int64_t after, Value *value);

@@ -57,7 +57,7 @@ static Attributes exact_windows(const Attributes *own, const Value *image, const
 
 static Value *padded_for(Builder *builder, const Attributes *exact, Value *image, Value *filler) {
   for (int i = 0; i < rank_of(image) - 2; i++)
-    image = pad_axis(builder, image, spatial_axis(exact, i), exact->pad_begin[i], exact->pad_end[i], filler);
+    image = pad_along(builder, image, spatial_axis(exact, i), exact->pad_begin[i], exact->pad_end[i], filler);
   return image;
 }
 

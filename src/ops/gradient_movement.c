@@ -6,24 +6,6 @@
 
 // ---- Strided slices
 
-Value *pad_axis(Builder *builder, Value *x, int axis, int64_t before, int64_t after, Value *value) {
-  if (before < 0 || after < 0) x = slice(builder, x, axis, before < 0 ? -before : 0, after < 0 ? after : INT64_MAX);
-  if (before <= 0 && after <= 0) return x;
-  int64_t amounts[2][MAX_RANK] = {0};
-  amounts[0][axis] = before < 0 ? 0 : before;
-  amounts[1][axis] = after < 0 ? 0 : after;
-  return pad(builder, x, integer_vector(builder, rank_of(x), amounts[0]),
-             integer_vector(builder, rank_of(x), amounts[1]), value);
-}
-
-// The axis and the one after it become one.
-static Value *merge_with_next(Builder *builder, Value *x, int axis) {
-  ValueList sizes = {0};
-  for (int i = 0; i < rank_of(x); i += 1 + (i == axis))
-    APPEND(builder->arena, sizes, product_of_sizes(builder, x, i, i + 1 + (i == axis)));
-  return reshape(builder, x, concat(builder, listed_values(sizes), 0));
-}
-
 // The parts that leave one remainder by the stride are summed, and these phases are then woven together.
 Value *sum_of_slices(Builder *builder, Values parts, Comb comb, int64_t size) {
   int64_t length = known_size(parts.at[0], comb.axis);
@@ -34,7 +16,7 @@ Value *sum_of_slices(Builder *builder, Values parts, Comb comb, int64_t size) {
   for (int i = 0; i < parts.count; i++) {
     int64_t shift = i * comb.dilation / comb.stride;
     Value **phase = &phases.at[i * comb.dilation % comb.stride];
-    Value *shifted = pad_axis(builder, parts.at[i], comb.axis, shift, longest_shift - shift, NULL);
+    Value *shifted = pad_along(builder, parts.at[i], comb.axis, shift, longest_shift - shift, NULL);
     *phase = *phase ? binary(builder, OP_ADD, *phase, shifted) : shifted;
   }
   for (int i = 1; i < phases.count; i++) {
@@ -43,10 +25,10 @@ Value *sum_of_slices(Builder *builder, Values parts, Comb comb, int64_t size) {
   Value *woven = phases.at[0];
   if (comb.stride > 1) {
     woven =
-        pad_axis(builder, stack(builder, phases, comb.axis + 1), comb.axis + 1, 0, comb.stride - phases.count, NULL);
-    woven = merge_with_next(builder, woven, comb.axis);
+        pad_along(builder, stack(builder, phases, comb.axis + 1), comb.axis + 1, 0, comb.stride - phases.count, NULL);
+    woven = merge_axes(builder, woven, AXES((int8_t)(comb.axis + 1)));
   }
-  return pad_axis(builder, woven, comb.axis, comb.first, size - comb.first - known_size(woven, comb.axis), NULL);
+  return pad_along(builder, woven, comb.axis, comb.first, size - comb.first - known_size(woven, comb.axis), NULL);
 }
 
 static const int64_t *constant_operand(const Backward *at, int index) {
@@ -102,7 +84,7 @@ static Value *of_pad(const Backward *at) {
   const int64_t *amounts = constant_operand(at, 1);
   Value *gradient = at->dy;
   for (int axis = 0; axis < rank_of(at->x); axis++, amounts += 2)
-    gradient = pad_axis(at->builder, gradient, axis, -amounts[0], -amounts[1], NULL);
+    gradient = pad_along(at->builder, gradient, axis, -amounts[0], -amounts[1], NULL);
   return gradient;
 }
 

@@ -54,7 +54,7 @@ static void evaluate_concat(const Call *call) {
   int64_t position = 0;
   for (int i = 0; i < call->node->inputs.count; i++) {
     const Tensor *part = call->inputs[i];
-    copy_box(part, call->outputs[0], position * tensor_stride(part, axis), part, 0);
+    tensor_copy_box(part, call->outputs[0], position * tensor_stride(part, axis), part, 0);
     position += part->dims[axis];
   }
 }
@@ -78,7 +78,7 @@ static void evaluate_split(const Call *call) {
   int64_t position = 0;
   for (int i = 0; i < call->node->outputs.count; i++) {
     const Tensor *part = call->outputs[i];
-    copy_box(part, part, 0, call->inputs[0], position * tensor_stride(part, axis));
+    tensor_copy_box(part, part, 0, call->inputs[0], position * tensor_stride(part, axis));
     position += part->dims[axis];
   }
 }

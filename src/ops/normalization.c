@@ -57,12 +57,8 @@ static Value *decompose_lrn(Builder *builder, const Node *node) {
   Value *x = node->inputs.at[0];
   int rank = rank_of(x);
   int axis = attributes->channels_last ? rank - 1 : 1;
-  int64_t before[MAX_RANK] = {0};
-  int64_t after[MAX_RANK] = {0};
-  before[axis] = (attributes->size - 1) / 2;
-  after[axis] = attributes->size / 2;
-  Value *squares = pad(builder, binary(builder, OP_MUL, x, x), integer_vector(builder, rank, before),
-                       integer_vector(builder, rank, after), NULL);
+  Value *squares =
+      pad_along(builder, binary(builder, OP_MUL, x, x), axis, (attributes->size - 1) / 2, attributes->size / 2, NULL);
   Value *sum = slice(builder, squares, axis, attributes->size - 1, INT64_MAX);
   for (int first = 0; first < attributes->size - 1; first++) {
     sum = binary(builder, OP_ADD, sum, slice(builder, squares, axis, first, first + 1 - attributes->size));

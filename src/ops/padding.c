@@ -46,7 +46,7 @@ static void pad_axis(const Call *call, const Tensor *finished, int64_t first, in
     box.dims[axis] = 1;
     for (int64_t position = margin->first; position < margin->first + margin->count; position++) {
       int64_t source = repeated_position(call->attributes->fill, position, size);
-      copy_box(&box, result, first + position * stride, result, first + source * stride);
+      tensor_copy_box(&box, result, first + position * stride, result, first + source * stride);
     }
   }
 }
@@ -66,7 +66,7 @@ static void evaluate_pad(const Call *call) {
     from += cut * tensor_stride(input, axis);
     to += before[axis] * tensor_stride(result, axis);
   }
-  copy_box(&box, result, to, input, from);
+  tensor_copy_box(&box, result, to, input, from);
   for (int axis = input->rank - 1; axis >= 0; axis--) {
     if (box.dims[axis] < result->dims[axis]) pad_axis(call, &box, to, axis, before[axis]);
     box.dims[axis] = result->dims[axis];

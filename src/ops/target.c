@@ -34,6 +34,10 @@ Verdict judge_parameter_types(const Node *node, unsigned operands, DType dtype) 
   return ACCEPT;
 }
 
+bool node_is_layer(const Node *node) {
+  return (node->op == OP_CONV || node->op == OP_CONV_TRANSPOSE || node->op == OP_MATMUL) && node_is_ranked(node);
+}
+
 int weight_channel_axis(const Node *layer) {
   int rank = input_type(layer, 1)->rank;
   if (layer->op == OP_MATMUL) return rank - 1 - layer->attributes.transpose_b;
@@ -65,8 +69,7 @@ bool layer_sums_codes(const Node *node) {
 }
 
 bool layer_has_integer_form(const Node *node) {
-  if ((node->op != OP_CONV && node->op != OP_CONV_TRANSPOSE && node->op != OP_MATMUL) || !node_is_ranked(node))
-    return false;
+  if (!node_is_layer(node)) return false;
   const Type *input = input_type(node, 0);
   const Type *weight = input_type(node, 1);
   int bits = dtype_bits(input->dtype);

@@ -59,6 +59,8 @@ struct Target {
 Verdict judge_data_type(const Node *node, unsigned types);
 // Objects unless each of the listed operands that the node has is of this type.
 Verdict judge_parameter_types(const Node *node, unsigned operands, DType dtype);
+// Whether it is a convolution or a product, of known rank.
+bool node_is_layer(const Node *node);
 // Whether the node is a convolution or a product on 8-bit codes that an integer kernel can run: one scale for the
 // input and the result, a scale for each result channel at most in the weight, and the products' scale in the bias.
 bool layer_sums_codes(const Node *node);

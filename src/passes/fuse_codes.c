@@ -9,10 +9,6 @@
 
 enum { BIAS = 2, SIGN_SHIFT = 128, MAX_SELECTIONS = 8 };
 
-static bool is_layer(const Node *node) {
-  return (node->op == OP_CONV || node->op == OP_CONV_TRANSPOSE || node->op == OP_MATMUL) && node_is_ranked(node);
-}
-
 // Whether each result is one of the operands' elements, and the same one under any increasing function of them.
 static bool only_selects(const Node *node) {
   if (op_has(node->op, CONVERTS) || node->op == OP_PAD) return false;
@@ -104,7 +100,7 @@ static Value *compute_on_codes(Builder *builder, const Node *node, const Attribu
   for (int i = 0; i < node->inputs.count; i++) {
     if (!is_data_operand(node, i)) continue;
     codes[i] = codes_behind(builder, codes[i], 0);
-    if (i == BIAS && is_layer(node))
+    if (i == BIAS && node_is_layer(node))
       codes[i] = bias_codes(builder, codes[i] ? codes[i] : node->inputs.at[i], codes[0], codes[1]);
     if (!codes[i] || (is_per_axis(codes[i]->type.quantization) && op_has(node->op, MOVES_DATA))) return NULL;
   }
@@ -118,7 +114,7 @@ static Value *compute_on_codes(Builder *builder, const Node *node, const Attribu
 static Value *fuse_leaky_layer(Builder *builder, const Node *leaky, const Attributes *rounding) {
   const Value *sums = leaky->inputs.at[0];
   float slope = leaky->attributes.alpha;
-  if (sums->is_constant || !sums->producer || !is_layer(sums->producer) || sums->uses > 1) return NULL;
+  if (sums->is_constant || !sums->producer || !node_is_layer(sums->producer) || sums->uses > 1) return NULL;
   Value *above = slope > 1e-6 && slope < 1 ? compute_on_codes(builder, sums->producer, rounding, 1) : NULL;
   return above ? binary(builder, OP_MAX, above, compute_on_codes(builder, sums->producer, rounding, slope)) : NULL;
 }
@@ -277,7 +273,8 @@ static bool weight_can_be_signed(const Type *weight) {
 // What follows a signed node is signed too, so that the conversions between them cancel.
 static bool should_be_signed(const Node *node) {
   if (op_has(node->op, CONVERTS) && node->op != OP_DEQUANTIZE) return false;
-  if (is_layer(node) && node->inputs.at[1]->is_constant && !weight_can_be_signed(input_type(node, 1))) return false;
+  if (node_is_layer(node) && node->inputs.at[1]->is_constant && !weight_can_be_signed(input_type(node, 1)))
+    return false;
   bool has_unsigned = is_codes_of(output_type(node), DTYPE_UINT8);
   bool has_signed = is_codes_of(output_type(node), DTYPE_INT8);
   for (int i = 0; i < node->inputs.count; i++) {
@@ -285,7 +282,7 @@ static bool should_be_signed(const Node *node) {
     const Type *type = input_type(node, i);
     has_unsigned |= is_codes_of(type, DTYPE_UINT8);
     has_signed |= is_codes_of(type, DTYPE_INT8) || was_signed(node->inputs.at[i]) ||
-                  (is_layer(node) && i == 1 && is_per_axis(type->quantization));
+                  (node_is_layer(node) && i == 1 && is_per_axis(type->quantization));
   }
   return has_unsigned && has_signed;
 }

@@ -194,16 +194,6 @@ Map *choose_layouts(Arena *arena, const Graph *graph) {
 
 // ---- Rewriting
 
-// What is left of a permutation once some of the source's axes are dropped.
-static Axes permutation_without(Axes permutation, Axes dropped) {
-  Axes kept = axes_complement(dropped, permutation.count);
-  Axes rest = {0};
-  for (int i = 0; i < permutation.count; i++) {
-    if (axes_contain(kept, permutation.at[i])) axes_append(&rest, axes_find(kept, permutation.at[i]));
-  }
-  return rest;
-}
-
 Value *build_permuted(Builder *builder, const Node *node, Values inputs, Axes permutation) {
   for (int i = 0; i < inputs.count; i++) {
     Value *input = inputs.at[i];

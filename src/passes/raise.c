@@ -126,9 +126,8 @@ static const Node *mean_node(const Value *value) {
 static const Node *centering_of(const Value *x, Axes axes) {
   const Node *centering = producer_of(x, OP_SUB);
   const Node *center = centering ? mean_node(centering->inputs.at[1]) : NULL;
-  return center && center->inputs.at[0] == centering->inputs.at[0] && axes_equal(center->attributes.axes, axes)
-             ? centering
-             : NULL;
+  if (!center || center->inputs.at[0] != centering->inputs.at[0]) return NULL;
+  return axes_equal(center->attributes.axes, axes) ? centering : NULL;
 }
 
 static bool is_square_of(Value *value, const Value *x) {
@@ -196,8 +195,9 @@ static Value *mean_in_shift(const Value *value, const Value *factor, Value **shi
   const Node *product = sum->inputs.at[side]->is_constant ? producer_of(sum->inputs.at[!side], OP_MUL) : NULL;
   if (!product || product->inputs.at[1] != factor) return NULL;
   *shift = sum->inputs.at[side];
+  if (sum->op == OP_SUB) return product->inputs.at[0];
   const Node *negation = producer_of(product->inputs.at[0], OP_NEG);
-  return sum->op == OP_SUB ? product->inputs.at[0] : negation ? negation->inputs.at[0] : NULL;
+  return negation ? negation->inputs.at[0] : NULL;
 }
 
 // y * factor + (shift - mean * factor), as TensorFlow's batch_normalization() has it.

@@ -5,6 +5,7 @@
 #include "ops/compose.h"
 #include "ops/recurrent.h"
 #include "ops/slicing.h"
+#include "ops/stacks.h"
 
 enum { MAX_TERMS = 3, MAX_DEPTH = 8, MAX_WIDTH = 1 << 20 };
 
@@ -145,9 +146,10 @@ static int variable_of(const Graph *graph, const Value *value) {
 // If the value is a sum or product with `known`, its other operand.
 static Value *operand_beside(const Value *value, Op op, const Value *known) {
   const Node *node = producer_of(value, op);
-  return node && node->inputs.at[0] == known   ? node->inputs.at[1]
-         : node && node->inputs.at[1] == known ? node->inputs.at[0]
-                                               : NULL;
+  for (int i = 0; node && i < 2; i++) {
+    if (node->inputs.at[i] == known) return node->inputs.at[!i];
+  }
+  return NULL;
 }
 
 static bool is_counter(const Loop *loop, int variable) {
@@ -327,9 +329,8 @@ static Value *gate_matrix(Builder *builder, Value **gates, int count) {
 static Value *initial_state(const Loop *loop, int variable) {
   Value *state = loop->node->inputs.at[variable];
   const Node *splat = producer_of(state, OP_EXPAND);
-  return constant_is_all(loop->builder->arena, splat ? splat->inputs.at[0] : state, 0)
-             ? NULL
-             : unsqueeze(loop->builder, state, AXES(0));
+  bool is_zero = constant_is_all(loop->builder->arena, splat ? splat->inputs.at[0] : state, 0);
+  return is_zero ? NULL : unsqueeze(loop->builder, state, AXES(0));
 }
 
 static void build_cell(Loop *loop, Cell *cell) {
@@ -384,12 +385,10 @@ static Value *recorded_results(Loop *loop, int variable) {
 static Value *end_of_other(Loop *loop, int variable) {
   Builder *builder = loop->builder;
   Value *initial = loop->node->inputs.at[variable];
-  const Value *next = loop->body->outputs.at[variable];
+
   if (is_counter(loop, variable))
     return cast(builder, as_scalar(builder, size_of(builder, loop->steps, 0)), initial->type.dtype);
-  bool stays = next == loop->body->inputs.at[variable] ||
-               (next->is_constant && initial->is_constant && next->fingerprint == initial->fingerprint);
-  return stays ? initial : recorded_results(loop, variable);
+  return loop_keeps_variable(loop->node, variable) ? initial : recorded_results(loop, variable);
 }
 
 // One loop may hold several layers, each of which reads the one before.

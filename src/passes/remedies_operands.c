@@ -142,18 +142,23 @@ static bool has_negative_element(Arena *arena, const Value *constant) {
   return false;
 }
 
+// The sizes of the axes that the node's indices point into.
+static Value *indexed_sizes(Builder *builder, const Node *node) {
+  Value *data = node->inputs.at[0];
+  if (op_has(node->op, ONE_AXIS)) return take(builder, size_of(builder, data, node->attributes.axis), 0, 0);
+  const Value *indices = node->inputs.at[1];
+  int first = node->attributes.batch_dims;
+  return sizes_of(builder, data, axes_range(first, first + (int)indices->type.dims[rank_of(indices) - 1].constant));
+}
+
 Value *remedy_wrap_indices(const Objection *objection) {
   Builder *builder = objection->builder;
   Node changed = *objection->node;
-  Value *data = changed.inputs.at[0];
+
   Value *indices = changed.inputs.at[1];
   changed.attributes.wraps = false;
   if (!indices->is_constant || has_negative_element(builder->arena, indices)) {
-    int first = changed.attributes.batch_dims;
-    Value *sizes = op_has(changed.op, ONE_AXIS)
-                       ? take(builder, size_of(builder, data, changed.attributes.axis), 0, 0)
-                       : sizes_of(builder, data,
-                                  axes_range(first, first + (int)indices->type.dims[rank_of(indices) - 1].constant));
+    Value *sizes = indexed_sizes(builder, &changed);
     // Not a remainder: an index that is out of range must stay an error.
     Value *wrapped = binary(builder, OP_ADD, indices, convert_indices(builder, sizes, indices->type.dtype, false, 0));
     indices = where(builder, with_number(builder, OP_LESS, indices, 0), wrapped, indices);

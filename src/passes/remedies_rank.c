@@ -2,16 +2,6 @@
 #include "base/numbers.h"
 #include "passes/remedies.h"
 
-// Merges each axis in `joined` into the one before it.
-static Value *merge_axes(Builder *builder, Value *x, Axes joined) {
-  Axes starts = axes_complement(joined, rank_of(x));
-  Values sizes = values_new(builder->arena, starts.count);
-  for (int i = 0; i < starts.count; i++) {
-    sizes.at[i] = product_of_sizes(builder, x, starts.at[i], i + 1 < starts.count ? starts.at[i + 1] : rank_of(x));
-  }
-  return reshape(builder, x, concat(builder, sizes, 0));
-}
-
 // The first step puts two axes side by side, so that they move together in the second.
 static Value *transpose_in_two(Builder *builder, Value *x, Axes permutation) {
   if (permutation.count <= 4) return NULL; // the first step alone has four groups of axes
@@ -20,28 +10,30 @@ static Value *transpose_in_two(Builder *builder, Value *x, Axes permutation) {
   return transpose(builder, transpose(builder, x, first), permutation_compose(permutation_inverse(first), permutation));
 }
 
-static Value *lower_transpose_rank(Builder *builder, const Node *node) {
-  Value *x = node->inputs.at[0];
-  Axes permutation = node->attributes.axes;
+// The axes that move with the one before them; else those of size 1, which can join any neighbour.
+static Axes joinable_axes(const Type *type, Axes permutation) {
   Axes joined = {0};
   for (int i = 1; i < permutation.count; i++) {
     if (permutation.at[i] == permutation.at[i - 1] + 1) axes_append(&joined, permutation.at[i]);
   }
-  for (int i = 0; !joined.count && i < permutation.count; i++) { // an axis of size 1 can join any neighbour
-    if (permutation.at[i] > 0 && dim_is(x->type.dims[permutation.at[i]], 1)) axes_append(&joined, permutation.at[i]);
+  for (int i = 0; !joined.count && i < permutation.count; i++) {
+    if (permutation.at[i] > 0 && dim_is(type->dims[permutation.at[i]], 1)) axes_append(&joined, permutation.at[i]);
   }
-  Axes kept = axes_complement(joined, permutation.count);
+  return joined;
+}
+
+static Value *lower_transpose_rank(Builder *builder, const Node *node) {
+  Value *x = node->inputs.at[0];
+  Axes permutation = node->attributes.axes;
+  Axes joined = joinable_axes(&x->type, permutation);
+  Axes dropped = joined;
   if (!joined.count && dim_is(x->type.dims[0], 1)) {
     joined = AXES(1);
-    kept = axes_range(1, permutation.count);
+    dropped = AXES(0);
   }
   if (!joined.count) return transpose_in_two(builder, x, permutation);
-  Axes merged = {0};
-  for (int i = 0; i < permutation.count; i++) {
-    if (axes_contain(kept, permutation.at[i])) axes_append(&merged, axes_find(kept, permutation.at[i]));
-  }
-  return reshape(builder, transpose(builder, merge_axes(builder, x, joined), merged),
-                 sizes_of(builder, x, permutation));
+  Value *moved = transpose(builder, merge_axes(builder, x, joined), permutation_without(permutation, dropped));
+  return reshape(builder, moved, sizes_of(builder, x, permutation));
 }
 
 // Whether an operand is whole on both of two adjacent axes of the result, or is broadcast along both.

@@ -174,14 +174,10 @@ Value *remedy_explicit_padding(const Objection *objection) {
 // Puts zeros between the taps along one axis.
 static Value *spread_filter(Builder *builder, Value *filter, int axis, int64_t dilation) {
   int64_t extent = (filter->type.dims[axis].constant - 1) * dilation + 1;
-  int64_t none[MAX_RANK] = {0};
-  int64_t gaps[MAX_RANK] = {0};
-  gaps[axis + 1] = dilation - 1;
   Type shape = filter->type;
   shape.dims[axis] = dim_of(extent + dilation - 1);
   Value *padded =
-      pad(builder, unsqueeze(builder, filter, AXES((int8_t)(axis + 1))), integer_vector(builder, shape.rank + 1, none),
-          integer_vector(builder, shape.rank + 1, gaps), NULL);
+      pad_along(builder, unsqueeze(builder, filter, AXES((int8_t)(axis + 1))), axis + 1, 0, dilation - 1, NULL);
   return slice(builder, reshape_to(builder, padded, &shape, false), axis, 0, extent);
 }
 

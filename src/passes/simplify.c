@@ -54,8 +54,8 @@ static Value *simplify_shape(Builder *builder, const Node *node) {
 }
 
 static Value *drop_if_same_shape(Builder *builder, const Node *node) {
-  return same_shape(input_type(node, 0), output_type(node)) && !node_computes_on_codes(node) ? node->inputs.at[0]
-                                                                                             : NULL;
+  bool changes_nothing = same_shape(input_type(node, 0), output_type(node)) && !node_computes_on_codes(node);
+  return changes_nothing ? node->inputs.at[0] : NULL;
 }
 
 static Value *simplify_pad(Builder *builder, const Node *node) {
@@ -152,11 +152,8 @@ static Value *concat_as_padding(Builder *builder, const Node *node) {
     Dim size = input_type(node, side)->dims[node->attributes.axis];
     if (!splat || !constant_is_near(splat->inputs.at[0], 0) || !dim_is_known(size) || output_type(node)->rank > 4)
       continue;
-    int64_t amounts[2][MAX_RANK] = {0};
-    amounts[side][node->attributes.axis] = size.constant;
-    int rank = output_type(node)->rank;
-    return pad(builder, node->inputs.at[!side], integer_vector(builder, rank, amounts[0]),
-               integer_vector(builder, rank, amounts[1]), NULL);
+    return pad_along(builder, node->inputs.at[!side], node->attributes.axis, side ? 0 : size.constant,
+                     side ? size.constant : 0, NULL);
   }
   return NULL;
 }

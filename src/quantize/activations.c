@@ -14,13 +14,9 @@ typedef struct {
   Roundings roundings;
 } Insertion;
 
-static Value *rounded(Builder *builder, Value *x, Codes codes) {
-  return dequantize(builder, quantize(builder, x, codes.dtype, codes.quantization));
-}
-
 static Value *rounded_constant(Builder *builder, Value *constant, DType dtype) {
   Arena *arena = builder->arena;
-  return rounded(builder, constant, (Codes){dtype, quantization_for(arena, range_of_constant(arena, constant), dtype)});
+  return round_through(builder, constant, dtype, quantization_for(arena, range_of_constant(arena, constant), dtype));
 }
 
 // NULL unless the reals are codes with one scale, or are a weight's.
@@ -80,9 +76,10 @@ static Value *corrected_bias(Arena *arena, const Node *layer, const Value *bias,
     int64_t first = output * tensor_stride(exact, output_axis);
     double lost = 0;
     for (int64_t tap = 0; tap < taps; tap++) {
-      for (int64_t input = 0, at = first + tap * tap_stride; input < exact->dims[input_axis];
-           input++, at += input_stride)
+      for (int64_t input = 0; input < exact->dims[input_axis]; input++) {
+        int64_t at = first + tap * tap_stride + input * input_stride;
         lost += (((const float *)exact->data)[at] - rounded[at]) * group_means[input];
+      }
     }
     corrected[output] += (float)lost;
   }
@@ -104,7 +101,7 @@ static Values round_layer(Builder *builder, const Insertion *insertion, const No
   const Quantization *of_input = quantization_behind(inputs.at[0]);
   const Quantization *of_weight = quantization_behind(inputs.at[1]);
   if (bias && of_input && of_weight && !is_per_axis(of_input) && insertion->scheme->activations != DTYPE_INT16)
-    inputs.at[BIAS] = rounded(builder, bias, (Codes){DTYPE_INT32, product_quantization(arena, of_input, of_weight)});
+    inputs.at[BIAS] = round_through(builder, bias, DTYPE_INT32, product_quantization(arena, of_input, of_weight));
   return inputs;
 }
 
@@ -120,7 +117,8 @@ static Values round_constants(Builder *builder, const Insertion *insertion, cons
     Value *constant = is_data_operand(node, i) ? weight_constant(builder, inputs.at[i]) : NULL;
     if (!constant) continue;
     if (!shares_scale(node)) inputs.at[i] = rounded_constant(builder, constant, insertion->scheme->activations);
-    if (shares_scale(node) && shared.quantization) inputs.at[i] = rounded(builder, constant, shared);
+    if (shares_scale(node) && shared.quantization)
+      inputs.at[i] = round_through(builder, constant, shared.dtype, shared.quantization);
   }
   return inputs;
 }

@@ -10,23 +10,15 @@ static Verdict judge(const Target *target, const Node *node) {
   return node_computes_on_codes(node) || moves_codes ? OBJECT(DEQUANTIZE, "it is quantised") : ACCEPT;
 }
 
-static Value *saturated(Builder *builder, Value *reals, const Type *codes) {
-  const Quantization *quantization = codes->quantization;
-  double scale = quantization->scales[0];
-  double zero_point = quantization->zero_points[0];
-  return clip(builder, reals, scale * ((double)dtype_lowest(codes->dtype) - zero_point),
-              scale * ((double)dtype_highest(codes->dtype) - zero_point));
-}
-
 static Value *skip_rounding(Builder *builder, const Node *node) {
   if (node->op == OP_FAKE_QUANTIZE)
     return binary(builder, OP_MIN, binary(builder, OP_MAX, node->inputs.at[0], node->inputs.at[1]), node->inputs.at[2]);
-  if (value_is_weight(node->outputs.at[0]))
-    return build_like(builder_new(&(Pass){.arena = builder->arena, .folds_everything = true}), node, node->inputs);
+  if (value_is_weight(node->outputs.at[0])) return build_like(folding_builder(builder->arena), node, node->inputs);
   const Node *rounding = node->op == OP_DEQUANTIZE ? producer_of(node->inputs.at[0], OP_QUANTIZE) : NULL;
   if (!rounding || is_per_axis(rounding->attributes.quantization)) return NULL;
   Value *reals = cast(builder, rounding->inputs.at[0], output_type(node)->dtype);
-  return saturated(builder, reals, output_type(rounding));
+  Range range = codes_range(rounding->attributes.dtype, rounding->attributes.quantization);
+  return clip(builder, reals, range.low, range.high);
 }
 
 const Graph *dequantize_graph(Arena *arena, const Graph *graph) {

@@ -95,7 +95,7 @@ Value *palettized(Arena *arena, const Weight *weight, int bits) {
   type.dtype = DTYPE_UINT8;
   Tensor indices = tensor_new(arena, &type);
   pick_entries(&palette, weight->reals.data, &indices);
-  Builder *folder = builder_new(&(Pass){.arena = arena, .folds_everything = true});
+
   Value *table = constant_copy(arena, &(Type){DTYPE_FLOAT32, 1, .dims = {dim_of(palette.count)}}, palette.entries);
-  return gather(folder, table, constant_view(arena, &type, indices.data), 0);
+  return gather(folding_builder(arena), table, constant_view(arena, &type, indices.data), 0);
 }

@@ -6,13 +6,9 @@
 static const Quantization *translated(Arena *arena, const Type *codes, DType dtype) {
   const Quantization *own = codes->quantization;
   if (codes->dtype == dtype) return own;
-  int64_t zero_point = own->zero_points[0];
-  if (dtype_size(dtype) != dtype_size(codes->dtype)) {
-    Range range = {own->scales[0] * (float)(dtype_lowest(codes->dtype) - zero_point),
-                   own->scales[0] * (float)(dtype_highest(codes->dtype) - zero_point)};
-    return quantization_for(arena, range, dtype);
-  }
-  int32_t moved = (int32_t)(zero_point + dtype_lowest(dtype) - dtype_lowest(codes->dtype));
+  if (dtype_size(dtype) != dtype_size(codes->dtype))
+    return quantization_for(arena, codes_range(codes->dtype, own), dtype);
+  int32_t moved = (int32_t)(own->zero_points[0] + dtype_lowest(dtype) - dtype_lowest(codes->dtype));
   return quantization_new(arena, PER_TENSOR, 1, own->scales, arena_copy(arena, &moved, sizeof moved));
 }
 

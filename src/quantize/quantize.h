@@ -67,11 +67,13 @@ static inline bool is_node_of(const Graph *graph, const Node *node) {
 
 // ---- Weights
 
+// For work on weights that gives constants, however large.
+Builder *folding_builder(Arena *arena);
 // The float32 constant that the value is, or is widened from; NULL if there is none.
 Value *weight_constant(Builder *builder, Value *value);
 bool is_weighted_layer(const Node *node);
 
-// The axis of a layer's weight that may have a scale for each position, or PER_TENSOR.
+// The axis of a layer's weight, or of a gather's table, that may have a scale for each position, or PER_TENSOR.
 int scale_axis(const Scheme *scheme, const Node *layer);
 
 // A weight is evaluated once, for all that is done with it. Free `scratch` afterwards.
@@ -116,6 +118,8 @@ bool shares_scale(const Node *node);
 // The axis of a layer's input that it sums over, if its bias can be corrected; else -1.
 int summed_axis(const Node *layer);
 
+// What the codes can stand for, by their first scale.
+Range codes_range(DType dtype, const Quantization *quantization);
 // Zero is always a code.
 const Quantization *quantization_for(Arena *arena, Range range, DType dtype);
 

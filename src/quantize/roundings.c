@@ -26,6 +26,13 @@ const Quantization *quantization_for(Arena *arena, Range range, DType dtype) {
   return quantization_new(arena, PER_TENSOR, 1, scale, zero_point);
 }
 
+Range codes_range(DType dtype, const Quantization *quantization) {
+  double scale = quantization->scales[0];
+  double zero_point = quantization->zero_points[0];
+  return (Range){(float)(scale * ((double)dtype_lowest(dtype) - zero_point)),
+                 (float)(scale * ((double)dtype_highest(dtype) - zero_point))};
+}
+
 // ---- Kinds of nodes
 
 static bool is_activation(const Value *value) {
@@ -133,13 +140,6 @@ static Group *group_of(const Planner *planner, const Value *value) {
 
 static float width(Range range) { return range.high - range.low; }
 
-static Range range_of_codes(Codes codes) {
-  float scale = codes.quantization->scales[0];
-  int64_t zero_point = codes.quantization->zero_points[0];
-  return (Range){scale * (float)(dtype_lowest(codes.dtype) - zero_point),
-                 scale * (float)(dtype_highest(codes.dtype) - zero_point)};
-}
-
 static Codes codes_of_type(const Type *type) {
   return is_per_axis(type->quantization) ? (Codes){0} : (Codes){type->dtype, type->quantization};
 }
@@ -159,7 +159,8 @@ static void start_group(Planner *planner, const Value *value, const Quantization
   if (!group->codes.quantization) group->codes = (Codes){planner->scheme->activations, fixed};
   group->range = observation->range;
   group->dtype = observation->dtype;
-  if (!observation->has_range && group->codes.quantization) group->range = range_of_codes(group->codes);
+  if (!observation->has_range && group->codes.quantization)
+    group->range = codes_range(group->codes.dtype, group->codes.quantization);
   if (!observation->has_range && !group->codes.quantization) group->unmeasured = value;
   planner->ranges[value->index] = group->range;
 }

@@ -87,14 +87,10 @@ static const Quantization *simulated_quantization(Arena *arena, const Node *node
   return quantization_new(arena, axis, count, scales, zero_points);
 }
 
-static Value *through_codes(Builder *builder, Value *x, DType dtype, const Quantization *quantization) {
-  return dequantize(builder, quantize(builder, x, dtype, quantization));
-}
-
 // Signed weights have no zero point. One that would have another is left as reals, to be rounded afresh.
 static Value *weight_in_range(Builder *builder, Value *weight, Range range, DType dtype) {
   if (dtype != DTYPE_UINT8) return clip(builder, weight, range.low, range.high);
-  return through_codes(builder, weight, dtype, quantization_for(builder->arena, range, dtype));
+  return round_through(builder, weight, dtype, quantization_for(builder->arena, range, dtype));
 }
 
 static Value *adopt_for_weight(Builder *builder, const Node *node, DType dtype) {
@@ -103,7 +99,7 @@ static Value *adopt_for_weight(Builder *builder, const Node *node, DType dtype) 
       node->attributes.size <= 8 ? simulated_quantization(builder->arena, node, dtype) : NULL;
   Value *reals = operators[node->op]->decompose(builder, node);
   bool fits = quantization && (dtype == DTYPE_UINT8 || quantization_is_centered(quantization));
-  return fits ? through_codes(builder, reals, dtype, quantization) : reals;
+  return fits ? round_through(builder, reals, dtype, quantization) : reals;
 }
 
 // A simulation with fewer codes than the type has is a clip as well. One with other steps gives only its range.
@@ -117,7 +113,7 @@ static Value *adopt_for_activation(Builder *builder, const Node *node, DType dty
   bool has_same_steps = bits <= 8 && dtype != DTYPE_INT16;
   bool saturates_alike = dtype == DTYPE_INT16 ? range.low == -range.high : bits >= 8 && !node->attributes.is_narrow;
   if (!saturates_alike) x = clip(builder, x, range.low, range.high);
-  return through_codes(builder, x, dtype,
+  return round_through(builder, x, dtype,
                        has_same_steps ? simulated_quantization(builder->arena, node, dtype)
                                       : quantization_for(builder->arena, range, dtype));
 }
@@ -128,7 +124,7 @@ static Value *adopt(Builder *builder, Value *simulated, Wish wish, DType dtype) 
   if (x->type.dtype != DTYPE_FLOAT32 || x->type.rank == UNRANKED || wish.dtype == DTYPE_FLOAT32) return simulated;
   if (wish.dtype && !x->is_constant) dtype = wish.dtype;
   if (wish.has_range && x->is_constant) return weight_in_range(builder, x, wish.range, dtype);
-  if (wish.has_range) return through_codes(builder, x, dtype, quantization_for(builder->arena, wish.range, dtype));
+  if (wish.has_range) return round_through(builder, x, dtype, quantization_for(builder->arena, wish.range, dtype));
   if (!node->inputs.at[1]->is_constant || !node->inputs.at[2]->is_constant) return simulated;
   return (x->is_constant ? adopt_for_weight : adopt_for_activation)(builder, node, dtype);
 }

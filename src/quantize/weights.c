@@ -26,8 +26,7 @@ bool stays_float(const Scheme *scheme, const Node *node) {
   return wish_for(&scheme->wishes, node->outputs.at[0]->name).dtype == DTYPE_FLOAT32;
 }
 
-// For work on weights that gives constants, however large.
-static Builder *folding_builder(Arena *arena) {
+Builder *folding_builder(Arena *arena) {
   return builder_new(arena_copy(arena, &(Pass){.arena = arena, .folds_everything = true}, sizeof(Pass)));
 }
 
@@ -38,14 +37,12 @@ Value *weight_constant(Builder *builder, Value *value) {
   return widening ? cast(folding_builder(builder->arena), widening->inputs.at[0], DTYPE_FLOAT32) : NULL;
 }
 
-bool is_weighted_layer(const Node *node) {
-  bool is_layer = node->op == OP_CONV || node->op == OP_CONV_TRANSPOSE || node->op == OP_MATMUL;
-  return is_layer && node_is_ranked(node) && value_is_weight(node->inputs.at[1]);
-}
+bool is_weighted_layer(const Node *node) { return node_is_layer(node) && value_is_weight(node->inputs.at[1]); }
 
 int scale_axis(const Scheme *scheme, const Node *layer) {
   bool is_batched = layer->op == OP_MATMUL && input_type(layer, 1)->rank > 2;
-  return scheme->is_per_tensor || is_batched ? PER_TENSOR : weight_channel_axis(layer);
+  if (scheme->is_per_tensor || is_batched) return PER_TENSOR;
+  return layer->op == OP_GATHER ? layer->attributes.axis : weight_channel_axis(layer);
 }
 
 // ---- One weight
@@ -131,7 +128,8 @@ const float *record_weight_loss(Arena *arena, Scheme *scheme, const Node *node, 
 // In float16, as runtimes keep them. The largest element may be half a step beyond the highest code.
 static float block_scale(const float *block, int64_t size, int64_t stride, DType dtype) {
   float largest = 0;
-  for (int64_t i = 0; i < size; i++) largest = fabsf(block[i * stride]) <= largest ? largest : fabsf(block[i * stride]);
+  for (int64_t i = 0; i < size; i++)
+    largest = fmaxf(largest, isnan(block[i * stride]) ? INFINITY : fabsf(block[i * stride]));
   float scale = largest / ((float)dtype_highest(dtype) + 0.5F);
   require(scale <= LARGEST_HALF, "a weight is NaN, or too large for the float16 scale of a block");
   return fmaxf(scale, 0x1p-14F); // runtimes want a normal number
@@ -174,7 +172,7 @@ static Value *as_codes(Builder *builder, Scheme *scheme, const Node *node, const
   int axis = axis_of_blocks(node, &weight->reals, scheme->block_size);
   if (axis >= 0) return in_blocks(builder, scheme, weight, axis, dtype);
   if (scheme->needs_blocks) dtype = DTYPE_INT8;
-  axis = node->op != OP_GATHER ? scale_axis(scheme, node) : scheme->is_per_tensor ? PER_TENSOR : node->attributes.axis;
+  axis = scale_axis(scheme, node);
   Value *codes = weight_codes(builder->arena, scheme, weight, dtype,
                               symmetric_quantization(builder->arena, weight, dtype, axis, NULL));
   return build(builder, OP_DEQUANTIZE, ATTRIBUTES(.dtype = DTYPE_FLOAT32, .stays_packed = scheme->rounds_inputs),
