@@ -198,7 +198,7 @@ static Tensor sample_as(Arena *arena, const Tensor *sample, const Type *type) {
   if (sample->dtype == type->dtype) return *sample;
   if (sample->dtype != DTYPE_FLOAT32) return (Tensor){0};
   Type own = tensor_type(sample);
-  Builder *builder = builder_new(&(Pass){.arena = arena, .folds_everything = true});
+  Builder *builder = folding_builder(arena);
   return constant_tensor(arena,
                          quantize(builder, constant_view(arena, &own, sample->data), type->dtype, type->quantization));
 }

@@ -2,6 +2,10 @@
 
 #include <math.h>
 
+Builder *folding_builder(Arena *arena) {
+  return builder_new(arena_copy(arena, &(Pass){.arena = arena, .folds_everything = true}, sizeof(Pass)));
+}
+
 Value *unary(Builder *builder, Op op, Value *x) { return build(builder, op, NULL, VALUES(x)); }
 
 Value *binary(Builder *builder, Op op, Value *a, Value *b) {

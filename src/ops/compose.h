@@ -5,6 +5,9 @@
 #include "ops/builder.h"
 #include "ops/constant.h"
 
+// One under which constants fold whatever their size. They are lazy, so that costs nothing yet.
+Builder *folding_builder(Arena *arena);
+
 Value *unary(Builder *builder, Op op, Value *x);
 Value *binary(Builder *builder, Op op, Value *a, Value *b);
 // x `op` number

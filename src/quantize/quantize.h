@@ -67,8 +67,6 @@ static inline bool is_node_of(const Graph *graph, const Node *node) {
 
 // ---- Weights
 
-// For work on weights that gives constants, however large.
-Builder *folding_builder(Arena *arena);
 // The float32 constant that the value is, or is widened from; NULL if there is none.
 Value *weight_constant(Builder *builder, Value *value);
 bool is_weighted_layer(const Node *node);

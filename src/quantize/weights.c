@@ -26,10 +26,6 @@ bool stays_float(const Scheme *scheme, const Node *node) {
   return wish_for(&scheme->wishes, node->outputs.at[0]->name).dtype == DTYPE_FLOAT32;
 }
 
-Builder *folding_builder(Arena *arena) {
-  return builder_new(arena_copy(arena, &(Pass){.arena = arena, .folds_everything = true}, sizeof(Pass)));
-}
-
 Value *weight_constant(Builder *builder, Value *value) {
   if (!value || value->type.dtype != DTYPE_FLOAT32) return NULL;
   if (value->is_constant) return value;

@@ -7,7 +7,7 @@
 // ---- Weights and layers
 
 Value *folded(Builder *builder, const Node *node) {
-  return build_like(builder_new(&(Pass){.arena = builder->arena, .folds_everything = true}), node, node->inputs);
+  return build_like(folding_builder(builder->arena), node, node->inputs);
 }
 
 Value *dequantize_then_scale(Builder *builder, const Node *node) {

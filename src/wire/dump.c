@@ -205,11 +205,11 @@ static void dump_field(Dump *dump, const Message *message, int field, int depth)
   } else {
     buffer_print(&dump->text, "%s%s", row->name, row->kind < KIND_MESSAGE ? ": " : is_single ? " " : "");
   }
-  if (row->kind >= KIND_MESSAGE) {
-    is_single ? dump_braced(dump, get_message(message, field), depth) : dump_messages(dump, message, field, depth);
-  } else {
-    is_single ? dump_scalar(dump, message, field, 0) : dump_list(dump, message, field);
-  }
+  bool is_message = row->kind >= KIND_MESSAGE;
+  if (is_message && is_single) dump_braced(dump, get_message(message, field), depth);
+  if (is_message && !is_single) dump_messages(dump, message, field, depth);
+  if (!is_message && is_single) dump_scalar(dump, message, field, 0);
+  if (!is_message && !is_single) dump_list(dump, message, field);
 }
 
 static void dump_fields(Dump *dump, const Message *message, int depth) {

@@ -344,8 +344,8 @@ static void write_table(OutputFile *file, Arena *scratch, const Message *message
 }
 
 void flatbuffers_json_write(const Message *message, OutputFile *file) {
-  Arena *locale = enter_utf8(message->arena);
-  write_table(file, arena_new(locale), message, 0);
+  Arena *scratch = arena_new(message->arena);
+  write_table(file, scratch, message, 0);
   output_text(file, "\n");
-  arena_free(locale);
+  arena_free(scratch);
 }

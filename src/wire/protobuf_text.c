@@ -249,7 +249,7 @@ static void write_fields(OutputFile *file, Arena *scratch, const Message *messag
 }
 
 void protobuf_text_write(Message *message, OutputFile *file) {
-  Arena *locale = enter_utf8(message->arena);
-  write_fields(file, arena_new(locale), message, 0);
-  arena_free(locale);
+  Arena *scratch = arena_new(message->arena);
+  write_fields(file, scratch, message, 0);
+  arena_free(scratch);
 }

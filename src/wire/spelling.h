@@ -1,4 +1,4 @@
-// How the text and JSON forms spell names and numbers. Numbers need the locale of enter_utf8(), which has a point.
+// How the text and JSON forms spell names and numbers.
 #pragma once
 
 #include "wire/message.h"

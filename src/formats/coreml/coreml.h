@@ -14,8 +14,6 @@ extern const Inspector coreml_inspector;
 enum { COREML_MAX_RANK = 5 };
 #define COREML_CAVEAT "Core ML results are checked by nnferry's engine, not on Apple hardware"
 
-// One under which constants fold whatever their size. They are lazy, so that costs nothing yet.
-Builder *folding_builder(Arena *arena);
 // A weight's numbers as a constant, whatever it is stored as.
 Value *decoded_weight(Arena *arena, const Value *weight);
 

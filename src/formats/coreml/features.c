@@ -25,10 +25,6 @@ int array_data_type(DType dtype) {
   return 0;
 }
 
-Builder *folding_builder(Arena *arena) {
-  return builder_new(arena_copy(arena, &(Pass){.arena = arena, .folds_everything = true}, sizeof(Pass)));
-}
-
 Value *decoded_weight(Arena *arena, const Value *weight) {
   return weight->is_constant ? (Value *)weight
                              : build_like(folding_builder(arena), weight->producer, weight->producer->inputs);

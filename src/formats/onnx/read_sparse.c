@@ -31,7 +31,7 @@ Value *read_sparse_tensor(Reader *reader, const Message *tensor) {
     type_append(&dense, dim_of(get_int_at(tensor, ONNX_SPARSE_TENSOR__DIMS, axis)));
     sizes[axis] = dense.dims[axis].constant;
   }
-  Builder *builder = builder_new(&(Pass){.arena = arena, .folds_everything = true});
+  Builder *builder = folding_builder(arena);
   Value *zero = constant_copy(arena, &(Type){dense.dtype}, (const int64_t[2]){0});
   Value *flat = expand(builder, zero, INTEGERS_OF(builder, type_count(&dense)));
   if (type_count(&values->type)) {

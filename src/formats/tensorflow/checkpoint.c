@@ -122,15 +122,13 @@ static Slice key_of_box(Arena *arena, Slice name, const Box *box, int rank) {
 
 // Copies between a box of `whole` and a tensor of the box's shape.
 static void copy_box(const Tensor *whole, const Tensor *part, const Box *box, bool into_whole) {
-  Loop loop = {0};
   int64_t first = 0;
-  for (int axis = 0; axis < whole->rank; axis++) {
-    int64_t strides[] = {tensor_stride(part, axis), tensor_stride(whole, axis)};
-    first += box->starts[axis] * strides[1];
-    loop_nest(&loop, (Level){part->dims[axis], {strides[into_whole], strides[!into_whole]}});
+  for (int axis = 0; axis < whole->rank; axis++) first += box->starts[axis] * tensor_stride(whole, axis);
+  if (into_whole) {
+    tensor_copy_box(part, whole, first, part, 0);
+  } else {
+    tensor_copy_box(part, part, 0, whole, first);
   }
-  void *ends[] = {part->data, tensor_element(whole, first)};
-  loop_copy(&loop, ends[into_whole], ends[!into_whole], dtype_size(whole->dtype));
 }
 
 static Type box_type(const Type *whole, const Box *box) {

@@ -240,7 +240,7 @@ static void note_defaults(Arena *arena, const Message *meta_graph, Entry *entry)
     const Value *input = entry->graph->inputs.at[i];
     const Message *tensor = map_field_get(signature, TF_SIGNATURE_DEF__DEFAULTS, slice_of_text(input->name));
     if (!tensor || entry_note(entry, input->name)) continue;
-    Value *fallback = tf_read_tensor(builder_new(&(Pass){.arena = arena, .folds_everything = true}), tensor);
+    Value *fallback = tf_read_tensor(folding_builder(arena), tensor);
     if (fallback->is_constant && fallback->type.dtype == input->type.dtype &&
         shapes_compatible(&fallback->type, &input->type))
       APPEND(arena, entry->notes, (PortNote){input->name, .fallback = fallback});

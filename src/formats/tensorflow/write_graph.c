@@ -130,7 +130,7 @@ void tf_add_control_input(TfScope *scope, Wire node, Wire earlier) {
 static const Value *carried(Arena *arena, const Value *constant) {
   DType carrier = tf_carrier_of(constant->type.dtype);
   if (carrier == constant->type.dtype) return constant;
-  Builder *builder = builder_new(&(Pass){.arena = arena, .folds_everything = true});
+  Builder *builder = folding_builder(arena);
   return cast(builder, retype(builder, (Value *)constant, NULL), carrier);
 }
 

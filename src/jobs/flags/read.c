@@ -231,7 +231,7 @@ static void check_noted_shapes(const Reading *reading, const Entry *entry) {
 // ---- States and constants
 
 static Value *filled(Arena *arena, const Type *type, double number) {
-  Builder *folder = builder_new(&(Pass){.arena = arena, .folds_everything = true});
+  Builder *folder = folding_builder(arena);
   Value *model = value_new(arena, type, NULL);
   return expand(folder, scalar_like(folder, model, number), shape_of(folder, model));
 }

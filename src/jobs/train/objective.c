@@ -100,9 +100,7 @@ static Value *copy_widened(Builder *builder, const Node *node, Values inputs) {
   return build_like(builder, node, inputs);
 }
 
-Value *initial_weight(Arena *arena, Value *weight) {
-  return widened(builder_new(&(Pass){.arena = arena, .folds_everything = true}), weight);
-}
+Value *initial_weight(Arena *arena, Value *weight) { return widened(folding_builder(arena), weight); }
 
 Objective objective_for(Arena *arena, const Entry *entry, const Training *training, const Type *types) {
   Builder *builder = builder_new(&(Pass){.arena = arena, .copy = copy_widened});

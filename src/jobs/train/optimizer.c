@@ -24,7 +24,7 @@ static Value *add_state(Optimizing *job, Value *input, Value *initial) {
 // A state that becomes `decay` times itself, plus the increment.
 static Value *running_sum(Optimizing *job, double decay, Value *increment) {
   Builder *builder = job->builder;
-  Value *initial = zeros_like(builder_new(&(Pass){.arena = builder->arena, .folds_everything = true}), increment);
+  Value *initial = zeros_like(folding_builder(builder->arena), increment);
   Value *sum = add_state(job, value_new(builder->arena, &increment->type, NULL), initial);
   sum = binary(builder, OP_ADD, with_number(builder, OP_MUL, sum, decay), increment);
   APPEND(builder->arena, job->outputs, sum);
