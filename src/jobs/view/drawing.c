@@ -24,20 +24,17 @@ enum {
 
 // ---- Boxes
 
-// A little more than it takes in Helvetica.
+// In ems: a little more than it takes in Helvetica.
+static double character_width(uint32_t code) {
+  if (code > '~') return code == L'\u00d7' ? 0.6 : 1;
+  if (strchr("iljt.,:;/ I", (int)code)) return 0.33;
+  if (strchr("mwMW", (int)code)) return 0.92;
+  return isupper((int)code) ? 0.73 : 0.59;
+}
+
 static int text_width(const char *text, int size) {
   double ems = 0;
-  for (Slice rest = slice_of_text(text); rest.size;) {
-    uint32_t code = take_character(&rest);
-    if (code > '~') {
-      ems += code == L'\u00d7' ? 0.6 : 1;
-    } else {
-      ems += strchr("iljt.,:;/ I", (int)code) ? 0.33
-             : strchr("mwMW", (int)code)      ? 0.92
-             : isupper((int)code)             ? 0.73
-                                              : 0.59;
-    }
-  }
+  for (Slice rest = slice_of_text(text); rest.size;) ems += character_width(take_character(&rest));
   return (int)(ems * size);
 }
 
