@@ -60,7 +60,7 @@ static void check_window(Node *node) {
   enum { LIMIT = 1 << 24 };
   Attributes *attributes = &node->attributes;
   int rank = spatial_rank(node);
-  require(rank >= 1 && rank <= MAX_SPATIAL_RANK, "it has %d spatial axes; 1 to 3 are supported", rank);
+  require_supported(rank >= 1 && rank <= MAX_SPATIAL_RANK, "it has %d spatial axes; 1 to 3 are supported", rank);
   for (int i = 0; i < rank; i++) {
     if (!attributes->strides[i]) attributes->strides[i] = 1;
     if (!attributes->dilations[i] || attributes->kernel[i] == 1) attributes->dilations[i] = 1;

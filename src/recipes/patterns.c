@@ -17,7 +17,8 @@ static const char *escaped_set(char letter) {
 static char escaped_character(char letter) {
   static const char letters[] = "tnrfv";
   const char *found = letter ? strchr(letters, letter) : NULL;
-  require(found || ispunct((unsigned char)letter), "the escape '\\%c' in its pattern is not supported", letter);
+  require_supported(found || ispunct((unsigned char)letter), "the escape '\\%c' in its pattern is not supported",
+                    letter);
   return found ? "\t\n\r\f\v"[found - letters] : letter;
 }
 
@@ -83,7 +84,8 @@ static Slice translate_pattern(Arena *arena, const char *pattern) {
       buffer_print(&posix, "[^\n]");
     } else {
       buffer_append(&posix, at, 1);
-      require(at[0] != '(' || at[1] != '?' || at[2] == ':', "flags and named groups in its pattern are not supported");
+      require_supported(at[0] != '(' || at[1] != '?' || at[2] == ':',
+                        "flags and named groups in its pattern are not supported");
       if (at[0] == '(' && at[1] == '?') at += 2;
       if (strchr("*+?}", *at) && at[1] == '?') at++; // being lazy does not change what matches whole
     }

@@ -61,7 +61,7 @@ int choice_attribute(Import *import, const char *name, const char *const *choice
   for (int i = 0; choices[i]; i++) {
     if (slice_is(text, choices[i])) return i;
   }
-  fail("%s='%s' is not supported", name, slice_to_text(import->arena, text));
+  fail_unsupported("%s='%s' is not supported", name, slice_to_text(import->arena, text));
 }
 
 static Value *list_attribute(Import *import, const Message *attribute, int field, DType dtype) {
@@ -105,7 +105,7 @@ Axes constant_axes(const Import *import, const Value *vector) {
   Axes axes = {0};
   if (!vector) return axes;
   const int64_t *numbers = constant_integers(import->arena, vector);
-  require(numbers, "axes that are computed at run time are not supported");
+  require_supported(numbers, "axes that are computed at run time are not supported");
   for (int64_t i = 0; i < type_count(&vector->type); i++) axes_append(&axes, numbers[i]);
   return axes;
 }

@@ -89,7 +89,8 @@ static Value *read_bit_shift(Import *import) {
   Value *x = input(import, 0);
   int direction = choice_attribute(import, "direction", (const char *const[]){"LEFT", "RIGHT", NULL}, -1);
   require(direction >= 0, "it has no direction");
-  require(dtype_in(x->type.dtype, UNSIGNED_INTEGERS), "%s inputs are not supported", dtype_name(x->type.dtype));
+  require_supported(dtype_in(x->type.dtype, UNSIGNED_INTEGERS), "%s inputs are not supported",
+                    dtype_name(x->type.dtype));
   Value *distance = with_number(builder, OP_MIN, input(import, 1), dtype_bits(x->type.dtype) - 1);
   Value *shifted = direction ? binary(builder, OP_SHIFT_RIGHT, x, distance)
                              : binary(builder, OP_MUL, x, powers_of_two(builder, distance));

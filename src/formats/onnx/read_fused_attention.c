@@ -8,11 +8,12 @@
 enum { PARTS = VALUE + 1 };
 
 static void refuse_option(Import *import, const char *name) {
-  require(!int_attribute(import, name, 0), "'%s' is not supported", name);
+  require_supported(!int_attribute(import, name, 0), "'%s' is not supported", name);
 }
 
 static void refuse_inputs_from(const Import *import, int first) {
-  for (int i = first; i < import->inputs.count; i++) require(!import->inputs.at[i], "input %d is not supported", i);
+  for (int i = first; i < import->inputs.count; i++)
+    require_supported(!import->inputs.at[i], "input %d is not supported", i);
 }
 
 // A vector lists where each sequence ends, and may go on to list where each starts.
@@ -29,7 +30,7 @@ static Value *is_within_bounds(Builder *builder, Value *scores, Value *bounds) {
 
 static Value *is_attended(Builder *builder, Value *scores, Value *mask) {
   if (rank_of(mask) == 1) return is_within_bounds(builder, scores, mask);
-  require(rank_of(mask) == 2 || rank_of(mask) == 3, "a mask of rank %d is not supported", rank_of(mask));
+  require_supported(rank_of(mask) == 2 || rank_of(mask) == 3, "a mask of rank %d is not supported", rank_of(mask));
   return unsqueeze(builder, with_number(builder, OP_GREATER, mask, 0),
                    rank_of(mask) == 2 ? AXES(HEADS, TOKENS) : AXES(HEADS));
 }

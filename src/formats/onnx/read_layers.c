@@ -18,7 +18,7 @@ static bool read_spatial(Import *import, const char *name, int rank, Spatial fir
 
 Attributes read_window(Import *import, int rank) {
   enum { AUTO_PAD_VALID = PADDING_SAME_LOWER + 1 };
-  require(rank >= 1 && rank <= MAX_SPATIAL_RANK, "it has %d spatial axes; 1 to 3 are supported", rank);
+  require_supported(rank >= 1 && rank <= MAX_SPATIAL_RANK, "it has %d spatial axes; 1 to 3 are supported", rank);
   Attributes attributes = {.strides = {1, 1, 1}, .dilations = {1, 1, 1}};
   read_spatial(import, "kernel_shape", rank, attributes.kernel, NULL);
   read_spatial(import, "strides", rank, attributes.strides, NULL);

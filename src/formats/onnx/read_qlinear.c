@@ -101,7 +101,7 @@ static Value *as_rows(Builder *builder, Value *x, int64_t rows) {
 
 static int read_bits(Import *import) {
   int64_t bits = int_attribute(import, "bits", 4);
-  require(bits == 2 || bits == 4 || bits == 8, "weights of %lld bits are not supported", (long long)bits);
+  require_supported(bits == 2 || bits == 4 || bits == 8, "weights of %lld bits are not supported", (long long)bits);
   return (int)bits;
 }
 
@@ -284,11 +284,11 @@ Value *read_dynamic_lstm(Import *import) {
   const Value *names = strings_attribute(import, "activations");
   for (int64_t i = 0; names && i < type_count(&names->type); i++) {
     const char *name = slice_to_text(import->arena, ((const Slice *)names->data)[i]);
-    require(strcasecmp(name, i % CELL_FUNCTIONS == CELL_GATE ? "Sigmoid" : "Tanh") == 0,
-            "the activation %s is not supported", name);
+    require_supported(strcasecmp(name, i % CELL_FUNCTIONS == CELL_GATE ? "Sigmoid" : "Tanh") == 0,
+                      "the activation %s is not supported", name);
   }
   ignore_attribute(import, "hidden_size"); // the weights say the same
-  require(!int_attribute(import, "input_forget", 0), "coupled input and forget gates are not supported");
+  require_supported(!int_attribute(import, "input_forget", 0), "coupled input and forget gates are not supported");
   Direction direction = choice_attribute(import, "direction", onnx_directions, FORWARD);
   Values results = dynamic_lstm_direction(import, 0, direction == BACKWARD);
   if (direction == BIDIRECTIONAL) {

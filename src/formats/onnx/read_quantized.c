@@ -176,7 +176,8 @@ static int64_t exact_reach(Arena *arena, Op op, const Attributes *attributes, co
 Value *sum_codes(Builder *builder, Op op, const Attributes *attributes, Values codes, const Coding codings[2]) {
   for (int i = 0; i < 2; i++) {
     DType dtype = codes.at[i]->type.dtype;
-    require(dtype == DTYPE_INT8 || dtype == DTYPE_UINT8, "codes of type %s are not supported", dtype_name(dtype));
+    require_supported(dtype == DTYPE_INT8 || dtype == DTYPE_UINT8, "codes of type %s are not supported",
+                      dtype_name(dtype));
     require(!codings[i].zero_point || codings[i].zero_point->type.dtype == dtype,
             "a zero point is not of its codes' type");
   }

@@ -53,7 +53,7 @@ static Activation activation_named(const char *name) {
   for (int i = 0; i < COUNT_OF(activations); i++) {
     if (strcasecmp(name, activations[i].name) == 0) return activations[i];
   }
-  fail("the activation '%s' is not supported", name);
+  fail_unsupported("the activation '%s' is not supported", name);
 }
 
 typedef struct {

@@ -103,7 +103,7 @@ static Type read_container(Arena *arena, const Message *type) {
     return container_type(arena, sequence ? SEQUENCE : OPTIONAL, &element, dim_unknown(arena));
   }
   Type values = {read_type(arena, get_message(map, ONNX_TYPE_MAP__VALUE_TYPE)).dtype, .rank = 1};
-  require(values.dtype != DTYPE_TENSOR, "a map of sequences or maps is not supported");
+  require_supported(values.dtype != DTYPE_TENSOR, "a map of sequences or maps is not supported");
   Container container = {MAP, arena_copy(arena, &values, sizeof values),
                          dtype_from_onnx(get_int(map, ONNX_TYPE_MAP__KEY_TYPE))};
   return (Type){DTYPE_TENSOR, 1, .container = arena_copy(arena, &container, sizeof container), .dims = {dim_of(2)}};

@@ -39,7 +39,7 @@ DType dtype_from_onnx(int64_t code) {
   }
   const char *name = schema_constant_name(onnx_schema, ONNX_TENSOR_DATA_TYPE, code);
   require(name, "there is no element type %lld", (long long)code);
-  fail("the element type %s is not supported", name);
+  fail_unsupported("the element type %s is not supported", name);
 }
 
 int opset_for_type(const Type *type) {

@@ -169,7 +169,7 @@ static const Entry *called_entry(Import *import) {
 // The called model becomes part of this one.
 static Value *read_run_model(Import *import) {
   const Entry *entry = called_entry(import);
-  require(!entry->states.count, "the model that it runs keeps state between calls, which is not supported");
+  require_supported(!entry->states.count, "the model that it runs keeps state between calls, which is not supported");
   Values arguments = all_operands(import);
   require(arguments.count == entry->graph->inputs.count, "it passes %d inputs to a model that takes %d",
           arguments.count, entry->graph->inputs.count);

@@ -137,7 +137,8 @@ static Value *read_case(Import *import) {
   enum { MAX_BRANCHES = 64 };
   Handover handover = prepare_handover(import, 1);
   int count = field_count(import->options, TFL_STABLEHLO_CASE_OPTIONS__BRANCH_SUBGRAPH_INDICES);
-  require(count > 0 && count <= MAX_BRANCHES, "it has %d branches; 1 to %d are supported", count, MAX_BRANCHES);
+  require_supported(count > 0 && count <= MAX_BRANCHES, "it has %d branches; 1 to %d are supported", count,
+                    MAX_BRANCHES);
   const Graph *branches[MAX_BRANCHES];
   for (int i = 0; i < count; i++)
     branches[i] =

@@ -273,7 +273,7 @@ static Value *read_gather(Import *import) {
 // An update that falls outside goes to a spare row, which is then cut off.
 static Value *read_scatter(Import *import) {
   Builder *builder = import->builder;
-  require(operand_count(import) == 3, "a scatter of several tensors at once is not supported");
+  require_supported(operand_count(import) == 3, "a scatter of several tensors at once is not supported");
   Value *data = operand(import, 0);
   Value *updates = operand(import, 2);
   int rank = rank_of(data);

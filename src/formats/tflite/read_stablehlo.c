@@ -242,7 +242,7 @@ static Value *read_convolution(Import *import) {
   Builder *builder = import->builder;
   Value *x = float_operand(import, 0);
   int rank = rank_of(x);
-  require(rank > 2 && rank <= MAX_SPATIAL_RANK + 2, "it has %d spatial axes; 1 to 3 are supported", rank - 2);
+  require_supported(rank > 2 && rank <= MAX_SPATIAL_RANK + 2, "it has %d spatial axes; 1 to 3 are supported", rank - 2);
   x = transpose(
       builder, x,
       convolution_layout(import, "input_batch_dimension", "input_spatial_dimensions", "input_feature_dimension", rank));

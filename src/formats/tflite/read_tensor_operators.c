@@ -9,7 +9,7 @@
 static Axes axes_operand(Import *import, int index, int rank) {
   const Value *vector = operand(import, index);
   const int64_t *numbers = constant_integers(import->arena, vector);
-  require(numbers, "axes that are computed at run time are not supported");
+  require_supported(numbers, "axes that are computed at run time are not supported");
   Axes axes = {0};
   for (int64_t i = 0; i < type_count(&vector->type); i++) {
     if (!axes_contain(axes, checked_axis(numbers[i], rank))) axes_append(&axes, checked_axis(numbers[i], rank));

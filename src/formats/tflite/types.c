@@ -25,5 +25,5 @@ DType dtype_from_tflite(int64_t code) {
   }
   const char *name = schema_constant_name(tflite_schema, TFL_TENSOR_TYPE, code);
   require(name, "there is no element type %lld", (long long)code);
-  fail("the element type %s is not supported", name);
+  fail_unsupported("the element type %s is not supported", name);
 }
