@@ -4,6 +4,7 @@
 #include <getopt.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "grammar.h"
 #include "help.h"
@@ -14,6 +15,7 @@ enum { OPERAND = 1, NO_VALUE = ':', UNKNOWN = '?', HELP = 'h', VERSION = 256, FI
 
 typedef struct {
   const Verb *verb;
+  bool wants_help;
   bool is_used[MAX_OPTIONS];
 } Parsing;
 
@@ -29,7 +31,8 @@ static const Verb *find_verb(const char *name) {
   for (const Verb *verb = verbs; verb->name; verb++) {
     if (strcmp(verb->name, name) == 0) return verb;
   }
-  if (strcmp(name, "help") == 0) exit_with_help(NULL);
+  if (access(name, F_OK) == 0)
+    exit_with_usage("'%s' is not a command; put one first, as in: nnferry info %s", name, name);
   for (const Verb *verb = verbs; verb->name; verb++) words_append(&names, verb->name);
   const char *nearest = nf_nearest_name(name, names.at, names.count);
   free(names.at);
@@ -37,15 +40,24 @@ static const Verb *find_verb(const char *name) {
   exit_with_usage("'%s' is not a command", name);
 }
 
+static _Noreturn void exit_with_version(void) {
+  puts("nnferry " NF_VERSION);
+  finish(EXIT_DONE);
+}
+
 static void take_operand(Parsing *parsing, Command *command, const char *operand) {
   const Verb *verb = parsing->verb;
-  if (!verb) {
+  if (!verb && strcmp(operand, "help") == 0) {
+    parsing->wants_help = true;
+  } else if (!verb && strcmp(operand, "version") == 0) {
+    exit_with_version();
+  } else if (!verb) {
     parsing->verb = find_verb(operand);
   } else if (command->operands.count < verb->most_operands) {
     words_append(&command->operands, operand);
   } else {
-    exit_with_usage("%s takes %s%s, so '%s' is one too many", verb->name, *verb->operands ? "only " : "nothing",
-                    verb->operands, operand);
+    exit_with_usage("%s takes %s%s, so '%s' is one too many; for example: nnferry %s %s", verb->name,
+                    *verb->operands ? "only " : "nothing", verb->operands, operand, verb->name, verb->examples[0]);
   }
 }
 
@@ -75,9 +87,11 @@ static _Noreturn void exit_with_unknown_option(const Verb *verb, char *argument)
 
 static void check_complete(const Parsing *parsing, const Command *command) {
   const Verb *verb = parsing->verb;
+  if (parsing->wants_help) exit_with_help(verb);
   if (!verb) exit_with_usage("a command is needed, such as convert, run, info or view");
   if (command->operands.count < verb->fewest_operands)
-    exit_with_usage("usage: nnferry %s %s [OPTION]...", verb->name, verb->operands);
+    exit_with_usage("usage: nnferry %s %s [OPTION]...; for example: nnferry %s %s", verb->name, verb->operands,
+                    verb->name, verb->examples[0]);
   bool is_allowed[MAX_OPTIONS] = {0};
   for (const Option *option = options; option->name; option++)
     is_allowed[first_row(option->name)] |= (option->verbs & verb->bit) != 0;
@@ -85,6 +99,15 @@ static void check_complete(const Parsing *parsing, const Command *command) {
     if (parsing->is_used[row] && !is_allowed[row])
       exit_with_usage("--%s is not an option of %s", options[row].name, verb->name);
   }
+}
+
+// As PyTorch's recipes give them, which would make every input 255 times too large.
+static void check_scaling(const nf_picture_options *scaling) {
+  for (int i = 0; i < COUNT_OF(scaling->mean); i++) {
+    if (scaling->mean[i] <= 0 || scaling->mean[i] >= 1 || scaling->deviation[i] <= 0 || scaling->deviation[i] >= 1)
+      return;
+  }
+  exit_with(EXIT_USAGE, "--mean and --std are for pixels from 0 to 255; multiply those for 0 to 1 by 255");
 }
 
 void command_parse(Command *command, int count, char **arguments) {
@@ -103,7 +126,7 @@ void command_parse(Command *command, int count, char **arguments) {
     switch (found) {
     case OPERAND: take_operand(&parsing, command, optarg); break;
     case HELP: exit_with_help(parsing.verb);
-    case VERSION: puts("nnferry " NF_VERSION); exit(EXIT_DONE);
+    case VERSION: exit_with_version();
     case NO_VALUE: exit_with(EXIT_USAGE, "%s needs a value", arguments[optind - 1]);
     case UNKNOWN: exit_with_unknown_option(parsing.verb, arguments[optind - 1]);
     default: take_option(&parsing, command, found, optarg);
@@ -113,6 +136,7 @@ void command_parse(Command *command, int count, char **arguments) {
   }
   for (int i = optind; i < count; i++) take_operand(&parsing, command, arguments[i]); // those after "--"
   check_complete(&parsing, command);
+  check_scaling(&command->picture);
   for (int i = 0; i < command->pictures.count; i++) command->pictures.at[i].scaling = command->picture;
   command->act = parsing.verb->act;
 }

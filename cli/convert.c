@@ -38,8 +38,8 @@ static void print_losses(const nf_report *report) {
 }
 
 static json_object *json_losses(const nf_loss *losses, int count) {
-  json_object *object = json_object_new_object();
-  for (int i = 0; i < count; i++) json_object_object_add(object, losses[i].name, json_real(losses[i].error));
+  json_object *object = json_new_object();
+  for (int i = 0; i < count; i++) json_set(object, losses[i].name, json_real(losses[i].error));
   return object;
 }
 
@@ -58,28 +58,27 @@ void print_report(const char *path, const nf_report *report) {
 }
 
 json_object *json_report(const char *path, const nf_report *report) {
-  json_object *renamed = json_object_new_object();
+  json_object *renamed = json_new_object();
   for (int i = 0; i < report->renamed_count; i++) {
-    json_object_object_add(renamed, report->renamed[i].from, json_text(report->renamed[i].to));
+    json_set(renamed, report->renamed[i].from, json_text(report->renamed[i].to));
   }
-  json_object *object = json_object_new_object();
-  json_object_object_add(object, "path", json_text(path));
-  json_object_object_add(object, "format", json_text(report->format));
-  json_object_object_add(object, "bytes", json_object_new_uint64(report->bytes));
-  json_object_object_add(object, "verified", json_object_new_boolean(report->verified));
-  json_object_object_add(object, "reason", json_text(report->reason));
-  json_object_object_add(object, "caveat", json_text(report->caveat));
-  json_object_object_add(object, "runs", json_object_new_int(report->runs));
-  json_object_object_add(object, "largest_error", json_real(report->largest_error));
-  json_object_object_add(object, "largest_steps", json_real(report->largest_steps));
-  json_object_object_add(object, "renamed", renamed);
-  json_object_object_add(object, "changes", json_texts(report->changes, report->change_count));
-  json_object_object_add(object, "approximations", json_texts(report->approximations, report->approximation_count));
-  json_object_object_add(object, "source_bytes", json_object_new_uint64(report->source_bytes));
-  json_object_object_add(object, "output_losses", json_losses(report->output_losses, report->output_loss_count));
-  json_object_object_add(object, "layer_losses", json_losses(report->layer_losses, report->layer_loss_count));
-  if (report->prediction)
-    json_object_object_add(object, "target", json_tokener_parse(nf_result_json(report->prediction, NULL)));
+  json_object *object = json_new_object();
+  json_set(object, "path", json_text(path));
+  json_set(object, "format", json_text(report->format));
+  json_set(object, "bytes", json_integer((int64_t)report->bytes));
+  json_set(object, "verified", json_flag(report->verified));
+  json_set(object, "reason", json_text(report->reason));
+  json_set(object, "caveat", json_text(report->caveat));
+  json_set(object, "runs", json_integer(report->runs));
+  json_set(object, "largest_error", json_real(report->largest_error));
+  json_set(object, "largest_steps", json_real(report->largest_steps));
+  json_set(object, "renamed", renamed);
+  json_set(object, "changes", json_texts(report->changes, report->change_count));
+  json_set(object, "approximations", json_texts(report->approximations, report->approximation_count));
+  json_set(object, "source_bytes", json_integer((int64_t)report->source_bytes));
+  json_set(object, "output_losses", json_losses(report->output_losses, report->output_loss_count));
+  json_set(object, "layer_losses", json_losses(report->layer_losses, report->layer_loss_count));
+  if (report->prediction) json_set(object, "target", json_result(report->prediction));
   return object;
 }
 
@@ -122,7 +121,14 @@ void convert_model(const Command *command, const nf_model *model, const char *pa
   nf_result_free(labels);
 }
 
+static bool gives_scaling(const Command *command) {
+  return command->picture.mean[0] != 0 || command->picture.deviation[0] != 0;
+}
+
 void convert(const Command *command) {
+  if (gives_scaling(command) && !command->pictures.count && !command->data.count &&
+      !command->conversion.quantize.calibration.path)
+    exit_with(EXIT_USAGE, "--mean and --std would do nothing; add --picture to move them into the model");
   if (converts_into_folder(command)) {
     convert_into_folder(command);
     return;

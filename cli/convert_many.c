@@ -5,6 +5,7 @@
 #include <string.h>
 #include <strings.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "convert.h"
 #include "loading.h"
@@ -40,10 +41,23 @@ static bool is_folder(const char *path) {
   return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
+// "convert *.onnx --to tflite" must not write over the last of two models.
+static void require_no_second_source(const char *source, const char *path, const nf_format *format) {
+  const char *extension = strrchr(source, '.');
+  if (!extension || strcmp(source, path) == 0 || strcasecmp(extension + 1, format->extension) == 0) return;
+  if (has_extension(path, extension) && !strchr(extension, '/') && access(path, F_OK) == 0)
+    exit_with(EXIT_USAGE,
+              "'%s' looks like another model to convert, so it is not written over; name a folder after the models",
+              path);
+}
+
 bool converts_into_folder(const Command *command) {
+  if (command->operands.count > 2) return true;
+  const char *path = command->operands.at[1];
   nf_format format;
-  return command->operands.count > 2 ||
-         (find_format(command->conversion.format, &format) && !format.is_folder && is_folder(command->operands.at[1]));
+  if (!find_format(command->conversion.format, &format)) return false;
+  require_no_second_source(command->operands.at[0], path, &format);
+  return !format.is_folder && (is_folder(path) || has_extension(path, "/"));
 }
 
 static Job *list_jobs(const Command *command, const char *folder, int count) {
@@ -124,15 +138,15 @@ static void work_in_parallel(Batch *batch) {
 }
 
 static json_object *json_batch(const Batch *batch) {
-  json_object *models = json_object_new_array();
+  json_object *models = json_new_array();
   for (const Job *job = batch->jobs; job < batch->jobs + batch->count; job++) {
-    json_object *item = job->report ? json_report(job->path, job->report) : json_object_new_object();
-    json_object_object_add(item, "source", json_text(job->source));
-    json_object_object_add(item, "error", json_text(job->error ? nf_error_message(job->error) : NULL));
-    json_object_array_add(models, item);
+    json_object *item = job->report ? json_report(job->path, job->report) : json_new_object();
+    json_set(item, "source", json_text(job->source));
+    json_set(item, "error", json_text(job->error ? nf_error_message(job->error) : NULL));
+    json_append(models, item);
   }
-  json_object *object = json_object_new_object();
-  json_object_object_add(object, "models", models);
+  json_object *object = json_new_object();
+  json_set(object, "models", models);
   return object;
 }
 

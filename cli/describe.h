@@ -11,6 +11,16 @@ nf_port port_of_tensor(const nf_tensor *tensor);
 // As in "image: float32[batch,3,224,224]", with no newline.
 void print_port(const nf_port *port);
 
+// json-c's own, but they exit when memory runs out.
+json_object *json_new_object(void);
+json_object *json_new_array(void);
+json_object *json_integer(int64_t number);
+json_object *json_flag(bool flag);
+void json_set(json_object *object, const char *key, json_object *value);
+void json_append(json_object *array, json_object *item);
+
+// One of the library's results, which must outlive it.
+json_object *json_result(const void *result);
 // Its name, type and shape.
 json_object *json_tensor(const nf_tensor *tensor);
 

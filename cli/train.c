@@ -23,13 +23,13 @@ static bool print_epoch(void *context, const nf_epoch *epoch) {
 }
 
 static bool record_epoch(void *epochs, const nf_epoch *epoch) {
-  json_object *object = json_object_new_object();
-  json_object_object_add(object, "loss", json_real(epoch->loss));
-  json_object_object_add(object, "accuracy", json_real(epoch->accuracy));
-  json_object_object_add(object, "validation_loss", json_real(epoch->validation_loss));
-  json_object_object_add(object, "validation_accuracy", json_real(epoch->validation_accuracy));
-  json_object_object_add(object, "seconds", json_real(epoch->seconds));
-  json_object_array_add(epochs, object);
+  json_object *object = json_new_object();
+  json_set(object, "loss", json_real(epoch->loss));
+  json_set(object, "accuracy", json_real(epoch->accuracy));
+  json_set(object, "validation_loss", json_real(epoch->validation_loss));
+  json_set(object, "validation_accuracy", json_real(epoch->validation_accuracy));
+  json_set(object, "seconds", json_real(epoch->seconds));
+  json_append(epochs, object);
   return true;
 }
 
@@ -37,7 +37,7 @@ void train(const Command *command) {
   const char *path = command->output_path;
   if (!path) exit_with_usage("train needs a place for its result: give it with -o");
   nf_model *model = open_model(command, command->operands.at[0]);
-  json_object *epochs = json_object_new_array();
+  json_object *epochs = json_new_array();
   nf_train_options options = command->training;
   options.layers = command->trained_layers.at;
   options.layer_count = command->trained_layers.count;
@@ -55,7 +55,7 @@ void train(const Command *command) {
 
   if (command->json) {
     json_object *object = json_report(path, report);
-    json_object_object_add(object, "epochs", json_object_get(epochs));
+    json_set(object, "epochs", json_object_get(epochs));
     print_json(object);
   } else {
     print_report(path, report);

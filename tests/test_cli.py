@@ -128,6 +128,11 @@ def test_help_of_one_verb():
         ("run m --mean 1,2,3,4", "--mean needs one number, or three"),
         ("run m --mean nan", "--mean needs one number, or three"),
         ("run m --std 1,0,1", "other than 0"),
+        ("run m --mean 0.485,0.456,0.406 --std 0.229,0.224,0.225", "by 255"),
+        ("convert m n.tflite --mean 127", "add --picture"),
+        ("convert m -o n.tflite", "for example: nnferry convert model.onnx model.tflite"),
+        ("run m cat.jpg", "for example: nnferry run model.tflite --input"),
+        (". info", "put one first"),
         ("convert m n --io-layout chwn", "keep, nhwc or nchw"),
         ("convert m n --no-verify --input x.npy", "--no-verify"),
     ],
@@ -140,6 +145,23 @@ def test_wrong_usage_that_the_library_finds(tmp_path, classifier):
     assert "pdf" in failure(2, "convert", classifier, tmp_path / "out.onnx", "--to", "pdf")
     assert "mmx" in failure(2, "run", classifier, "--isa", "mmx")
     assert os.listdir(tmp_path) == [classifier.name]
+
+
+def test_help_and_version_are_words_too():
+    assert cli("help", "convert").stdout == cli("convert", "--help").stdout
+    assert cli("version").stdout == cli("--version").stdout
+
+
+def test_the_last_of_two_models_is_not_taken_for_the_output(tmp_path, classifier):
+    other = tmp_path / "other.onnx"
+    other.write_bytes(classifier.read_bytes())
+    assert "name a folder" in failure(2, "convert", classifier, other, "--to", "tflite")
+    assert other.read_bytes() == classifier.read_bytes()
+
+
+def test_a_final_slash_makes_a_folder(tmp_path, classifier):
+    cli("convert", classifier, f"{tmp_path}/new/", "--to", "tflite")
+    assert os.listdir(tmp_path / "new") == [classifier.with_suffix(".tflite").name]
 
 
 def test_options_go_anywhere_and_two_dashes_end_them(tmp_path, classifier, monkeypatch):

@@ -9,7 +9,7 @@ import zlib
 import numpy as np
 import pytest
 from onnx_builder import OnnxModel
-from PIL import Image
+from PIL import ExifTags, Image, ImageOps
 from support import cli
 from tensors import Tensor, floats, integers, result, weights
 from tflite_builder import TfliteModel, op
@@ -309,6 +309,8 @@ PICTURES = {
     "grey JPEG": encoded(noise(6, 9, "L"), "JPEG"),
     "colour JPEG": encoded(noise(6, 9), "JPEG"),
     "progressive JPEG": encoded(noise(6, 9), "JPEG", progressive=True, subsampling=0),
+    "palette with holes": encoded(noise(6, 9).quantize(3), bits=2, transparency=1),
+    "CMYK JPEG": encoded(Image.merge("CMYK", noise(6, 9, "RGBA").split()), "JPEG"),
 }
 
 
@@ -316,6 +318,17 @@ PICTURES = {
 def test_picture_is_decoded(tmp_path, contents):
     received = as_received(identity(tmp_path, "N", "H", "W", 3, dtype="uint8"), written(tmp_path, contents))
     assert_identical(received, pixels_of(Image.open(io.BytesIO(contents))))
+
+
+@pytest.mark.parametrize("byte_order", "<>")
+@pytest.mark.parametrize("orientation", range(10))
+def test_a_photograph_is_turned_upright(tmp_path, orientation, byte_order):
+    exif = Image.Exif()
+    exif.endian = byte_order
+    exif.update({ExifTags.Base.Make: "Camera", ExifTags.Base.Orientation: orientation})
+    contents = encoded(noise(6, 9), "JPEG", exif=exif)
+    received = as_received(identity(tmp_path, "N", "H", "W", 3, dtype="uint8"), written(tmp_path, contents))
+    assert_identical(received, pixels_of(ImageOps.exif_transpose(Image.open(io.BytesIO(contents)))))
 
 
 def test_sixteen_bits_are_scaled(tmp_path):
@@ -410,13 +423,21 @@ def with_png_size(png, width, height):
     return png[:12] + header + struct.pack(">I", zlib.crc32(header)) + png[33:]
 
 
+def with_first_scan_repeated(jpeg, times):
+    """It is made the last that its coefficients need, so that the decoder sees no fault in the order."""
+    start = jpeg.index(b"\xff\xda")
+    header_end = start + 2 + jpeg[start + 3]
+    scan = jpeg[start : header_end - 1] + b"\0" + jpeg[header_end : jpeg.index(b"\xff\xc4", start)]
+    return jpeg[:start] + scan * times + b"\xff\xd9"
+
+
 LARGE_JPEG = encoded(noise(64, 64), "JPEG")
 BAD_PICTURES = {
     "truncated PNG": (PICTURES["colour"][:100], "truncated or damaged"),
     "huge PNG": (with_png_size(PICTURES["colour"], 100_000, 100_000), "past the limit"),
     "truncated JPEG": (LARGE_JPEG[: len(LARGE_JPEG) // 2], "Premature end"),
     "JPEG without a picture": (b"\xff\xd8\xff\xd9", "no image"),
-    "CMYK JPEG": (encoded(noise(6, 9, "CMYK"), "JPEG"), "CMYK"),
+    "JPEG of many scans": (with_first_scan_repeated(PICTURES["progressive JPEG"], 600), "more than 500 scans"),
     "GIF": (encoded(noise(6, 9), "GIF"), "not an .npz, .npy, TensorProto, PNG or JPEG"),
 }
 

@@ -2,9 +2,9 @@
 // nothing is left behind, however the process ends.
 #include "base/system.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,7 +13,6 @@
 
 enum {
   WRITE_BUFFER_SIZE = 1 << 16,
-  OPEN_FOLDERS = 16,
   FILE_PERMISSIONS = 0666,
   ALL_PERMISSIONS = 0777,
 };
@@ -83,6 +82,9 @@ static OutputFile *open_nameless(Arena *arena, const char *path, const char *des
 
 static const char *with_links_followed(Arena *arena, const char *path) {
   require(*path, "the output's name is empty");
+  require(!text_equals(path, "-"), "the output must be a file; it cannot go to standard output");
+  const char *folder = folder_of(arena, path);
+  require(path_exists(folder), "cannot write '%s': there is no folder '%s'", path, folder);
   const char *linked = real_path(arena, path);
   return linked ? linked : path;
 }
@@ -158,16 +160,23 @@ Slice output_contents(Arena *arena, OutputFile *file) {
 
 // ---- Committing
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk) {
-  return remove(path);
+// Links are removed, never followed. Unlike nftw(), this needs no memory, the lack of which may be why it is called.
+static void remove_tree(int parent, const char *name) {
+  int folder = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+  _Alignas(struct dirent64) char entries[sizeof(struct dirent64)];
+  for (ssize_t size = 0; folder >= 0 && (size = getdents64(folder, entries, sizeof entries)) > 0;) {
+    for (const char *at = entries; at < entries + size; at += ((const struct dirent64 *)at)->d_reclen) {
+      const char *inner = at + offsetof(struct dirent64, d_name);
+      if (!text_equals(inner, ".") && !text_equals(inner, "..")) remove_tree(folder, inner);
+    }
+  }
+  if (folder >= 0) close(folder);
+  unlinkat(parent, name, folder >= 0 ? AT_REMOVEDIR : 0);
 }
-
-// Links are removed, never followed.
-static void remove_tree(const char *path) { nftw(path, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS); }
 
 static void unstage(void *output) {
   const OutputFile *file = output;
-  if (file->staged) remove_tree(file->staged);
+  if (file->staged) remove_tree(AT_FDCWD, file->staged);
 }
 
 static void copy_to(Arena *arena, OutputFile *file, const char *path) {
@@ -214,7 +223,7 @@ static void replace_folder(Arena *arena, const OutputFile *file) {
     errno = error;
     fail_to_write(file);
   }
-  remove_tree(old);
+  remove_tree(AT_FDCWD, old);
 }
 
 static void replace(Arena *arena, OutputFile *file) {

@@ -64,7 +64,8 @@ Texts split_lines(Arena *arena, const char *text) {
   Texts lines = {0};
   while (text && *text) {
     APPEND(arena, lines, slice_to_text(arena, (Slice){text, strcspn(text, "\r\n")}));
-    text += strcspn(text, "\n");
+    text += strcspn(text, "\r\n");
+    text += *text == '\r';
     text += *text == '\n';
   }
   return lines;

@@ -17,13 +17,19 @@ static void leave_locale(void *context) {
   freelocale(scope->own);
 }
 
+static _Noreturn void fail_to_load_locale(void) {
+  fail_as(FAILURE_MEMORY, "cannot load the C.UTF-8 locale: the system lacks it, or memory is short");
+}
+
 Arena *enter_utf8(Arena *parent) {
   Arena *scope = arena_new(parent);
   LocaleScope *locales = NEW(scope, LocaleScope);
   locales->own = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
-  require(locales->own, "the system has no C.UTF-8 locale");
+  if (!locales->own) fail_to_load_locale();
   locales->outer = uselocale(locales->own);
   arena_defer(scope, leave_locale, locales);
+  Slice trial = slice_of_text("\u00e9"); // short of memory, glibc settles for ASCII without saying so
+  if (take_character(&trial) == REPLACEMENT_CHARACTER) fail_to_load_locale();
   return scope;
 }
 

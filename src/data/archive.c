@@ -1,5 +1,6 @@
 #include "data/archive.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <zip.h>
 
@@ -23,6 +24,10 @@ static void release_archive(void *handle) {
   zip_error_fini(&archive->error);
 }
 
+// libzip passes some failures to allocate off as damage, or as no error. `errno` is cleared when an archive is opened.
+#define require_of_zip(condition, ...)                                                                                 \
+  ((condition) ? (void)0 : errno == ENOMEM ? fail_as(FAILURE_MEMORY, "out of memory") : fail(__VA_ARGS__))
+
 static void release_member(void *member) { zip_fclose(member); }
 static void release_source(void *source) { zip_source_free(source); }
 
@@ -31,9 +36,10 @@ static Archive *open_in_memory(Arena *arena, Slice bytes, int flags) {
   archive->size = bytes.size;
   zip_error_init(&archive->error);
   arena_defer(arena, release_archive, archive);
+  errno = 0;
   archive->source = zip_source_buffer_create(bytes.data, bytes.size, false, &archive->error);
   if (archive->source) archive->zip = zip_open_from_source(archive->source, flags, &archive->error);
-  require(archive->zip, "the zip archive is truncated or damaged: %s", zip_error_strerror(&archive->error));
+  require_of_zip(archive->zip, "the zip archive is truncated or damaged: %s", zip_error_strerror(&archive->error));
   zip_source_keep(archive->source); // the zip_t took over the first reference
   return archive;
 }
@@ -67,8 +73,8 @@ int archive_count(const Archive *archive) {
 
 static zip_stat_t member_status(const Archive *archive, int index) {
   zip_stat_t status;
-  require(zip_stat_index(archive->zip, (zip_uint64_t)index, ZIP_FL_ENC_RAW, &status) == 0,
-          "the zip archive is damaged: %s", zip_strerror(archive->zip));
+  require_of_zip(zip_stat_index(archive->zip, (zip_uint64_t)index, ZIP_FL_ENC_RAW, &status) == 0,
+                 "the zip archive is damaged: %s", zip_strerror(archive->zip));
   return status;
 }
 
@@ -104,7 +110,7 @@ static void restart(MemberStream *stream) {
   arena_clear(stream->reading);
   stream->position = 0;
   stream->member = zip_fopen_index(stream->archive->zip, (zip_uint64_t)stream->index, 0);
-  require(stream->member, "it cannot be unpacked: %s", zip_strerror(stream->archive->zip));
+  require_of_zip(stream->member, "it cannot be unpacked: %s", zip_strerror(stream->archive->zip));
   arena_defer(stream->reading, release_member, stream->member);
 }
 
@@ -113,7 +119,7 @@ static void read_on(MemberStream *stream, size_t size, void *destination) {
   stream->position += size;
   char extra = 0; // reaching the end is what checks the CRC
   zip_int64_t extra_read = stream->position == stream->size ? zip_fread(stream->member, &extra, 1) : 0;
-  require(size_read >= 0 && extra_read >= 0, "it is damaged: %s", zip_file_strerror(stream->member));
+  require_of_zip(size_read >= 0 && extra_read >= 0, "it is damaged: %s", zip_file_strerror(stream->member));
   require((size_t)size_read == size && extra_read == 0, "it is damaged: its size is not what the archive says");
 }
 
@@ -153,17 +159,17 @@ static void copy_out(Arena *arena, zip_source_t *source, OutputFile *output) {
   char *chunk = arena_buffer(arena, COPY_SIZE);
   zip_int64_t size = zip_source_open(source) == 0 ? zip_source_read(source, chunk, COPY_SIZE) : -1;
   for (; size > 0; size = zip_source_read(source, chunk, COPY_SIZE)) output_write(output, chunk, (size_t)size);
-  require(size == 0, "cannot make a zip archive: %s", zip_error_strerror(zip_source_error(source)));
+  require_of_zip(size == 0, "cannot make a zip archive: %s", zip_error_strerror(zip_source_error(source)));
 }
 
 // libzip seeks back as it writes, so the archive is made in memory.
 void archive_write(Arena *arena, OutputFile *output, const ArchiveMember *members, int count) {
   Archive *archive = open_in_memory(arena, (Slice){0}, ZIP_TRUNCATE);
   for (int i = 0; i < count; i++) {
-    require(try_to_store(arena, archive->zip, &members[i]), "cannot store '%s' in a zip archive: %s", members[i].name,
-            zip_strerror(archive->zip));
+    require_of_zip(try_to_store(arena, archive->zip, &members[i]), "cannot store '%s' in a zip archive: %s",
+                   members[i].name, zip_strerror(archive->zip));
   }
-  require(zip_close(archive->zip) == 0, "cannot make a zip archive: %s", zip_strerror(archive->zip));
+  require_of_zip(zip_close(archive->zip) == 0, "cannot make a zip archive: %s", zip_strerror(archive->zip));
   archive->zip = NULL;
   copy_out(arena, archive->source, output);
 }

@@ -41,6 +41,10 @@ static NamedTensors read_members(Arena *arena, Slice file, bool streams) {
   return arrays;
 }
 
+bool npz_is_unnamed(NamedTensors arrays) {
+  return arrays.count == 1 && arrays.at[0].name && text_equals(arrays.at[0].name, "arr_0");
+}
+
 NamedTensors npz_read(Arena *arena, Slice file) { return read_members(arena, file, false); }
 NamedTensors npz_open(Arena *arena, Slice file) { return read_members(arena, file, true); }
 

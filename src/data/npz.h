@@ -20,3 +20,6 @@ Tensor npz_rows(Arena *scratch, const NamedTensor *array, int64_t first, int64_t
 
 // Writes the file whole or not at all. A name may be repeated only for an equal tensor, which is stored once.
 void npz_write(Arena *arena, const char *path, NamedTensors arrays);
+
+// Whether it is one array, as numpy.savez() saves it without a keyword.
+bool npz_is_unnamed(NamedTensors arrays);

@@ -1,9 +1,9 @@
-#include <ctype.h>
 #include <stdio.h>
 #include <strings.h>
 
 #include "base/numbers.h"
 #include "formats/format.h"
+#include "formats/impostors.h"
 #include "wire/spelling.h"
 
 extern const Format onnx_format, onnx_text_format, onnx_json_format, tflite_format, text_format;
@@ -46,55 +46,16 @@ static FormatList list_formats(void) {
 }
 
 #define PICKLE "a Python pickle, such as a PyTorch checkpoint; export the model with torch.onnx.export"
-#define KERAS_ADVICE "export a SavedModel with keras.models.load_model(file).export(folder)"
-
-static const struct {
-  const char *start;
-  size_t offset;
-  const char *description;
-} impostors[] = {
-    {"version https://git-lfs", 0, "a Git LFS pointer, not the model itself; fetch that with 'git lfs pull'"},
-    {"PK\x03\x04", 0,
-     "a zip archive; unpack a zipped model, export a PyTorch checkpoint with torch.onnx.export, and for a .keras file " KERAS_ADVICE},
-    {"\x80\x02", 0, PICKLE},
-    {"\x80\x03", 0, PICKLE},
-    {"\x80\x04", 0, PICKLE},
-    {"\x80\x05", 0, PICKLE},
-    {"{\"", 8, "a safetensors file, which has weights but no graph; export the model to ONNX first"},
-    {"\x89HDF", 0, "an HDF5 file, such as a Keras .h5; " KERAS_ADVICE},
-    {"GGUF", 0, "a GGUF file, which has weights but no graph"},
-    {"\x1f\x8b", 0, "compressed with gzip; unpack it first"},
-    {"\x93NUMPY", 0, "a NumPy array, not a model"},
-    {"\x89PNG", 0, "a PNG picture, not a model"},
-    {"\xff\xd8\xff", 0, "a JPEG picture, not a model"},
-};
-
-static bool is_markup(Slice bytes) {
-  bytes = without_byte_order_mark(bytes);
-  size_t at = 0;
-  while (at < bytes.size && isspace((unsigned char)bytes.data[at])) at++;
-  static const char *const openings[] = {"<!doctype", "<html", "<head", "<?xml", "<!--"};
-  for (int i = 0; i < COUNT_OF(openings); i++) {
-    size_t size = strlen(openings[i]);
-    if (bytes.size - at >= size && strncasecmp(bytes.data + at, openings[i], size) == 0) return true;
-  }
-  return false;
-}
-
-static const char *describe_impostor(Slice bytes) {
-  if (bytes.size == 0) return "empty";
-  if (is_markup(bytes)) return "an HTML page, not a model; the download probably saved the page that links to it";
-  for (int i = 0; i < COUNT_OF(impostors); i++) {
-    size_t offset = impostors[i].offset;
-    if (bytes.size > offset &&
-        slice_starts_with((Slice){bytes.data + offset, bytes.size - offset}, impostors[i].start)) {
-      return impostors[i].description;
-    }
-  }
-  return NULL;
-}
-
 const Format *format_at(int index) { return index < COUNT_OF(formats) ? formats[index] : NULL; }
+
+// Such as what a server sends in place of a file that it lacks.
+static bool is_brief_text(Slice bytes) {
+  enum { LONGEST = 100 };
+  for (size_t i = 0; i < bytes.size; i++) {
+    if (i == LONGEST || ((bytes.data[i] < ' ' || bytes.data[i] > '~') && bytes.data[i] != '\n')) return false;
+  }
+  return true;
+}
 
 const Format *format_of_content(const Source *source) {
   const Format *best = NULL;
@@ -107,6 +68,8 @@ const Format *format_of_content(const Source *source) {
   }
   const char *impostor = best_score < SURE ? describe_impostor(source->bytes) : NULL;
   require(!impostor, "'%s' is %s", source->path, impostor);
+  require(best || !is_brief_text(source->bytes), "'%s' is not a model, but the text '%.*s'", source->path,
+          (int)source->bytes.size, source->bytes.data);
   require(best, "'%s' is in none of the formats that nnferry reads (%s), or is truncated", source->path,
           list_formats().text);
   return best;

@@ -1,4 +1,6 @@
 // Where a model's bytes come from: files, or memory.
+#include <strings.h>
+
 #include "formats/format.h"
 
 static const struct {
@@ -18,6 +20,35 @@ static const char *find_main_file(Arena *arena, const char *folder) {
   return NULL;
 }
 
+static bool is_known_file(Slice bytes) {
+  for (int i = 0; format_at(i); i++) {
+    if (format_at(i)->probe(bytes)) return true;
+  }
+  return false;
+}
+
+// The model that has the path among its parts, or NULL. Most paths are ruled out by their spelling alone.
+static const char *enclosing_model(Arena *arena, const char *path) {
+  for (int i = 0; format_at(i); i++) {
+    const char *const *entries = format_at(i)->folder_entries;
+    for (int entry = 1; entries && entries[entry]; entry++) {
+      const char *part = strstr(path, entries[entry]);
+      if (!part || (part > path && part[-1] != '/')) continue;
+      const char *folder = part > path ? slice_to_text(arena, (Slice){path, (size_t)(part - 1 - path)}) : ".";
+      if (path_exists(format_text(arena, "%s/%s", folder, entries[0]))) return folder;
+    }
+  }
+  return NULL;
+}
+
+static bool is_named_like_model(const char *path) {
+  for (int i = 0; format_at(i); i++) {
+    bool is_binary = format_at(i)->read && !format_at(i)->form;
+    if (is_binary && strcasecmp(file_extension(path), format_at(i)->extension) == 0) return true;
+  }
+  return false;
+}
+
 static const char *main_file_of(Arena *arena, const char *folder) {
   const char *path = find_main_file(arena, folder);
   if (path) return path;
@@ -27,8 +58,8 @@ static const char *main_file_of(Arena *arena, const char *folder) {
   }
   Texts entries = list_folder(arena, folder);
   for (int i = entries.count - 1; i >= 0; i--) { // such as the versions that TensorFlow Serving keeps
-    require(!find_main_file(arena, entries.at[i]), "'%s' is not a model, but has one inside: '%s'", folder,
-            entries.at[i]);
+    require(!find_main_file(arena, entries.at[i]) && !is_named_like_model(entries.at[i]),
+            "'%s' is not a model, but has one inside: '%s'", folder, entries.at[i]);
   }
   fail("'%s' is a folder, but neither a SavedModel nor a Core ML package", folder);
 }
@@ -43,6 +74,9 @@ Source source_of_bytes(Arena *arena, const char *path, Slice bytes) {
 
 Source source_at(Arena *arena, const char *path) {
   path = without_final_slashes(arena, path);
+  const char *whole = enclosing_model(arena, path);
+  require(!whole || (is_folder(path) ? find_main_file(arena, path) != NULL : is_known_file(file_map(arena, path))),
+          "'%s' is only a part of a model; name its folder, '%s'", path, whole);
   if (is_folder(path)) path = main_file_of(arena, path);
   return source_of_bytes(arena, path, file_map(arena, path));
 }

@@ -129,6 +129,7 @@ static void load_npz(const Loading *loading) {
   NamedTensors arrays = npz_read(loading->data->scratch, loading->file);
   require(arrays.count > 0 || entry_input_count(loading->data->entry) == 0, "it holds no arrays");
   const nf_model *model = loading->data->model;
+  if (npz_is_unnamed(arrays) && model->info.input_count == 1) arrays.at[0].name = model->info.inputs[0].name;
   Map outputs = {.arena = loading->data->scratch};
   for (int i = 0; i < model->info.output_count; i++)
     map_put(&outputs, slice_of_text(model->info.outputs[i].name), model);

@@ -59,6 +59,7 @@ static Tensor sample_of(Arena *scratch, const Type *type, const NamedTensor *arr
 
 static NamedTensor *arranged(Arena *arena, const Entry *entry, NamedTensors arrays) {
   NamedTensor *found = NEW_ARRAY(arena, NamedTensor, entry_input_count(entry));
+  if (npz_is_unnamed(arrays) && entry_input_count(entry) == 1) arrays.at[0].name = NULL;
   for (int i = 0; i < arrays.count; i++) found[find_input(entry, arrays.at[i].name)] = arrays.at[i];
   return found;
 }

@@ -1,5 +1,6 @@
 #include "wire/json.h"
 
+#include <errno.h>
 #include <limits.h>
 
 #include "wire/message.h"
@@ -10,9 +11,30 @@ static void release_object(void *object) { json_object_put(object); }
 
 void json_free_with(Arena *arena, json_object *object) { arena_defer(arena, release_object, object); }
 
+// json-c 0.16 may crash or drop members when it cannot allocate, so the room for its tree is tried first.
+static void require_room_for_tree(Arena *arena, Slice text) {
+  enum { BYTES_PER_ITEM = 160, BYTES_PER_CONTAINER = 1000, COPIES_OF_TEXT = 3 };
+  size_t size = COPIES_OF_TEXT * text.size;
+  for (const char *at = text.data; at < text.data + text.size; at++)
+    size += *at == ',' ? BYTES_PER_ITEM : *at == '{' || *at == '[' ? BYTES_PER_CONTAINER : 0;
+  Arena *trial = arena_new(arena);
+  arena_buffer(trial, size);
+  arena_free(trial);
+}
+
+Slice json_spelled(json_object *object, int style) {
+  Slice text = {0};
+  errno = 0; // json-c leaves out what it has no room for
+  text.data =
+      object ? json_object_to_json_string_length(object, style | JSON_C_TO_STRING_NOSLASHESCAPE, &text.size) : NULL;
+  if (!text.data || errno == ENOMEM) fail_as(FAILURE_MEMORY, "out of memory");
+  return text;
+}
+
 json_object *json_read_object(Arena *arena, Slice text) {
   text = without_byte_order_mark(text);
   require(text.size < INT_MAX, "JSON of more than 2 GB cannot be read");
+  require_room_for_tree(arena, text);
   json_tokener *tokener = json_tokener_new_ex(2 * MAX_MESSAGE_DEPTH + 4); // an object and a list for each message
   if (!tokener) fail_as(FAILURE_MEMORY, "out of memory");
   arena_defer(arena, release_tokener, tokener);
@@ -22,6 +44,8 @@ json_object *json_read_object(Arena *arena, Slice text) {
   size_t end = json_tokener_get_parse_end(tokener);
   long line = 1;
   for (size_t i = 0; i < end && i < text.size; i++) line += text.data[i] == '\n';
+  require(error != json_tokener_error_depth, "line %ld: messages are nested more than %d deep", line,
+          MAX_MESSAGE_DEPTH);
   require(error != json_tokener_continue, "line %ld: the file is truncated", line);
   require(error == json_tokener_success, "line %ld: %s", line, json_tokener_error_desc(error));
   require(end >= text.size && json_object_is_type(root, json_type_object), "line %ld: the file is not one JSON object",

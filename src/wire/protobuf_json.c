@@ -59,8 +59,11 @@ static Slice decode_base64(Arena *arena, Slice text, const char *name) {
 static bool put_json_number(Message *message, int field, json_object *item) {
   double real = json_object_is_type(item, json_type_double) ? json_object_get_double(item) : NAN;
   bool is_whole = !kind_is_real(message->schema[field].kind) && real == trunc(real);
-  const char *text = is_whole ? format_text(message->arena, "%.0f", real) : json_object_get_string(item);
-  return text && put_spelled_number(message, field, slice_of_text(text));
+  if (is_whole) return put_spelled_number(message, field, slice_of_text(format_text(message->arena, "%.0f", real)));
+  bool is_string = json_object_is_type(item, json_type_string);
+  return item && put_spelled_number(message, field,
+                                    is_string ? slice_of_text(json_object_get_string(item))
+                                              : json_spelled(item, JSON_C_TO_STRING_PLAIN));
 }
 
 static void read_object(Message *message, json_object *object, int depth);
@@ -195,9 +198,7 @@ static void write_string(OutputFile *file, Arena *scratch, Slice text, const cha
   require(text.size < INT_MAX && is_utf8(scratch, text), "a '%s' is not in UTF-8, which JSON needs", name);
   json_object *string = json_object_new_string_len(text.size ? text.data : "", (int)text.size);
   json_free_with(scratch, string);
-  const char *quoted = string ? json_object_to_json_string_ext(string, JSON_C_TO_STRING_NOSLASHESCAPE) : NULL;
-  if (!quoted) fail_as(FAILURE_MEMORY, "out of memory");
-  output_text(file, quoted);
+  output_text(file, json_spelled(string, JSON_C_TO_STRING_PLAIN).data);
 }
 
 static void write_number(OutputFile *file, const Message *message, int field, int index) {

@@ -5,6 +5,7 @@
 #include "base/numbers.h"
 #include "formats/shared.h"
 #include "formats/text/text.h"
+#include "wire/spelling.h"
 
 typedef struct {
   Arena *arena;
@@ -286,7 +287,7 @@ static void parse_model(void *context) {
 }
 
 void text_read(Arena *arena, const Source *source, Model *model) {
-  const char *text = slice_to_text(arena, source->bytes);
+  const char *text = slice_to_text(arena, without_byte_order_mark(source->bytes));
   Parser parser = {arena, source, model, text, text, {.arena = arena}, {.arena = arena}, {.arena = arena}};
   const char *problem = attempt_in(arena, parse_model, &parser);
   int line = 1;

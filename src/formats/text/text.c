@@ -1,5 +1,7 @@
 #include "formats/text/text.h"
 
+#include "wire/spelling.h"
+
 Slice choice_word(const AttributeField *field, int position) {
   const char *word = field->choices;
   for (; position > 0 && *word; position--) {
@@ -10,6 +12,7 @@ Slice choice_word(const AttributeField *field, int position) {
 }
 
 static int probe(Slice bytes) {
+  bytes = without_byte_order_mark(bytes);
   return slice_starts_with(bytes, TEXT_HEADER "\n") || slice_starts_with(bytes, TEXT_HEADER "\r\n") ? SURE : 0;
 }
 

@@ -7,6 +7,7 @@
 #include "base/escape.h"
 #include "base/nearest.h"
 #include "base/utf8.h"
+#include "wire/json.h"
 
 // ---- Results
 
@@ -99,11 +100,9 @@ static json_object *made(json_object *object) {
   return object;
 }
 
-static void release_json(void *object) { json_object_put(object); }
-
 json_object *json_root(Arena *arena) {
   json_object *root = made(json_object_new_object());
-  arena_defer(arena, release_json, root);
+  json_free_with(arena, root);
   return root;
 }
 
@@ -144,11 +143,8 @@ void json_add_texts(json_object *parent, const char *key, const char *const *tex
 }
 
 void append_json(Buffer *text, json_object *object, bool is_indented) {
-  int style = JSON_C_TO_STRING_NOSLASHESCAPE | (is_indented ? JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED : 0);
-  Slice json = {0};
-  json.data = json_object_to_json_string_length(object, style, &json.size);
-  if (!json.data) fail_as(FAILURE_MEMORY, "out of memory");
-  append_escaped(text, json, ESCAPE_JSON_TEXT);
+  int style = is_indented ? JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED : JSON_C_TO_STRING_PLAIN;
+  append_escaped(text, json_spelled(object, style), ESCAPE_JSON_TEXT);
 }
 
 // ---- Streams
