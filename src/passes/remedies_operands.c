@@ -123,9 +123,21 @@ static Value *convert_indices(Builder *builder, Value *value, DType dtype, bool 
   return cast(builder, value, dtype);
 }
 
+static void require_sizes_fit(Values tensors, DType dtype) {
+  for (int i = 0; i < tensors.count; i++) {
+    for (int axis = 0; tensors.at[i] && axis < tensors.at[i]->type.rank; axis++) {
+      Dim size = tensors.at[i]->type.dims[axis];
+      require(!dim_is_known(size) || size.constant <= dtype_highest(dtype),
+              "the size %lld does not fit in %s, as the target needs", (long long)size.constant, dtype_name(dtype));
+    }
+  }
+}
+
 Value *remedy_parameters_as(const Objection *objection) {
   Builder *builder = objection->builder;
   const Node *node = objection->node;
+  require_sizes_fit(node->inputs, objection->verdict.dtype);
+  require_sizes_fit(node->outputs, objection->verdict.dtype);
   Values inputs = values_copy(builder->arena, node->inputs);
   for (int i = 0; i < inputs.count; i++) {
     if (!inputs.at[i] || is_data_operand(node, i) || !dtype_in(inputs.at[i]->type.dtype, INTEGERS)) continue;

@@ -31,9 +31,14 @@ Value *decoded_weight(Arena *arena, const Value *weight) {
 }
 
 int chosen_field(const Message *message, int first, int last) {
-  int field = message ? next_field(message, first - 1) : 0;
-  while (field && field <= last && !field_present(message, field)) field = next_field(message, field);
-  return field <= last ? field : 0;
+  int chosen = 0;
+  for (int field = first - 1; message && (field = next_field(message, field)) && field <= last;) {
+    if (!field_present(message, field)) continue;
+    require(!chosen, "a %s has both '%s' and '%s'", coreml_schema[message->type].name, coreml_schema[chosen].name,
+            coreml_schema[field].name);
+    chosen = field;
+  }
+  return chosen;
 }
 
 SignatureFields signature_fields(const Message *signature) {
