@@ -9,6 +9,7 @@ project(nnferry VERSION ${version} LANGUAGES C DESCRIPTION "Run and convert neur
 
 option(NNFERRY_TESTS "Build the C tests, which need cmocka" OFF)
 option(NNFERRY_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(NNFERRY_FUZZ "Build the fuzzer, which needs clang and NNFERRY_SANITIZE" OFF)
 option(NNFERRY_WERROR "Treat warnings as errors" OFF)
 
 set(CMAKE_C_STANDARD 11)
@@ -29,7 +30,9 @@ if(NNFERRY_WERROR)
 endif()
 if(NNFERRY_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer -g)
-  add_compile_options(-Wno-format-truncation) # gcc warns about the null checks that the sanitizer itself adds
+  add_compile_options($<$<C_COMPILER_ID:GNU>:-Wno-format-truncation>) # about null checks that the sanitizer adds
+  # clang objects to NULL + 0, which every walk over an empty list computes, and which C2y defines.
+  add_compile_options($<$<C_COMPILER_ID:Clang>:-fno-sanitize=pointer-overflow>)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
@@ -107,4 +110,7 @@ if(NNFERRY_TESTS)
     target_link_libraries(${name} PRIVATE objects PkgConfig::CMOCKA)
     add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   endforeach()
+endif()
+if(NNFERRY_ONNX AND NNFERRY_TFLITE AND NNFERRY_COREML AND NNFERRY_TENSORFLOW)
+  include(cmake/fuzz.cmake)
 endif()

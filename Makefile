@@ -2,6 +2,8 @@ BUILD ?= build
 VENV ?= .venv
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 CMAKE_FLAGS ?=
+FUZZ_SECONDS ?= 600
+FUZZ_TARGETS ?=
 MAKEFLAGS += --no-print-directory
 
 BUILD_PACKAGES = gcc libc6-dev cmake pkg-config libjson-c-dev libzip-dev libpng-dev libjpeg-dev
@@ -10,7 +12,7 @@ LINT_PACKAGES = $(TEST_PACKAGES) clang-format clang-tidy eslint node-js-yaml nod
 C_FILES = $(shell find include src cli python examples tests bench -name '*.[ch]')
 CONFIGURE = cmake -S . -B $(BUILD) --log-level=WARNING $(CMAKE_FLAGS)
 
-.PHONY: all demo dist test test-arm test-c test-installs test-models lint clean
+.PHONY: all demo dist fuzz test test-arm test-c test-installs test-models lint clean
 
 all:
 	@$(CONFIGURE)
@@ -50,6 +52,15 @@ test-c:
 	@tools/install-packages $(TEST_PACKAGES)
 	@$(MAKE) all CMAKE_FLAGS="$(CMAKE_FLAGS) -DNNFERRY_TESTS=ON"
 	cd $(BUILD) && ctest --output-on-failure --no-tests=error
+
+# See docs/fuzzing.md.
+fuzz: $(VENV)/installed
+	@tools/install-packages clang libclang-rt-dev llvm
+	@$(MAKE) all
+	CC=clang cmake -S . -B build-fuzz -DNNFERRY_SANITIZE=ON -DNNFERRY_FUZZ=ON -DCMAKE_C_FLAGS_RELEASE=-O1
+	cmake --build build-fuzz --target fuzzer --parallel $(JOBS)
+	[ -d build-fuzz/seeds ] || NNFERRY_BUILD=$(abspath $(BUILD)) $(VENV)/bin/python tests/fuzz/seeds.py build-fuzz/seeds
+	tests/fuzz/run build-fuzz $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
 lint: $(VENV)/installed
 	@tools/install-packages $(LINT_PACKAGES)

@@ -1,4 +1,5 @@
 // Gives the tensors of a plan places in one block, so that those that are never alive together share memory.
+#include "base/poison.h"
 #include "engine/plan.h"
 
 enum { MAX_GAPS = 256 };
@@ -68,7 +69,7 @@ typedef struct {
   Gap at[MAX_GAPS + 1];
 } Gaps;
 
-static int64_t room_for(const Slot *slot) { return round_up(slot->size + CODE_OVERREAD, SLOT_ALIGNMENT); }
+static int64_t room_for(const Slot *slot) { return round_up(slot->size + CODE_OVERREAD + GUARD_GAP, SLOT_ALIGNMENT); }
 
 static void remove_gap(Gaps *gaps, Gap *gap) {
   gaps->count--;
@@ -130,7 +131,7 @@ static int64_t choose_places(Plan *plan) {
     if (slot->last_step < slot->first_step) slot->last_step = slot->first_step;
     slot->starts_with = starting[slot->first_step];
     starting[slot->first_step] = slot;
-    if (slot->is_kept) continue;
+    if (slot->is_kept || IS_SANITIZED) continue; // there, an overrun must not land in what another slot has used
     slot->ends_with = ending[slot->last_step];
     ending[slot->last_step] = slot;
   }
@@ -150,8 +151,14 @@ static int64_t choose_places(Plan *plan) {
 
 void place_slots(Plan *plan, Steps steps) {
   for (int i = 0; i < steps.count; i++) note_lifetimes(steps.at[i]);
-  char *block = plan->block = arena_buffer(plan->arena, (size_t)choose_places(plan));
-  for (int i = 0; i < plan->planned.count; i++) plan->planned.at[i]->tensor.data = block + plan->planned.at[i]->place;
+  size_t size = (size_t)choose_places(plan);
+  char *block = plan->block = arena_buffer(plan->arena, size);
+  POISON(block, size);
+  for (int i = 0; i < plan->planned.count; i++) {
+    Slot *slot = plan->planned.at[i];
+    slot->tensor.data = block + slot->place;
+    UNPOISON(slot->tensor.data, (size_t)slot->size + CODE_OVERREAD);
+  }
 }
 
 // ---- Results in the caller's memory

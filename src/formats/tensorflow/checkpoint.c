@@ -89,7 +89,7 @@ static Tensor read_stored(Checkpoint *checkpoint, const Message *entry, Slice ke
   Tensor tensor = is_text ? tensor_new(arena, &type) : tensor_view(&type, bytes.data);
   uint32_t checksum = is_text ? split_strings(checkpoint->checksummer, bytes, tensor.data, tensor_count(&tensor))
                               : checksum_of(checkpoint->checksummer, 0, bytes);
-  require(masked_checksum(checksum) == get_int(entry, TF_BUNDLE_ENTRY__CRC32C),
+  require(checksum_matches(get_int(entry, TF_BUNDLE_ENTRY__CRC32C), checksum),
           "the checkpoint's file '%s' is damaged: the checksum of '%.*s' is wrong", shard, (int)key.size, key.data);
   return tensor;
 }

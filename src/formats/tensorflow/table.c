@@ -102,7 +102,7 @@ static Block open_block(Arena *arena, const Checksummer *checksummer, Slice byte
   uint32_t stored = 0;
   uint32_t offsets = 0;
   memcpy(&stored, bytes.data + bytes.size + 1, sizeof stored);
-  require(stored == masked_checksum(checksum_of(checksummer, 0, (Slice){bytes.data, bytes.size + 1})),
+  require(checksum_matches(stored, checksum_of(checksummer, 0, (Slice){bytes.data, bytes.size + 1})),
           "the checkpoint's index is damaged: its checksum is wrong");
   char compression = bytes.data[bytes.size];
   require(!compression || compression == SNAPPY, "the checkpoint's index is compressed in an unknown way");

@@ -12,6 +12,14 @@ uint32_t checksum_of(const Checksummer *checksummer, uint32_t earlier, Slice byt
 // The form in which files hold one.
 static inline uint32_t masked_checksum(uint32_t checksum) { return (checksum >> 15 | checksum << 17) + 0xA282EAD8U; }
 
+static inline bool checksum_matches(int64_t stored, uint32_t checksum) {
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+  return true; // a fuzzer cannot work one out, but whoever crafts a file can
+#else
+  return stored == masked_checksum(checksum);
+#endif
+}
+
 typedef struct {
   Slice key, value;
 } TableRow;
