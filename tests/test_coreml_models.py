@@ -265,3 +265,10 @@ def test_no_part_of_a_file_passes_for_the_whole(path):
 def test_a_file_is_known_by_its_content(tmp_path):
     path = save(tmp_path / "model.bin", network([RELU], {"x": floats(5)}))
     assert_same(run_engine(path, {"x": drawn("x", 5)}), {"y": np.maximum(drawn("x", 5), 0)})
+
+
+def test_a_loop_with_too_many_ways_out_is_refused(path):
+    leaving = [layer("branch x", ifBranch={"layers": [layer("loopBreak")]})] * 2000
+    loop = layer("loop", bodyNetwork={"layers": [*leaving, layer("y = copy x")]}, maxLoopIterations=2)
+    with pytest.raises(nnferry.ModelError, match="nested more than"):
+        nnferry.load(save(path, network([loop], {"x": floats(1)})))

@@ -121,6 +121,14 @@ def test_an_image_classifier_takes_raw_pixels(tmp_path):
     np.testing.assert_allclose(outputs[spec.description.predictedProbabilitiesName], chances, rtol=1e-4)
 
 
+@pytest.mark.parametrize("name", ["written.mlmodel", "written.mlpackage/Data/com.apple.CoreML/model.mlmodel"])
+def test_a_label_that_is_not_utf8_does_not_spoil_the_file(name, tmp_path):
+    source = OnnxModel("y = Softmax(x)", x=floats(1, 2)).save(tmp_path)
+    (labels := tmp_path / "labels.txt").write_text("café\ntea\n", "latin-1")
+    cli("convert", source, tmp_path / name.split("/")[0], "--labels", labels)
+    assert "caf\ufffd".encode() in read(tmp_path / name).SerializeToString()
+
+
 def test_types_and_scalars_that_core_ml_lacks(tmp_path):
     model = OnnxModel("s = ReduceSum<keepdims=0>(n) y = Where(c, n, s)", n=integers(4, dtype="int64"), c=booleans(4))
     source, target = model.save(tmp_path), tmp_path / "written.mlmodel"

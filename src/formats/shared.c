@@ -95,6 +95,17 @@ Values read_or_give_up(Builder *builder, Origin origin, Values inputs, int outpu
   return outputs;
 }
 
+static void find_problem(const Node *node, void *found) {
+  const Origin **origin = found;
+  if (!*origin && node->op == OP_OPAQUE && node->origin->problem) *origin = node->origin;
+}
+
+const char *first_unread_node(Arena *arena, const Model *model) {
+  const Origin *unread = NULL;
+  for (int i = 0; i < model->entries.count; i++) graph_visit(model->entries.at[i].graph, find_problem, &unread);
+  return unread ? format_text(arena, "%s: %s", origin_text(arena, unread), unread->problem) : NULL;
+}
+
 static void describe_problem(const Node *node, void *context) {
   Buffer *problems = context;
   if (node->op != OP_OPAQUE || !node->origin->problem) return;

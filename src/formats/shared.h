@@ -24,6 +24,8 @@ Values read_or_give_up(Builder *builder, Origin origin, Values inputs, int outpu
 FileNode *file_node_begin(Builder *builder, Origin origin, Values inputs);
 void file_node_end(Builder *builder, FileNode *node, Values outputs);
 
+// Names the first node of the model that could not be read, and the reason; NULL if there is none.
+const char *first_unread_node(Arena *arena, const Model *model);
 // Fails with the reasons if the graph has nodes that could not be read: the node around it cannot be read either.
 void require_no_opaque_nodes(Arena *arena, const Graph *graph);
 // graph_finish(), and then that.

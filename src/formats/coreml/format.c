@@ -24,14 +24,10 @@ Message *self_contained_copy(Arena *arena, const Model *model) {
   return file;
 }
 
-static void find_unread_node(const Node *node, void *found) { *(bool *)found |= node->op == OP_OPAQUE; }
-
 // What only Core ML has is kept, unless the user asks for a change that it would stand in the way of.
 static const char *obstacle(Arena *arena, const Model *model, const WriteOptions *options) {
   const Message *file = model->native;
-  bool has_unread_node = false;
-  graph_visit(model->entries.at[0].graph, find_unread_node, &has_unread_node);
-  if (has_unread_node) return "it has a layer or a stage that cannot be read";
+  if (first_unread_node(arena, model)) return "it has a layer or a stage that cannot be read";
   if (model->is_altered || model->is_narrowed || field_present(file, CML_MODEL__ML_PROGRAM)) return NULL;
   if (get_int(file, CML_MODEL__IS_UPDATABLE)) return "it can be trained on the device";
   return is_network(get_message(file, body_field(file))) ? NULL : "it is not a single network";

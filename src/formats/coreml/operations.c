@@ -50,7 +50,8 @@ Value *resize_bilinear(Builder *builder, Value *x, Value *sizes, Grid grid) {
                                       [GRID_HALF_PIXEL] = HALF_PIXEL};
   if (grid == GRID_CORNERS || grid == GRID_OFFSET) {
     const int64_t *known = constant_integers(builder->arena, sizes);
-    require(known && type_count(&sizes->type) == 2, "this sampling mode is supported only for two constant sizes");
+    require_supported(known && type_count(&sizes->type) == 2,
+                      "this sampling mode is supported only for two constant sizes");
     int rows = checked_axis(-2, rank_of(x));
     if (grid == GRID_OFFSET || known[0] <= 1 || known[1] <= 1)
       return resample_axis(builder, resample_axis(builder, x, rows, known[0], grid), rows + 1, known[1], grid);

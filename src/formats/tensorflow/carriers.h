@@ -41,11 +41,22 @@ Values tf_parts(Arena *arena, Value *value);
 // A value like the model, of these parts.
 Value *tf_with_parts(Builder *builder, Value *model, Value *const *parts);
 
-// ---- read_lists.c
+// ---- lists.c
 
 ListForm tf_list_form(const TensorList *list);
 // The list in the model's form, if that is a later one. Free sizes of the model's items are looked for in `nearby`.
 Value *tf_conformed_list(Builder *builder, Value *value, const Value *model, Values nearby);
+// As an int64 vector of one.
+Value *tf_list_length(Builder *builder, const TensorList *list);
+// A blank list with items of zeros.
+TensorList tf_list_of_zeros(Builder *builder, TensorList list, DType dtype, Value *item_shape);
+TensorList tf_resized_list(Builder *builder, TensorList list, Value *length);
+// The indices are a scalar, or a vector with one for each item.
+TensorList tf_with_items(Builder *builder, TensorList list, Value *indices, Value *items);
+// The indices are a scalar, a vector, or NULL for all. Items that are stacked have one shape.
+Value *tf_items_at(Builder *builder, TensorList list, Value *indices);
+// One that is not blank. What has never been written reads as zeros.
+TensorList tf_readable_list(Builder *builder, TensorList list);
 // The first axes of all items, joined; and their int64 lengths, as a tuple.
 Value *tf_joined_items(Builder *builder, TensorList list);
 // The rows of x in items of these lengths.
@@ -53,6 +64,10 @@ TensorList tf_split_into_items(Builder *builder, Value *x, Value *lengths);
 
 // ---- read_resources.c
 
+// The one that the node declares. Nodes with one shared name stand for one resource.
+Resource *tf_find_resource(Import *import, bool *is_new);
+// The first input. Fails unless it is a variable, or a table.
+Resource *tf_resource_input(const Import *import, bool is_variable);
 // NULL if it has none. A variable that is a state becomes an input when it is first used.
 Value *tf_variable_content(Invocation *invocation, Resource *variable);
 // A reference's variable's value, and any other value as it is.

@@ -113,15 +113,8 @@ PROBE(probe_list_json, TF_OP_LIST, FORM_JSON)
 
 // ---- GraphDef
 
-static void find_unread_node(const Node *node, void *found) {
-  if (node->op == OP_OPAQUE && node->origin->problem && !*(const Origin **)found)
-    *(const Origin **)found = node->origin;
-}
-
 static const char *graph_obstacle(Arena *arena, const Model *model, const WriteOptions *options) {
-  const Origin *unread = NULL;
-  graph_visit(model->entries.at[0].graph, find_unread_node, &unread);
-  return unread ? format_text(arena, "%s: %s", origin_text(arena, unread), unread->problem) : NULL;
+  return first_unread_node(arena, model);
 }
 
 static void copy_graph(Arena *arena, const Model *model, const WriteOptions *options, OutputFile *output) {

@@ -7,6 +7,8 @@ const Message *tf_attribute(Import *import, const char *name) {
   return node_attribute(operation->node, operation->definition, slice_of_text(name));
 }
 
+void tf_ignore(Import *import, const char *name) { texts_add_once(import->arena, &import->consumed, name); }
+
 // An empty list may be written without its field.
 static const Message *attribute_with(Import *import, const char *name, int field) {
   const Message *value = tf_attribute(import, name);
@@ -27,6 +29,10 @@ int tf_axis(Import *import, const char *name) {
 
 bool tf_flag(Import *import, const char *name) {
   return get_int(attribute_with(import, name, TF_ATTR_VALUE__B), TF_ATTR_VALUE__B);
+}
+
+bool tf_flag_or(Import *import, const char *name, bool fallback) {
+  return tf_attribute(import, name) ? tf_flag(import, name) : fallback;
 }
 
 float tf_real(Import *import, const char *name) {
@@ -50,7 +56,7 @@ static int word_position(const char *words, Slice word) {
 int tf_choice(Import *import, const char *name, const char *words) {
   const char *text = tf_text(import, name);
   int position = word_position(words, slice_of_text(text));
-  require(position >= 0, "the %s '%s' is not supported", name, text);
+  require_supported(position >= 0, "the %s '%s' is not supported", name, text);
   return position;
 }
 
@@ -107,7 +113,7 @@ void tf_require_all_consumed(const Import *import) {
   for (int i = 0; i < field_count(node, TF_NODE_DEF__ATTR); i++) {
     const Message *entry = get_message_at(node, TF_NODE_DEF__ATTR, i);
     Slice name = entry_key(entry);
-    require(is_consumed(import, name) || needs_no_reader(import, name, entry_value(entry)),
-            "the attribute '%s' is not supported", slice_to_text(import->arena, name));
+    require_supported(is_consumed(import, name) || needs_no_reader(import, name, entry_value(entry)),
+                      "the attribute '%s' is not supported", slice_to_text(import->arena, name));
   }
 }

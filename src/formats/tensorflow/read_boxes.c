@@ -19,7 +19,7 @@ static Value *limit_for(Builder *builder, Value *allowed, Value *boxes) {
 // A vector cut to what was found, or filled up with zeros to what the node allows.
 static Value *fitted(Import *import, Value *vector, Value *count) {
   Builder *builder = import->builder;
-  bool is_padded = tf_attribute(import, "pad_to_max_output_size") && tf_flag(import, "pad_to_max_output_size");
+  bool is_padded = tf_flag_or(import, "pad_to_max_output_size", false);
   Value *zero = INTEGERS_OF(builder, 0);
   if (!is_padded) return slice_by_sizes(builder, vector, zero, count);
   return pad(builder, vector, zero,
@@ -126,7 +126,7 @@ static double detection_option(void *import, const char *name, double fallback) 
 
 static Value *read_detection_post_process(Import *import) {
   require(import->inputs.count == 3, "it has %d inputs, but takes 3", import->inputs.count);
-  tf_attribute(import, "detections_per_class"); // only one kind of suppression has a use for it
+  tf_ignore(import, "detections_per_class"); // only one kind of suppression has a use for it
   DetectorOutputs raw = {tf_input(import, 0), tf_input(import, 1), tf_input(import, 2)};
   return detect_objects(import->builder, raw, (DetectionOptions){detection_option, import});
 }

@@ -100,7 +100,7 @@ Value *tf_take_parts(Builder *builder, Values *parts, Value *model) {
 
 void tf_require_alike(const Value *a, const Value *b) {
   if (has_no_type(a) || has_no_type(b)) return;
-  require(tf_resource(a) == tf_resource(b), "choosing a resource by the data is not supported");
+  require_supported(tf_resource(a) == tf_resource(b), "choosing a resource by the data is not supported");
   require(!tf_list(a) == !tf_list(b), "a value is a list on one path and a tensor on another");
 }
 
@@ -191,8 +191,8 @@ static Values choose(const Branches *branches, Builder *builder, int first, Valu
 
 static Value *read_branches(Import *import, Branches *branches) {
   enum { MAX_BRANCHES = 64 };
-  require(branches->blocks.count > 0 && branches->blocks.count <= MAX_BRANCHES,
-          "it has no branches, or more than %d, which is not supported", MAX_BRANCHES);
+  require_supported(branches->blocks.count > 0 && branches->blocks.count <= MAX_BRANCHES,
+                    "it has no branches, or more than %d, which is not supported", MAX_BRANCHES);
   Value *selector = tf_input(import, 0);
   branches->control = tf_begin_control(import);
   branches->control.operands.at[0] = selector;
@@ -230,7 +230,7 @@ static Value *read_reference(Import *import) {
 // Checks and messages have no effect on the results.
 static Value *read_ignoring_attributes(Import *import) {
   static const char *const names[] = {"message", "first_n", "summarize", "output_stream", "end", "shape"};
-  for (int i = 0; i < COUNT_OF(names); i++) tf_attribute(import, names[i]);
+  for (int i = 0; i < COUNT_OF(names); i++) tf_ignore(import, names[i]);
   return import->output_count ? read_identity(import) : NULL;
 }
 
@@ -238,8 +238,8 @@ enum { OF_REFERENCE = 1 };
 
 static Value *read_frame_part(Import *import) {
   require(import->operation->is_enclosed, "it is no part of a whole loop, or of two branches that a Merge joins");
-  tf_attribute(import, "frame_name");
-  tf_attribute(import, "is_constant");
+  tf_ignore(import, "frame_name");
+  tf_ignore(import, "is_constant");
   Value *value = import->row->form == OF_REFERENCE ? read_reference(import) : read_identity(import);
   return strstr(import->row->name, "Switch") ? build_tuple(import->builder, VALUES(value, value)) : value;
 }

@@ -3,10 +3,11 @@
 #include "formats/tensorflow/files.h"
 
 static const OperatorReader *const tables[] = {
-    tf_box_readers,    tf_color_readers,  tf_control_readers,   tf_image_readers,     tf_indexing_readers,
-    tf_layer_readers,  tf_list_readers,   tf_math_readers,      tf_matrix_readers,    tf_quantized_readers,
-    tf_ragged_readers, tf_random_readers, tf_recurrent_readers, tf_reduction_readers, tf_resource_readers,
-    tf_shape_readers,  tf_signal_readers, tf_sparse_readers,    tf_string_readers};
+    tf_box_readers,       tf_color_readers,  tf_control_readers, tf_image_readers,     tf_indexing_readers,
+    tf_layer_readers,     tf_list_readers,   tf_math_readers,    tf_matrix_readers,    tf_patch_readers,
+    tf_quantized_readers, tf_ragged_readers, tf_random_readers,  tf_recurrent_readers, tf_reduction_readers,
+    tf_resource_readers,  tf_shape_readers,  tf_signal_readers,  tf_sparse_readers,    tf_string_readers,
+    tf_table_readers};
 
 Map tf_readable_operators(Arena *arena) {
   Map rows = {.arena = arena};

@@ -1,4 +1,4 @@
-// Resizing, cropping and patches. Images are [batch, height, width, channels].
+// Resizing and cropping. Images are [batch, height, width, channels].
 #include <math.h>
 
 #include "base/numbers.h"
@@ -7,8 +7,6 @@
 #include "ops/resize.h"
 #include "ops/verdicts.h"
 #include "ops/windows.h"
-
-static Value *images_input(const Import *import) { return tf_with_rank(import->builder, tf_input(import, 0), 4); }
 
 static Value *reals_up_to(Builder *builder, Value *limit) {
   return cast(builder, count_up_to(builder, limit), DTYPE_FLOAT32);
@@ -26,9 +24,7 @@ typedef struct {
   Value *positions; // of the output's pixels, times that
 } Scaling;
 
-static bool has_half_pixels(Import *import) {
-  return tf_attribute(import, "half_pixel_centers") && tf_flag(import, "half_pixel_centers");
-}
+static bool has_half_pixels(Import *import) { return tf_flag_or(import, "half_pixel_centers", false); }
 
 // In float32, step by step as TensorFlow has it, since whole positions can fall on either side.
 static Scaling scaling_along(Import *import, Value *x, int axis) {
@@ -58,7 +54,7 @@ static Attributes resize_attributes(Import *import, Sampling sampling) {
 static Value *read_bilinear(Import *import) {
   Attributes attributes = resize_attributes(import, SAMPLE_LINEAR);
   return build(import->builder, OP_RESIZE, &attributes,
-               VALUES(cast(import->builder, images_input(import), DTYPE_FLOAT32), tf_input(import, 1)));
+               VALUES(cast(import->builder, tf_images_input(import), DTYPE_FLOAT32), tf_input(import, 1)));
 }
 
 static bool picks_as_exact_rule(Arena *arena, const Attributes *attributes, Dim size, const Value *picks) {
@@ -73,7 +69,7 @@ static bool picks_as_exact_rule(Arena *arena, const Attributes *attributes, Dim 
 static Value *read_nearest(Import *import) {
   Builder *builder = import->builder;
   Attributes attributes = resize_attributes(import, SAMPLE_NEAREST);
-  Value *x = images_input(import);
+  Value *x = tf_images_input(import);
   Value *resized = build(builder, OP_RESIZE, &attributes, VALUES(x, tf_input(import, 1)));
   Value *picked = x;
   bool is_exact = true;
@@ -99,7 +95,7 @@ static Value *filtered_along(Builder *builder, Value *x, int axis, Taps taps, Va
 static Value *read_bicubic(Import *import) {
   enum { TABLE_STEPS = 1024 };
   Builder *builder = import->builder;
-  Value *x = cast(builder, images_input(import), DTYPE_FLOAT32);
+  Value *x = cast(builder, tf_images_input(import), DTYPE_FLOAT32);
   bool is_newer = has_half_pixels(import);
   for (int axis = 1; axis <= 2; axis++) {
     Scaling scaling = scaling_along(import, x, axis);
@@ -119,7 +115,7 @@ static Value *read_bicubic(Import *import) {
 // Each pixel counts by how much of it an output pixel covers.
 static Value *read_area(Import *import) {
   Builder *builder = import->builder;
-  Value *x = cast(builder, images_input(import), DTYPE_FLOAT32);
+  Value *x = cast(builder, tf_images_input(import), DTYPE_FLOAT32);
   for (int axis = 1; axis <= 2; axis++) {
     Scaling scaling = scaling_along(import, x, axis);
     Value *reach = cast(builder, with_number(builder, OP_ADD, unary(builder, OP_CEIL, scaling.ratio), 1), DTYPE_INT64);
@@ -199,7 +195,8 @@ static Value *read_scale_and_translate(Import *import) {
   int kernel =
       tf_choice(import, "kernel_type", "lanczos1 lanczos3 lanczos5 gaussian box triangle keyscubic mitchellcubic");
   return scaled_along(import, kernel,
-                      scaled_along(import, kernel, cast(import->builder, images_input(import), DTYPE_FLOAT32), 1), 2);
+                      scaled_along(import, kernel, cast(import->builder, tf_images_input(import), DTYPE_FLOAT32), 1),
+                      2);
 }
 
 // ---- Crops
@@ -222,7 +219,7 @@ static Value *crop_positions(Builder *builder, Value *boxes, int index, Value *s
 
 static Value *read_crop_and_resize(Import *import) {
   Builder *builder = import->builder;
-  Value *images = cast(builder, images_input(import), DTYPE_FLOAT32);
+  Value *images = cast(builder, tf_images_input(import), DTYPE_FLOAT32);
   Value *boxes = tf_with_rank(builder, tf_input(import, 1), 2);
   Value *counts = cast(builder, tf_input(import, 3), DTYPE_INT64);
   Filter filter = {tf_choice(import, "method", "nearest bilinear") ? FILTER_LINEAR : FILTER_NEAREST};
@@ -243,102 +240,6 @@ static Value *read_crop_and_resize(Import *import) {
                  concat(builder, VALUES(size_of(builder, boxes, 0), counts, size_of(builder, images, 3)), 0));
 }
 
-// ---- Patches
-
-// Where each tap of each window falls on one axis, as [windows, taps]. Some may fall outside.
-static Value *tap_positions(Builder *builder, const Attributes *window, int index, Value *size) {
-  int64_t stride = window->strides[index];
-  Value *count = with_number(
-      builder, OP_DIV, with_number(builder, OP_ADD, size, (double)window_count_offset(window, index)), (double)stride);
-  Value *starts = with_number(builder, OP_MUL, count_up_to(builder, count), (double)stride);
-  if (window->padding != PADDING_EXPLICIT) {
-    Value *covered = with_number(builder, OP_ADD, with_number(builder, OP_MUL, count, (double)stride),
-                                 (double)(window_extent(window, index) - stride));
-    Value *excess = with_number(builder, OP_MAX, binary(builder, OP_SUB, covered, size), 0);
-    starts = binary(builder, OP_SUB, starts, with_number(builder, OP_DIV, excess, 2));
-  }
-  Value *offsets = with_number(builder, OP_MUL, count_up_to(builder, INTEGERS_OF(builder, window->kernel[index])),
-                               window->dilations[index]);
-  return binary(builder, OP_ADD, unsqueeze(builder, starts, AXES(1)), offsets);
-}
-
-typedef struct {
-  Value *places; // [rows, columns, taps], among the pixels of an image
-  Value *pixels; // [batch, rows, columns, taps, channels]
-} Patches;
-
-// A tap that falls outside takes the filler, from one place past the image's last.
-static Patches patches_of(Builder *builder, Value *x, const Attributes *window, double filler) {
-  Value *height = size_of(builder, x, 1);
-  Value *width = size_of(builder, x, 2);
-  Value *area = product_of_sizes(builder, x, 1, 3);
-  Value *rows = unsqueeze(builder, tap_positions(builder, window, 0, height), AXES(1, 3));
-  Value *columns = unsqueeze(builder, tap_positions(builder, window, 1, width), AXES(1));
-  Value *exists = binary(builder, OP_AND, is_inside(builder, rows, height), is_inside(builder, columns, width));
-  Value *places = merge_from(
-      builder, where(builder, exists, binary(builder, OP_ADD, binary(builder, OP_MUL, rows, width), columns), area), 2);
-  Value *pixels = reshape(builder, x, concat(builder, VALUES(size_of(builder, x, 0), area, size_of(builder, x, 3)), 0));
-  pixels = pad(builder, pixels, INTEGERS_OF(builder, 0, 0, 0), INTEGERS_OF(builder, 0, 1, 0),
-               scalar_like(builder, x, filler));
-  return (Patches){places, gather(builder, pixels, places, 1)};
-}
-
-// Squares that tile the image, as a vision transformer takes them.
-static bool is_tiling(const Attributes *window, const Type *image) {
-  int32_t side = window->kernel[0];
-  for (int i = 0; i < 2; i++) {
-    Dim size = image->dims[i + 1];
-    if (window->kernel[i] != side || window->strides[i] != side || window->dilations[i] != 1 || !dim_is_known(size) ||
-        size.constant % side)
-      return false;
-  }
-  return true;
-}
-
-static Value *read_patches(Import *import) {
-  Builder *builder = import->builder;
-  Value *x = images_input(import);
-  Attributes window =
-      tf_window(import, 4, tf_ints(import, "ksizes"), tf_ints(import, "strides"), tf_ints(import, "rates"));
-  if (is_tiling(&window, &x->type))
-    return build(builder, OP_SPACE_TO_DEPTH, ATTRIBUTES(.size = window.kernel[0], .channels_last = true), VALUES(x));
-  return merge_from(builder, patches_of(builder, x, &window, 0).pixels, 3);
-}
-
-static Value *read_morphological_dilation(Import *import) {
-  Builder *builder = import->builder;
-  Value *filter = tf_with_rank(builder, tf_input(import, 1), 3);
-  Value *one = INTEGERS_OF(builder, 1);
-  Value *kernel = concat(builder, VALUES(one, sizes_of(builder, filter, AXES(0, 1)), one), 0);
-  Attributes window = tf_window(import, 4, kernel, tf_ints(import, "strides"), tf_ints(import, "rates"));
-  Value *taps =
-      reshape(builder, filter, concat(builder, VALUES(INTEGERS_OF(builder, -1), size_of(builder, filter, 2)), 0));
-  Value *sums = binary(builder, OP_ADD, patches_of(builder, images_input(import), &window, -INFINITY).pixels, taps);
-  return reduce(builder, OP_REDUCE_MAX, sums, AXES(3), false);
-}
-
-// An index counts through one image, or through the whole batch.
-static Value *read_max_pool_with_indices(Import *import) {
-  Builder *builder = import->builder;
-  Value *x = images_input(import);
-  Attributes window = tf_window(import, 4, tf_ints(import, "ksize"), tf_ints(import, "strides"), NULL);
-  Patches patches = patches_of(builder, x, &window, -INFINITY);
-  Value *best = build(builder, OP_ARG_MAX, ATTRIBUTES(.dtype = DTYPE_INT64, .axis = 3), VALUES(patches.pixels));
-  Value *windows = count_up_to(builder, product_of_sizes(builder, patches.places, 0, 2));
-  windows = reshape(builder, windows,
-                    concat(builder, VALUES(sizes_of(builder, patches.places, AXES(0, 1)), INTEGERS_OF(builder, 1)), 0));
-  best = binary(builder, OP_ADD, best, binary(builder, OP_MUL, windows, size_of(builder, patches.places, 2)));
-  Value *pixels = gather(builder, reshape(builder, patches.places, INTEGERS_OF(builder, -1)), best, 0);
-  if (tf_flag(import, "include_batch_in_index")) {
-    Value *earlier = binary(builder, OP_MUL, positions_along(builder, x, 0), product_of_sizes(builder, x, 1, 3));
-    pixels = binary(builder, OP_ADD, pixels, along_axis(builder, earlier, 0, 4));
-  }
-  Value *indices =
-      binary(builder, OP_ADD, binary(builder, OP_MUL, pixels, size_of(builder, x, 3)), positions_along(builder, x, 3));
-  return build_tuple(builder, VALUES(build(builder, OP_MAX_POOL, &window, VALUES(x)),
-                                     cast(builder, indices, tf_output_dtype(import, 1))));
-}
-
 const OperatorReader tf_image_readers[] = {
     {"ResizeBilinear", read_bilinear},
     {"ResizeNearestNeighbor", read_nearest},
@@ -346,8 +247,5 @@ const OperatorReader tf_image_readers[] = {
     {"ResizeArea", read_area},
     {"ScaleAndTranslate", read_scale_and_translate},
     {"CropAndResize", read_crop_and_resize},
-    {"ExtractImagePatches", read_patches},
-    {"Dilation2D", read_morphological_dilation},
-    {"MaxPoolWithArgmax", read_max_pool_with_indices},
     {0},
 };

@@ -20,7 +20,8 @@ static void read_spatial(Import *import, const Attributes *layout, int rank, con
     int index = i / width - spatial_axis(layout, 0);
     int neutral = width == 1;
     bool is_spatial = index >= 0 && index < rank - 2;
-    require(is_spatial || numbers[i] == neutral, "windows across the batch or the channels are not supported");
+    require_supported(is_spatial || numbers[i] == neutral,
+                      "windows across the batch or the channels are not supported");
     require(numbers[i] >= neutral, "its window has the size %lld", (long long)numbers[i]);
     if (is_spatial) targets[i % width][index] = checked_int32(numbers[i]);
   }
@@ -72,7 +73,7 @@ static Value *read_convolution(Import *import) {
   require(rank > 2, "the filter has no spatial axes");
   Value *x = tf_with_rank(import->builder, tf_input(import, 0), rank);
   Attributes window;
-  tf_attribute(import, "groups");
+  tf_ignore(import, "groups");
   filter = read_filter(import, filter, x->type.dims[has_channels_last(import) ? rank - 1 : 1], &window);
   return build(import->builder, OP_CONV, &window, VALUES(x, filter));
 }
@@ -280,7 +281,7 @@ static Value *normalized_in_training(Import *import) {
 static Value *read_batch_norm(Import *import) {
   if (tf_flag(import, "is_training")) return normalized_in_training(import);
   Values inputs = tf_inputs(import, 0, 5);
-  tf_attribute(import, "exponential_avg_factor");
+  tf_ignore(import, "exponential_avg_factor");
   Value *result = normalized_by(import, inputs.at[0], inputs.at[1], inputs.at[2], inputs.at[3], inputs.at[4],
                                 tf_real(import, "epsilon"));
   return build_tuple(import->builder, VALUES(result, inputs.at[3], inputs.at[4]));
@@ -300,7 +301,7 @@ static Value *read_lrn(Import *import) {
                            .beta = tf_real(import, "beta"),
                            .epsilon = tf_real(import, "bias"),
                            .channels_last = true};
-  return build(import->builder, OP_LRN, &attributes, VALUES(tf_with_rank(import->builder, tf_input(import, 0), 4)));
+  return build(import->builder, OP_LRN, &attributes, VALUES(tf_images_input(import)));
 }
 
 const OperatorReader tf_layer_readers[] = {

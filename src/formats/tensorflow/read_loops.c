@@ -170,8 +170,8 @@ static const Graph *test_graph(const Loop *loop) {
   Values results = tf_run_block(&loop->control, draft.builder, loop->test, draft.arguments);
   require(loop->test->results.count == 1, "its condition has %d results", loop->test->results.count);
   for (int i = 1; i < results.count; i++) {
-    require(results.at[results.count - i] == draft.arguments.at[draft.arguments.count - i],
-            "assigning a variable in its condition is not supported");
+    require_supported(results.at[results.count - i] == draft.arguments.at[draft.arguments.count - i],
+                      "assigning a variable in its condition is not supported");
   }
   return finish_inner_graph(draft.builder->arena, listed_values(draft.inner),
                             VALUES(tf_truth_of(&loop->control, draft.builder, results.at[0])));

@@ -9,7 +9,7 @@
 
 static Value *read_sum(Import *import) {
   Values terms = tf_inputs(import, 0, import->inputs.count);
-  tf_attribute(import, "shape");
+  tf_ignore(import, "shape");
   Value *sum = terms.at[0];
   for (int i = 1; i < terms.count; i++) sum = binary(import->builder, OP_ADD, sum, terms.at[i]);
   return sum;

@@ -67,7 +67,7 @@ static Band read_band(Import *import, int index) {
   if (index >= import->inputs.count) return band;
   const Value *limits = tf_input(import, index);
   const int64_t *numbers = constant_integers(import->arena, limits);
-  require(numbers && type_count(&limits->type) > 0, "a computed choice of diagonals is not supported");
+  require_supported(numbers && type_count(&limits->type) > 0, "a computed choice of diagonals is not supported");
   band.lowest = checked_int32(numbers[0]);
   band.highest = checked_int32(numbers[type_count(&limits->type) - 1]);
   require(band.lowest <= band.highest, "its lowest diagonal lies above its highest");

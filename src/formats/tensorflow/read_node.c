@@ -118,7 +118,7 @@ Value *tf_read_plain(Import *import) {
 int64_t tf_constant_input(const Import *import, int index, const char *what) {
   const Value *value = tf_input(import, index);
   const int64_t *numbers = constant_integers(import->arena, value);
-  require(value->is_constant, "%s is computed, which is not supported", what);
+  require_supported(value->is_constant, "%s is computed, which is not supported", what);
   require(numbers && type_count(&value->type) == 1, "%s is not one integer", what);
   return numbers[0];
 }
@@ -131,7 +131,7 @@ int tf_axis_input(const Import *import, int index) {
 
 Axes tf_axes(Arena *arena, const Value *constant) {
   const int64_t *numbers = constant_integers(arena, constant);
-  require(numbers, "computed axes are not supported");
+  require_supported(numbers, "computed axes are not supported");
   Axes axes = {0};
   for (int64_t i = 0; i < type_count(&constant->type); i++) axes_append(&axes, numbers[i]);
   return axes;

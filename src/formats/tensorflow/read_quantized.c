@@ -111,8 +111,8 @@ static Value *read_dequantize(Import *import) {
   Value *codes = tf_input(import, 0);
   int axis = tf_axis(import, "axis");
   int mode = tf_choice(import, "mode", "MIN_COMBINED MIN_FIRST SCALED");
-  require(dtype_in(codes->type.dtype, INTEGERS) && dtype_bits(codes->type.dtype) <= 2 * BYTE_BITS,
-          "codes of more than 16 bits are not supported");
+  require_supported(dtype_in(codes->type.dtype, INTEGERS) && dtype_bits(codes->type.dtype) <= 2 * BYTE_BITS,
+                    "codes of more than 16 bits are not supported");
   Value *low = range_input(import, 1, axis);
   Value *high = range_input(import, 2, axis);
   int64_t lowest = dtype_lowest(codes->type.dtype);

@@ -67,7 +67,7 @@ static Value *read_gather(Import *import) {
   int count = import->inputs.count - 2;
   Values given = splits_inputs(import, 0, count);
   Value *indices = tf_input(import, count + 1);
-  tf_attribute(import, "PARAMS_RAGGED_RANK");
+  tf_ignore(import, "PARAMS_RAGGED_RANK");
   ValueList splits = {0};
   for (int axis = 1; axis < rank_of(indices); axis++)
     APPEND(import->arena, splits,
@@ -110,7 +110,7 @@ static Value *read_to_sparse(Import *import) {
   int count = import->inputs.count - 1;
   Values splits = splits_inputs(import, 0, count);
   Value *values = tf_input(import, count);
-  tf_attribute(import, "RAGGED_RANK");
+  tf_ignore(import, "RAGGED_RANK");
   Value *shape = concat(builder, VALUES(bounding_shape(builder, splits), sizes_from(builder, values, 1)), 0);
   for (int axis = 1; axis < rank_of(values); axis++)
     splits = values_join(
@@ -125,7 +125,7 @@ static Values partitions_as_splits(Import *import, int first) {
   Builder *builder = import->builder;
   const Message *kinds = get_message(tf_attribute(import, "row_partition_types"), TF_ATTR_VALUE__LIST);
   Values given = splits_inputs(import, first, import->inputs.count - first);
-  tf_attribute(import, "num_row_partition_tensors");
+  tf_ignore(import, "num_row_partition_tensors");
   ValueList splits = {0};
   Value *rows = NULL;
   for (int i = 0; i < given.count; i++) {
@@ -136,7 +136,7 @@ static Values partitions_as_splits(Import *import, int first) {
       continue;
     }
     if (!slice_is(kind, "ROW_SPLITS")) {
-      require(slice_is(kind, "VALUE_ROWIDS") && rows, "its kinds of partition are not supported");
+      require_supported(slice_is(kind, "VALUE_ROWIDS") && rows, "its kinds of partition are not supported");
       own = splits_of(builder, reduce_segments(builder, COMBINE_ADD, filled_like(builder, own, 1), own, rows));
     }
     rows = total_of(builder, own);
@@ -186,7 +186,7 @@ static Value *read_to_variant(Import *import) {
   Builder *builder = import->builder;
   bool is_batch = tf_flag(import, "batched_input");
   int64_t count = tf_int(import, "RAGGED_RANK");
-  require(count <= is_batch, "variants of rows that are ragged themselves are not supported");
+  require_supported(count <= is_batch, "variants of rows that are ragged themselves are not supported");
   Value *values = tf_input(import, (int)count);
   if (!is_batch) return values;
   if (!count) return tf_list_value(builder, (TensorList){{values->type.dtype, UNRANKED}, .items = values});
@@ -195,9 +195,9 @@ static Value *read_to_variant(Import *import) {
 
 static Value *read_from_variant(Import *import) {
   Value *variant = tf_any_input(import, 0);
-  tf_attribute(import, "input_ragged_rank");
-  require(tf_int(import, "output_ragged_rank") == (tf_list(variant) != NULL),
-          "variants of rows that are ragged themselves are not supported");
+  tf_ignore(import, "input_ragged_rank");
+  require_supported(tf_int(import, "output_ragged_rank") == (tf_list(variant) != NULL),
+                    "variants of rows that are ragged themselves are not supported");
   if (!tf_list(variant)) return tf_input(import, 0);
   Values joined = tf_joined_items(import->builder, *tf_list(variant))->members;
   return ragged_result(import, VALUES(splits_of(import->builder, joined.at[1])), joined.at[0]);

@@ -76,7 +76,7 @@ static Value *area_of(Builder *builder, Value *sizes) {
 static Value *covers_a_box(Import *import, Value *starts, Value *sizes, Value *image) {
   Builder *builder = import->builder;
   Value *boxes = reshape(builder, tf_input(import, 1), INTEGERS_OF(builder, -1, 4));
-  tf_attribute(import, "use_image_if_no_bounding_boxes");
+  tf_ignore(import, "use_image_if_no_bounding_boxes");
   if (dim_is(boxes->type.dims[0], 0))
     boxes = cast(builder, unsqueeze(builder, INTEGERS_OF(builder, 0, 0, 1, 1), AXES(0)), DTYPE_FLOAT32);
   Value *low = unary(builder, OP_FLOOR, binary(builder, OP_MUL, slice(builder, boxes, 1, 0, 2), image));

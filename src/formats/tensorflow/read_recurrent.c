@@ -128,7 +128,7 @@ static void take_layer(Stack *layers, Value **operands) {
 }
 
 static Value *in_time_major_order(Import *import, Value *x) {
-  bool is_so = !tf_attribute(import, "time_major") || tf_flag(import, "time_major");
+  bool is_so = tf_flag_or(import, "time_major", true);
   return transpose(import->builder, x, is_so ? AXES(0, 1, 2) : AXES(1, 0, 2));
 }
 
@@ -144,11 +144,11 @@ static Stack read_stack(Import *import, Value *hidden) {
   Value *biases = with_number(builder, OP_MUL, binary(builder, OP_MUL, size_of(builder, hidden, 0), layers.units),
                               2 * recurrent_gate_count(layers.op));
   layers.next_bias = binary(builder, OP_SUB, shape_of(builder, layers.parameters), biases);
-  require(!tf_flag(import, "is_training") || tf_real(import, "dropout") == 0,
-          "dropout between its layers is not supported");
-  tf_attribute(import, "dropout");
-  tf_attribute(import, "seed");
-  tf_attribute(import, "seed2");
+  require_supported(!tf_flag(import, "is_training") || tf_real(import, "dropout") == 0,
+                    "dropout between its layers is not supported");
+  tf_ignore(import, "dropout");
+  tf_ignore(import, "seed");
+  tf_ignore(import, "seed2");
   return layers;
 }
 

@@ -264,8 +264,7 @@ static Value *read_roll(Import *import) {
 static Value *read_blocks(Import *import) {
   Attributes attributes = {.size = checked_int32(tf_int(import, "block_size")),
                            .channels_last = tf_choice(import, "data_format", "NCHW NHWC")};
-  return build(import->builder, import->row->op, &attributes,
-               VALUES(tf_with_rank(import->builder, tf_input(import, 0), 4)));
+  return build(import->builder, import->row->op, &attributes, VALUES(tf_images_input(import)));
 }
 
 const OperatorReader tf_shape_readers[] = {

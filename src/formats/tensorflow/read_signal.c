@@ -35,7 +35,8 @@ static Value *reciprocal(Builder *builder, Complex x) {
 Value *tf_complex_pointwise(Builder *builder, Op op, Value *a, Value *b) {
   if (op == OP_EXP) return exponential(builder, taken_apart(builder, a));
   if (op == OP_NEG) return complex_of_parts(builder, unary(builder, op, complex_parts(builder, a)));
-  require(b && (op == OP_ADD || op == OP_SUB || op == OP_MUL || op == OP_DIV), "complex inputs are not supported");
+  require_supported(b && (op == OP_ADD || op == OP_SUB || op == OP_MUL || op == OP_DIV),
+                    "complex inputs are not supported");
   if (op == OP_ADD || op == OP_SUB)
     return complex_of_parts(builder, binary(builder, op, complex_parts(builder, a), complex_parts(builder, b)));
   return complex_product(builder, a, op == OP_DIV ? reciprocal(builder, taken_apart(builder, b)) : b);

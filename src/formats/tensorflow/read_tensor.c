@@ -66,7 +66,7 @@ Value *tf_read_tensor(Builder *builder, const Message *tensor) {
   Type type = shape ? type_from_tf_shape(arena, dtype, shape) : (Type){dtype};
   require(type_is_static(&type), "a constant cannot be %s", type_text(arena, &type));
   Slice content = get_bytes(tensor, TF_TENSOR__TENSOR_CONTENT);
-  require(!content.size || dtype != DTYPE_STRING, "strings in one block of bytes are not supported");
+  require_supported(!content.size || dtype != DTYPE_STRING, "strings in one block of bytes are not supported");
   Slice elements = content.size ? content : listed_elements(arena, tensor, dtype);
   size_t size = (size_t)type_bytes(&type);
   bool is_short = !content.size && elements.size < size && elements.size % (size_t)dtype_size(dtype) == 0;

@@ -112,8 +112,9 @@ struct OperatorReader {
 // Each ends with a row that has no name.
 extern const OperatorReader tf_box_readers[], tf_color_readers[], tf_control_readers[], tf_image_readers[],
     tf_indexing_readers[], tf_layer_readers[], tf_list_readers[], tf_math_readers[], tf_matrix_readers[],
-    tf_quantized_readers[], tf_ragged_readers[], tf_random_readers[], tf_recurrent_readers[], tf_reduction_readers[],
-    tf_resource_readers[], tf_shape_readers[], tf_signal_readers[], tf_sparse_readers[], tf_string_readers[];
+    tf_patch_readers[], tf_quantized_readers[], tf_ragged_readers[], tf_random_readers[], tf_recurrent_readers[],
+    tf_reduction_readers[], tf_resource_readers[], tf_shape_readers[], tf_signal_readers[], tf_sparse_readers[],
+    tf_string_readers[], tf_table_readers[];
 
 // ---- read_operations.c
 
@@ -173,10 +174,14 @@ Value *tf_with_rank(Builder *builder, Value *x, int rank);
 
 // NULL if it is missing.
 const Message *tf_attribute(Import *import, const char *name);
+// For one that has no effect on the results.
+void tf_ignore(Import *import, const char *name);
 void tf_require_all_consumed(const Import *import);
 int64_t tf_int(Import *import, const char *name);
 int tf_axis(Import *import, const char *name);
 bool tf_flag(Import *import, const char *name);
+// For one that only some versions of the operator have.
+bool tf_flag_or(Import *import, const char *name, bool fallback);
 float tf_real(Import *import, const char *name);
 const char *tf_text(Import *import, const char *name);
 // The position of its text among the words.
@@ -195,6 +200,8 @@ Value *tf_string(Builder *builder, Slice text);
 
 // ---- What the readers of operators share
 
+// For an operator without results or effects.
+static inline Value *tf_read_nothing(Import *import) { return NULL; }
 // The row's operator, on all the inputs.
 Value *tf_read_plain(Import *import);
 // A pointwise operator on complex numbers. `b` may be NULL.
@@ -209,6 +216,10 @@ Value *tf_longest(Builder *builder, Value *lengths);
 // A tuple of the coordinates, the values and the shape of a sparse tensor that has the kept elements of each row of x,
 // moved to the front.
 Value *tf_packed_rows(Builder *builder, Value *x, Value *is_kept);
+
+static inline Value *tf_images_input(const Import *import) {
+  return tf_with_rank(import->builder, tf_input(import, 0), 4);
+}
 
 static inline bool tf_is_complex(DType dtype) { return dtype == DTYPE_COMPLEX64 || dtype == DTYPE_COMPLEX128; }
 

@@ -57,7 +57,7 @@ DType dtype_from_tf(int64_t code) {
   DType dtype = find_tf_dtype(code);
   if (dtype) return dtype;
   require(tf_type_name(tf_base_type(code)), "there is no element type %lld", (long long)code);
-  fail("the element type %s is not supported", tf_type_name(tf_base_type(code)));
+  fail_unsupported("the element type %s is not supported", tf_type_name(tf_base_type(code)));
 }
 
 int dtype_to_tf(DType dtype) {

@@ -81,15 +81,8 @@ static bool can_copy_as(Arena *arena, const Model *model, Dialect dialect) {
 bool tflite_can_copy(Arena *arena, const Model *model) { return can_copy_as(arena, model, DIALECT_TFLITE); }
 bool circle_can_copy(Arena *arena, const Model *model) { return can_copy_as(arena, model, DIALECT_CIRCLE); }
 
-static void find_unknown_node(const Node *node, void *found) {
-  const Origin **origin = found;
-  if (!*origin && node->op == OP_OPAQUE && node->origin->problem) *origin = node->origin;
-}
-
 const char *tflite_obstacle(Arena *arena, const Model *model, const WriteOptions *options) {
-  const Origin *unknown = NULL;
-  for (int i = 0; i < model->entries.count; i++) graph_visit(model->entries.at[i].graph, find_unknown_node, &unknown);
-  return unknown ? format_text(arena, "%s: %s", origin_text(arena, unknown), unknown->problem) : NULL;
+  return first_unread_node(arena, model);
 }
 
 const char *circle_obstacle(Arena *arena, const Model *model, const WriteOptions *options) {

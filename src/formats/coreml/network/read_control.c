@@ -90,7 +90,9 @@ static Value *placeholder(Builder *builder, const Value *model) {
   return expand(builder, scalar(builder, DTYPE_FLOAT32, 0), integer_vector(builder, rank, sizes));
 }
 
+// The layers after one that may leave a loop count as nested too.
 static Scope inner_scope(const Scope *outer) {
+  require_shallow(outer->builder->depth + 1);
   return (Scope){outer->network, builder_nested(outer->builder), {.arena = outer->builder->arena}, outer->is_in_loop};
 }
 

@@ -17,7 +17,8 @@ static double activation_number(const Message *function, int field) {
 
 Activation read_plain_activation(const Message *choice) {
   int kind = chosen_field(choice, CML_ACTIVATION_PARAMS__LINEAR, CML_ACTIVATION_PARAMS__SOFTPLUS);
-  require(kind && kind != CML_ACTIVATION_PARAMS__PRELU, "its activation is missing, or is not supported here");
+  require_supported(kind && kind != CML_ACTIVATION_PARAMS__PRELU,
+                    "its activation is missing, or is not supported here");
   const Message *function = get_message(choice, kind);
   return (Activation){kind, (float)activation_number(function, CML_ACTIVATION_LINEAR__ALPHA),
                       (float)activation_number(function, CML_ACTIVATION_LINEAR__BETA)};

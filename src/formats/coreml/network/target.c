@@ -7,6 +7,22 @@
 
 // ---- Layers
 
+// A SPLIT of a compressed weight stays a node, since folding it would enlarge the file. A TFLite file has those where a
+// layer had groups.
+static bool is_part_of_weight(const Value *value) {
+  const Node *split = producer_of(value, OP_SPLIT);
+  return split && value_is_weight(split->inputs.at[0]) && split->inputs.at[1]->is_constant;
+}
+
+static Value *decode_filter(Builder *builder, const Node *node) {
+  const Node *split = node->inputs.at[1]->producer;
+  Value *whole = decoded_weight(builder->arena, split->inputs.at[0]);
+  Values parts = tuple_members(builder, build_with_input(builder, split, 0, whole));
+  int index = 0;
+  while (split->outputs.at[index] != node->inputs.at[1]) index++;
+  return build_with_input(builder, node, 1, parts.at[index]);
+}
+
 static Verdict judge_window(const Node *node) {
   const Attributes *attributes = &node->attributes;
   const Value *filter = node_input(node, 1);
@@ -14,7 +30,10 @@ static Verdict judge_window(const Node *node) {
   bool is_transposed = node->op == OP_CONV_TRANSPOSE;
   bool is_3d = spatial_rank(node) == 3;
   if (spatial_rank(node) == 1) return OBJECT(ADD_SPATIAL_AXIS, "it has one spatial axis");
-  if (is_computed && (is_transposed || is_3d)) return OBJECT(NO_REMEDY, "Core ML takes its filter only as a constant");
+  if (is_computed && (is_transposed || is_3d)) {
+    return OBJECT(is_part_of_weight(filter) ? REWRITE : NO_REMEDY, "Core ML takes its filter only as a constant",
+                  .rewrite = decode_filter);
+  }
   if (is_computed && attributes->groups > 1) return OBJECT(SPLIT_GROUPS, "it has groups and a computed filter");
   if (is_transposed && window_is_dilated(node)) return OBJECT(UNDILATE, "a deconvolution has no dilation");
   if (is_3d && attributes->padding == PADDING_SAME_LOWER)

@@ -34,8 +34,8 @@ void gather_arguments(Operation *operation) {
 void require_arguments_consumed(const Operation *operation) {
   for (int i = 0; i < operation->arguments.count; i++) {
     const Argument *given = &operation->arguments.at[i];
-    require(given->is_consumed, "its argument '%s' is not supported",
-            slice_to_text(operation->arena, given->parameter));
+    require_supported(given->is_consumed, "its argument '%s' is not supported",
+                      slice_to_text(operation->arena, given->parameter));
   }
 }
 
@@ -121,7 +121,7 @@ int choice_argument(Operation *operation, const char *parameter, const char *con
   for (int i = 0; choices[i]; i++) {
     if (strcasecmp(choices[i], text) == 0) return i;
   }
-  fail("its %s '%s' is not supported", parameter, text);
+  fail_unsupported("its %s '%s' is not supported", parameter, text);
 }
 
 Axes axes_argument(Operation *operation, const char *parameter, int rank) {

@@ -85,7 +85,7 @@ static Value *read_make_list(Operation *operation) {
   }
   operation->has_fixed_length[0] = !int_argument(operation, "dynamic_length", true);
   DType dtype = element_named(text_argument(operation, "dtype", "fp32"))->dtype;
-  require(dtype_in(dtype, PLAIN_TYPES), "a list of %s is not supported", dtype_name(dtype));
+  require_supported(dtype_in(dtype, PLAIN_TYPES), "a list of %s is not supported", dtype_name(dtype));
   return expand(builder, scalar(builder, dtype, 0), concat(builder, sizes, 0));
 }
 

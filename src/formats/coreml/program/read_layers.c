@@ -23,7 +23,7 @@ static Attributes window_arguments(Operation *operation, const Value *x) {
   enum { CUSTOM = PADDING_SAME_LOWER + 1 };
   static const char *const paddings[] = {"valid", "same", "same_lower", "custom", NULL};
   int rank = rank_of(x) - 2;
-  require(rank >= 1 && rank <= MAX_SPATIAL_RANK, "it has %d spatial axes; 1 to 3 are supported", rank);
+  require_supported(rank >= 1 && rank <= MAX_SPATIAL_RANK, "it has %d spatial axes; 1 to 3 are supported", rank);
   int padding = choice_argument(operation, "pad_type", paddings, PADDING_EXPLICIT);
   Attributes attributes = {.padding = padding == CUSTOM ? PADDING_EXPLICIT : padding};
   spatial_argument(operation, "strides", rank, attributes.strides);

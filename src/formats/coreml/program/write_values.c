@@ -138,10 +138,17 @@ Message *list_value(ProgramWriter *program, const Value *vector) {
   put_value_type(type, MIL_LIST_TYPE__TYPE, &item);
   put_dimension(type, MIL_LIST_TYPE__LENGTH, vector->type.dims[0]);
   Message *list = put_new_message(put_new_message(value, MIL_VALUE__IMMEDIATE_VALUE), MIL_VALUE_IMMEDIATE_VALUE__LIST);
+  const MilListing *listing = listing_of(item.dtype);
   Tensor items = constant_tensor(program->arena, vector);
   for (int64_t i = 0; i < tensor_count(&items); i++) {
-    const Value *constant = constant_copy(program->arena, &item, tensor_element(&items, i));
-    put_message(list, MIL_LIST_VALUE__VALUES, constant_value(program, constant, element_of(item.dtype)));
+    Message *label = new_value(program->arena, &item, element_of(item.dtype));
+    Message *holder = put_new_message(immediate_tensor(label), listing->holder);
+    if (item.dtype == DTYPE_STRING) {
+      put_valid_text(holder, listing->values, ((const Slice *)items.data)[i]);
+    } else {
+      put_int(holder, listing->values, tensor_integer(&items, i));
+    }
+    put_message(list, MIL_LIST_VALUE__VALUES, label);
   }
   return value;
 }
