@@ -39,5 +39,10 @@ Value *build_as_native(Builder *builder, const void *family, const void *native,
 // An input for a loop's draft body: the loop will find which sizes stay as they are.
 Value *loop_variable(Arena *arena, const Value *initial, const char *name);
 
+// For a writer's table of what it has written. Equal constants have one key.
+static inline uint64_t value_key(const Value *value) {
+  return value->is_constant ? value->fingerprint : (uintptr_t)value;
+}
+
 // The constant's bytes, produced when the file is written.
 Payload constant_payload(const Value *constant);

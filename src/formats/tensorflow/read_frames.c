@@ -86,7 +86,7 @@ static Construct *find_construct(Frames *frames, Map *constructs, Slice key, Con
 
 // A constant may enter from further out than the loop lies, so a later Enter can move the whole loop.
 static void place_enter(Frames *frames, const Operation *enter, Site *site) {
-  Slice name = get_bytes(node_attribute(enter->node, NULL, slice_of_text("frame_name")), TF_ATTR_VALUE__S);
+  Slice name = get_bytes(own_attribute(enter->node, "frame_name"), TF_ATTR_VALUE__S);
   Construct *loop = find_construct(frames, &frames->loops, name, (Construct){site->place, .is_loop = true});
   if (depth_of(site->place) > depth_of(loop->outside)) {
     loop->outside = site->place;

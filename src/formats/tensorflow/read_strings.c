@@ -2,13 +2,15 @@
 #include "base/numbers.h"
 #include "formats/tensorflow/reader.h"
 
+enum { TO_UPPER = 1, FIRST_VERSION }; // forms
+
 static Value *read_as_string(Import *import) {
   Builder *builder = import->builder;
   Value *x = tf_input(import, 0);
   if (x->type.dtype == DTYPE_STRING) return x;
   if (x->type.dtype == DTYPE_BOOL)
     return where(builder, x, tf_string(builder, slice_of_text("true")), tf_string(builder, slice_of_text("false")));
-  require(dtype_in(x->type.dtype, INTEGERS), "turning floats into strings is not supported");
+  require_supported(dtype_in(x->type.dtype, INTEGERS), "turning floats into strings is not supported");
   return cast(builder, x, DTYPE_STRING);
 }
 
@@ -19,7 +21,8 @@ static Value *read_to_number(Import *import) {
 // Without an encoding, only ASCII letters change.
 static Value *read_case(Import *import) {
   enum { ASCII_CHARACTERS = 128 };
-  Attributes attributes = {.to_upper = import->row->form, .size = *tf_text(import, "encoding") ? 0 : ASCII_CHARACTERS};
+  Attributes attributes = {.to_upper = import->row->form == TO_UPPER,
+                           .size = *tf_text(import, "encoding") ? 0 : ASCII_CHARACTERS};
   return build(import->builder, OP_STRING_CASE, &attributes, VALUES(tf_input(import, 0)));
 }
 
@@ -35,15 +38,20 @@ static Value *read_join(Import *import) {
   return joined;
 }
 
+static bool is_one_character(Arena *arena, const Value *text) {
+  if (!text->is_constant || text->type.dtype != DTYPE_STRING) return false;
+  const Slice *string = constant_tensor(arena, text).data;
+  return string->size == 1;
+}
+
 // The first version splits at each character of its delimiter, and may drop the empty parts.
 static Value *read_split(Import *import) {
   Builder *builder = import->builder;
-  bool is_first_version = import->row->form;
+  bool is_first_version = import->row->form == FIRST_VERSION;
   Value *texts = tf_with_rank(builder, tf_input(import, 0), 1);
   Value *delimiter = as_scalar(builder, tf_input(import, 1));
-  require(!is_first_version || (delimiter->is_constant && delimiter->type.dtype == DTYPE_STRING &&
-                                ((const Slice *)delimiter->data)->size == 1),
-          "delimiters other than one constant character are not supported");
+  require_supported(!is_first_version || is_one_character(import->arena, delimiter),
+                    "delimiters other than one constant character are not supported");
   Attributes attributes = {.size = is_first_version ? -1 : checked_int32(tf_int(import, "maxsplit"))};
   if (attributes.size == 0) attributes.size = -1;
   Values split = build(builder, OP_STRING_SPLIT, &attributes, VALUES(texts, delimiter))->members;
@@ -59,7 +67,7 @@ static Value *read_split(Import *import) {
 
 const OperatorReader tf_string_readers[] = {
     {"AsString", read_as_string},  {"StringToNumber", read_to_number},
-    {"StringLower", read_case},    {"StringUpper", read_case, .form = true},
-    {"StringJoin", read_join},     {"StringSplit", read_split, .form = true},
+    {"StringLower", read_case},    {"StringUpper", read_case, .form = TO_UPPER},
+    {"StringJoin", read_join},     {"StringSplit", read_split, .form = FIRST_VERSION},
     {"StringSplitV2", read_split}, {0},
 };

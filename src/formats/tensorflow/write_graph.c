@@ -196,12 +196,9 @@ static Wire write_constant(TfScope *scope, Value *constant) {
 
 // ---- Values
 
-// Equal constants are one.
-static uint64_t identity_of(const Value *value) { return value->is_constant ? value->fingerprint : (uintptr_t)value; }
-
 void set_wire(TfScope *scope, const Value *value, Wire wire) {
-  uint64_t identity = identity_of(value);
-  map_put(&scope->wires, SLICE_OF(identity), arena_copy(scope->arena, &wire, sizeof wire));
+  uint64_t key = value_key(value);
+  map_put(&scope->wires, SLICE_OF(key), arena_copy(scope->arena, &wire, sizeof wire));
 }
 
 void tf_define_value(TfScope *scope, const Value *value, Wire wire) {
@@ -220,15 +217,15 @@ static void write_node(TfScope *scope, const Node *node) {
 }
 
 Wire wire_of(TfScope *scope, Value *value) {
-  uint64_t identity = identity_of(value);
-  if (!map_get(&scope->wires, SLICE_OF(identity))) {
+  uint64_t key = value_key(value);
+  if (!map_get(&scope->wires, SLICE_OF(key))) {
     if (value->is_constant) {
       set_wire(scope, value, write_constant(scope, value));
     } else {
       write_node(scope, value->producer);
     }
   }
-  return *(const Wire *)map_get(&scope->wires, SLICE_OF(identity));
+  return *(const Wire *)map_get(&scope->wires, SLICE_OF(key));
 }
 
 void tf_write_nodes(TfScope *scope, const Graph *graph) {

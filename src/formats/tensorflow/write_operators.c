@@ -322,21 +322,18 @@ static Value *filter_of(TfScope *scope, const Node *node) {
   return filter;
 }
 
-static Wire write_conv(TfScope *scope, const Node *node) {
+static const char *convolution_name(const Node *node) {
   bool is_flat = spatial_rank(node) == 2;
+  if (node->op == OP_CONV_TRANSPOSE) return is_flat ? "Conv2DBackpropInput" : "Conv3DBackpropInputV2";
+  if (is_native_depthwise(node)) return "DepthwiseConv2dNative";
+  return is_flat ? "Conv2D" : "Conv3D";
+}
+
+static Wire write_conv(TfScope *scope, const Node *node) {
   Value *x = node->inputs.at[0];
   Value *filter = filter_of(scope, node);
-  Wire sums;
-  if (node->op == OP_CONV_TRANSPOSE) {
-    sums = emit_on(scope, is_flat ? "Conv2DBackpropInput" : "Conv3DBackpropInputV2",
-                   VALUES(node->inputs.at[3], filter, x));
-  } else {
-    sums = emit_on(scope,
-                   is_native_depthwise(node) ? "DepthwiseConv2dNative"
-                   : is_flat                 ? "Conv2D"
-                                             : "Conv3D",
-                   VALUES(x, filter));
-  }
+  Wire sums = emit_on(scope, convolution_name(node),
+                      node->op == OP_CONV_TRANSPOSE ? VALUES(node->inputs.at[3], filter, x) : VALUES(x, filter));
   set_window(sums, node);
   return add_bias(scope, node, sums);
 }

@@ -38,16 +38,13 @@ static Blob *new_blob(const Writer *writer, const Value *value) {
   return arena_copy(writer->arena, &(Blob){wish}, sizeof(Blob));
 }
 
-// Equal constants are one blob.
-static uint64_t key_of(const Value *value) { return value->is_constant ? value->fingerprint : (uintptr_t)value; }
-
 void set_blob(Writer *writer, const Value *value, Blob *blob) {
-  uint64_t key = key_of(value);
+  uint64_t key = value_key(value);
   map_put(&writer->blobs, SLICE_OF(key), blob);
 }
 
 static Blob *find_written(const Writer *writer, const Value *value) {
-  uint64_t key = key_of(value);
+  uint64_t key = value_key(value);
   Blob *blob = NULL;
   for (; writer && !blob; writer = writer->outer) blob = map_get(&writer->blobs, SLICE_OF(key));
   return blob;
