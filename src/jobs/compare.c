@@ -5,8 +5,6 @@
 
 #include "base/numbers.h"
 
-// A slice is judged against its own magnitude, but a near-empty one carries the rounding of its large neighbours.
-static const double least_share_of_whole = 0.02;
 
 static const double *as_doubles(Arena *arena, const Tensor *tensor) {
   return tensor_converted(arena, tensor, DTYPE_FLOAT64).data;
@@ -42,7 +40,7 @@ static const double *local_magnitudes(Arena *arena, const Tensor *tensor, const 
     for (int64_t i = 0; i < count; i++)
       slices[i / stride % size] = fmax(slices[i / stride % size], finite_magnitude(values[i]));
     for (int64_t i = 0; i < count; i++)
-      local[i] = fmin(local[i], fmax(slices[i / stride % size], least_share_of_whole * whole));
+      local[i] = fmin(local[i], fmax(slices[i / stride % size], LEAST_SHARE_OF_WHOLE * whole));
   }
   return local;
 }

@@ -3,6 +3,9 @@
 
 #include "ir/tensor.h"
 
+// A slice is judged against its own magnitude, but a near-empty one carries the rounding of its large neighbours.
+#define LEAST_SHARE_OF_WHOLE 0.02
+
 // How far results may differ. Floats are judged against the largest magnitude near them, never against 1.
 typedef struct {
   double relative; // for floats

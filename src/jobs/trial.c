@@ -18,6 +18,7 @@ Trial *trial_new(Arena *arena, Engine *engine, double tolerance, const Entry *so
   for (int side = 0; side < SIDES; side++)
     trial->runners[side] = runner_new(arena, engine, with_probes(arena, &trial->probes, side));
   trial->is_false_probe = NEW_ARRAY(arena, bool, trial->probes.values[SOURCE].count);
+  trial->first_peaks = NEW_ARRAY(arena, double, entry_output_count(source) + trial->probes.values[SOURCE].count);
   trial->evidence.has_spoken = NEW_ARRAY(arena, bool, entry_output_count(source));
   trial->evidence.was_too_noisy = NEW_ARRAY(arena, bool, entry_output_count(source));
   return trial;
@@ -45,10 +46,11 @@ static bool is_only_rounding(Arena *arena, const Tensor *output, const Compariso
          isfinite(tensor_real(output, comparison->worst)) && largest_magnitude(arena, output) < input_rounding;
 }
 
+// A result that all but cancels in one call still carries the rounding of its usual size.
 static Tolerance tolerance_of(Arena *arena, const Trial *trial, const Results *results, int i) {
   Tolerance tolerance = tolerance_for(result_value(trial, i), trial->tolerance);
-  if (results->disturbed)
-    tolerance.noise = noise_allowance * largest_difference(arena, &results->expected[i], &results->disturbed[i]);
+  tolerance.noise = trial->tolerance * LEAST_SHARE_OF_WHOLE * trial->first_peaks[i];
+  if (results->disturbed) tolerance.noise += noise_allowance * largest_difference(arena, &results->expected[i], &results->disturbed[i]);
   return tolerance;
 }
 
@@ -78,11 +80,13 @@ static int compare_results(Arena *arena, const Trial *trial, const Results *resu
 // Agreement that needs a larger allowance for the model's own noise shows nothing.
 static double largest_telling_error(const Tensor *output) { return dtype_in(output->dtype, FLOATS) ? 0.02 : 2; }
 
-static void record_agreement(Trial *trial, const Results *results) {
+static void record_agreement(Arena *arena, Trial *trial, const Results *results) {
   Evidence *evidence = &trial->evidence;
   evidence->runs++;
   for (int i = 0; i < result_count(trial); i++) {
     Comparison comparison = results->comparisons[i];
+    if (evidence->runs == 1 && dtype_in(results->expected[i].dtype, FLOATS))
+      trial->first_peaks[i] = largest_magnitude(arena, &results->expected[i]);
     bool is_telling = comparison.error < largest_telling_error(&results->expected[i]);
     if (i >= output_count(trial)) {
       evidence->probes_have_spoken |= is_telling && comparison.says_something;
@@ -110,13 +114,14 @@ static const Tensor *run_side(Arena *arena, const Side *side, const Tensor *inpu
 // Half floats are not rounded between nodes, as in a runtime that computes them in float32.
 static const Tensor *run_disturbed(Arena *arena, const Side *side) {
   Engine *other = engine_new(arena, pool_size(side->engine->pool), "portable");
-  other->is_literal = !computes_in_halves(side->graph);
+  bool has_halves = computes_in_halves(side->graph);
+  other->is_literal = !has_halves;
   other->runs_rarely = true;
   other->should_stop = side->engine->should_stop;
   other->stop_context = side->engine->stop_context;
   Tensor *inputs = NEW_ARRAY(arena, Tensor, side->graph->inputs.count);
   for (int i = 0; i < side->graph->inputs.count; i++) {
-    double amount = dtype_in(side->inputs[i].dtype, HALF_FLOATS) ? half_input_rounding : input_rounding;
+    double amount = has_halves || dtype_in(side->inputs[i].dtype, HALF_FLOATS) ? half_input_rounding : input_rounding;
     bool is_pinned = i >= side->graph->inputs.count - side->pinned_count;
     inputs[i] = is_pinned ? side->inputs[i] : disturbed(arena, &side->inputs[i], amount, 0, (uint64_t)i);
   }
@@ -200,7 +205,7 @@ static void compare_call(Play *play, uint64_t seed) {
   Results results = {outputs[SOURCE], outputs[WRITTEN], NULL,
                      NEW_ARRAY(play->scratch, Comparison, result_count(trial))};
   if (compare_results(play->scratch, trial, &results) >= 0) explain_difference(play->scratch, trial, &results);
-  record_agreement(trial, &results);
+  record_agreement(play->scratch, trial, &results);
   arena_clear(play->scratch);
 }
 

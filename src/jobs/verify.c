@@ -262,7 +262,7 @@ static void force_branch(Verifier *verifier, const Trial *trial, const Fork *for
   if (attempt_in(verifier->arena, play_forced, &(Forcing){verifier, forced})) {
     APPEND(
         verifier->arena, verifier->notes,
-        format_text(verifier->arena, "%s was not verified, since it does not run on the inputs that were tried", name));
+        format_text(verifier->arena, "%s may be unverified: the model does not run when made to take it", name));
     return;
   }
   add_evidence(verifier->trial, &forced->evidence);

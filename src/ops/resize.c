@@ -4,6 +4,7 @@
 
 #include "base/numbers.h"
 #include "ops/compose.h"
+#include "ops/interpolation.h"
 #include "ops/lines.h"
 
 static double source_position(Coordinates coordinates, double input_size, double output_size, double scale,
@@ -135,34 +136,87 @@ static void evaluate_resize(const Call *call) {
   tensor_convert_into(&from, call->outputs[0]);
 }
 
-// For known sizes: gathers along each axis, and a blend.
+// ---- Decomposition: gathers along each axis, and a blend
+
+// A Sample for each position, as vectors.
+typedef struct {
+  Value *lows, *highs, *weights;
+} Samples;
+
+static Samples constant_samples(Builder *builder, const Node *node, int index, int64_t input_size, Dim output_size) {
+  int count = checked_int32(output_size.constant);
+  int64_t *lows = NEW_ARRAY(builder->arena, int64_t, count);
+  int64_t *highs = NEW_ARRAY(builder->arena, int64_t, count);
+  float *weights = NEW_ARRAY(builder->arena, float, count);
+  for (int position = 0; position < count; position++) {
+    Sample sample = resize_sample(&node->attributes, input_size, count, resize_scale(node, index), position);
+    lows[position] = sample.low;
+    highs[position] = sample.high;
+    weights[position] = sample.weight;
+  }
+  return (Samples){integer_vector(builder, count, lows), integer_vector(builder, count, highs),
+                   constant_copy(builder->arena, &(Type){DTYPE_FLOAT32, .rank = 1, .dims = {output_size}}, weights)};
+}
+
+// source_position(), for all positions. The sizes and the scale, which may be NULL, are float32 vectors of one.
+static Value *source_positions(Builder *builder, Coordinates coordinates, Value *input_size, Value *output_size,
+                               Value *scale) {
+  Value *positions = cast(builder, count_up_to(builder, cast(builder, output_size, DTYPE_INT64)), DTYPE_FLOAT32);
+  Value *gaps = with_number(builder, OP_SUB, output_size, 1);
+  if (coordinates == ALIGN_CORNERS) {
+    positions = binary(builder, OP_MUL, positions, with_number(builder, OP_SUB, input_size, 1));
+    return binary(builder, OP_DIV, positions, with_number(builder, OP_MAX, gaps, 1));
+  }
+  if (coordinates != ASYMMETRIC) positions = with_number(builder, OP_ADD, positions, 0.5);
+  if (!scale) positions = binary(builder, OP_MUL, positions, input_size);
+  positions = binary(builder, OP_DIV, positions, scale ? scale : output_size);
+  if (coordinates == ASYMMETRIC || coordinates == TF_HALF_PIXEL) return positions;
+  positions = with_number(builder, OP_SUB, positions, 0.5);
+  return coordinates == HALF_PIXEL ? positions : binary(builder, OP_MUL, positions, with_number(builder, OP_MIN, gaps, 1));
+}
+
+static Value *rounded_positions(Builder *builder, Rounding rounding, Value *positions) {
+  switch (rounding) {
+  case ROUND_HALF_DOWN: return unary(builder, OP_CEIL, with_number(builder, OP_SUB, positions, 0.5));
+  case ROUND_HALF_UP: return unary(builder, OP_FLOOR, with_number(builder, OP_ADD, positions, 0.5));
+  case ROUND_DOWN: return unary(builder, OP_FLOOR, positions);
+  default: return unary(builder, OP_CEIL, positions);
+  }
+}
+
+static Samples computed_samples(Builder *builder, const Node *node, int index) {
+  const Attributes *attributes = &node->attributes;
+  Value *input_size = cast(builder, size_of(builder, node->inputs.at[0], attributes->axes.at[index]), DTYPE_FLOAT32);
+  Value *amount = pick(builder, node->inputs.at[1], AXES((int8_t)index));
+  Value *scale = amount->type.dtype == DTYPE_FLOAT32 ? amount : NULL;
+  Value *output_size = scale ? unary(builder, OP_FLOOR, binary(builder, OP_MUL, input_size, scale)) : cast(builder, amount, DTYPE_FLOAT32);
+  Value *positions = source_positions(builder, attributes->coordinates, input_size, output_size, scale);
+  if (attributes->sampling == SAMPLE_NEAREST) positions = rounded_positions(builder, attributes->rounding, positions);
+  positions = moved_inside(builder, positions, input_size);
+  Value *lows = unary(builder, OP_FLOOR, positions);
+  return (Samples){cast(builder, lows, DTYPE_INT64), cast(builder, unary(builder, OP_CEIL, positions), DTYPE_INT64),
+                   binary(builder, OP_SUB, positions, lows)};
+}
+
 static Value *decompose_resize(Builder *builder, const Node *node) {
   Value *x = node->inputs.at[0];
-  for (int i = 0; i < node->attributes.axes.count; i++) {
+  for (int i = 0; i < node->attributes.axes.count && x->type.rank != UNRANKED; i++) {
     int axis = (int)node->attributes.axes.at[i];
     Dim input = x->type.dims[axis];
     Dim output = output_type(node)->dims[axis];
-    if (!dim_is_known(input) || !dim_is_known(output)) return NULL;
-    int count = checked_int32(output.constant);
-    int64_t *lows = NEW_ARRAY(builder->arena, int64_t, count);
-    int64_t *highs = NEW_ARRAY(builder->arena, int64_t, count);
-    float *weights = NEW_ARRAY(builder->arena, float, count);
-    for (int position = 0; position < count; position++) {
-      Sample sample = resize_sample(&node->attributes, input.constant, count, resize_scale(node, i), position);
-      lows[position] = sample.low;
-      highs[position] = sample.high;
-      weights[position] = sample.weight;
-    }
-    Value *low = gather(builder, x, integer_vector(builder, count, lows), axis);
+    float scale = resize_scale(node, i);
+    if (dim_equal(input, output) && (scale == 0 || scale == 1) && node->attributes.coordinates != TF_HALF_PIXEL) continue;
+    Samples samples = dim_is_known(input) && dim_is_known(output) ? constant_samples(builder, node, i, input.constant, output)
+                                                                  : computed_samples(builder, node, i);
+    Value *low = gather(builder, x, samples.lows, axis);
     if (node->attributes.sampling == SAMPLE_LINEAR) {
-      Value *weight = constant_copy(builder->arena, &(Type){DTYPE_FLOAT32, .rank = 1, .dims = {output}}, weights);
-      Value *rise = binary(builder, OP_SUB, gather(builder, x, integer_vector(builder, count, highs), axis), low);
-      weight = along_axis(builder, cast(builder, weight, x->type.dtype), axis, rank_of(x));
-      low = binary(builder, OP_ADD, low, binary(builder, OP_MUL, rise, weight));
+      Value *rise = binary(builder, OP_SUB, gather(builder, x, samples.highs, axis), low);
+      Value *weights = along_axis(builder, cast(builder, samples.weights, x->type.dtype), axis, rank_of(x));
+      low = binary(builder, OP_ADD, low, binary(builder, OP_MUL, rise, weights));
     }
     x = low;
   }
-  return x;
+  return x->type.rank == UNRANKED ? NULL : x;
 }
 
 // (x, float32 scales or integer sizes), with an element for each of the axes. A scaled size is rounded down.

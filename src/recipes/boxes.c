@@ -89,6 +89,18 @@ Value *overlap_above(Builder *builder, Value *threshold) {
   return binary(builder, OP_ADD, threshold, step);
 }
 
+const Node *with_spare_box(Builder *builder, const Node *suppression) {
+  enum { CORNERS = 4 };
+  if (dim_is_known(input_type(suppression, 1)->dims[0])) return suppression;
+  Node *padded = arena_copy(builder->arena, suppression, sizeof *suppression);
+  Values inputs = padded->inputs = values_copy(builder->arena, suppression->inputs);
+  Value *point = expand(builder, scalar_like(builder, inputs.at[0], 0), INTEGERS_OF(builder, 1, CORNERS));
+  Value *lowest = raise_rank(builder, scalar_like(builder, inputs.at[1], -INFINITY), 1);
+  inputs.at[0] = concat(builder, VALUES(inputs.at[0], point), 0);
+  inputs.at[1] = concat(builder, VALUES(inputs.at[1], lowest), 0);
+  return padded;
+}
+
 Value *centers_and_sizes(Builder *builder, Value *boxes) {
   Values corners = VALUES(slice(builder, boxes, 1, 0, 2), slice(builder, boxes, 1, 2, 4));
   Value *centers = with_number(builder, OP_MUL, build(builder, OP_ADD, NULL, corners), 0.5);

@@ -18,5 +18,8 @@ Value *suppress_softly(Builder *builder, Suppression given);
 // The least float32 overlap that exceeds the threshold.
 Value *overlap_above(Builder *builder, Value *threshold);
 
+// A SUPPRESS of one list again, with a box that is never kept at the end of a list that may be empty.
+const Node *with_spare_box(Builder *builder, const Node *suppression);
+
 // Boxes [count, 4] in the other usual form.
 Value *centers_and_sizes(Builder *builder, Value *boxes);

@@ -196,6 +196,7 @@ static void write_top_k(Writer *writer, const Node *node) {
 // The layer keeps a box that reaches either threshold, keeps the best box in any case, and fills up with -1.
 static void write_suppression(Writer *writer, const Node *node) {
   Builder *builder = writer->builder;
+  node = with_spare_box(builder, node);
   Value *scores = as_real(writer, node->inputs.at[1]);
   Value *floor = as_real(writer, node->inputs.at[4]);
   Values inputs =

@@ -226,6 +226,7 @@ static Value *suppress(BlockWriter *writer, const Node *node) {
 static Value *write_suppression(BlockWriter *writer, const Node *node) {
   enum { SCORES = 1, FLOOR = 4 };
   Builder *builder = writer->builder;
+  node = with_spare_box(builder, node);
   Value *found = squeeze(builder, suppress(writer, node), AXES(0));
   Value *indices = with_number(builder, OP_MAX, found, 0);
   Value *is_above =
