@@ -449,10 +449,14 @@ def resize_cases():
         for label, mode in modes.items():
             nodes = f'y = Resize<{mode}, coordinate_transformation_mode="{rule}">(x, , , sizes)'
             yield f"Resize {label} {rule}", Model(nodes, x=floats(2, 3, 3, 8), sizes=[2, 3, 5, 4])
+            nodes = f'y = Resize<{mode}, coordinate_transformation_mode="{rule}", axes=[2]>(x, , , sizes)'
+            yield f"Resize {label} {rule} from a free size", Model(nodes, x=floats(2, 3, "T"), sizes=[8])
     for mode in ["nearest", "linear"]:
         call, scales = f'<mode="{mode}">', [1.0, 1.0, 2.0, 3.0]
         yield f"Resize {mode} free", Model(f"y = Resize{call}(x, , s)", x=FREE_IMAGE, s=scales)
         yield f"Resize {mode} fractional scales", Model(f"y = Resize{call}(x, , s)", x=IMAGE, s=[1.0, 1.0, 1.5, 0.75])
+        nodes = f"y = Resize{call}(x, , s)"
+        yield f"Resize {mode} free, fractional scales", Model(nodes, x=FREE_IMAGE, s=[1.0, 1.0, 1.75, 0.625])
         yield f"Resize {mode} 1-D", Model(f"y = Resize{call}(x, , s)", x=SIGNAL, s=[1.0, 1.0, 2.0])
         yield f"Resize {mode} opset 10", Model(f"y = Resize{call}(x, s)", opset=10, x=IMAGE, s=scales)
         yield f"Upsample {mode} opset 9", Model(f"y = Upsample{call}(x, s)", opset=9, x=IMAGE, s=scales)

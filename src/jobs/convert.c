@@ -87,6 +87,11 @@ static const char *reason_to_leave_out(const Conversion *conversion, const Entry
   return unread.count ? format_text(conversion->scratch, "it cannot be read: %s", unread.at[0]) : NULL;
 }
 
+static void note_left_out(Conversion *conversion, const Entry *entry, const char *reason) {
+  APPEND(conversion->scratch, conversion->changes,
+         format_text(conversion->scratch, "the signature '%s' is left out, since %s", entry->name, reason));
+}
+
 // The chosen one is never left out.
 static void choose_entries(Conversion *conversion) {
   Arena *arena = conversion->scratch;
@@ -96,8 +101,7 @@ static void choose_entries(Conversion *conversion) {
   for (const Entry *entry = all.entries.at; entry < all.entries.at + all.entries.count; entry++) {
     const char *reason = entry == all.entries.at ? NULL : reason_to_leave_out(conversion, entry);
     if (reason) {
-      APPEND(arena, conversion->changes,
-             format_text(arena, "the signature '%s' is left out, since %s", entry->name, reason));
+      note_left_out(conversion, entry, reason);
     } else {
       conversion->model.entries.at[conversion->model.entries.count++] = *entry;
     }
@@ -217,27 +221,68 @@ static void carry_training(Conversion *conversion, Model *model) {
   }
 }
 
-// The model as the writer takes it.
-static Model legal_model(Conversion *conversion) {
+static void refuse_decoder(const Node *node, void *arena) {
+  if (node->op != OP_DECODE_WAV) return;
+  fail("%s runs only in nnferry's engine; convert the rest with --inputs %s:0,%s:1", origin_text(arena, node->origin),
+       node->origin->name, node->origin->name);
+}
+
+typedef struct {
+  Conversion *conversion;
+  Entry entry;
+} Legalizing;
+
+static void legalize_entry(void *context) {
+  Conversion *conversion = ((Legalizing *)context)->conversion;
+  Entry *entry = &((Legalizing *)context)->entry;
   Arena *arena = conversion->scratch;
   WriteOptions options = write_options(conversion);
+  graph_visit(entry->graph, refuse_decoder, arena);
+  if (!is_same_family(conversion)) entry->graph = without_native_origins(arena, entry->graph);
+  settle_port_types(arena, conversion->format, entry, &conversion->changes);
+  note_lost_declarations(arena, conversion->format, entry, &conversion->changes);
+  if (conversion->format->needs_default_shapes) settle_default_shapes(arena, entry);
+  Target target = conversion->format->target(arena, entry, &options);
+  entry->graph = legalize(arena, entry->graph, entry->graph->inputs,
+                          &(Legalization){&target, .approximations = &conversion->approximations});
+  if (target.computes_on_codes)
+    note_float_nodes(arena, &conversion->options->quantize, entry->graph, &conversion->changes);
+}
+
+// Returns whether it could. If not, it leaves no line in the report but the one that says so.
+static bool legalize_further_entry(Legalizing *legalizing) {
+  Conversion *conversion = legalizing->conversion;
+  int change_count = conversion->changes.count;
+  int approximation_count = conversion->approximations.count;
+  const char *problem = attempt_in(conversion->scratch, legalize_entry, legalizing);
+  if (!problem) return true;
+  conversion->changes.count = change_count;
+  conversion->approximations.count = approximation_count;
+  note_left_out(conversion, &legalizing->entry, problem);
+  return false;
+}
+
+// The model as the writer takes it. A further entry point that the target cannot take leaves both this and the source.
+static Model legal_model(Conversion *conversion) {
+  Arena *arena = conversion->scratch;
   Model legal = conversion->model;
   if (conversion->is_copy) return legal;
   for (int i = 0; i < legal.omissions.count; i++) APPEND(arena, conversion->changes, legal.omissions.at[i]);
   if (legal.training) carry_training(conversion, &legal);
   if (!is_same_family(conversion)) legal.native = NULL;
   legal.entries.at = arena_copy(arena, legal.entries.at, (size_t)legal.entries.count * sizeof(Entry));
-  for (Entry *entry = legal.entries.at; entry < legal.entries.at + legal.entries.count; entry++) {
-    if (!is_same_family(conversion)) entry->graph = without_native_origins(arena, entry->graph);
-    settle_port_types(arena, conversion->format, entry, &conversion->changes);
-    note_lost_declarations(arena, conversion->format, entry, &conversion->changes);
-    if (conversion->format->needs_default_shapes) settle_default_shapes(arena, entry);
-    Target target = conversion->format->target(arena, entry, &options);
-    entry->graph = legalize(arena, entry->graph, entry->graph->inputs,
-                            &(Legalization){&target, .approximations = &conversion->approximations});
-    if (target.computes_on_codes)
-      note_float_nodes(arena, &conversion->options->quantize, entry->graph, &conversion->changes);
+  int kept = 0;
+  for (int i = 0; i < legal.entries.count; i++) {
+    Legalizing legalizing = {conversion, legal.entries.at[i]};
+    if (i == 0) {
+      legalize_entry(&legalizing);
+    } else if (!legalize_further_entry(&legalizing)) {
+      continue;
+    }
+    conversion->model.entries.at[kept] = conversion->model.entries.at[i];
+    legal.entries.at[kept++] = legalizing.entry;
   }
+  legal.entries.count = conversion->model.entries.count = kept;
   return legal;
 }
 

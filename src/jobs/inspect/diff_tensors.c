@@ -123,7 +123,8 @@ static Judgement judge(const Diff *diff, const Twin *twin, double tolerance, boo
   return (Judgement){deviation, is_guessed, deviation.agrees && stands_for_reals(&twin->value->type)};
 }
 
-// A guessed twin that disagrees may only mean that the second model has merged the tensor away. It is believed where
+// Functions that were inlined repeat their names, so a twin by name that disagrees gives way to a guessed one that
+// agrees. A guessed twin that disagrees may only mean that the second model has merged the tensor away. It is believed where
 // the outputs differ, and nothing after it agrees.
 void compare_tensors_inside(Diff *diff, Arena *scratch, const Side sides[2], double tolerance) {
   Trace trace = trace_models(scratch, &sides[0], &sides[1]);
@@ -135,12 +136,13 @@ void compare_tensors_inside(Diff *diff, Arena *scratch, const Side sides[2], dou
   Values named = named_values(scratch, sides[0].graph);
   for (int i = 0; i < named.count; i++) {
     Value *value = named.at[i];
-    if (judgements[value->index].deviation.place) continue;
+    Judgement *judgement = &judgements[value->index];
+    if (judgement->deviation.agrees) continue;
     const Tensor *expected = &trace.expected[value->index];
     Value *other = most_alike(&candidates, statistics_of(scratch, value, expected));
-    if (other)
-      judgements[value->index] =
-          judge(diff, &(Twin){value, other, expected, &trace.actual[other->index]}, tolerance, true);
+    if (!other) continue;
+    Judgement guess = judge(diff, &(Twin){value, other, expected, &trace.actual[other->index]}, tolerance, true);
+    if (!judgement->deviation.place || guess.deviation.agrees) *judgement = guess;
   }
   spread_soundness(sides[0].graph, judgements);
   bool outputs_differ = false;
