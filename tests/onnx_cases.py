@@ -247,6 +247,13 @@ INDEXING = {
     "GatherND": Model("y = GatherND(x, i)", x=CUBE, i=[[0, 4], [-1, 2], [1, -3]]),
     "GatherND run-time indices": Model("y = GatherND(x, i)", x=CUBE, i=signed_indices(4, 2, size=3)),
     "GatherND batched": Model("y = GatherND<batch_dims=1>(x, i)", x=CUBE, i=[[[4], [0]], [[1], [2]], [[3], [3]]]),
+    "GatherND indices of rank 6": Model("y = GatherND(x, i)", x=CUBE, i=np.arange(36).reshape(2, 1, 2, 1, 3, 3) % 5 - 2),
+    "ScatterND indices of rank 6": Model(  # as PyTorch exports an assignment to part of a detector's head
+        "y = ScatterND(x, i, u)",
+        x=floats(1, 2, 3, 2, 4),
+        i=np.moveaxis(np.indices([1, 2, 3, 2, 2]), 0, -1),
+        u=floats(1, 2, 3, 2, 2),
+    ),
     "ScatterND": Model("y = ScatterND(x, i, u)", x=CUBE, i=[[0, 4], [-1, 2]], u=floats(2, 7)),
     "NonZero": Model("t = Relu(x); y = NonZero(t)", x=CUBE),
     "NonZero then GatherND": Model(
@@ -450,7 +457,7 @@ def resize_cases():
             nodes = f'y = Resize<{mode}, coordinate_transformation_mode="{rule}">(x, , , sizes)'
             yield f"Resize {label} {rule}", Model(nodes, x=floats(2, 3, 3, 8), sizes=[2, 3, 5, 4])
             nodes = f'y = Resize<{mode}, coordinate_transformation_mode="{rule}", axes=[2]>(x, , , sizes)'
-            yield f"Resize {label} {rule} from a free size", Model(nodes, x=floats(2, 3, "T"), sizes=[8])
+            yield f"Resize {label} {rule} from a free size", Model(nodes, opset=18, x=floats(2, 3, "T"), sizes=[8])
     for mode in ["nearest", "linear"]:
         call, scales = f'<mode="{mode}">', [1.0, 1.0, 2.0, 3.0]
         yield f"Resize {mode} free", Model(f"y = Resize{call}(x, , s)", x=FREE_IMAGE, s=scales)

@@ -4,6 +4,7 @@ A move proposes a few nodes. onnxruntime runs them at once on both sets of input
 them and their result is well conditioned. So no move needs to know the rules of its operator.
 """
 
+import functools
 import math
 import random
 
@@ -11,7 +12,9 @@ import numpy as np
 import onnx
 import onnxruntime
 from onnx import helper, numpy_helper
+from onnxruntime import quantization
 from onnxruntime.capi import onnxruntime_pybind11_state as runtime_errors
+from onnxruntime.transformers.float16 import convert_float_to_float16
 from tensors import floats
 
 OPSET, IR_VERSION = 19, 9
@@ -55,9 +58,18 @@ def names_read(nodes):
             yield from names_read(attribute.g.node)
 
 
+class Calibration(quantization.CalibrationDataReader):
+    def __init__(self, input_sets):
+        self.remaining = iter(input_sets)
+
+    def get_next(self):
+        return next(self.remaining, None)
+
+
 class RandomGraph(random.Random):
     def __init__(self, seed):
         super().__init__(seed)
+        self.first_seed = seed
         self.nodes, self.constants, self.inputs = [], {}, {}
         self.values = {}  # the arrays of each tensor, for the two sets of inputs
         self.pool = []  # the float tensors that a move may start from
@@ -219,6 +231,24 @@ class RandomGraph(random.Random):
         constants = [self.constants[name] for name in dict.fromkeys(names_read(self.nodes)) if name in self.constants]
         path = folder / "source.onnx"
         onnx.save(model_of(helper.make_graph(self.nodes, "random", inputs, outputs, constants)), path)
+        return path
+
+    def save_quantised(self, folder):
+        """By onnxruntime's quantiser, whose scales for each channel fail where two layers share a weight."""
+        path, chance = folder / "quantised.onnx", random.Random(self.first_seed)
+        per_channel = chance.random() < 0.5
+        codes = chance.choice([quantization.QuantType.QInt8, quantization.QuantType.QUInt8])
+        quantise = functools.partial(quantization.quantize_static, self.save(folder), path, activation_type=codes)
+        try:
+            quantise(Calibration(self.input_sets()), per_channel=per_channel)
+        except ValueError:
+            quantise(Calibration(self.input_sets()))
+        return path
+
+    def save_halved(self, folder):
+        """In float16 behind a float32 interface, by onnxruntime's converter."""
+        path = folder / "halved.onnx"
+        onnx.save(convert_float_to_float16(onnx.load(self.save(folder)), keep_io_types=True), path)
         return path
 
 

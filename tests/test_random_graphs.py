@@ -4,24 +4,25 @@ test_tensorflow_writers.py runs the same graphs in TensorFlow.
 """
 
 import os
-import random
 
 import coreml_rules
 import mil_builder
 import numpy as np
 import onnx
 import pytest
-from file_builder import parsed
-from onnxruntime import quantization
+from file_builder import parsed, run_onert
 from random_graphs import RandomGraph
 from support import assert_same, convert, run_engine, run_owner
 
 # Rounding error grows over as many as 30 layers. This is also the verifier's allowance.
 TOLERANCE = 1e-4
+HALF_TOLERANCE = 2e-3
 # NNFERRY_SEEDS=1000:2000 explores further.
 SEEDS = range(*map(int, os.environ.get("NNFERRY_SEEDS", "0:120").split(":")))
 # Seeds whose graphs have a form that the others lack.
 RARE_SEEDS = {"rank-5 PRelu": 159, "rank-5 comparison": 496, "204 transposed groups": 1843, "scalar scan output": 6274}
+RARE_SEEDS |= {"a GELU that cancels on wide inputs": 20159, "a resizing rule at free sizes": 20021}
+ONERT_SEEDS = [20004, 20005, 20007, 20009, 20010, 20022, 20023, 20024, 20028, 20029, 20045, 20047]
 QUANTISED_SEEDS = {
     "Pad": 30,
     "Where": 38,
@@ -73,12 +74,16 @@ def test_a_graph_returns_from_circle_and_core_ml(seed, tmp_path):
             assert_same(actual, expected, TOLERANCE)
 
 
-class Calibration(quantization.CalibrationDataReader):
-    def __init__(self, input_sets):
-        self.remaining = iter(input_sets)
+# onert lacks a kernel for three graphs in four.
+@pytest.mark.parametrize("seed", ONERT_SEEDS)
+def test_onert_runs_a_circle_file(seed, tmp_path):
+    graph = RandomGraph(seed)
+    source, inputs = graph.save(tmp_path), graph.input_sets()[0]
+    actual, expected = run_onert(convert(source, tmp_path / "crossed.circle"), inputs), run_owner(source, inputs)
+    assert_same({name: actual[name].reshape(array.shape) for name, array in expected.items()}, expected, TOLERANCE)
 
-    def get_next(self):
-        return next(self.remaining, None)
+
+# ---- Narrow types
 
 
 def output_steps(path):
@@ -90,30 +95,33 @@ def output_steps(path):
     return {name: onnx.numpy_helper.to_array(constants[scales[name]]) for name in names}
 
 
-@pytest.mark.parametrize("seed", QUANTISED_SEEDS.values(), ids=QUANTISED_SEEDS)
-def test_a_quantised_graph_crosses_and_returns(seed, tmp_path):
-    graph, chance = RandomGraph(seed), random.Random(seed)
-    source = tmp_path / "quantised.onnx"
-    quantization.quantize_static(
-        graph.save(tmp_path),
-        source,
-        Calibration(graph.input_sets()),
-        per_channel=chance.random() < 0.5,
-        activation_type=chance.choice([quantization.QuantType.QInt8, quantization.QuantType.QUInt8]),
-    )
-    crossed = convert(source, tmp_path / "crossed.tflite")
-    returned = [convert(crossed, tmp_path / "returned.onnx")]
-    returned += [there_and_back(source, suffix) for suffix in [*CHECKS, "pb"]]
-    returned.append(there_and_back(crossed, "mlmodel"))
+def assert_near(actual, expected, source):
+    """Runtimes round differently, and a step can grow in later layers or turn a tie: so the mean error is judged."""
     steps = output_steps(source)
-    assert steps
+    for name, wanted in expected.items():
+        assert np.atleast_1d(actual[name]).shape == np.atleast_1d(wanted).shape
+        unit = steps.get(name, HALF_TOLERANCE * np.abs(wanted).max())
+        assert np.rint(np.abs(actual[name] - wanted) / unit).mean() <= 1, name
+
+
+NARROW_GRAPHS = {name: (seed, RandomGraph.save_quantised) for name, seed in QUANTISED_SEEDS.items()}
+NARROW_GRAPHS |= {f"quantised {seed}": (seed, RandomGraph.save_quantised) for seed in SEEDS[1::10]}
+NARROW_GRAPHS |= {f"float16 {seed}": (seed, RandomGraph.save_halved) for seed in SEEDS[2::10]}
+
+
+@pytest.mark.parametrize(("seed", "save"), NARROW_GRAPHS.values(), ids=NARROW_GRAPHS)
+def test_a_graph_of_narrow_types_crosses_and_returns(seed, save, tmp_path):
+    graph = RandomGraph(seed)
+    source = save(graph, tmp_path)
+    crossed = convert(source, tmp_path / "crossed.tflite")
+    written = [crossed, convert(source, tmp_path / "rewritten.onnx"), convert(crossed, tmp_path / "returned.onnx")]
+    written += [there_and_back(source, suffix) for suffix in CHECKS]
     for inputs in graph.input_sets():
         expected = run_owner(source, inputs)
-        for actual in (run_engine(source, inputs), *(run_owner(path, inputs) for path in [crossed, *returned])):
-            for name, step in steps.items():
-                assert np.atleast_1d(actual[name]).shape == np.atleast_1d(expected[name]).shape
-                # Runtimes round ties differently, and one step can grow in later layers: so the mean is judged.
-                assert np.rint(np.abs(actual[name] - expected[name]) / step).mean() <= 1, name
+        for actual in (run_engine(source, inputs), *(run_owner(path, inputs) for path in written)):
+            assert_near(actual, expected, source)
+    returned = there_and_back(crossed, "mlmodel")
+    assert_near(run_owner(returned, inputs), expected, source)
 
 
 @pytest.mark.parametrize(

@@ -277,6 +277,8 @@ def test_ranks_follow_from_uses(tmp_path):
 
     ports = describe(Graph(function, []).save(tmp_path))["inputs"]
     assert [len(port["shape"]) for port in ports] == [4, 0]
+    transposed = Graph(lambda: tf.transpose(v1.placeholder(tf.float32, None, "frames"), [1, 0, 2]), [])
+    assert len(describe(transposed.save(tmp_path))["inputs"][0]["shape"]) == 3
 
 
 # ---- Bad input

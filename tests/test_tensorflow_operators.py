@@ -173,6 +173,10 @@ def test_speech_front_end_takes_a_wav_file(tmp_path):
     cli("run", path, "--input", tmp_path / "word.wav", "--output", tmp_path / "y.npz")
     assert_same(dict(np.load(tmp_path / "y.npz")), graph.expected({"wav": contents.getvalue()}))
     assert "the WAV file is truncated" in cli("run", path, "--input", tmp_path / "cut.wav", check=False).stderr
+    assert "using seeded values" in cli("run", path).stdout
+    advice = cli("convert", path, tmp_path / "speech.onnx", check=False).stderr.split()[-2:]
+    assert advice[0] == "--inputs"
+    cli("convert", path, tmp_path / "speech.onnx", *advice)
 
 
 # ---- Draws are not TensorFlow's numbers, so they are judged by their distributions.

@@ -220,6 +220,15 @@ def test_a_further_signature_that_cannot_be_read_is_left_out(tmp_path):
     assert any("'decode'" in change and "DecodePng" in change for change in report["changes"])
 
 
+def test_a_further_signature_that_the_target_cannot_take_is_left_out(tmp_path):
+    module = Dense()
+    precise = tf.function(lambda x: {"y": tf.exp(x)}, input_signature=[tf.TensorSpec([3], tf.float64)])
+    tf.saved_model.save(module, str(tmp_path / "model"), {"serving_default": module.predict, "precise": precise})
+    report = json.loads(cli("convert", tmp_path / "model", tmp_path / "converted.tflite", "--json").stdout)
+    assert report["verified"]
+    assert any("'precise' is left out" in change and "float64" in change for change in report["changes"])
+
+
 def test_a_further_signature_with_a_sparse_output_is_reported(tmp_path):
     def build():
         x = tf.compat.v1.placeholder(tf.float32, [2, 3], "x")

@@ -19,7 +19,7 @@ from random_graphs import RandomGraph
 from support import assert_same, cli, convert, run_engine, run_owner
 from tensorflow_files import FORMATS, convert_to, load_graph_def, run_session, run_signature
 from tensors import floats, integers, weights
-from test_random_graphs import SEEDS, TOLERANCE
+from test_random_graphs import NARROW_GRAPHS, SEEDS, TOLERANCE, assert_near
 from test_tflite_builtins import as_text
 from test_tflite_operators import two_signatures  # noqa: F401 (a fixture)
 from tflite_recurrent_cases import INTEGER_STATEFUL, STATEFUL
@@ -49,7 +49,7 @@ def test_a_graph_def_agrees_with_the_source(name, tmp_path):
 
 
 @pytest.mark.parametrize("run", [run_session, run_signature])
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", SEEDS[::20])
 def test_both_loaders_take_a_saved_model(seed, run, tmp_path):
     assert_runs_alike(RandomGraph(seed), tmp_path, "savedmodel", run, tolerance=TOLERANCE)
 
@@ -57,6 +57,15 @@ def test_both_loaders_take_a_saved_model(seed, run, tmp_path):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_random_graph_agrees_with_onnxruntime(seed, tmp_path):
     assert_runs_alike(RandomGraph(seed), tmp_path, tolerance=TOLERANCE)
+
+
+@pytest.mark.parametrize("format_name", FORMATS)
+@pytest.mark.parametrize(("seed", "save"), NARROW_GRAPHS.values(), ids=NARROW_GRAPHS)
+def test_a_random_graph_of_narrow_types(seed, save, format_name, tmp_path):
+    graph = RandomGraph(seed)
+    source, inputs = save(graph, tmp_path), graph.input_sets()[1]
+    expected = run_owner(source, inputs)
+    assert_near(run_session(convert_to(source, format_name)[0], inputs, expected), expected, source)
 
 
 @pytest.mark.parametrize("name", backend.cases(backend.DISPUTED))

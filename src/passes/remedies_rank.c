@@ -169,6 +169,19 @@ static Value *along_one_axis(Builder *builder, const Node *node) {
   return build_tuple(builder, results);
 }
 
+// A gather or a scatter by coordinates, with all of them in one list.
+static Value *by_listed_coordinates(Builder *builder, const Node *node) {
+  Value *indices = node->inputs.at[1];
+  int outer_rank = rank_of(indices) - 1;
+  if (outer_rank < 2 || node->attributes.batch_dims) return NULL;
+  Values inputs = values_copy(builder->arena, node->inputs);
+  for (int i = 1; i < inputs.count; i++) inputs.at[i] = merge_axes(builder, inputs.at[i], axes_range(1, outer_rank));
+  Value *result = build_like(builder, node, inputs);
+  if (node->op != OP_GATHER_ND) return result;
+  Values sizes = VALUES(sizes_of(builder, indices, axes_range(0, outer_rank)), sizes_of(builder, result, axes_range(1, rank_of(result))));
+  return reshape(builder, result, concat(builder, sizes, 0));
+}
+
 // ---- What reads a value of too many axes goes back to the reshape that made it.
 
 static Value *reshape_from_source(Builder *builder, const Node *node) {
@@ -202,6 +215,7 @@ Value *remedy_lower_rank(const Objection *objection) {
   if (op == OP_TRANSPOSE) return lower_transpose_rank(builder, node);
   if (op == OP_MATMUL) return lower_broadcast_rank(builder, node, 2);
   if (op_has(op, POINTWISE)) return lower_broadcast_rank(builder, node, 0);
+  if (op == OP_GATHER_ND || op == OP_SCATTER_ND || op == OP_SCATTER_REDUCE) return by_listed_coordinates(builder, node);
   if (op == OP_SHAPE) return shape_from_source(builder, node);
   if (op == OP_RESHAPE)
     return node->attributes.copies_zeros ? remedy_literal_shape(objection) : reshape_from_source(builder, node);

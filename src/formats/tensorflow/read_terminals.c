@@ -174,12 +174,21 @@ static bool follows_from(Edge edge, Edge input) {
   return edge.from == input.from && edge.output == input.output;
 }
 
+static int length_of_constant(Edge edge) {
+  if (!tf_is(edge.from, "Const")) return UNRANKED;
+  const Message *tensor = get_message(own_attribute(edge.from->node, "value"), TF_ATTR_VALUE__TENSOR);
+  const Message *shape = get_message(tensor, TF_TENSOR__TENSOR_SHAPE);
+  if (field_count(shape, TF_TENSOR_SHAPE__DIM) != 1) return UNRANKED;
+  return checked_rank(get_int(get_message_at(shape, TF_TENSOR_SHAPE__DIM, 0), TF_TENSOR_SHAPE_DIM__SIZE));
+}
+
 // Dropout, which adds its rate to random draws or compares it with them, takes only a scalar.
 static int rank_of_operand(const Operation *user, int operand) {
   if (OP_IS_AMONG(user, "Add", "AddV2", "GreaterEqual")) return is_random(tf_data_input(user, !operand)) ? 0 : UNRANKED;
   if (tf_is(user, "Switch")) return operand == 1 ? 0 : UNRANKED;
   if (tf_is(user, "MatMul")) return 2;
   if (operand > 0) return UNRANKED;
+  if (tf_is(user, "Transpose")) return length_of_constant(tf_data_input(user, 1));
   if (OP_IS_AMONG(user, "If", "StatelessIf", "DecodeWav")) return 0;
   bool takes_images = OP_IS_AMONG(user, "Conv2D", "DepthwiseConv2dNative", "MaxPool", "AvgPool", "FusedBatchNorm");
   return takes_images || op_starts_with(user, "Resize") ? 4 : UNRANKED;

@@ -1,6 +1,7 @@
 // What each dialect has, or lacks, beyond the builtins that both share.
 #include "formats/tflite/writer.h"
 #include "ops/windows.h"
+#include "recipes/detours.h"
 
 // A dialect's judge asks the shared one last.
 static Verdict judge_shared(const Target *target, const Node *node) {
@@ -95,6 +96,7 @@ static Verdict judge_for_onert(const Node *node) {
   case OP_HARD_SWISH:
   case OP_PRELU:
   case OP_LRN: return decompose;
+  case OP_SIGN: return OBJECT(REWRITE, decompose.reason, .rewrite = sign_by_comparing);
   case OP_CLIP: return attributes->low == 0 && attributes->high >= 6 ? ACCEPT : decompose;
   case OP_PAD: return attributes->fill == FILL_CONSTANT ? ACCEPT : decompose;
   default: return ACCEPT;
