@@ -248,7 +248,7 @@ class RandomGraph(random.Random):
     def save_halved(self, folder):
         """In float16 behind a float32 interface, by onnxruntime's converter."""
         path = folder / "halved.onnx"
-        onnx.save(convert_float_to_float16(onnx.load(self.save(folder)), keep_io_types=True), path)
+        onnx.save(convert_float_to_float16(onnx.load(self.save(folder)), keep_io_types=True, op_block_list=[]), path)
         return path
 
 

@@ -20,7 +20,6 @@ REFUSALS = {
     "ONNX Add rank 6": "more than five axes",
     "ONNX Transpose rank 7": "more than five axes",
     "ONNX Add past 32 bits": "loses digits",
-    "ONNX Resize to another input's size": "fix the model's input shapes",
     "TFLite BITWISE_XOR": "no such operator",
     "TFLite BITCAST": "no such operator",
 }

@@ -3,6 +3,7 @@
 #include "jobs/inspect/costs.h"
 #include "jobs/inspect/weights.h"
 #include "jobs/trace.h"
+#include "ops/builder.h"
 #include "passes/interface.h"
 
 enum { MAX_PROBES = 32 };
@@ -112,12 +113,23 @@ static Nodes list_forks(Arena *arena, const Graph *graph) {
   return forks;
 }
 
+// The condition of the written model's branch for this one; NULL if it is not found.
+static Value *twin_condition(Search *search, const Node *fork, bool is_alone) {
+  Nodes others = is_alone ? list_forks(search->arena, search->probes.entries[WRITTEN]->graph) : (Nodes){0};
+  if (others.count == 1) return others.at[0]->inputs.at[0];
+  Value *twin = twin_of(search, fork->inputs.at[0]);
+  for (int i = 0; i < fork->outputs.count && !twin; i++) {
+    const Value *result = twin_of(search, fork->outputs.at[i]);
+    const Node *other = result ? producer_of(result, OP_IF) : NULL;
+    if (other && !other->inputs.at[0]->is_constant) twin = other->inputs.at[0];
+  }
+  return twin;
+}
+
 static void find_forks(Search *search, const Graph *graph) {
   Nodes nodes = list_forks(search->arena, graph);
-  Nodes others = nodes.count == 1 ? list_forks(search->arena, search->probes.entries[WRITTEN]->graph) : (Nodes){0};
   for (int i = 0; i < nodes.count; i++) {
-    Value *condition = nodes.at[i]->inputs.at[0];
-    Fork fork = {nodes.at[i], {condition, others.count == 1 ? others.at[0]->inputs.at[0] : twin_of(search, condition)}};
+    Fork fork = {nodes.at[i], {nodes.at[i]->inputs.at[0], twin_condition(search, nodes.at[i], nodes.count == 1)}};
     for (int j = 0; j < 2; j++) fork.has_inner_forks[j] = list_forks(search->arena, fork.node->graphs[j]).count;
     APPEND(search->arena, search->probes.forks, fork);
   }

@@ -91,3 +91,41 @@ static Value *without_stacks(Builder *builder, const Node *loop, bool is_never_e
 
 Value *decompose_stacks(Builder *builder, const Node *loop) { return without_stacks(builder, loop, false); }
 Value *decompose_stacks_never_empty(Builder *builder, const Node *loop) { return without_stacks(builder, loop, true); }
+
+// ---- Variables that are stacks in all but name
+
+static const Value *before_casts(const Value *value) {
+  while (value->uses == 1 && producer_of(value, OP_CAST)) value = value->producer->inputs.at[0];
+  return value;
+}
+
+static bool grows_from_nothing(const Node *loop, int index) {
+  const Type *initial = input_type(loop, index);
+  if (!type_is_static(initial) || initial->rank == 0 || !dim_is(initial->dims[0], 0)) return false;
+  const Value *variable = loop->graphs[1]->inputs.at[index];
+  const Node *concatenation = sole_producer(before_casts(loop->graphs[1]->outputs.at[index]), OP_CONCAT);
+  return concatenation && concatenation->attributes.axis == 0 && before_casts(concatenation->inputs.at[0]) == variable &&
+         variable->uses == 1 && loop->graphs[0]->inputs.at[index]->uses == 0;
+}
+
+bool loop_grows_from_nothing(const Node *node) {
+  for (int i = 0; node->op == OP_WHILE && i < node->inputs.count; i++) {
+    if (grows_from_nothing(node, i)) return true;
+  }
+  return false;
+}
+
+Value *grow_from_placeholders(Builder *builder, const Node *loop) {
+  Values initial = values_copy(builder->arena, loop->inputs);
+  for (int i = 0; i < initial.count; i++) {
+    if (!grows_from_nothing(loop, i)) continue;
+    Type row = initial.at[i]->type;
+    row.dims[0] = dim_of(1);
+    initial.at[i] = constant_view(builder->arena, &row, arena_array(builder->arena, (size_t)type_bytes(&row), 1));
+  }
+  Values ends = values_copy(builder->arena, tuple_members(builder, build_like(builder, loop, initial)));
+  for (int i = 0; i < initial.count; i++) {
+    if (grows_from_nothing(loop, i)) ends.at[i] = slice(builder, ends.at[i], 0, 1, INT64_MAX);
+  }
+  return build_tuple(builder, ends);
+}

@@ -14,3 +14,8 @@ bool loop_keeps_variable(const Node *loop, int variable);
 Value *decompose_stacks(Builder *builder, const Node *loop);
 // The same for a target that has no empty tensors.
 Value *decompose_stacks_never_empty(Builder *builder, const Node *loop);
+
+// Whether a variable starts with no rows, and each turn only appends to it.
+bool loop_grows_from_nothing(const Node *node);
+// The same loop with a first row in each such variable, which is cut off afterwards.
+Value *grow_from_placeholders(Builder *builder, const Node *loop);
