@@ -247,7 +247,9 @@ INDEXING = {
     "GatherND": Model("y = GatherND(x, i)", x=CUBE, i=[[0, 4], [-1, 2], [1, -3]]),
     "GatherND run-time indices": Model("y = GatherND(x, i)", x=CUBE, i=signed_indices(4, 2, size=3)),
     "GatherND batched": Model("y = GatherND<batch_dims=1>(x, i)", x=CUBE, i=[[[4], [0]], [[1], [2]], [[3], [3]]]),
-    "GatherND indices of rank 6": Model("y = GatherND(x, i)", x=CUBE, i=np.arange(36).reshape(2, 1, 2, 1, 3, 3) % 5 - 2),
+    "GatherND indices of rank 6": Model(
+        "y = GatherND(x, i)", x=CUBE, i=np.arange(36).reshape(2, 1, 2, 1, 3, 3) % 5 - 2
+    ),
     "ScatterND indices of rank 6": Model(  # as PyTorch exports an assignment to part of a detector's head
         "y = ScatterND(x, i, u)",
         x=floats(1, 2, 3, 2, 4),

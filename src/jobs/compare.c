@@ -5,7 +5,6 @@
 
 #include "base/numbers.h"
 
-
 static const double *as_doubles(Arena *arena, const Tensor *tensor) {
   return tensor_converted(arena, tensor, DTYPE_FLOAT64).data;
 }

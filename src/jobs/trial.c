@@ -50,7 +50,8 @@ static bool is_only_rounding(Arena *arena, const Tensor *output, const Compariso
 static Tolerance tolerance_of(Arena *arena, const Trial *trial, const Results *results, int i) {
   Tolerance tolerance = tolerance_for(result_value(trial, i), trial->tolerance);
   tolerance.noise = trial->tolerance * LEAST_SHARE_OF_WHOLE * trial->first_peaks[i];
-  if (results->disturbed) tolerance.noise += noise_allowance * largest_difference(arena, &results->expected[i], &results->disturbed[i]);
+  if (results->disturbed)
+    tolerance.noise += noise_allowance * largest_difference(arena, &results->expected[i], &results->disturbed[i]);
   return tolerance;
 }
 

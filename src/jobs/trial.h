@@ -20,7 +20,7 @@ typedef struct {
   double tolerance;
   Probes probes;
   bool *is_false_probe; // its twin has turned out to be another value
-  double *first_peaks; // for each output and probe: its largest magnitude in the first call
+  double *first_peaks;  // for each output and probe: its largest magnitude in the first call
   Runner *runners[SIDES];
   Evidence evidence;
 } Trial;

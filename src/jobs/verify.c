@@ -260,9 +260,8 @@ static void force_branch(Verifier *verifier, const Trial *trial, const Fork *for
   Trial *forced = steered_trial(trial, VALUES(fork->conditions[SOURCE]), VALUES(fork->conditions[WRITTEN]),
                                 branch ? steer_to_false : steer_to_true);
   if (attempt_in(verifier->arena, play_forced, &(Forcing){verifier, forced})) {
-    APPEND(
-        verifier->arena, verifier->notes,
-        format_text(verifier->arena, "%s may be unverified: the model does not run when made to take it", name));
+    APPEND(verifier->arena, verifier->notes,
+           format_text(verifier->arena, "%s may be unverified: the model does not run when made to take it", name));
     return;
   }
   add_evidence(verifier->trial, &forced->evidence);

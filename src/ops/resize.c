@@ -172,7 +172,8 @@ static Value *source_positions(Builder *builder, Coordinates coordinates, Value 
   positions = binary(builder, OP_DIV, positions, scale ? scale : output_size);
   if (coordinates == ASYMMETRIC || coordinates == TF_HALF_PIXEL) return positions;
   positions = with_number(builder, OP_SUB, positions, 0.5);
-  return coordinates == HALF_PIXEL ? positions : binary(builder, OP_MUL, positions, with_number(builder, OP_MIN, gaps, 1));
+  return coordinates == HALF_PIXEL ? positions
+                                   : binary(builder, OP_MUL, positions, with_number(builder, OP_MIN, gaps, 1));
 }
 
 static Value *rounded_positions(Builder *builder, Rounding rounding, Value *positions) {
@@ -189,7 +190,8 @@ static Samples computed_samples(Builder *builder, const Node *node, int index) {
   Value *input_size = cast(builder, size_of(builder, node->inputs.at[0], attributes->axes.at[index]), DTYPE_FLOAT32);
   Value *amount = pick(builder, node->inputs.at[1], AXES((int8_t)index));
   Value *scale = amount->type.dtype == DTYPE_FLOAT32 ? amount : NULL;
-  Value *output_size = scale ? unary(builder, OP_FLOOR, binary(builder, OP_MUL, input_size, scale)) : cast(builder, amount, DTYPE_FLOAT32);
+  Value *output_size = scale ? unary(builder, OP_FLOOR, binary(builder, OP_MUL, input_size, scale))
+                             : cast(builder, amount, DTYPE_FLOAT32);
   Value *positions = source_positions(builder, attributes->coordinates, input_size, output_size, scale);
   if (attributes->sampling == SAMPLE_NEAREST) positions = rounded_positions(builder, attributes->rounding, positions);
   positions = moved_inside(builder, positions, input_size);
@@ -205,9 +207,11 @@ static Value *decompose_resize(Builder *builder, const Node *node) {
     Dim input = x->type.dims[axis];
     Dim output = output_type(node)->dims[axis];
     float scale = resize_scale(node, i);
-    if (dim_equal(input, output) && (scale == 0 || scale == 1) && node->attributes.coordinates != TF_HALF_PIXEL) continue;
-    Samples samples = dim_is_known(input) && dim_is_known(output) ? constant_samples(builder, node, i, input.constant, output)
-                                                                  : computed_samples(builder, node, i);
+    if (dim_equal(input, output) && (scale == 0 || scale == 1) && node->attributes.coordinates != TF_HALF_PIXEL)
+      continue;
+    Samples samples = dim_is_known(input) && dim_is_known(output)
+                          ? constant_samples(builder, node, i, input.constant, output)
+                          : computed_samples(builder, node, i);
     Value *low = gather(builder, x, samples.lows, axis);
     if (node->attributes.sampling == SAMPLE_LINEAR) {
       Value *rise = binary(builder, OP_SUB, gather(builder, x, samples.highs, axis), low);

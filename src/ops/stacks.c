@@ -104,8 +104,9 @@ static bool grows_from_nothing(const Node *loop, int index) {
   if (!type_is_static(initial) || initial->rank == 0 || !dim_is(initial->dims[0], 0)) return false;
   const Value *variable = loop->graphs[1]->inputs.at[index];
   const Node *concatenation = sole_producer(before_casts(loop->graphs[1]->outputs.at[index]), OP_CONCAT);
-  return concatenation && concatenation->attributes.axis == 0 && before_casts(concatenation->inputs.at[0]) == variable &&
-         variable->uses == 1 && loop->graphs[0]->inputs.at[index]->uses == 0;
+  return concatenation && concatenation->attributes.axis == 0 &&
+         before_casts(concatenation->inputs.at[0]) == variable && variable->uses == 1 &&
+         loop->graphs[0]->inputs.at[index]->uses == 0;
 }
 
 bool loop_grows_from_nothing(const Node *node) {

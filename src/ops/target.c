@@ -10,7 +10,8 @@ Verdict judge_data_type(const Node *node, unsigned types) {
   if (!data || dtype_in(data->type.dtype, types)) return ACCEPT;
   DType own = data->type.dtype;
   const char *reason = "the operator does not exist for this element type";
-  if (own == DTYPE_FLOAT64) return OBJECT(NO_REMEDY, "the operator does not exist for float64, and float32 would lose digits");
+  if (own == DTYPE_FLOAT64)
+    return OBJECT(NO_REMEDY, "the operator does not exist for float64, and float32 would lose digits");
   if (own == DTYPE_UINT64 || !dtype_in(own, PLAIN_TYPES)) return OBJECT(NO_REMEDY, reason);
 
   static const DType substitutes[] = {DTYPE_INT32, DTYPE_INT64, DTYPE_FLOAT32};

@@ -178,7 +178,8 @@ static Value *by_listed_coordinates(Builder *builder, const Node *node) {
   for (int i = 1; i < inputs.count; i++) inputs.at[i] = merge_axes(builder, inputs.at[i], axes_range(1, outer_rank));
   Value *result = build_like(builder, node, inputs);
   if (node->op != OP_GATHER_ND) return result;
-  Values sizes = VALUES(sizes_of(builder, indices, axes_range(0, outer_rank)), sizes_of(builder, result, axes_range(1, rank_of(result))));
+  Values sizes = VALUES(sizes_of(builder, indices, axes_range(0, outer_rank)),
+                        sizes_of(builder, result, axes_range(1, rank_of(result))));
   return reshape(builder, result, concat(builder, sizes, 0));
 }
 

@@ -171,7 +171,8 @@ static Verdict judge(const Target *target, const Node *node) {
   if (context->is_classifier && is_classification(node)) return ACCEPT;
   if (value_is_weight(node->outputs.at[0]) && dtype_in(output_type(node)->dtype, FLOATS)) return ACCEPT;
   if (loop_has_stacks(node)) return OBJECT(REWRITE, "it has stacks", .rewrite = decompose_stacks_never_empty);
-  if (loop_grows_from_nothing(node)) return OBJECT(REWRITE, "Core ML has no empty tensors", .rewrite = grow_from_placeholders);
+  if (loop_grows_from_nothing(node))
+    return OBJECT(REWRITE, "Core ML has no empty tensors", .rewrite = grow_from_placeholders);
   if (!node_writer(node->op)) return OBJECT(DECOMPOSE, "Core ML has no such operator");
   if (layer_sums_codes(node)) return OBJECT(SUM_CODES, "Core ML computes in floats", .dtype = DTYPE_FLOAT16);
   if (node_computes_on_codes(node)) return OBJECT(DEQUANTIZE, "Core ML computes in floats");
