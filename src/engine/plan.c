@@ -52,8 +52,9 @@ const Node *absorbable_producer(const Value *value) {
 // ---- Planning
 
 static bool prepare_tuned(Plan *plan, const Node *node) {
-  static bool (*const preparers[])(Plan *, const Node *) = {
-      prepare_layer, prepare_pointwise, prepare_copy, prepare_rows, prepare_resize, prepare_recurrent, prepare_fourier};
+  static bool (*const preparers[])(Plan *, const Node *) = {prepare_layer,   prepare_pointwise, prepare_copy,
+                                                            prepare_rows,    prepare_resize,    prepare_recurrent,
+                                                            prepare_fourier, prepare_forest};
   for (int i = 0; i < COUNT_OF(preparers); i++) {
     if (preparers[i](plan, node)) return true;
   }

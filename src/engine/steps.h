@@ -12,6 +12,7 @@ bool prepare_rows(Plan *plan, const Node *node);      // steps_rows.c
 bool prepare_resize(Plan *plan, const Node *node);    // steps_windows.c
 bool prepare_recurrent(Plan *plan, const Node *node); // steps_sequences.c
 bool prepare_fourier(Plan *plan, const Node *node);
+bool prepare_forest(Plan *plan, const Node *node); // steps_forest.c
 
 // steps_pointwise.c: from float32 to any integers, or from bytes to wider ones.
 void add_cast(Plan *plan, Slot *y, Slot *x);
@@ -20,10 +21,11 @@ void add_cast(Plan *plan, Slot *y, Slot *x);
 void prepare_reference(Plan *plan, const Node *node);
 void prepare_dynamic(Plan *plan, const Node *node);
 
-// Whether the functions above take the node, which is static and, but for the first, on float32.
+// Whether the functions above take the node, which is static and, but for codes and forests, on float32.
 bool runs_on_codes(const Node *node);
 bool runs_as_rows(const Node *node);
 bool runs_as_recurrent(const Node *node);
+bool runs_as_forest(const Node *node);
 bool resizes_image(const Node *node);
 
 // rewrites.c: forms that only the engine wants.

@@ -78,6 +78,7 @@ static Verdict judge(const Target *target, const Node *node) {
   if (has_free_stack(node)) return OBJECT(DECOMPOSE, "it stacks items of a free shape");
   if (node_computes_on_codes(node)) return judge_codes(node);
   if (node->graphs[0] || !node_is_static(node) || !node_data(node)) return ACCEPT;
+  if (runs_as_forest(node)) return ACCEPT;
   DType dtype = node_data(node)->type.dtype;
   if (dtype == DTYPE_FLOAT32) return judge_float(node);
   if (dtype_in(dtype, HALF_FLOATS) && !op_has(node->op, CONVERTS | VIEW))

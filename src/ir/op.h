@@ -11,8 +11,8 @@
   /* trigonometry.c, bits.c */ \
   X(TAN) X(ASIN) X(ACOS) X(ATAN) X(ATAN2) X(SINH) X(COSH) X(ASINH) X(ACOSH) X(ATANH) \
   X(BIT_AND) X(BIT_OR) X(BIT_XOR) X(SHIFT_RIGHT) \
-  /* determinant.c, distinct.c, fingerprint.c, fourier.c, random.c, suppression.c */ \
-  X(DET) X(DENSE_RANK) X(FINGERPRINT) X(DFT) X(RANDOM) X(SUPPRESS) \
+  /* determinant.c, distinct.c, fingerprint.c, forest.c, fourier.c, random.c, suppression.c */ \
+  X(DET) X(DENSE_RANK) X(FINGERPRINT) X(FOREST) X(DFT) X(RANDOM) X(SUPPRESS) \
   /* activations.c */ \
   X(LEAKY_RELU) X(PRELU) X(ELU) X(SOFTPLUS) X(HARD_SIGMOID) X(HARD_SWISH) X(SILU) X(GELU) X(GELU_TANH) \
   /* blocks.c, conversions.c, reinterpret.c */ \

@@ -3,7 +3,6 @@
 #include <math.h>
 
 #include "base/numbers.h"
-#include "ops/steps.h"
 
 // The table of votes has a cell for each leaf and target, even where the file has no vote.
 enum { MAX_CELLS_PER_VOTE = 1 << 12, MAX_CELLS = 1 << 28 };
@@ -87,15 +86,9 @@ static Value *real_table(Builder *builder, DType dtype, int64_t count, const dou
   return table_of(builder, dtype, count, tensor_converted(builder->arena, &tensor, dtype).data);
 }
 
-// ---- The walk
-
-typedef struct {
-  Value *features, *thresholds, *next, *leaves;
-  int depth;
-} Walk;
-
 // A leaf leads to itself.
-static Walk plan_walk(Builder *builder, const Forest *forest, const Type *samples) {
+static void set_forks(Builder *builder, const Forest *forest, Value **operands) {
+  const Type *samples = &operands[FOREST_SAMPLES]->type;
   Arena *arena = builder->arena;
   int count = forest->forks.count;
   int32_t *features = NEW_ARRAY(arena, int32_t, count);
@@ -115,52 +108,16 @@ static Walk plan_walk(Builder *builder, const Forest *forest, const Type *sample
     for (int outcome = 0; outcome < OUTCOME_COUNT; outcome++)
       next[i * OUTCOME_COUNT + outcome] = is_leaf ? i : fork->next[outcome];
   }
-  return (Walk){table_of(builder, DTYPE_INT32, count, features), real_table(builder, samples->dtype, count, thresholds),
-                table_of(builder, DTYPE_INT32, next_count, next), table_of(builder, DTYPE_INT32, count, leaves),
-                forest_depth(arena, forest)};
+  operands[FOREST_ROOTS] = table_of(builder, DTYPE_INT32, forest->roots.count, forest->roots.at);
+  operands[FOREST_FEATURES] = table_of(builder, DTYPE_INT32, count, features);
+  operands[FOREST_THRESHOLDS] = real_table(builder, samples->dtype, count, thresholds);
+  operands[FOREST_NEXT] = table_of(builder, DTYPE_INT32, next_count, next);
+  operands[FOREST_LEAVES] = table_of(builder, DTYPE_INT32, count, leaves);
 }
 
-// The forks are [samples, trees].
-enum { FORKS, SAMPLES };
-
-static Value *weighted_test(Builder *builder, Op op, Values operands, int weight) {
-  return where(builder, build(builder, op, NULL, operands), scalar(builder, DTYPE_INT32, weight),
-               scalar(builder, DTYPE_INT32, 0));
-}
-
-static Value *descend(Builder *builder, const void *context, Value **variables, Value *level) {
-  const Walk *walk = context;
-  Value *forks = variables[FORKS];
-  Value *tested = build(builder, OP_GATHER, ATTRIBUTES(.axis = 1, .batch_dims = 1),
-                        VALUES(variables[SAMPLES], gather(builder, walk->features, forks, 0)));
-  Values operands = VALUES(tested, gather(builder, walk->thresholds, forks, 0));
-  Value *outcomes = binary(builder, OP_ADD, weighted_test(builder, OP_LESS_EQUAL, operands, IS_BELOW),
-                           weighted_test(builder, OP_GREATER_EQUAL, operands, IS_ABOVE));
-  Value *ways = binary(builder, OP_ADD, with_number(builder, OP_MUL, forks, OUTCOME_COUNT), outcomes);
-  variables[FORKS] = gather(builder, walk->next, ways, 0);
-  return NULL;
-}
-
-static Value *find_leaves(Builder *builder, const Forest *forest, Value *samples) {
-  Walk walk = plan_walk(builder, forest, &samples->type);
-  Value *shape = concat(builder, VALUES(size_of(builder, samples, 0), INTEGERS_OF(builder, forest->roots.count)), 0);
-  Value *roots = expand(builder, table_of(builder, DTYPE_INT32, forest->roots.count, forest->roots.at), shape);
-  Steps steps = {INTEGERS_OF(builder, walk.depth), VALUES(roots, samples), descend, &walk};
-  if (walk.depth) run_steps(builder, &steps);
-  return gather(builder, walk.leaves, steps.variables.at[FORKS], 0);
-}
-
-// ---- The votes
-
-// What a leaf gives to a target that it has no vote for.
-static double abstention(Aggregate aggregate) {
-  if (aggregate == MINIMUM) return INFINITY;
-  return aggregate == MAXIMUM ? -INFINITY : 0;
-}
-
-static double combined(Aggregate aggregate, double a, double b) {
-  if (aggregate == MINIMUM) return fmin(a, b);
-  return aggregate == MAXIMUM ? fmax(a, b) : a + b;
+static double combined(Combiner combiner, double a, double b) {
+  if (combiner == COMBINE_MIN) return fmin(a, b);
+  return combiner == COMBINE_MAX ? fmax(a, b) : a + b;
 }
 
 // The target of each leaf, as in boosted trees; NULL if a leaf votes for several.
@@ -176,42 +133,44 @@ static const int32_t *sole_targets(Arena *arena, const Forest *forest) {
   return targets;
 }
 
-// [samples, trees, targets]
-static Value *cast_votes(Builder *builder, const Forest *forest, Value *leaves, DType dtype) {
+static void set_votes(Builder *builder, const Forest *forest, Combiner combiner, Value **operands) {
   const int32_t *targets = sole_targets(builder->arena, forest);
   int64_t width = targets ? 1 : forest->target_count;
   int64_t size = forest->leaf_count * width;
   require(targets || size <= min64(MAX_CELLS, (int64_t)MAX_CELLS_PER_VOTE * forest->votes.count),
           "it has too many leaves and targets for a table of its votes");
   double *weights = NEW_ARRAY(builder->arena, double, size);
-  for (int64_t i = 0; i < size; i++) weights[i] = abstention(forest->aggregate);
+  for (int64_t i = 0; i < size; i++) weights[i] = abstention(combiner);
   for (int i = 0; i < forest->votes.count; i++) {
     Vote vote = forest->votes.at[i];
     double *weight = &weights[vote.leaf * width + (targets ? 0 : vote.target)];
-    *weight = combined(forest->aggregate, *weight, vote.weight);
+    *weight = combined(combiner, *weight, vote.weight);
   }
-  Value *table = reshape(builder, real_table(builder, dtype, size, weights), INTEGERS_OF(builder, -1, width));
-  Value *votes = gather(builder, table, leaves, 0);
-  if (width == forest->target_count) return votes;
-
-  Value *chosen = gather(builder, table_of(builder, DTYPE_INT32, forest->leaf_count, targets), leaves, 0);
-  Value *all = count_up_to(builder, scalar(builder, DTYPE_INT32, (double)forest->target_count));
-  return where(builder, binary(builder, OP_EQUAL, unsqueeze(builder, chosen, AXES(2)), all), votes,
-               scalar(builder, dtype, abstention(forest->aggregate)));
+  Value *table = real_table(builder, operands[FOREST_SAMPLES]->type.dtype, size, weights);
+  operands[FOREST_VOTES] = reshape(builder, table, INTEGERS_OF(builder, -1, width));
+  if (width < forest->target_count)
+    operands[FOREST_TARGETS] = table_of(builder, DTYPE_INT32, forest->leaf_count, targets);
 }
 
 Value *forest_scores(Builder *builder, const Forest *forest, Value *samples) {
-  static const Op reductions[] = {
-      [AVERAGE] = OP_REDUCE_MEAN, [SUM] = OP_REDUCE_SUM, [MINIMUM] = OP_REDUCE_MIN, [MAXIMUM] = OP_REDUCE_MAX};
+  static const Combiner combiners[] = {
+      [AVERAGE] = COMBINE_ADD, [SUM] = COMBINE_ADD, [MINIMUM] = COMBINE_MIN, [MAXIMUM] = COMBINE_MAX};
   require(forest->roots.count && forest->leaf_count, "it has no trees");
   require(checked_int32(forest->target_count) > 0, "it has no targets");
   for (int i = 0; i < forest->votes.count; i++) {
     int64_t target = forest->votes.at[i].target;
     require(target >= 0 && target < forest->target_count, "there is no target %lld", (long long)target);
   }
-  Value *votes = cast_votes(builder, forest, find_leaves(builder, forest, samples), samples->type.dtype);
-  Value *scores = reduce(builder, reductions[forest->aggregate], votes, AXES(1), false);
-  if (abstention(forest->aggregate) == 0) return scores;
-  return where(builder, with_number(builder, OP_EQUAL, scores, abstention(forest->aggregate)),
-               scalar_like(builder, scores, 0), scores);
+  const Combiner combiner = combiners[forest->aggregate];
+  Values operands = values_new(builder->arena, FOREST_TARGETS + 1);
+  operands.at[FOREST_SAMPLES] = samples;
+  set_forks(builder, forest, operands.at);
+  set_votes(builder, forest, combiner, operands.at);
+  Attributes attributes = {
+      .groups = (int32_t)forest->target_count, .size = forest_depth(builder->arena, forest), .combiner = combiner};
+  Value *scores = build(builder, OP_FOREST, &attributes, operands);
+  if (forest->aggregate == AVERAGE) return with_number(builder, OP_DIV, scores, forest->roots.count);
+  if (forest->aggregate == SUM) return scores;
+  return where(builder, with_number(builder, OP_EQUAL, scores, abstention(combiner)), scalar_like(builder, scores, 0),
+               scores);
 }

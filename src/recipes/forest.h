@@ -1,10 +1,9 @@
-// Decision trees as tables, walked by gathers: every sample goes down every tree at once, one level a step.
+// Decision trees as files list them, made into the tables of a FOREST.
 #pragma once
 
 #include "ops/compose.h"
+#include "ops/forest.h"
 
-// How a feature compares with a threshold: (feature <= threshold) + 2 * (feature >= threshold).
-typedef enum { IS_MISSING, IS_BELOW, IS_ABOVE, IS_EQUAL, OUTCOME_COUNT } Outcome;
 // These two are in the order of ONNX's numbers for them.
 typedef enum { AT_MOST, BELOW, AT_LEAST, ABOVE, EQUAL, UNEQUAL, MEMBER, LEAF } ForkMode;
 typedef enum { AVERAGE, SUM, MINIMUM, MAXIMUM } Aggregate;

@@ -5,6 +5,7 @@
 
 #include "base/numbers.h"
 #include "ops/compose.h"
+#include "ops/forest.h"
 
 typedef struct {
   Builder *builder;
@@ -339,6 +340,29 @@ static Value *fourier(Draw *draw) {
   return unary(draw->builder, OP_DFT, input(draw, SHAPE(count, ONE_OF(draw, 1, 2, 7, 12, 62, 64, 400, 512), 2)));
 }
 
+// The ways lead anywhere, so walks end at all depths, or only at the last step.
+static Value *forest(Draw *draw) {
+  Builder *builder = draw->builder;
+  DType dtype = ONE_OF(draw, DTYPE_FLOAT32, DTYPE_FLOAT64);
+  int forks = ONE_OF(draw, 1, 2, 40);
+  int leaves = between(draw, 1, 9);
+  Attributes attributes = {.groups = between(draw, 1, 5)};
+  attributes.size = between(draw, 0, 6);
+  bool has_targets = between(draw, 0, 1);
+  Value *samples = awkward_floats(draw, SHAPE(ONE_OF(draw, 1, 7, 300), 4), 3);
+  Values operands = values_new(builder->arena, FOREST_TARGETS + 1);
+  operands.at[FOREST_SAMPLES] = cast(builder, unary(builder, OP_ROUND, samples), dtype);
+  operands.at[FOREST_THRESHOLDS] = cast(builder, numbers(draw, DTYPE_INT8, SHAPE(forks), -2, 2), dtype);
+  Tensor votes = SHAPE(leaves, has_targets ? 1 : attributes.groups);
+  operands.at[FOREST_VOTES] = cast(builder, numbers(draw, DTYPE_INT8, votes, -99, 99), dtype);
+  operands.at[FOREST_ROOTS] = numbers(draw, DTYPE_INT32, SHAPE(ONE_OF(draw, 1, 5, 33)), 0, forks - 1);
+  operands.at[FOREST_FEATURES] = numbers(draw, DTYPE_INT32, SHAPE(forks), 0, 3);
+  operands.at[FOREST_NEXT] = numbers(draw, DTYPE_INT32, SHAPE(forks * OUTCOME_COUNT), 0, forks - 1);
+  operands.at[FOREST_LEAVES] = numbers(draw, DTYPE_INT32, SHAPE(forks), 0, leaves - 1);
+  if (has_targets) operands.at[FOREST_TARGETS] = numbers(draw, DTYPE_INT32, SHAPE(leaves), 0, attributes.groups - 1);
+  return build(builder, OP_FOREST, &attributes, operands);
+}
+
 // ---- Movement
 
 static Value *resized(Draw *draw, Value *x, int64_t height, int64_t width) {
@@ -428,6 +452,7 @@ static const Family families[] = {
     FAMILY(casts, true),
     FAMILY(statistics, false),
     FAMILY(fourier, false),
+    FAMILY(forest, true),
     FAMILY(resize, false),
     FAMILY(movement, true),
     FAMILY(banded, false),

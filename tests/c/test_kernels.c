@@ -112,9 +112,24 @@ static void run_trial(void *context) {
 }
 
 int main(int count, char **arguments) {
-  static const char *const tuned[] = {"gemm",     "gemm by pairs", "dots",  "int8 gemm",  "int8 depthwise", "pack",
-                                      "winograd", "depthwise",     "pool",  "pointwise",  "rows",           "copy",
-                                      "resize",   "fourier",       "bands", "zero point", "compressed dots"};
+  static const char *const tuned[] = {"gemm",
+                                      "gemm by pairs",
+                                      "dots",
+                                      "int8 gemm",
+                                      "int8 depthwise",
+                                      "pack",
+                                      "winograd",
+                                      "depthwise",
+                                      "pool",
+                                      "pointwise",
+                                      "rows",
+                                      "copy",
+                                      "resize",
+                                      "fourier",
+                                      "bands",
+                                      "zero point",
+                                      "compressed dots",
+                                      "forest"};
   int rounds = count > 1 ? (int)strtol(arguments[1], NULL, 10) : 16;
   int first = count > 2 ? (int)strtol(arguments[2], NULL, 10) : 0;
   Arena *root = arena_new(NULL);
