@@ -25,7 +25,7 @@ from bench.runtimes import Arrays
 
 FLOAT_TOLERANCE = 2e-4  # of an output's norm
 HEADER = ["Model", "Rival", "Ours (ms)", "Its (ms)", "Speed-up", "First result, ours (ms)", "Its (ms)", "Speed-up"]
-MORE_COLUMNS = ["Two threads", "Memory, ours / its", "OpenVINO (ms)"]
+MORE_COLUMNS = ["Ours from C (ms)", "Two threads", "Memory, ours / its", "OpenVINO (ms)"]
 PARALLEL_ABOVE_MS = 5
 
 
@@ -44,6 +44,7 @@ class Result:
     rival: str
     warm: tuple[float, float]  # our milliseconds, and the rival's
     first: tuple[float, float]
+    from_c: float | None = None  # milliseconds
     two_threads: float | None = None  # how many times faster than one
     memory: float | None = None  # our share of the rival's
     openvino: float | None = None  # milliseconds
@@ -52,6 +53,7 @@ class Result:
         cells = [self.name, self.rival]
         for ours, its in (self.warm, self.first):
             cells += [measure.figure(ours), measure.figure(its), f"{its / ours:.2f}"]
+        cells.append(measure.figure(self.from_c) if self.from_c else "")
         cells += ["" if ratio is None else f"{ratio:.2f}" for ratio in (self.two_threads, self.memory)]
         return [*cells, measure.figure(self.openvino) if self.openvino else ""]
 
@@ -124,7 +126,7 @@ def race(case: Case, arguments: argparse.Namespace) -> Result:
         return runtimes.start(runtime, case.path, case.inputs, threads)
 
     calls = {runtime: start(runtime) for runtime in ["nnferry", *case.rivals]}
-    outputs = {runtime: call() for runtime, call in calls.items()}
+    outputs = {runtime: runtimes.expected_outputs(runtime, case.path, case.inputs) for runtime in calls}
     for rival in case.rivals:
         error = max(distance(*pair) for pair in zip(outputs["nnferry"], outputs[rival], strict=True))
         if not error <= case.tolerance:
@@ -138,6 +140,8 @@ def race(case: Case, arguments: argparse.Namespace) -> Result:
     if arguments.openvino:
         result.openvino = time_openvino(case, outputs[rival], seconds / 2)
     if not arguments.quick:
+        repeat = max(round(1000 * seconds / 2 / warm["nnferry"]), measure.FEWEST_ROUNDS)
+        result.from_c = runtimes.time_from_c(arguments.program, case.path, case.inputs, repeat)
         times = measure.fastest_turn_about({"one": start("nnferry"), "two": start("nnferry", 2)}, seconds / 2)
         result.two_threads = times["one"] / times["two"]
         if "onnxruntime" in case.rivals:
@@ -185,7 +189,8 @@ def main() -> None:
     parser.add_argument("--networks", action="store_true", help="also race those of bench.networks, against both")
     parser.add_argument("--only", default="", metavar="REGEX", help="of the files' names")
     parser.add_argument("--seconds", type=float, default=0.6, help="of warm calls, for each model")
-    parser.add_argument("--quick", action="store_true", help="leave out two threads and memory")
+    parser.add_argument("--quick", action="store_true", help="leave out C, two threads and memory")
+    parser.add_argument("--program", type=Path, default=Path("build/nnferry"), help="for the times from C")
     parser.add_argument("--openvino", action="store_true", help="add a column for it; it must be installed")
     arguments = parser.parse_args()
     is_complete = True

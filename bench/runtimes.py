@@ -2,13 +2,18 @@
 
 import ctypes
 import importlib
+import json
 import os
 import re
+import subprocess
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import nnferry
+import numpy as np
+import onnxruntime
 from ai_edge_litert.interpreter import Interpreter
 from numpy.typing import NDArray
 
@@ -67,6 +72,27 @@ def start(runtime: str, path: Path, inputs: Arrays, threads: int = 1) -> Call:
         "OpenVINO": start_openvino,
     }
     return starters[runtime](path, inputs, threads)
+
+
+def expected_outputs(runtime: str, path: Path, inputs: Arrays) -> Sequence[Any]:
+    """Without VNNI, onnxruntime lets sums of bytes saturate unless it is told not to. It is timed as it comes."""
+    if runtime != "onnxruntime":
+        return start(runtime, path, inputs)()
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 3
+    options.intra_op_num_threads = 1
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    return list(onnxruntime.InferenceSession(path, options).run(None, inputs))
+
+
+def time_from_c(program: Path, path: Path, inputs: Arrays, calls: int) -> float:
+    """The least milliseconds of a call through the C API, which the command line makes."""
+    with nnferry.load(path) as model, tempfile.TemporaryDirectory() as folder:
+        command = [str(program), "bench", str(path), "--threads=1", f"--repeat={calls}", "--json"]
+        for index, (port, array) in enumerate(zip(model.inputs, inputs.values(), strict=True)):
+            np.save(f"{folder}/{index}.npy", array)
+            command.append(f"--input={port.name}={folder}/{index}.npy")
+        return float(json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["min_ms"])
 
 
 def resident_kilobytes() -> dict[str, int]:
