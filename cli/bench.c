@@ -124,7 +124,7 @@ static json_object *json_steps(Steps steps) {
 
 void bench(const Command *command) {
   double start = seconds_now();
-  nf_model *model = open_model(command, command->operands.at[0]);
+  nf_model *model = open_model_to_run(command, command->operands.at[0]);
   nf_session *session = open_session(command, model);
   double loading = seconds_now() - start;
 

@@ -23,12 +23,19 @@ nf_open_options open_options(const Command *command) {
                            .model_flags = command->model_flags};
 }
 
-nf_model *open_model(const Command *command, const char *path) {
-  nf_open_options options = open_options(command);
+static nf_model *open_with(const char *path, nf_open_options options) {
   nf_error *error = NULL;
   nf_model *model = nf_model_open(path, &options, &error);
   exit_on(error);
   return model;
+}
+
+nf_model *open_model(const Command *command, const char *path) { return open_with(path, open_options(command)); }
+
+nf_model *open_model_to_run(const Command *command, const char *path) {
+  nf_open_options options = open_options(command);
+  options.skips_other_signatures = true;
+  return open_with(path, options);
 }
 
 nf_labels *read_labels(const Command *command) {

@@ -5,6 +5,7 @@
 
 nf_open_options open_options(const Command *command);
 nf_model *open_model(const Command *command, const char *path);
+nf_model *open_model_to_run(const Command *command, const char *path);
 nf_session *open_session(const Command *command, const nf_model *model);
 
 // NULL without --labels.

@@ -168,7 +168,7 @@ static void save(const Command *command, const nf_model *model, const nf_data *d
 }
 
 void run(const Command *command) {
-  nf_model *model = open_model(command, command->operands.at[0]);
+  nf_model *model = open_model_to_run(command, command->operands.at[0]);
   nf_session *session = open_session(command, model);
   const nf_model_info *facts = nf_model_describe(model);
   nf_labels *labels = read_labels(command);

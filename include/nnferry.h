@@ -141,6 +141,7 @@ typedef struct nf_open_options {
   const char *operator_list;   // the path of a TensorFlow OpList, whose definitions add to or replace the built-in ones
   bool gives_intermediates;    // every named tensor is an output, after the model's own
   nf_flag_sources model_flags; // their ranges and checks stay with the model, for nf_convert()
+  bool skips_other_signatures; // as naming one does: quicker, for a model that will only be run
 } nf_open_options;
 
 // An input, an output, or a state that is kept between calls.

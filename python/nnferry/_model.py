@@ -40,7 +40,7 @@ class Model(AbstractContextManager["Model"]):
         session_options = _header.SessionOptions(
             _native.checked_int("threads", threads), _native.encode(isa), SHOULD_STOP
         )
-        model = open_model(source, options)
+        model = open_model(source, options, only_to_run=True)
         session = _native.call(library.nf_session_new, model.address, session_options)
         self._handles: tuple[_native.Handle, _native.Handle] | None = (
             model,

@@ -87,8 +87,9 @@ def open_files(files: Mapping[str, bytes], options: Any) -> int:
     return handle
 
 
-def open_model(source: Source, options: OpenOptions) -> _native.Handle:
-    struct = options_struct(options) if options else None
+def open_model(source: Source, options: OpenOptions, *, only_to_run: bool = False) -> _native.Handle:
+    struct = options_struct(options) if options else _header.OpenOptions()
+    struct.skips_other_signatures = only_to_run
     if isinstance(source, str | os.PathLike):
         address = _native.call(library.nf_model_open, _native.encode_path(source), struct)
         return _native.Handle(address, library.nf_model_close)

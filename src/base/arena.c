@@ -12,13 +12,25 @@
 #define ASAN_POISON_MEMORY_REGION(address, size) ((void)0)
 #define ASAN_UNPOISON_MEMORY_REGION(address, size) ((void)0)
 #endif
+#ifndef __has_feature
+#define __has_feature(feature) 0
+#endif
 
+// The gap between allocations is poisoned, so that the arena hides no overrun.
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
+enum { GUARD_GAP = 8 };
+#else
+enum { GUARD_GAP = 0 };
+#endif
+
+// Blocks grow with the arena: most arenas hold little, and a large one is better off with huge pages.
 enum {
-  BLOCK_SIZE = 64 * 1024,
-  SHARED_BLOCK_LIMIT = BLOCK_SIZE / 4,
+  BUILT_IN_SIZE = 896,
+  FIRST_BLOCK_SIZE = 8 << 10,
+  LARGEST_BLOCK_SIZE = 2 << 20,
+  SHARED_BLOCK_LIMIT = 16 << 10,
   SMALL_ALIGNMENT = 16,
   VECTOR_ALIGNMENT = 64,
-  GUARD_GAP = 8, // poisoned under ASan, so that the arena hides no overrun
 };
 
 typedef struct Resource {
@@ -29,18 +41,33 @@ typedef struct Resource {
 
 struct Arena {
   char *next, *end;
+  size_t block_size; // of the next one
   Resource *resources;
   Arena *first_child, *sibling;
   Arena **link; // the pointer to this arena in its parent's list of children
+  _Alignas(SMALL_ALIGNMENT) char built_in[BUILT_IN_SIZE];
 };
 
 static _Noreturn void fail_to_allocate(size_t size) {
   fail_as(FAILURE_MEMORY, "out of memory: %zu MB more are needed, which this process cannot have", size / 1000000 + 1);
 }
 
+static void use_block(Arena *arena, char *block, size_t size) {
+  arena->next = block;
+  arena->end = block + size;
+  ASAN_POISON_MEMORY_REGION(block, size);
+}
+
+static void start_over(Arena *arena) {
+  use_block(arena, arena->built_in, BUILT_IN_SIZE);
+  arena->block_size = FIRST_BLOCK_SIZE;
+}
+
 Arena *arena_new(Arena *parent) {
-  Arena *arena = calloc(1, sizeof *arena);
+  Arena *arena = malloc(sizeof *arena);
   if (!arena) fail_to_allocate(sizeof *arena);
+  memset(arena, 0, offsetof(Arena, built_in));
+  start_over(arena);
   if (parent) {
     arena->sibling = parent->first_child;
     if (arena->sibling) arena->sibling->link = &arena->sibling;
@@ -58,7 +85,7 @@ void arena_clear(Arena *arena) {
     resource->release(resource->handle);
     free(resource);
   }
-  arena->next = arena->end = NULL;
+  start_over(arena);
 }
 
 void arena_free(Arena *arena) {
@@ -79,26 +106,42 @@ void arena_defer(Arena *arena, void (*release)(void *), void *resource) {
   arena->resources = entry;
 }
 
-static void *new_block(Arena *arena, size_t size) {
-  void *block = system_allocate(size, VECTOR_ALIGNMENT);
+const void *arena_next_resource(const Arena *arena, void (*release)(void *), const void **position) {
+  const Resource *resource = *position ? ((const Resource *)*position)->next : arena->resources;
+  while (resource && resource->release != release) resource = resource->next;
+  *position = resource;
+  return resource ? resource->handle : NULL;
+}
+
+static void *new_block(Arena *arena, size_t size, size_t alignment) {
+  void *block = system_allocate(size, alignment);
   if (!block) fail_to_allocate(size);
   arena_defer(arena, free, block);
   return block;
 }
 
-static void *allocate(Arena *arena, size_t size, size_t alignment) {
-  if (size > SHARED_BLOCK_LIMIT) return new_block(arena, size);
-  size_t padding = -(uintptr_t)arena->next & (alignment - 1);
-  if ((uintptr_t)arena->end - (uintptr_t)arena->next < padding + size + GUARD_GAP) {
-    arena->next = new_block(arena, BLOCK_SIZE);
-    arena->end = arena->next + BLOCK_SIZE;
-    ASAN_POISON_MEMORY_REGION(arena->next, BLOCK_SIZE);
-    padding = 0;
-  }
-  char *memory = arena->next + padding;
+static inline size_t padding_for(const Arena *arena, size_t alignment) {
+  return -(uintptr_t)arena->next & (alignment - 1);
+}
+
+static inline void *take(Arena *arena, size_t size, size_t alignment) {
+  char *memory = arena->next + padding_for(arena, alignment);
   arena->next = memory + size + GUARD_GAP;
   ASAN_UNPOISON_MEMORY_REGION(memory, size);
   return memory;
+}
+
+static __attribute__((noinline)) void *allocate_in_new_block(Arena *arena, size_t size, size_t alignment) {
+  if (size > SHARED_BLOCK_LIMIT || size > arena->block_size / 2) return new_block(arena, size, alignment);
+  use_block(arena, new_block(arena, arena->block_size, SMALL_ALIGNMENT), arena->block_size);
+  if (arena->block_size < LARGEST_BLOCK_SIZE) arena->block_size *= 2;
+  return take(arena, size, alignment);
+}
+
+static inline void *allocate(Arena *arena, size_t size, size_t alignment) {
+  bool fits = size <= SHARED_BLOCK_LIMIT &&
+              padding_for(arena, alignment) + size + GUARD_GAP <= (size_t)(arena->end - arena->next);
+  return fits ? take(arena, size, alignment) : allocate_in_new_block(arena, size, alignment);
 }
 
 void *arena_array(Arena *arena, size_t count, size_t size) {
@@ -107,6 +150,7 @@ void *arena_array(Arena *arena, size_t count, size_t size) {
   return memset(allocate(arena, total, SMALL_ALIGNMENT), 0, total);
 }
 
+void *arena_record(Arena *arena, size_t size) { return allocate(arena, size, SMALL_ALIGNMENT); }
 void *arena_buffer(Arena *arena, size_t size) { return allocate(arena, size, VECTOR_ALIGNMENT); }
 
 void *arena_copy(Arena *arena, const void *data, size_t size) {

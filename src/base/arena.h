@@ -15,8 +15,11 @@ void arena_clear(Arena *arena);
 
 // Calls release(resource) when the arena is cleared or freed, last registered first.
 void arena_defer(Arena *arena, void (*release)(void *), void *resource);
+// Walks through those that have this `release`, and gives NULL after the last. The position starts as NULL.
+const void *arena_next_resource(const Arena *arena, void (*release)(void *), const void **position);
 
 void *arena_array(Arena *arena, size_t count, size_t size); // zeroed
+void *arena_record(Arena *arena, size_t size);              // not zeroed; aligned for any struct
 void *arena_buffer(Arena *arena, size_t size);              // not zeroed; aligned for any vector
 void *arena_copy(Arena *arena, const void *data, size_t size);
 

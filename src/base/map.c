@@ -2,6 +2,8 @@
 
 #include "base/numbers.h"
 
+enum { WORD = sizeof(uint64_t) };
+
 typedef struct MapEntry {
   uint64_t hash;
   Slice key; // no data in a free entry
@@ -10,28 +12,57 @@ typedef struct MapEntry {
 
 uint64_t hash_number(uint64_t seed, uint64_t number) { return scramble(seed * 0x9E3779B97F4A7C15U + number + 1); }
 
+static uint64_t word_at(const char *bytes) {
+  uint64_t word = 0;
+  memcpy(&word, bytes, sizeof word);
+  return word;
+}
+
+// Of fewer bytes than a word has.
+static uint64_t short_word(Slice bytes) {
+  uint64_t word = 0;
+  for (size_t i = 0; i < bytes.size; i++) word |= (uint64_t)(uint8_t)bytes.data[i] << 8 * i;
+  return word;
+}
+
+// One step of a running hash, which is scrambled at its end. For a given state, different words give different states.
+static uint64_t absorb(uint64_t state, uint64_t word) {
+  uint64_t sum = state + word * 0xBF58476D1CE4E5B9U;
+  return (sum << 31 | sum >> 33) * 0x94D049BB133111EBU;
+}
+
 uint64_t hash_bytes(uint64_t seed, Slice bytes) {
+  enum { STRIPE = 4 * WORD };
   uint64_t hash = hash_number(seed, bytes.size);
   size_t done = 0;
-  for (uint64_t words[4]; done + sizeof words <= bytes.size; done += sizeof words) { // scrambled side by side
-    memcpy(words, bytes.data + done, sizeof words);
-    uint64_t sum = 0;
-    for (int i = 0; i < COUNT_OF(words); i++) sum += hash_number(hash + (uint64_t)i, words[i]);
-    hash = sum;
+  if (bytes.size >= 2 * STRIPE) {
+    uint64_t lanes[] = {hash, hash + 1, hash + 2, hash + 3}; // side by side, since each waits for its multiplications
+    for (; done + STRIPE <= bytes.size; done += STRIPE) {
+#pragma GCC unroll 4
+      for (int i = 0; i < COUNT_OF(lanes); i++) lanes[i] = absorb(lanes[i], word_at(bytes.data + done + i * WORD));
+    }
+    for (int i = 0; i < COUNT_OF(lanes); i++) hash = hash_number(hash, lanes[i]);
   }
-  for (uint64_t word = 0; done + sizeof word <= bytes.size; done += sizeof word) {
-    memcpy(&word, bytes.data + done, sizeof word);
-    hash = hash_number(hash, word);
-  }
-  uint64_t rest = 0;
-  if (done < bytes.size) memcpy(&rest, bytes.data + done, bytes.size - done);
-  return hash_number(hash, rest);
+  for (; done + WORD <= bytes.size; done += WORD) hash = hash_number(hash, word_at(bytes.data + done));
+  return hash_number(hash, done < bytes.size ? short_word((Slice){bytes.data + done, bytes.size - done}) : 0);
+}
+
+// ---- The table
+
+// Different keys of one word have different hashes, so those are neither stored nor compared.
+static uint64_t hash_key(Slice key) {
+  if (key.size < WORD) return scramble(short_word(key));
+  uint64_t hash = key.size;
+  for (size_t done = 0; done + WORD < key.size; done += WORD) hash = absorb(hash, word_at(key.data + done));
+  return scramble(hash ^ word_at(key.data + key.size - WORD));
 }
 
 static MapEntry *find_entry(const Map *map, uint64_t hash, Slice key) {
   for (size_t probe = hash;; probe++) {
     MapEntry *entry = &map->entries[probe & (map->capacity - 1)];
-    if (!entry->key.data || (entry->hash == hash && slice_equals(entry->key, key))) return entry;
+    if (!entry->key.data) return entry;
+    if (entry->hash == hash && entry->key.size == key.size && (key.size == WORD || slice_equals(entry->key, key)))
+      return entry;
   }
 }
 
@@ -46,15 +77,16 @@ static void grow(Map *map) {
 }
 
 void *map_get(const Map *map, Slice key) {
-  return map->count ? (void *)find_entry(map, hash_bytes(0, key), key)->value : NULL;
+  return map->count ? (void *)find_entry(map, hash_key(key), key)->value : NULL;
 }
 
 void map_put(Map *map, Slice key, const void *value) {
-  if (2 * map->count >= map->capacity) grow(map);
-  uint64_t hash = hash_bytes(0, key);
+  if (3 * map->count >= 2 * map->capacity) grow(map);
+  uint64_t hash = hash_key(key);
   MapEntry *entry = find_entry(map, hash, key);
   if (!entry->key.data) {
-    *entry = (MapEntry){.hash = hash, .key = {arena_copy(map->arena, key.data, key.size), key.size}};
+    const char *copy = key.size == WORD ? "" : arena_copy(map->arena, key.data, key.size);
+    *entry = (MapEntry){.hash = hash, .key = {copy, key.size}};
     map->count++;
   }
   entry->value = value;

@@ -22,6 +22,7 @@ typedef struct {
   const char *path; // side files are looked for beside it. Of a folder, this and `bytes` are its main file's
   Slice bytes;
   const char *signature; // the entry point to put first; may be NULL
+  bool skips_others;     // no further entry point is needed
   Map input_types;       // by name: what to take in place of the declared type
   Map wanted_shapes;     // by name: a Tensor with the sizes that the user gives, negative where free
   Texts input_names;     // that the user asks for, so they are inputs even if the file has values for them

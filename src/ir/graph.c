@@ -4,7 +4,10 @@
 
 Values values_new(Arena *arena, int count) { return (Values){NEW_ARRAY(arena, Value *, count), count}; }
 
-Values values_copy(Arena *arena, Values values) { return values_join(arena, values, (Values){0}); }
+Values values_copy(Arena *arena, Values values) {
+  return (Values){(Value **)arena_copy(arena, (void *)values.at, (size_t)values.count * sizeof *values.at),
+                  values.count};
+}
 
 Values values_join(Arena *arena, Values first, Values second) {
   Values both = values_new(arena, first.count + second.count);

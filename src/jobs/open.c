@@ -154,6 +154,7 @@ static Map wanted_shapes(Arena *arena, const nf_open_options *options) {
 
 static Source with_wishes(Arena *arena, Source source, const nf_open_options *options) {
   source.signature = options->signature ? format_text(arena, "%s", options->signature) : NULL;
+  source.skips_others = options->signature || options->skips_other_signatures;
   source.operator_list = options->operator_list ? format_text(arena, "%s", options->operator_list) : NULL;
   source.input_names = copy_names(arena, options->inputs, options->input_count);
   source.output_names = copy_names(arena, options->outputs, options->output_count);
@@ -186,7 +187,7 @@ Model *read_cut(Arena *arena, Source source, const nf_open_options *options) {
 static Model *read_as_asked(Arena *arena, const Source *source, const nf_open_options *options, ModelFlags *flags) {
   Model *model = flags ? read_with_flags(arena, source, options, flags) : read_cut(arena, *source, options);
   model->is_altered |= options->picture_count || options->gives_intermediates;
-  if (options->signature || model->is_altered) model->entries.count = 1;
+  if (source->skips_others || model->is_altered) model->entries.count = 1;
   for (int i = 0; i < options->picture_count; i++) declare_picture(arena, model->entries.at, &options->pictures[i]);
   if (options->gives_intermediates) give_intermediates(arena, model->entries.at);
   return model;

@@ -33,6 +33,9 @@ Values tuple_members(Builder *builder, Value *value) {
   return value->members.at ? value->members : values_copy(builder->arena, VALUES(value));
 }
 
+// tuple_members() for as long as the variable lasts.
+static Values members_of(Value **value) { return (*value)->members.at ? (*value)->members : (Values){value, 1}; }
+
 // Folding must not blow up a splat or undo a compression.
 static bool is_worth_folding(const Node *node, int64_t operand_bytes, int64_t largest_operand) {
   int64_t bytes = 0;
@@ -44,12 +47,14 @@ static bool is_worth_folding(const Node *node, int64_t operand_bytes, int64_t la
 }
 
 static bool should_fold(const Builder *builder, const Node *node) {
+  for (int i = 0; i < node->inputs.count; i++) {
+    if (node->inputs.at[i] && !node->inputs.at[i]->is_constant) return false;
+  }
   if (!node_can_evaluate(node) || node_allocates(node)) return false;
   int64_t operand_bytes = 0;
   int64_t largest_operand = 0;
   for (int i = 0; i < node->inputs.count; i++) {
     const Value *input = node->inputs.at[i];
-    if (input && !input->is_constant) return false;
     int64_t bytes = input ? type_bytes(&input->type) : 0;
     operand_bytes += bytes;
     largest_operand = max64(largest_operand, bytes);
@@ -77,8 +82,7 @@ static uint64_t node_identity(const Builder *builder, const Node *node) {
   return hash_number(hash, is_unique ? (uintptr_t)node : (uint64_t)node->outputs.count);
 }
 
-static void check_replacement(Builder *builder, const Node *node, Value *replacement) {
-  Values members = tuple_members(builder, replacement);
+static void check_replacement(Builder *builder, const Node *node, Values members) {
   require(members.count == node->outputs.count, "internal error: a rewrite changed the number of outputs");
   for (int i = 0; i < members.count; i++) {
     const Type *old = &node->outputs.at[i]->type;
@@ -108,8 +112,8 @@ static Value *apply_rule(Builder *builder, const Node *node) {
   Value *replacement = builder->pass->rule(builder, node);
   builder->depth--;
   if (!replacement) return NULL;
-  check_replacement(builder, node, replacement);
-  keep_known_sizes(builder, node, tuple_members(builder, replacement));
+  check_replacement(builder, node, members_of(&replacement));
+  keep_known_sizes(builder, node, members_of(&replacement));
   return replacement;
 }
 
@@ -130,18 +134,18 @@ static Value *settle(Builder *builder, Node *node) {
   return result ? result : build_tuple(builder, node->outputs);
 }
 
-Value *build_node(Builder *builder, const Node *request) {
+// Changes the request.
+static Value *build_request(Builder *builder, Node *request) {
   require_within_limit(++builder->pass->node_count <= MAX_NODES_IN_PASS, "the model grows past the limit of %d nodes",
                        MAX_NODES_IN_PASS);
   require_stack_room();
   require_within_limit(builder->depth <= MAX_BUILD_DEPTH, "graphs or rewrites are nested more than %d deep",
                        MAX_BUILD_DEPTH);
-  Node prepared = *request;
-  prepared.origin = builder->origin;
-  Value *result = prepared.graphs[0] ? specialize_control(builder, &prepared) : NULL;
+  request->origin = builder->origin;
+  Value *result = request->graphs[0] ? specialize_control(builder, request) : NULL;
   if (result) return result;
 
-  Node *node = node_infer(builder->arena, &prepared);
+  Node *node = node_infer(builder->arena, request);
   uint64_t identity = node_identity(builder, node);
   result = map_get(&builder->built, SLICE_OF(identity));
   if (result) return result;
@@ -150,20 +154,25 @@ Value *build_node(Builder *builder, const Node *request) {
   return result;
 }
 
+Value *build_node(Builder *builder, const Node *request) { return build_like(builder, request, request->inputs); }
+
 Value *build(Builder *builder, Op op, const Attributes *attributes, Values inputs) {
-  return build_node(builder,
-                    &(Node){.op = op, .attributes = attributes ? *attributes : (Attributes){0}, .inputs = inputs});
+  static const Attributes defaults;
+  return build_request(builder,
+                       &(Node){.op = op, .attributes = *(attributes ? attributes : &defaults), .inputs = inputs});
 }
 
 Value *build_like(Builder *builder, const Node *node, Values inputs) {
-  return build_changed(builder, node, &node->attributes, inputs);
+  Node request = *node;
+  request.inputs = inputs;
+  return build_request(builder, &request);
 }
 
 Value *build_changed(Builder *builder, const Node *node, const Attributes *attributes, Values inputs) {
   Node request = *node;
   request.attributes = *attributes;
   request.inputs = inputs;
-  return build_node(builder, &request);
+  return build_request(builder, &request);
 }
 
 Value *build_with_input(Builder *builder, const Node *node, int index, Value *input) {
@@ -234,7 +243,7 @@ static void copy_nodes(void *context) {
     builder->origin = node->origin;
     Values inputs = mapped_values(builder, node->inputs, copy->built);
     Value *result = (builder->pass->copy ? builder->pass->copy : build_like)(builder, node, inputs);
-    map_values(node->outputs, tuple_members(builder, result), copy->built);
+    map_values(node->outputs, members_of(&result), copy->built);
   }
 }
 
@@ -259,6 +268,31 @@ Graph *rebuild_graph(Pass *pass, const Graph *graph, Values models) {
   Builder *builder = builder_new(pass);
   Values inputs = build_inputs_like(builder, models);
   return graph_finish(pass->arena, inputs, build_graph(builder, graph, inputs));
+}
+
+typedef struct {
+  const Pass *pass;
+  const Graph *graph;
+  bool has_work;
+} Survey;
+
+// What a rule builds here is thrown away. A branch or a loop may simplify with no rule, so it counts as work.
+static void survey_nodes(void *context) {
+  Survey *survey = context;
+  Pass trial = {.arena = survey->pass->arena, .context = survey->pass->context};
+  Builder *builder = builder_new(&trial);
+  for (int i = 0; i < survey->graph->nodes.count; i++) {
+    const Node *node = survey->graph->nodes.at[i];
+    builder->origin = node->origin;
+    if (node->graphs[0] || survey->pass->rule(builder, node) || trial.node_count) return;
+  }
+  survey->has_work = false;
+}
+
+const Graph *apply_pass(Pass *pass, const Graph *graph) {
+  Survey survey = {pass, graph, true};
+  attempt_in(pass->arena, survey_nodes, &survey); // a failure comes again, with its place
+  return survey.has_work ? rebuild_graph(pass, graph, graph->inputs) : graph;
 }
 
 const Node *producer_of(const Value *value, Op op) {

@@ -59,6 +59,9 @@ void with_origin(Builder *builder, void (*body)(void *), void *context);
 Values build_inputs_like(Builder *builder, Values models);
 // The graph as the pass makes it, for inputs of the types of `models`.
 Graph *rebuild_graph(Pass *pass, const Graph *graph, Values models);
+// The same for its own inputs, and a graph that an earlier pass like this one has built. If the rule takes none of the
+// nodes, that is the graph itself.
+const Graph *apply_pass(Pass *pass, const Graph *graph);
 
 // The node that computes a value, if it has this operator and does not compute on quantised codes.
 const Node *producer_of(const Value *value, Op op);

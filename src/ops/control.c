@@ -185,12 +185,26 @@ static void infer_while(Arena *arena, Node *node) {
 OPERATOR(WHILE, .required = 1, .optional = VARIADIC, .outputs = VARIADIC, .parameters = ~0U, .traits = ANY_RANK,
          .infer = infer_while, .decompose = decompose_stacks);
 
+static bool is_built_for(const Graph *graph, Values models) {
+  for (int i = 0; i < models.count && models.count == graph->inputs.count; i++) {
+    const Value *own = graph->inputs.at[i];
+    const Value *model = models.at[i];
+    bool has_type = own->type.dtype == model->type.dtype && same_shape(&own->type, &model->type) &&
+                    quantization_equal(own->type.quantization, model->type.quantization) &&
+                    own->type.container == model->type.container;
+    if (!has_type || own->contents != model->contents || (model->is_constant && own->uses)) return false;
+  }
+  return models.count == graph->inputs.count;
+}
+
 // No rule applies inside, where the graph only defines the node until it is inlined.
 static Value *specialize_composite(Builder *builder, Node *request) {
   Pass plain = {.arena = builder->arena, .node_count = builder->pass->node_count};
   Builder outer = *builder;
   if (!request->attributes.is_literal) outer.pass = &plain;
-  const Graph *graph = request->graphs[0] = specialize_graph(&outer, request->graphs[0], request->inputs);
+  if (request->attributes.is_literal || !is_built_for(request->graphs[0], request->inputs))
+    request->graphs[0] = specialize_graph(&outer, request->graphs[0], request->inputs);
+  const Graph *graph = request->graphs[0];
   builder->pass->node_count = outer.pass->node_count;
   request->outputs.count = graph->outputs.count;
   for (int i = 0; i < graph->outputs.count; i++) {

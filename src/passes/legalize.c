@@ -186,13 +186,13 @@ const Graph *legalize(Arena *arena, const Graph *graph, Values models, const Leg
     pass.rule = simplify;
     if (target->computes_on_codes) graph = expose_quantization(&pass, graph);
     pass.rule = simplify_and_lower;
-    graph = rebuild_graph(&pass, graph, graph->inputs);
+    graph = apply_pass(&pass, graph);
     context.layouts = choose_layouts(arena, graph);
     pass.copy = copy_in_layout;
     if (context.layouts->count) graph = rebuild_graph(&pass, graph, graph->inputs);
     pass.copy = NULL;
     pass.rule = clean_up;
-    graph = rebuild_graph(&pass, graph, graph->inputs);
+    graph = apply_pass(&pass, graph);
   }
   graph_visit(graph, audit_node, &(Audit){arena, target, &problems, {.arena = arena}});
   refuse_if_any(arena, &problems, target->name);

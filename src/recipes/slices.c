@@ -23,22 +23,35 @@ typedef struct {
 
 static bool is_masked(uint64_t mask, int entry) { return mask >> entry & 1; }
 
+// These two spare the builder the folding of a dozen nodes for each entry, as the bounds are mostly constants.
+
+static Value *bound_at(Builder *builder, Value *bounds, int entry) {
+  const int64_t *known = constant_integers(builder->arena, bounds);
+  if (known && entry < type_count(&bounds->type)) return INTEGERS_OF(builder, known[entry]);
+  return slice(builder, bounds, 0, entry, entry + 1);
+}
+
+static Value *by_direction(Builder *builder, Value *step, int64_t forward, int64_t backward) {
+  double known = 0;
+  if (constant_scalar(step, &known)) return INTEGERS_OF(builder, known > 0 ? forward : backward);
+  return where(builder, with_number(builder, OP_GREATER, step, 0), INTEGERS_OF(builder, forward),
+               INTEGERS_OF(builder, backward));
+}
+
 static void add_strided_entry(Slicing *slicing, int entry, int axis) {
   Builder *builder = slicing->builder;
   Value *bounds[BOUND_COUNT];
-  for (int i = 0; i < BOUND_COUNT; i++) bounds[i] = slice(builder, slicing->given[i], 0, entry, entry + 1);
-  Value *highest = INTEGERS_OF(builder, INT32_MAX);
-  Value *is_forward = with_number(builder, OP_GREATER, bounds[STEP], 0);
-  if (is_masked(slicing->masks.begin, entry))
-    bounds[START] = where(builder, is_forward, INTEGERS_OF(builder, 0), INTEGERS_OF(builder, -1));
-  if (is_masked(slicing->masks.end, entry))
-    bounds[END] = where(builder, is_forward, highest, INTEGERS_OF(builder, -INT32_MAX));
+  for (int i = 0; i < BOUND_COUNT; i++) bounds[i] = bound_at(builder, slicing->given[i], entry);
+  if (is_masked(slicing->masks.begin, entry)) bounds[START] = by_direction(builder, bounds[STEP], 0, -1);
+  if (is_masked(slicing->masks.end, entry)) bounds[END] = by_direction(builder, bounds[STEP], INT32_MAX, -INT32_MAX);
   if (is_masked(slicing->masks.shrink_axis, entry)) {
     Value *is_last = with_number(builder, OP_EQUAL, bounds[START], -1);
-    bounds[END] = where(builder, is_last, highest, with_number(builder, OP_ADD, bounds[START], 1));
+    bounds[END] =
+        where(builder, is_last, INTEGERS_OF(builder, INT32_MAX), with_number(builder, OP_ADD, bounds[START], 1));
     bounds[STEP] = INTEGERS_OF(builder, 1);
   }
-  bool is_open = bounds[END]->is_constant && bounds[END]->fingerprint == highest->fingerprint;
+  double end = 0;
+  bool is_open = constant_scalar(bounds[END], &end) && end == INT32_MAX;
   if (constant_is_near(bounds[START], 0) && is_open && constant_is_near(bounds[STEP], 1)) return;
   axes_append(&slicing->axes, axis);
   for (int i = 0; i < BOUND_COUNT; i++) slicing->bounds[i][slicing->axes.count - 1] = bounds[i];

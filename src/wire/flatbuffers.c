@@ -38,9 +38,8 @@ static int slot_count(const SchemaRow *schema, int type) {
 // ---- Dialects
 
 // A number that no constant has stays as it is.
-static void translate_constant(Message *copy, const Message *message, int field, const char *dialect) {
-  const SchemaRow *own = message->schema;
-  int constant = schema_find(own, own[field].target, get_int(message, field));
+static void translate_constant(Message *copy, const SchemaRow *own, int field, const char *dialect) {
+  int constant = schema_find(own, own[field].target, get_int(copy, field));
   if (!constant) return;
   require(copy->schema[constant].number != ABSENT_ROW, "%s has no %s %s", dialect, own[own[field].target].name,
           own[constant].name);
@@ -62,30 +61,39 @@ Message *flatbuffers_translate(Arena *arena, const Message *message, const Schem
       for (int i = 0; i < field_count(message, field); i++)
         put_message(copy, field, flatbuffers_translate(arena, get_message_at(message, field, i), schema, dialect));
     } else if (row->target != NO_TARGET && row->repetition == ONE) {
-      translate_constant(copy, message, field, dialect);
+      translate_constant(copy, message->schema, field, dialect);
     }
   }
   return copy;
+}
+
+static void renumber_constants(Message *message, const SchemaRow *own) {
+  for (int field = 0; (field = next_field(message, field));) {
+    if (kind_is_number(own[field].kind) && own[field].target != NO_TARGET && own[field].repetition == ONE)
+      translate_constant(message, own, field, "nnferry");
+  }
 }
 
 // ---- Reading
 
 typedef struct {
   Arena *arena;
-  const SchemaRow *schema;
+  const SchemaRow *schema; // the file's
+  const SchemaRow *tree_schema;
+  bool renumbers; // some constant has another number in the tree
   Slice bytes;
   int64_t visits_left; // offsets may share their targets, so a small file could unfold into a huge tree
   int64_t bytes_left;  // likewise
 } Reader;
 
-static const char *bytes_at(const Reader *reader, int64_t position, int64_t size) {
+static inline const char *bytes_at(const Reader *reader, int64_t position, int64_t size) {
   require(position >= 0 && position + size <= (int64_t)reader->bytes.size,
           "the file is truncated or damaged: an offset points to byte %lld of %zu", (long long)(position + size),
           reader->bytes.size);
   return reader->bytes.data + position;
 }
 
-static uint32_t unsigned_at(const Reader *reader, int64_t position, int size) {
+static inline uint32_t unsigned_at(const Reader *reader, int64_t position, int size) {
   uint32_t value = 0;
   memcpy(&value, bytes_at(reader, position, size), (size_t)size);
   return value;
@@ -145,25 +153,36 @@ static void read_field(Reader *reader, Message *message, int field, int64_t posi
 
 static Message *read_table(Reader *reader, int type, int64_t table, int depth) {
   require(depth <= MAX_MESSAGE_DEPTH, "tables are nested more than %d deep", MAX_MESSAGE_DEPTH);
-  Message *message = message_new(reader->arena, reader->schema, type);
+  Message *message = message_new(reader->arena, reader->tree_schema, type);
   int64_t vtable = table - (int32_t)unsigned_at(reader, table, OFFSET_SIZE);
   int64_t entry_count = unsigned_at(reader, vtable, sizeof(uint16_t)) / sizeof(uint16_t);
-  for (int field = type + 1; field <= type + reader->schema[type].number; field++) {
+  int64_t known_entries = VTABLE_HEADER_ENTRIES;
+  for (int field = type + 1, last = type + reader->schema[type].number; field <= last; field++) {
+    int64_t entry = VTABLE_HEADER_ENTRIES + (int64_t)reader->schema[field].number;
     if (reader->schema[field].number == ABSENT_ROW) continue;
-    int64_t entry = VTABLE_HEADER_ENTRIES + reader->schema[field].number;
+    known_entries = max64(known_entries, entry + 1);
     uint32_t offset = entry < entry_count ? unsigned_at(reader, vtable + 2 * entry, sizeof(uint16_t)) : 0;
     if (offset) read_field(reader, message, field, table + offset, depth);
   }
-  bool is_newer = entry_count > VTABLE_HEADER_ENTRIES + slot_count(reader->schema, type) &&
-                  unsigned_at(reader, vtable + 2 * (entry_count - 1), sizeof(uint16_t));
+  bool is_newer = entry_count > known_entries && unsigned_at(reader, vtable + 2 * (entry_count - 1), sizeof(uint16_t));
   if (is_newer) APPEND(reader->arena, message->unknown, (Slice){0});
+  if (reader->renumbers) renumber_constants(message, reader->schema);
   return message;
 }
 
-Message *flatbuffers_read(Arena *arena, const SchemaRow *schema, int type, Slice bytes) {
-  Reader reader = {arena, schema, bytes, .visits_left = min64((int64_t)bytes.size / 2 + 1024, 1 << 24),
-                   .bytes_left = MAX_SHARING * (int64_t)bytes.size + FREE_SHARED_BYTES};
+static Message *read_root(Reader reader, int type) {
+  reader.visits_left = min64((int64_t)reader.bytes.size / 2 + 1024, 1 << 24);
+  reader.bytes_left = MAX_SHARING * (int64_t)reader.bytes.size + FREE_SHARED_BYTES;
   return read_table(&reader, type, follow(&reader, 0), 0);
+}
+
+Message *flatbuffers_read(Arena *arena, const SchemaRow *schema, int type, Slice bytes) {
+  return read_root((Reader){arena, schema, schema, .bytes = bytes}, type);
+}
+
+Message *flatbuffers_read_dialect(Arena *arena, const SchemaRow *schema, const SchemaRow *dialect, bool renumbers,
+                                  int type, Slice bytes) {
+  return read_root((Reader){arena, dialect, schema, renumbers, bytes}, type);
 }
 
 // ---- Writing: front to back, each table before its children, whose offsets are filled in as they are placed.

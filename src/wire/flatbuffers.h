@@ -24,6 +24,11 @@ enum { ABSENT_ROW = INT32_MIN };
 // A copy of the tree under another dialect's schema. Fails, naming the dialect, if that lacks something in it.
 Message *flatbuffers_translate(Arena *arena, const Message *message, const SchemaRow *schema, const char *dialect);
 
+// Reads a file of a dialect, as a tree under a schema that has all that the dialect has.
+// `renumbers` says whether any constant has another number in it.
+Message *flatbuffers_read_dialect(Arena *arena, const SchemaRow *schema, const SchemaRow *dialect, bool renumbers,
+                                  int type, Slice bytes);
+
 enum { MAX_FLATBUFFER_SIZE = INT32_MAX };
 
 // For a small tree without byte vectors.

@@ -7,28 +7,35 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "model files are used 
 typedef struct StoredField {
   Field field;
   int id;
+  bool is_first_taken;
   struct StoredField *next; // in the schema's order
+  Slice first;              // room for one item of any kind, as most fields have no more
 } StoredField;
 
 Message *message_new(Arena *arena, const SchemaRow *schema, int type) {
   require_stack_room();
-  return arena_copy(arena, &(Message){arena, schema, type}, sizeof(Message));
+  Message *message = arena_record(arena, sizeof *message);
+  *message = (Message){arena, schema, type};
+  return message;
 }
 
-static void require_own_field(const Message *message, int field) {
+static inline void require_own_field(const Message *message, int field) {
   const SchemaRow *type = &message->schema[message->type];
   require(field > message->type && field <= message->type + type->number,
           "a %s stands where a table with the field '%s' belongs", type->name, message->schema[field].name);
 }
 
-const Field *message_field(const Message *message, int field) {
+static inline const Field *find_field(const Message *message, int field) {
   static const Field absent;
-  for (const StoredField *stored = message->fields; stored && stored->id <= field; stored = stored->next) {
-    if (stored->id == field) return &stored->field;
-  }
+  if (!message) return &absent;
+  const StoredField *stored = message->fields;
+  while (stored && stored->id < field) stored = stored->next;
+  if (stored && stored->id == field) return &stored->field;
   require_own_field(message, field);
   return &absent;
 }
+
+const Field *message_field(const Message *message, int field) { return find_field(message, field); }
 
 int next_field(const Message *message, int previous) {
   const StoredField *stored = message->fields;
@@ -36,65 +43,70 @@ int next_field(const Message *message, int previous) {
   return stored ? stored->id : 0;
 }
 
-static Field *field_to_change(Message *message, int field) {
-  require_own_field(message, field);
+static inline StoredField *field_to_change(Message *message, int field) {
   StoredField **link = &message->fields;
   while (*link && (*link)->id < field) link = &(*link)->next;
-  if (!*link || (*link)->id > field)
-    *link = arena_copy(message->arena, &(StoredField){.id = field, .next = *link}, sizeof **link);
-  return &(*link)->field;
+  if (*link && (*link)->id == field) return *link;
+  require_own_field(message, field);
+  StoredField *stored = arena_record(message->arena, sizeof *stored);
+  *stored = (StoredField){.id = field, .next = *link};
+  return *link = stored;
 }
 
-void set_field(Message *message, int field, Field items) { *field_to_change(message, field) = items; }
+void set_field(Message *message, int field, Field items) { field_to_change(message, field)->field = items; }
 
 void clear_field(Message *message, int field) {
   if (next_field(message, field - 1) == field) set_field(message, field, (Field){0});
 }
 
-static size_t item_size(FieldKind kind) {
-  if (kind_is_number(kind)) return (size_t)kind_size(kind);
-  return kind == KIND_STRING || kind == KIND_BYTES ? sizeof(Slice) : sizeof(Message *);
-}
-
 int field_count(const Message *message, int field) {
-  if (!message) return 0;
-  size_t count = message_field(message, field)->count;
+  size_t count = find_field(message, field)->count;
   require(count <= INT_MAX, "the field '%s' has too many items", message->schema[field].name);
   return (int)count;
 }
 
-static void copy_item(const Message *message, int field, int index, void *item) {
+// ---- Getters
+
+static inline const char *items_up_to(const Message *message, int field, int index) {
   require(message, "a required part of the file is missing");
-  const SchemaRow *row = &message->schema[field];
-  int count = field_count(message, field);
-  require(index >= 0 && index < count, "there is no item %d in '%s', which has %d", index, row->name, count);
-  size_t size = item_size(row->kind);
-  memcpy(item, (const char *)message_field(message, field)->items + (size_t)index * size, size);
+  const Field *found = find_field(message, field);
+  require(index >= 0 && (size_t)index < found->count, "there is no item %d in '%s', which has %zu", index,
+          message->schema[field].name, found->count);
+  return found->items;
 }
 
-int64_t get_int_at(const Message *message, int field, int index) {
-  uint64_t bits = 0;
-  copy_item(message, field, index, &bits);
-  switch (message->schema[field].kind) {
-  case KIND_INT8: return (int8_t)bits;
-  case KIND_INT16: return (int16_t)bits;
-  case KIND_INT32: return (int32_t)bits;
-  default: return (int64_t)bits;
+// The items may be misaligned.
+#define ITEM(type, items, index) (*(type *)memcpy(&(type){0}, (items) + (size_t)(index) * sizeof(type), sizeof(type)))
+
+static inline int64_t integer_in(const char *items, int index, FieldKind kind) {
+  switch (kind) {
+  case KIND_INT8: return ITEM(int8_t, items, index);
+  case KIND_BOOL:
+  case KIND_UINT8: return ITEM(uint8_t, items, index);
+  case KIND_INT16: return ITEM(int16_t, items, index);
+  case KIND_UINT16: return ITEM(uint16_t, items, index);
+  case KIND_INT32: return ITEM(int32_t, items, index);
+  case KIND_UINT32:
+  case KIND_FIXED32:
+  case KIND_FLOAT: return ITEM(uint32_t, items, index);
+  default: return ITEM(int64_t, items, index);
   }
 }
 
+int64_t get_int_at(const Message *message, int field, int index) {
+  const char *items = items_up_to(message, field, index);
+  return integer_in(items, index, message->schema[field].kind);
+}
+
 int64_t get_int(const Message *message, int field) {
-  if (field_present(message, field)) return get_int_at(message, field, 0);
-  return message ? message->schema[field].fallback : 0;
+  if (!message) return 0;
+  const Field *found = find_field(message, field);
+  return found->count ? integer_in(found->items, 0, message->schema[field].kind) : message->schema[field].fallback;
 }
 
 double get_real_at(const Message *message, int field, int index) {
-  union {
-    float narrow;
-    double wide;
-  } number = {0};
-  copy_item(message, field, index, &number);
-  return message->schema[field].kind == KIND_FLOAT ? number.narrow : number.wide;
+  const char *items = items_up_to(message, field, index);
+  return message->schema[field].kind == KIND_FLOAT ? ITEM(float, items, index) : ITEM(double, items, index);
 }
 
 double get_real(const Message *message, int field) {
@@ -102,13 +114,12 @@ double get_real(const Message *message, int field) {
 }
 
 Slice get_bytes_at(const Message *message, int field, int index) {
-  Slice bytes = {0};
-  copy_item(message, field, index, &bytes);
-  return bytes;
+  return ((const Slice *)items_up_to(message, field, index))[index];
 }
 
 Slice get_bytes(const Message *message, int field) {
-  return field_present(message, field) ? get_bytes_at(message, field, 0) : (Slice){"", 0};
+  const Field *found = find_field(message, field);
+  return found->count ? *(const Slice *)found->items : (Slice){"", 0};
 }
 
 const char *get_text(Arena *arena, const Message *message, int field) {
@@ -116,45 +127,59 @@ const char *get_text(Arena *arena, const Message *message, int field) {
 }
 
 Message *get_message_at(const Message *message, int field, int index) {
-  Message *child = NULL;
-  copy_item(message, field, index, &child);
-  return child;
+  return ((Message *const *)items_up_to(message, field, index))[index];
 }
 
 Message *get_message(const Message *message, int field) {
-  return field_present(message, field) ? get_message_at(message, field, 0) : NULL;
+  const Field *found = find_field(message, field);
+  return found->count ? *(Message *const *)found->items : NULL;
 }
 
-static void put_item(Message *message, int field_id, const void *item) {
-  const SchemaRow *row = &message->schema[field_id];
-  Field *field = field_to_change(message, field_id);
-  size_t size = item_size(row->kind);
-  if (row->repetition == ONE) field->count = 0;
-  if (field->count >= field->capacity) {
-    field->capacity = 2 * field->count + 1;
-    void *larger = arena_array(message->arena, field->capacity, size);
-    field->items = field->count ? memcpy(larger, field->items, field->count * size) : larger;
+// ---- Setters
+
+static void enlarge(Arena *arena, Field *field, size_t item_bytes) {
+  field->capacity = 2 * field->count + 2;
+  void *larger = arena_record(arena, field->capacity * item_bytes);
+  field->items = field->count ? memcpy(larger, field->items, field->count * item_bytes) : larger;
+}
+
+static inline void *new_item(Message *message, int field_id, size_t size) {
+  StoredField *stored = field_to_change(message, field_id);
+  Field *field = &stored->field;
+  if (message->schema[field_id].repetition == ONE) field->count = 0;
+  if (!stored->is_first_taken && !field->count) { // only once, since an alias may go on sharing it
+    field->items = &stored->first;
+    field->capacity = 1;
+    stored->is_first_taken = true;
   }
-  memcpy((char *)field->items + field->count++ * size, item, size);
+  if (field->count >= field->capacity) enlarge(message->arena, field, size);
+  return (char *)field->items + field->count++ * size;
 }
 
-void put_raw_number(Message *message, int field, const void *bytes) { put_item(message, field, bytes); }
-void put_int(Message *message, int field, int64_t value) { put_item(message, field, &value); }
+void put_raw_number(Message *message, int field, const void *bytes) {
+  size_t size = (size_t)kind_size(message->schema[field].kind);
+  void *item = new_item(message, field, size);
+  size == sizeof(int64_t) ? memcpy(item, bytes, sizeof(int64_t)) : memcpy(item, bytes, size);
+}
+
+void put_int(Message *message, int field, int64_t value) { put_raw_number(message, field, &value); }
 
 void put_real(Message *message, int field, double value) {
   float narrow = (float)value;
-  put_item(message, field, message->schema[field].kind == KIND_FLOAT ? (void *)&narrow : (void *)&value);
+  put_raw_number(message, field, message->schema[field].kind == KIND_FLOAT ? (void *)&narrow : (void *)&value);
 }
 
-void put_bytes(Message *message, int field, Slice bytes) { put_item(message, field, &bytes); }
+void put_bytes(Message *message, int field, Slice bytes) { *(Slice *)new_item(message, field, sizeof bytes) = bytes; }
 void put_text(Message *message, int field, const char *text) { put_bytes(message, field, slice_of_text(text)); }
 
 void put_payload(Message *message, int field, Payload payload) {
   put_text(message, field, "");
-  field_to_change(message, field)->payload = arena_copy(message->arena, &payload, sizeof payload);
+  field_to_change(message, field)->field.payload = arena_copy(message->arena, &payload, sizeof payload);
 }
 
-void put_message(Message *message, int field, Message *child) { put_item(message, field, &child); }
+void put_message(Message *message, int field, Message *child) {
+  *(Message **)new_item(message, field, sizeof(Message *)) = child;
+}
 
 Message *put_new_message(Message *message, int field) {
   Message *child = message_new(message->arena, message->schema, message->schema[field].target);

@@ -19,6 +19,13 @@ typedef struct {
   Slice bytes; // for every other wire type
 } Record;
 
+static inline bool take_number(Slice *rest, uint64_t *value) {
+  if (!rest->size || (uint8_t)*rest->data >= 0x80) return take_varint(rest, value);
+  *value = (uint8_t)*rest->data++;
+  rest->size--;
+  return true;
+}
+
 bool take_varint(Slice *rest, uint64_t *value) {
   *value = 0;
   for (size_t i = 0; i < rest->size && i < MAX_VARINT_SIZE; i++) {
@@ -39,16 +46,16 @@ bool take_slice(Slice *rest, uint64_t size, Slice *bytes) {
   return true;
 }
 
-static bool take_record(Slice *rest, Record *record) {
+static inline bool take_record(Slice *rest, Record *record) {
   uint64_t tag = 0;
-  bool has_tag = take_varint(rest, &tag);
+  bool has_tag = take_number(rest, &tag);
   *record = (Record){.number = tag >> WIRE_TYPE_BITS, .wire_type = (WireType)(tag & 7)};
   if (!has_tag || record->number == 0) return false;
   switch (record->wire_type) {
-  case WIRE_VARINT: return take_varint(rest, &record->varint);
+  case WIRE_VARINT: return take_number(rest, &record->varint);
   case WIRE_FIXED64: return take_slice(rest, sizeof(double), &record->bytes);
   case WIRE_FIXED32: return take_slice(rest, sizeof(float), &record->bytes);
-  case WIRE_DELIMITED: return take_varint(rest, &record->varint) && take_slice(rest, record->varint, &record->bytes);
+  case WIRE_DELIMITED: return take_number(rest, &record->varint) && take_slice(rest, record->varint, &record->bytes);
   default: return false;
   }
 }
@@ -101,12 +108,13 @@ static void read_field(Message *message, int field, const Record *record, int de
 static void read_into(Message *message, Slice bytes, int depth) {
   const SchemaRow *schema = message->schema;
   require(depth <= MAX_MESSAGE_DEPTH, "messages are nested more than %d deep", MAX_MESSAGE_DEPTH);
-  while (bytes.size) {
+  for (int field = 0; bytes.size;) {
     const char *start = bytes.data;
     Record record;
     require(take_record(&bytes, &record), "the file is %s: a field of a %s runs past its end",
             depth ? "damaged" : "truncated", schema[message->type].name);
-    int field = schema_find(schema, message->type, (int64_t)record.number);
+    bool repeats = field && (uint64_t)schema[field].number == record.number;
+    if (!repeats) field = schema_find(schema, message->type, (int64_t)record.number);
     if (field && record_fits(&record, &schema[field])) {
       read_field(message, field, &record, depth);
     } else {

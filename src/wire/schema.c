@@ -12,6 +12,10 @@ int kind_size(FieldKind kind) {
 }
 
 int schema_find(const SchemaRow *schema, int owner, int64_t number) {
+  if (!schema[owner].number) return 0;
+  uint64_t guess = (uint64_t)number - (uint64_t)schema[owner + 1].number; // most numbers count up from the first
+  if (guess < (uint64_t)schema[owner].number && schema[owner + 1 + guess].number == number)
+    return owner + 1 + (int)guess;
   for (int row = owner + 1; row <= owner + schema[owner].number; row++) {
     if (schema[row].number == number) return row;
   }

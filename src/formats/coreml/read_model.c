@@ -256,7 +256,7 @@ void coreml_read(Arena *arena, const Source *source, Model *model) {
                states);
   const char *first = source->signature ? source->signature
                                         : get_text(arena, description, CML_MODEL_DESCRIPTION__DEFAULT_FUNCTION_NAME);
-  for (int is_other = 0; is_other < 2; is_other++) {
+  for (int is_other = 0; is_other < 2 && !(source->skips_others && model->entries.count); is_other++) {
     for (int i = 0; i < count; i++) {
       stage.signature = get_message_at(description, CML_MODEL_DESCRIPTION__FUNCTIONS, i);
       stage.function = get_text(arena, stage.signature, CML_FUNCTION_DESCRIPTION__NAME);

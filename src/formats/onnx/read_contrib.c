@@ -6,7 +6,7 @@
 
 Value *read_as_standard(Import *import, const char *name, Values inputs) {
   Import standard = *import;
-  standard.row = map_get(&import->scope->reader->operators, slice_of_text(name));
+  standard.row = find_operator_reader(import->scope->reader, name);
   standard.inputs = values_copy(import->arena, inputs);
   Value *result = standard.row->read(&standard);
   const Node *composite = producer_of(result, OP_COMPOSITE); // it would pass for the whole node

@@ -258,10 +258,9 @@ void onnx_read(Arena *arena, const Source *source, Model *model) {
                    .opsets = empty,
                    .operator_index = empty,
                    .operators = empty,
-
+                   .free_names = empty,
                    .functions = empty};
   index_opsets(&reader.opsets, file, ONNX_MODEL__OPSET_IMPORT);
-  index_operators(&reader);
   index_functions(&reader, file);
   count_operators(&reader, graph);
 

@@ -4,13 +4,13 @@
 
 static Value *read_plain(Import *import) { return build(import->builder, import->row->op, NULL, import->inputs); }
 
+static const OperatorReader *const tables[] = {
+    onnx_math_readers,     onnx_tensor_readers,   onnx_layer_readers,   onnx_quantized_readers, onnx_control_readers,
+    onnx_function_readers, onnx_indexing_readers, onnx_signal_readers,  onnx_image_readers,     onnx_attention_readers,
+    onnx_loss_readers,     onnx_ml_readers,       onnx_contrib_readers, onnx_cast_readers,      onnx_container_readers,
+    onnx_string_readers,   onnx_training_readers};
+
 OperatorReaders all_operator_readers(Arena *arena) {
-  static const OperatorReader *const tables[] = {onnx_math_readers,      onnx_tensor_readers,  onnx_layer_readers,
-                                                 onnx_quantized_readers, onnx_control_readers, onnx_function_readers,
-                                                 onnx_indexing_readers,  onnx_signal_readers,  onnx_image_readers,
-                                                 onnx_attention_readers, onnx_loss_readers,    onnx_ml_readers,
-                                                 onnx_contrib_readers,   onnx_cast_readers,    onnx_container_readers,
-                                                 onnx_string_readers,    onnx_training_readers};
   OperatorReaders rows = {0};
   for (Op op = 0; op < OP_COUNT; op++) {
     if (onnx_counterparts[op].is_plain)
@@ -22,9 +22,26 @@ OperatorReaders all_operator_readers(Arena *arena) {
   return rows;
 }
 
-void index_operators(Reader *reader) {
-  OperatorReaders rows = all_operator_readers(reader->arena);
-  for (int i = 0; i < rows.count; i++) map_put(&reader->operators, slice_of_text(rows.at[i].name), &rows.at[i]);
+static bool is_called(const char *own, const char *name) { return *own == *name && text_equals(own, name); }
+
+// A model uses few of the operators, so searching for those is quicker than indexing all.
+static const OperatorReader *search_readers(Arena *arena, const char *name) {
+  for (int i = 0; i < COUNT_OF(tables); i++) {
+    for (const OperatorReader *row = tables[i]; row->name; row++) {
+      if (is_called(row->name, name)) return row;
+    }
+  }
+  for (Op op = 0; op < OP_COUNT; op++) {
+    if (onnx_counterparts[op].is_plain && is_called(onnx_counterparts[op].name, name))
+      return arena_copy(arena, &(OperatorReader){onnx_counterparts[op].name, read_plain, op}, sizeof(OperatorReader));
+  }
+  return NULL;
+}
+
+const OperatorReader *find_operator_reader(Reader *reader, const char *name) {
+  const OperatorReader *row = map_get(&reader->operators, slice_of_text(name));
+  if (!row && (row = search_readers(reader->arena, name))) map_put(&reader->operators, slice_of_text(name), row);
+  return row;
 }
 
 const char *operator_name(Arena *arena, const Message *node) {
@@ -115,7 +132,7 @@ static Values read_operation(Scope *scope, const Message *node, Values inputs, i
   SourceNode *source = arena_copy(arena, &(SourceNode){node, opset, {1, 0}}, sizeof *source);
   Origin origin = node_origin(scope, node);
   Import import = {scope, scope->builder, arena, opset, node};
-  import.row = map_get(&reader->operators, slice_of_text(origin.op_name));
+  import.row = find_operator_reader(reader, origin.op_name);
   import.inputs = values_copy(arena, inputs);
   import.output_count = named_output_count(node);
   import.consumed = NEW_ARRAY(arena, bool, field_count(node, ONNX_NODE__ATTRIBUTE));

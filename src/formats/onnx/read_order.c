@@ -8,17 +8,21 @@ static void define_all(Map *defined, const Message *graph, int field, int name_f
     map_put(defined, get_bytes(get_message_at(graph, field, i), name_field), graph);
 }
 
-static void add_needs(Arena *arena, const Message *node, Names *needs);
+static void add_needs(Reader *reader, const Message *node, Names *needs);
 
 // What an inner graph takes from those around it.
-static void add_free_names(Arena *arena, const Message *graph, Names *needs) {
+static const Names *free_names(Reader *reader, const Message *graph) {
+  Names *needs = map_get(&reader->free_names, SLICE_OF(graph));
+  if (needs) return needs;
+  Arena *arena = reader->arena;
+  needs = NEW(arena, Names);
   Map defined = {.arena = arena};
   Names used = {0};
   define_all(&defined, graph, ONNX_GRAPH__INPUT, ONNX_VALUE_INFO__NAME);
   define_all(&defined, graph, ONNX_GRAPH__INITIALIZER, ONNX_TENSOR__NAME);
   for (int i = 0; i < field_count(graph, ONNX_GRAPH__NODE); i++) {
     const Message *node = get_message_at(graph, ONNX_GRAPH__NODE, i);
-    add_needs(arena, node, &used);
+    add_needs(reader, node, &used);
     for (int j = 0; j < field_count(node, ONNX_NODE__OUTPUT); j++)
       map_put(&defined, get_bytes_at(node, ONNX_NODE__OUTPUT, j), node);
   }
@@ -29,24 +33,27 @@ static void add_free_names(Arena *arena, const Message *graph, Names *needs) {
     map_put(&defined, used.at[i], graph);
     APPEND(arena, *needs, used.at[i]);
   }
+  map_put(&reader->free_names, SLICE_OF(graph), needs);
+  return needs;
 }
 
-static void add_inner_needs(Arena *arena, const Message *node, Names *needs) {
+static void add_inner_needs(Reader *reader, const Message *node, Names *needs) {
   for (int i = 0; i < field_count(node, ONNX_NODE__ATTRIBUTE); i++) {
     const Message *graph = get_message(get_message_at(node, ONNX_NODE__ATTRIBUTE, i), ONNX_ATTRIBUTE__G);
-    if (graph) add_free_names(arena, graph, needs);
+    const Names *inner = graph ? free_names(reader, graph) : NULL;
+    for (int j = 0; inner && j < inner->count; j++) APPEND(reader->arena, *needs, inner->at[j]);
   }
 }
 
-static void add_needs(Arena *arena, const Message *node, Names *needs) {
+static void add_needs(Reader *reader, const Message *node, Names *needs) {
   for (int i = 0; i < field_count(node, ONNX_NODE__INPUT); i++)
-    APPEND(arena, *needs, get_bytes_at(node, ONNX_NODE__INPUT, i));
-  add_inner_needs(arena, node, needs);
+    APPEND(reader->arena, *needs, get_bytes_at(node, ONNX_NODE__INPUT, i));
+  add_inner_needs(reader, node, needs);
 }
 
 Value *untyped_capture(Scope *scope, const Message *node) {
   Names needs = {0};
-  add_inner_needs(scope->reader->arena, node, &needs);
+  add_inner_needs(scope->reader, node, &needs);
   for (int i = 0; i < needs.count; i++) {
     const Scope *home = scope_defining(scope, needs.at[i]);
     const Value *value = home ? map_get(&home->values, needs.at[i]) : NULL;
@@ -79,19 +86,19 @@ static Task *next_prerequisite(Scope *scope, const Map *producers, Task *task) {
   return NULL;
 }
 
-void read_nodes_in_order(Scope *scope, const Message *owner, int field) {
+static void read_sorting(Scope *scope, const Message *owner, int field, int first) {
   Arena *scratch = arena_new(scope->reader->arena);
   int count = field_count(owner, field);
   Task *tasks = NEW_ARRAY(scratch, Task, count);
   Map producers = {.arena = scratch};
-  for (int i = count - 1; i >= 0; i--) {
+  for (int i = count - 1; i >= first; i--) {
     const Message *node = tasks[i].node = get_message_at(owner, field, i);
-    add_needs(scratch, node, &tasks[i].needs);
+    add_needs(scope->reader, node, &tasks[i].needs);
     for (int j = 0; j < field_count(node, ONNX_NODE__OUTPUT); j++)
       map_put(&producers, get_bytes_at(node, ONNX_NODE__OUTPUT, j), &tasks[i]);
   }
   LIST(Task *) stack = {0};
-  for (int i = 0; i < count; i++) {
+  for (int i = first; i < count; i++) {
     if (tasks[i].progress == UNSEEN) APPEND(scratch, stack, &tasks[i]);
     while (stack.count) {
       Task *task = stack.at[stack.count - 1];
@@ -107,4 +114,20 @@ void read_nodes_in_order(Scope *scope, const Message *owner, int field) {
     }
   }
   arena_free(scratch);
+}
+
+// Most files list their nodes in an order that works.
+void read_nodes_in_order(Scope *scope, const Message *owner, int field) {
+  Names needs = {0};
+  for (int i = 0, count = field_count(owner, field); i < count; i++) {
+    const Message *node = get_message_at(owner, field, i);
+    needs.count = 0;
+    add_needs(scope->reader, node, &needs);
+    for (int j = 0; j < needs.count; j++) {
+      if (!needs.at[j].size || scope_defining(scope, needs.at[j])) continue;
+      read_sorting(scope, owner, field, i);
+      return;
+    }
+    read_node(scope, node);
+  }
 }

@@ -9,7 +9,8 @@ typedef struct {
   Model *model;
   Map opsets; // from a domain to its OperatorSetIdProto
   Map operator_index;
-  Map operators; // from a name to its OperatorReader
+  Map operators;  // from a name to its OperatorReader, once it has been looked for
+  Map free_names; // from the address of an inner graph to what it takes from those around it
   Map functions;
   int expanded_nodes;
   int unknown_count, invalid_count; // of the nodes so far that could not be read
@@ -105,7 +106,8 @@ typedef LIST(OperatorReader) OperatorReaders;
 
 // Of two rows with one name, the later counts.
 OperatorReaders all_operator_readers(Arena *arena);
-void index_operators(Reader *reader);
+// NULL if there is none.
+const OperatorReader *find_operator_reader(Reader *reader, const char *name);
 const char *operator_name(Arena *arena, const Message *node);
 Origin node_origin(const Scope *scope, const Message *node);
 // Up to the last one that has a name.

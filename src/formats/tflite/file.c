@@ -30,6 +30,13 @@ const SchemaRow *dialect_schema(Arena *arena, Dialect dialect) {
   return schema;
 }
 
+static bool renumbers(Dialect dialect) {
+  for (int i = 0; i < COUNT_OF(differences); i++) {
+    if (differences[i].dialect == dialect && differences[i].number != ABSENT_ROW) return true;
+  }
+  return false;
+}
+
 Dialect dialect_of(Slice bytes) {
   return flatbuffers_has_identifier(bytes, dialects[DIALECT_CIRCLE].identifier) ? DIALECT_CIRCLE : DIALECT_TFLITE;
 }
@@ -58,6 +65,16 @@ enum { NO_OFFSET = 1, BUFFER_ALIGNMENT = 64 }; // writers leave an offset of 1 w
 
 static const LargeField *large_field_of(const Message *table) {
   return &large_fields[table->type == large_fields[1].table];
+}
+
+static void visit_large_tables(const Message *file, void (*visit)(Message *table, void *context), void *context) {
+  for (int i = 0; i < field_count(file, TFL_MODEL__BUFFERS); i++)
+    visit(get_message_at(file, TFL_MODEL__BUFFERS, i), context);
+  for (int i = 0; i < field_count(file, TFL_MODEL__SUBGRAPHS); i++) {
+    const Message *subgraph = get_message_at(file, TFL_MODEL__SUBGRAPHS, i);
+    for (int j = 0; j < field_count(subgraph, TFL_SUB_GRAPH__OPERATORS); j++)
+      visit(get_message_at(subgraph, TFL_SUB_GRAPH__OPERATORS, j), context);
+  }
 }
 
 static Slice part_of(Slice whole, int64_t offset, int64_t size, const char *what) {
@@ -97,7 +114,7 @@ static void move_out(Message *table, void *context) {
 static void write_with_tail(Message *file, const char *identifier, OutputFile *output) {
   static const char padding[BUFFER_ALIGNMENT];
   Tail tail = {0};
-  for (int i = 0; i < COUNT_OF(large_fields); i++) message_visit(file, large_fields[i].table, move_out, &tail);
+  visit_large_tables(file, move_out, &tail);
   int64_t end = (int64_t)flatbuffers_size(file);
   for (const MovedBytes *moved = tail.at; moved < tail.at + tail.count; moved++) {
     end = round_up(end, BUFFER_ALIGNMENT);
@@ -126,10 +143,12 @@ static void refuse_offset(Message *table, void *context) {
 }
 
 Message *tflite_load(Arena *arena, const Source *source) {
-  Message *file = flatbuffers_translate(arena, tflite_parse(arena, source), tflite_schema, "nnferry");
   Slice bytes = source->bytes;
-  for (int i = 0; i < COUNT_OF(large_fields); i++)
-    message_visit(file, large_fields[i].table, is_json_model(bytes) ? refuse_offset : bring_in, &bytes);
+  bool is_json = is_json_model(bytes);
+  Message *file = is_json ? flatbuffers_translate(arena, tflite_parse(arena, source), tflite_schema, "nnferry")
+                          : flatbuffers_read_dialect(arena, tflite_schema, dialect_schema(arena, dialect_of(bytes)),
+                                                     renumbers(dialect_of(bytes)), TFL_MODEL, bytes);
+  visit_large_tables(file, is_json ? refuse_offset : bring_in, &bytes);
   return file;
 }
 

@@ -142,7 +142,7 @@ static void read_normalizations(void *context) {
 
 void read_preprocessing(Arena *arena, const Message *file, Model *model) {
   const Message *buffer = find_metadata(file, METADATA_NAME);
-  if (!buffer || model->entries.count > 1) return;
+  if (!buffer || field_count(file, TFL_MODEL__SIGNATURE_DEFS) > 1) return;
   attempt_in(arena, read_normalizations,
              &(Reading){arena, model, buffer_bytes(file, get_int(buffer, TFL_METADATA__BUFFER))});
 }

@@ -206,10 +206,21 @@ static bool writer_lacks_kernel(const Node *node) {
 }
 
 // Whether the writer would compute in another type what the runtime has a kernel for.
-static bool loses_its_kernel(const Value *result) {
-  const Node *composite = live_producer(result);
-  for (int i = 0; composite && i < composite->graphs[0]->nodes.count; i++) {
-    if (writer_lacks_kernel(composite->graphs[0]->nodes.at[i])) return true;
+static bool loses_its_kernel(Import *import, Values results) {
+  Map seen = {.arena = import->arena};
+  for (int i = 0; i < operand_count(import); i++) {
+    const Value *known = optional_operand(import, i);
+    if (known && !known->is_constant) map_put(&seen, SLICE_OF(known), known);
+  }
+  ValueList pending = {0};
+  for (int i = 0; i < results.count && i < output_count(import); i++) APPEND(import->arena, pending, results.at[i]);
+  while (pending.count) {
+    const Value *value = pending.at[--pending.count];
+    const Node *node = value ? live_producer(value) : NULL;
+    if (!node || map_get(&seen, SLICE_OF(value))) continue;
+    if (writer_lacks_kernel(node)) return true;
+    map_put(&seen, SLICE_OF(value), value);
+    for (int i = 0; i < node->inputs.count; i++) APPEND(import->arena, pending, node->inputs.at[i]);
   }
   return false;
 }
@@ -241,14 +252,16 @@ bool find_reader(int builtin, const char *custom_name, BuiltinReader *found) {
   };
   for (int i = 0; i < COUNT_OF(tables); i++) {
     for (const BuiltinReader *row = tables[i]; row->read; row++) {
+      if (row->builtin != builtin || (row->custom_name && !text_equals(row->custom_name, custom_name))) continue;
       *found = *row;
-      if (row->builtin == builtin && (!row->custom_name || text_equals(row->custom_name, custom_name))) return true;
+      return true;
     }
   }
   for (Op op = 0; op < OP_COUNT; op++) {
     const TfliteCounterpart *counterpart = &tflite_counterparts[op];
+    if (!counterpart->is_plain || counterpart->builtin != builtin) continue;
     *found = (BuiltinReader){builtin, read_plain, op, counterpart->options};
-    if (counterpart->is_plain && counterpart->builtin == builtin) return true;
+    return true;
   }
   return false;
 }
@@ -260,10 +273,8 @@ Value *read_builtin(void *context) {
   bool has_options = options && options->type == row->options;
   import->options = has_options ? options : message_new(import->arena, tflite_schema, row->options);
   if (row->is_composite || row->is_recurrent) return read_as_composite(import);
-  if (!row->is_never_composite && has_rare_types(import)) {
-    Value *whole = read_as_composite(import);
-    if (loses_its_kernel(tuple_members(import->builder, whole).at[0])) return whole;
-  }
+  bool may_lose_kernel = !row->is_never_composite && has_rare_types(import);
   Values results = read_results(import);
-  return import->source->is_spelled_out ? read_as_composite(import) : build_tuple(import->builder, results);
+  bool stays_whole = import->source->is_spelled_out || (may_lose_kernel && loses_its_kernel(import, results));
+  return stays_whole ? read_as_composite(import) : build_tuple(import->builder, results);
 }

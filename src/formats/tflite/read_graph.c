@@ -59,7 +59,7 @@ static void read_operator(Subgraph *subgraph, const Message *message) {
   int first = count ? (int)get_int_at(message, TFL_OPERATOR__OUTPUTS, 0) : ABSENT_TENSOR;
   Origin origin = {first == ABSENT_TENSOR ? "" : tensor_name(subgraph, first), source->name, .native = source,
                    .family = tflite_schema};
-  BuiltinReader row;
+  BuiltinReader row = {0};
   origin.problem = undefined_tensors(subgraph, message);
   if (!find_reader(source->builtin, source->name, &row)) origin.problem = unknown_operator(source);
   int earlier_unknowns = reader->unknown_count;
@@ -271,7 +271,7 @@ void tflite_read(Arena *arena, const Source *source, Model *model) {
   APPEND(arena, model->entries, entry);
   Source unshaped = *source;
   unshaped.input_types = (Map){.arena = arena};
-  for (int i = 0; i < count; i++) {
+  for (int i = 0; i < count && !source->skips_others; i++) {
     if (i != chosen)
       APPEND(arena, model->entries,
              read_entry(arena, &unshaped, file, get_message_at(file, TFL_MODEL__SIGNATURE_DEFS, i)));

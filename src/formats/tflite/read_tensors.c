@@ -32,20 +32,30 @@ static bool has_scale_tensors(const Message *tensor) {
   return details_of(tensor, TFL_BLOCKWISE_QUANTIZATION) || details_of(tensor, TFL_MULTI_AXIS_QUANTIZATION);
 }
 
+// A file has none, one for all the scales, or one for each.
+static const int32_t *read_zero_points(Arena *arena, const Message *parameters, int count, DType dtype) {
+  int32_t *zero_points = NEW_ARRAY(arena, int32_t, count);
+  const Field *listed = message_field(parameters, TFL_QUANTIZATION_PARAMETERS__ZERO_POINT);
+  require(listed->count <= 1 || listed->count >= (size_t)count, "a tensor has %d scales, but %zu zero points", count,
+          listed->count);
+  const int64_t lowest = dtype_lowest(dtype);
+  const int64_t highest = dtype_highest(dtype);
+  for (size_t i = 0; listed->count && i < (size_t)count; i++) {
+    int64_t number = 0;
+    memcpy(&number, (const char *)listed->items + (listed->count == 1 ? 0 : i * sizeof number), sizeof number);
+    require(number >= lowest && number <= highest, "the zero point %lld is not a value of %s", (long long)number,
+            dtype_name(dtype));
+    zero_points[i] = checked_int32(number);
+  }
+  return zero_points;
+}
+
 static const Quantization *read_quantization(Arena *arena, const Message *parameters, const Type *type) {
   int count = field_count(parameters, TFL_QUANTIZATION_PARAMETERS__SCALE);
   if (count == 0 || !dtype_in(type->dtype, INTEGERS | SMALL_INTEGERS)) return NULL;
-  float *scales = NEW_ARRAY(arena, float, count);
-  int32_t *zero_points = NEW_ARRAY(arena, int32_t, count);
-  int zero_point_count = field_count(parameters, TFL_QUANTIZATION_PARAMETERS__ZERO_POINT);
-  for (int i = 0; i < count; i++) {
-    scales[i] = (float)get_real_at(parameters, TFL_QUANTIZATION_PARAMETERS__SCALE, i);
-    if (zero_point_count)
-      zero_points[i] =
-          checked_int32(get_int_at(parameters, TFL_QUANTIZATION_PARAMETERS__ZERO_POINT, zero_point_count == 1 ? 0 : i));
-    require(zero_points[i] >= dtype_lowest(type->dtype) && zero_points[i] <= dtype_highest(type->dtype),
-            "the zero point %d is not a value of %s", zero_points[i], dtype_name(type->dtype));
-  }
+  const Field *listed = message_field(parameters, TFL_QUANTIZATION_PARAMETERS__SCALE);
+  const float *scales = arena_copy(arena, listed->items, (size_t)count * sizeof *scales);
+  const int32_t *zero_points = read_zero_points(arena, parameters, count, type->dtype);
   if (count == 1) return scales[0] == 0 ? NULL : quantization_new(arena, PER_TENSOR, 1, scales, zero_points);
   // Some converters leave the filter's axis in its bias.
   int axis = type->rank == 1

@@ -5,10 +5,18 @@
 
 enum { MAX_LEVELS = 2 * MAX_RANK };
 
+// Of int32, uint16 or bytes.
 typedef struct {
-  int64_t size, stride;  // of its positions, in the dense tensor
-  const Message *starts; // for each node above, its first item in `positions`; NULL in a dense level
-  const Message *positions;
+  const char *items;
+  int64_t count;
+  int item_size;
+} Indices;
+
+typedef struct {
+  int64_t size, stride; // of its positions, in the dense tensor
+  bool is_compressed;
+  Indices starts; // for each node above, its first item in `positions`
+  Indices positions;
 } SparseLevel;
 
 typedef struct {
@@ -17,15 +25,22 @@ typedef struct {
   SparseLevel levels[MAX_LEVELS];
 } Sparse;
 
-// Indices are a table with one field, a vector of int32, uint16 or bytes.
-static int64_t index_count(const Message *indices) {
-  if (indices->type == TFL_UINT8_VECTOR) return (int64_t)get_bytes(indices, TFL_UINT8_VECTOR__VALUES).size;
-  return field_count(indices, indices->type + 1);
+// The table has one field.
+static Indices indices_in(const Message *table) {
+  require(table, "a compressed level has no indices");
+  if (table->type == TFL_UINT8_VECTOR) {
+    Slice bytes = get_bytes(table, TFL_UINT8_VECTOR__VALUES);
+    return (Indices){bytes.data, (int64_t)bytes.size, 1};
+  }
+  int field = table->type + 1;
+  return (Indices){message_field(table, field)->items, field_count(table, field), kind_size(table->schema[field].kind)};
 }
 
-static int64_t index_at(const Message *indices, int64_t place) {
-  if (indices->type == TFL_UINT8_VECTOR) return (uint8_t)get_bytes(indices, TFL_UINT8_VECTOR__VALUES).data[place];
-  return get_int_at(indices, indices->type + 1, (int)place);
+static inline int64_t index_at(Indices indices, int64_t place) {
+  const char *item = indices.items + place * indices.item_size;
+  if (indices.item_size == 1) return (uint8_t)*item;
+  if (indices.item_size == sizeof(uint16_t)) return *(uint16_t *)memcpy(&(uint16_t){0}, item, sizeof(uint16_t));
+  return *(int32_t *)memcpy(&(int32_t){0}, item, sizeof(int32_t));
 }
 
 // Takes the number of nodes above the level, and returns the number of its own.
@@ -34,15 +49,15 @@ static int64_t read_level(const Message *message, SparseLevel *level, int64_t no
     require_size(dim_of(get_int(message, TFL_DIMENSION_METADATA__DENSE_SIZE)), dim_of(level->size), "a dense level");
     return checked_multiply(nodes, level->size);
   }
-  level->starts = get_message(message, TFL_DIMENSION_METADATA__ARRAY_SEGMENTS);
-  level->positions = get_message(message, TFL_DIMENSION_METADATA__ARRAY_INDICES);
-  require(level->starts && level->positions, "a compressed level has no indices");
-  require(index_count(level->starts) > nodes, "a compressed level has %lld segments for %lld rows",
-          (long long)index_count(level->starts) - 1, (long long)nodes);
+  level->is_compressed = true;
+  level->starts = indices_in(get_message(message, TFL_DIMENSION_METADATA__ARRAY_SEGMENTS));
+  level->positions = indices_in(get_message(message, TFL_DIMENSION_METADATA__ARRAY_INDICES));
+  require(level->starts.count > nodes, "a compressed level has %lld segments for %lld rows",
+          (long long)level->starts.count - 1, (long long)nodes);
   int64_t end = 0;
   for (int64_t i = 0; i <= nodes; i++) {
     int64_t start = index_at(level->starts, i);
-    require(start >= end && start <= index_count(level->positions),
+    require(start >= end && start <= level->positions.count,
             "the segments of a compressed level are out of order or out of range");
     end = start;
   }
@@ -87,10 +102,10 @@ static void place_values(const Sparse *sparse, int depth, int64_t node, int64_t 
     return;
   }
   const SparseLevel *level = &sparse->levels[depth];
-  int64_t first = level->starts ? index_at(level->starts, node) : node * level->size;
-  int64_t end = level->starts ? index_at(level->starts, node + 1) : first + level->size;
+  int64_t first = level->is_compressed ? index_at(level->starts, node) : node * level->size;
+  int64_t end = level->is_compressed ? index_at(level->starts, node + 1) : first + level->size;
   for (int64_t child = first; child < end; child++) {
-    int64_t position = level->starts ? index_at(level->positions, child) : child - first;
+    int64_t position = level->is_compressed ? index_at(level->positions, child) : child - first;
     place_values(sparse, depth + 1, child, offset + position * level->stride, dense);
   }
 }
