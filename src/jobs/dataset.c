@@ -1,6 +1,5 @@
 #include "jobs/dataset.h"
 
-#include <math.h>
 #include <strings.h>
 
 #include "base/system.h"
@@ -8,6 +7,7 @@
 #include "data/npz.h"
 #include "jobs/data.h"
 #include "jobs/handles.h"
+#include "jobs/inspect/weights.h"
 #include "jobs/samples.h"
 
 // Either arrays with the samples along their first axis, or a file for each sample.
@@ -60,7 +60,13 @@ static Tensor sample_of(Arena *scratch, const Type *type, const NamedTensor *arr
 static NamedTensor *arranged(Arena *arena, const Entry *entry, NamedTensors arrays) {
   NamedTensor *found = NEW_ARRAY(arena, NamedTensor, entry_input_count(entry));
   if (npz_is_unnamed(arrays) && entry_input_count(entry) == 1) arrays.at[0].name = NULL;
-  for (int i = 0; i < arrays.count; i++) found[find_input(entry, arrays.at[i].name)] = arrays.at[i];
+  Map places = {.arena = arena};
+  for (int i = entry_input_count(entry) - 1; i >= 0; i--)
+    map_put(&places, slice_of_text(entry->graph->inputs.at[i]->name), &found[i]);
+  for (const NamedTensor *array = arrays.at; array < arrays.at + arrays.count; array++) {
+    NamedTensor *place = array->name ? map_get(&places, slice_of_text(array->name)) : NULL;
+    *(place ? place : &found[find_input(entry, array->name)]) = *array;
+  }
   return found;
 }
 
@@ -140,21 +146,14 @@ Dataset *dataset_open(Arena *arena, const Entry *entry, const nf_samples *sample
 
 // ---- One sample
 
-static bool is_finite(const Tensor *tensor) {
-  bool is_float32 = tensor->dtype == DTYPE_FLOAT32;
-  for (int64_t i = 0, count = tensor_count(tensor); i < count && dtype_in(tensor->dtype, FLOATS); i++) {
-    if (!isfinite(is_float32 ? ((const float *)tensor->data)[i] : tensor_real(tensor, i))) return false;
-  }
-  return true;
-}
-
 static void fit_inputs(Arena *arena, const Entry *entry, Tensor *tensors) {
   const Tensor *defaults = default_inputs(arena, entry);
   for (int i = 0; i < entry_input_count(entry); i++) {
     const Value *input = entry->graph->inputs.at[i];
     Tensor given = tensors[i].dtype ? with_unit_axes(&input->type, tensors[i]) : defaults[i];
     require(given.dtype, "there are no samples for the input '%s'", input->name);
-    require(is_finite(&given), "the input '%s' is given NaN or infinity", input->name);
+    require(!dtype_in(given.dtype, FLOATS) || tensor_is_finite(&given), "the input '%s' is given NaN or infinity",
+            input->name);
     tensors[i] = array_for_input(arena, input, &given);
   }
 }

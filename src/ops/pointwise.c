@@ -27,9 +27,19 @@ int64_t integer_result(Op op, DType dtype, int64_t a, int64_t b) {
   }
 }
 
+// The same result as through double, where the product is exact. Folding a normalisation does this to every weight.
+static void multiply_floats(const Lane lanes[3], int64_t count) {
+  float *products = (float *)lanes[0].data + lanes[0].offset;
+  const float *a = (const float *)lanes[1].data + lanes[1].offset;
+  const float *b = (const float *)lanes[2].data + lanes[2].offset;
+  for (int64_t i = 0; i < count; i++) products[i * lanes[0].stride] = a[i * lanes[1].stride] * b[i * lanes[2].stride];
+}
+
 static void compute_chunk(const Call *call, const Lane lanes[3], int64_t count) {
   const Operator *row = operators[call->node->op];
-  if (row->integer && !dtype_in(lanes[1].dtype, FLOATS)) {
+  if (call->node->op == OP_MUL && lanes[1].dtype == DTYPE_FLOAT32) {
+    multiply_floats(lanes, count);
+  } else if (row->integer && !dtype_in(lanes[1].dtype, FLOATS)) {
     int64_t a[CHUNK];
     int64_t b[CHUNK];
     load_integers(lanes[1], count, a);

@@ -7,16 +7,29 @@ typedef struct {
   const Message *file;
   const Entry *entry;
   Training *training;
+  Map initializers, input_names, weight_names;
   ValueList inputs, weights;
   LIST(const Message *) owners; // for each weight, the algorithm that has it; NULL for the model's graph
 } Reading;
 
-Message *find_initializer(const Message *graph, Slice name) {
-  for (int i = 0; i < field_count(graph, ONNX_GRAPH__INITIALIZER); i++) {
-    Message *tensor = get_message_at(graph, ONNX_GRAPH__INITIALIZER, i);
-    if (slice_equals(get_bytes(tensor, ONNX_TENSOR__NAME), name)) return tensor;
+// The first of a name counts.
+static Map index_by(Arena *arena, const Message *owner, int field, int name_field) {
+  Map index = {.arena = arena};
+  for (int i = field_count(owner, field) - 1; i >= 0; i--) {
+    const Message *item = get_message_at(owner, field, i);
+    map_put(&index, get_bytes(item, name_field), item);
   }
-  return NULL;
+  return index;
+}
+
+Message *find_initializer(Map *indexes, const Message *graph, Slice name) {
+  Map *index = map_get(indexes, SLICE_OF(graph));
+  if (!index) {
+    index = NEW(indexes->arena, Map);
+    *index = index_by(indexes->arena, graph, ONNX_GRAPH__INITIALIZER, ONNX_TENSOR__NAME);
+    map_put(indexes, SLICE_OF(graph), index);
+  }
+  return map_get(index, name);
 }
 
 static const Message *algorithm_of(const Message *info) { return get_message(info, ONNX_TRAINING_INFO__ALGORITHM); }
@@ -30,11 +43,9 @@ static const Message *gradient_attribute(const Message *algorithm, const char *n
   return NULL;
 }
 
-static bool has_value_called(ValueList values, Slice name) {
-  for (int i = 0; i < values.count; i++) {
-    if (slice_is(name, values.at[i]->name)) return true;
-  }
-  return false;
+static void add_input(Reading *reading, Value *input) {
+  APPEND(reading->main->reader->arena, reading->inputs, input);
+  map_put(&reading->input_names, slice_of_text(input->name), input);
 }
 
 static void add_inputs(Reading *reading, const Message *algorithm) {
@@ -42,34 +53,36 @@ static void add_inputs(Reading *reading, const Message *algorithm) {
   for (int i = 0; i < field_count(algorithm, ONNX_GRAPH__INPUT); i++) {
     const Message *info = get_message_at(algorithm, ONNX_GRAPH__INPUT, i);
     Slice name = get_bytes(info, ONNX_VALUE_INFO__NAME);
-    if (find_initializer(algorithm, name) || scope_defining(reading->main, name) ||
-        has_value_called(reading->inputs, name))
+    if (find_initializer(&reading->initializers, algorithm, name) || scope_defining(reading->main, name) ||
+        map_get(&reading->input_names, name))
       continue;
     Type type = read_type(arena, get_message(info, ONNX_VALUE_INFO__TYPE));
-    Value *input = value_new(arena, &type, slice_to_text(arena, name));
-    APPEND(arena, reading->inputs, input);
+    add_input(reading, value_new(arena, &type, slice_to_text(arena, name)));
   }
 }
 
 static void add_weight(Reading *reading, const Message *algorithm, Slice name) {
   Reader *reader = reading->main->reader;
-  if (has_value_called(reading->weights, name)) return;
+  if (map_get(&reading->weight_names, name)) return;
   const char *text = slice_to_text(reader->arena, name);
-  bool is_main = find_initializer(get_message(reading->file, ONNX_MODEL__GRAPH), name);
-  require(is_main || find_initializer(algorithm, name), "it updates '%s', which is no initialiser", text);
-  Value *weight = is_main ? scope_find(reading->main, name) : read_tensor(reader, find_initializer(algorithm, name));
+  bool is_main = find_initializer(&reading->initializers, get_message(reading->file, ONNX_MODEL__GRAPH), name);
+  const Message *own = find_initializer(&reading->initializers, algorithm, name);
+  require(is_main || own, "it updates '%s', which is no initialiser", text);
+  Value *weight = is_main ? scope_find(reading->main, name) : read_tensor(reader, own);
   require(weight && weight->is_constant && dtype_in(weight->type.dtype, PLAIN_TYPES),
           "'%s' is not a constant of numbers", text);
   weight->name = text;
+  map_put(&reading->weight_names, name, weight);
   APPEND(reader->arena, reading->weights, weight);
   APPEND(reader->arena, reading->owners, is_main ? NULL : algorithm);
 }
 
 // ---- What nnferry wrote
 
-static Tensor own_numbers(const Reading *reading, const Message *algorithm, const char *name, int fewest) {
+static Tensor own_numbers(Reading *reading, const Message *algorithm, const char *name, int fewest) {
   Reader *reader = reading->main->reader;
-  const Message *tensor = find_initializer(algorithm, slice_of_text(format_text(reader->arena, OWN_NAME("%s"), name)));
+  Slice full_name = slice_of_text(format_text(reader->arena, OWN_NAME("%s"), name));
+  const Message *tensor = find_initializer(&reading->initializers, algorithm, full_name);
   require(tensor, "it lacks '%s'", name);
   Tensor numbers = constant_tensor(reader->arena, read_tensor(reader, tensor));
   require(numbers.dtype == DTYPE_FLOAT64 && tensor_count(&numbers) >= fewest, "'%s' is damaged", name);
@@ -101,10 +114,10 @@ static void read_own_set_up(Reading *reading, const Message *algorithm) {
 // ---- Any other algorithm
 
 // NULL if the bindings lack the key.
-static Value *bound_value(Scope *scope, const Message *info, int field, const char *key) {
-  const char *name = find_string_entry(scope->reader->arena, info, field, key);
-  if (!name) return NULL;
-  Value *value = scope_find(scope, slice_of_text(name));
+static Value *bound_value(Scope *scope, const Map *bindings, const char *key) {
+  const Message *binding = map_get(bindings, slice_of_text(key));
+  if (!binding) return NULL;
+  Value *value = scope_find(scope, get_bytes(binding, ONNX_STRING_STRING_ENTRY__VALUE));
   require(value, "nothing computes the new value of '%s'", key);
   return value;
 }
@@ -149,8 +162,9 @@ static Entry read_routine(const Reading *reading, const Message *info, int bindi
   Values results = graph ? read_graph_body(&scope, graph) : (Values){0};
 
   Values outputs = values_copy(arena, values_from(own, own.count - entry.states.count));
+  Map bound = index_by(arena, info, bindings, ONNX_STRING_STRING_ENTRY__KEY);
   for (int i = 0; i < outputs.count; i++) {
-    Value *next = bound_value(&scope, info, bindings, entry.states.at[i].name);
+    Value *next = bound_value(&scope, &bound, entry.states.at[i].name);
     if (!next) continue;
     require(next->type.dtype == DTYPE_UNKNOWN || next->type.dtype == outputs.at[i]->type.dtype,
             "the new value of '%s' has another type", entry.states.at[i].name);
@@ -184,10 +198,8 @@ static void read_algorithms(Reading *reading) {
 
 static void read_information(void *context) {
   Reading *reading = context;
-  Arena *arena = reading->main->reader->arena;
   int count = field_count(reading->file, ONNX_MODEL__TRAINING_INFO);
-  for (int i = 0; i < entry_input_count(reading->entry); i++)
-    APPEND(arena, reading->inputs, reading->entry->graph->inputs.at[i]);
+  for (int i = 0; i < entry_input_count(reading->entry); i++) add_input(reading, reading->entry->graph->inputs.at[i]);
   for (int i = 0; i < count; i++)
     add_inputs(reading, algorithm_of(get_message_at(reading->file, ONNX_MODEL__TRAINING_INFO, i)));
   const Message *first = algorithm_of(get_message(reading->file, ONNX_MODEL__TRAINING_INFO));
@@ -205,6 +217,7 @@ void read_training_info(Scope *main, const Message *file, const Entry *entry) {
   if (!field_present(file, ONNX_MODEL__TRAINING_INFO)) return;
   Training *training = NEW(arena, Training);
   *training = default_training(OPTIMIZER_SGD);
-  training->problem = attempt_in(arena, read_information, &(Reading){main, file, entry, training});
+  Map empty = {.arena = arena};
+  training->problem = attempt_in(arena, read_information, &(Reading){main, file, entry, training, empty, empty, empty});
   main->reader->model->training = training;
 }

@@ -12,8 +12,8 @@
 // The numbers in OWN_NAME("choices").
 enum { CHOICE_OF_LOSS, CHOICE_OF_OPTIMIZER, CHOICE_OF_SHUFFLING, CHOICE_OF_PROBABILITIES, CHOICE_COUNT };
 
-// NULL if the graph has none of that name.
-Message *find_initializer(const Message *graph, Slice name);
+// NULL if the graph has none of that name. `indexes` starts empty, and remembers each graph that is searched.
+Message *find_initializer(Map *indexes, const Message *graph, Slice name);
 
 // The hooks of the Format.
 const void *onnx_with_weights(Arena *arena, const Model *model, Values old, Values replacements);

@@ -14,12 +14,14 @@ static SourceFile *copy_of_source(Arena *arena, const Model *model) {
 const void *onnx_with_weights(Arena *arena, const Model *model, Values old, Values replacements) {
   const SourceFile *source = copy_of_source(arena, model);
   const Message *file = source->message;
+  Map indexes = {.arena = arena};
   for (int i = 0; i < old.count; i++) {
     Slice name = slice_of_text(old.at[i]->name ? old.at[i]->name : "");
-    Message *tensor = find_initializer(get_message(file, ONNX_MODEL__GRAPH), name);
+    Message *tensor = find_initializer(&indexes, get_message(file, ONNX_MODEL__GRAPH), name);
     for (int j = 0; !tensor && j < field_count(file, ONNX_MODEL__TRAINING_INFO); j++)
       tensor = find_initializer(
-          get_message(get_message_at(file, ONNX_MODEL__TRAINING_INFO, j), ONNX_TRAINING_INFO__ALGORITHM), name);
+          &indexes, get_message(get_message_at(file, ONNX_MODEL__TRAINING_INFO, j), ONNX_TRAINING_INFO__ALGORITHM),
+          name);
     if (!tensor) return NULL;
     for (int field = ONNX_TENSOR + 1; field <= ONNX_TENSOR + onnx_schema[ONNX_TENSOR].number; field++) {
       bool is_note =

@@ -49,7 +49,7 @@ static void scan_weight(void *context) {
   Scan *scan = context;
   Tensor tensor = weight_tensor(scan->scratch, scan->weight);
   tensor = tensor_as_reals(&tensor);
-  scan->statistics = tensor_statistics(&tensor);
+  if (!tensor_is_finite(&tensor)) scan->statistics = tensor_statistics(&tensor);
 }
 
 // One infinity is a bound or a filler, and infinities among zeros are a mask.

@@ -88,7 +88,7 @@ static bool is_compared(const Wire *weight, bool is_same_family) {
 static uint64_t content_of(Arena *arena, const Wire *weight) {
   Arena *scratch = arena_new(arena);
   Tensor tensor = weight_tensor(scratch, weight->value);
-  uint64_t content = tensor_statistics(&tensor).content;
+  uint64_t content = tensor_content(&tensor);
   arena_free(scratch);
   return content;
 }

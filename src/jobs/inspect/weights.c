@@ -88,6 +88,24 @@ static uint64_t hash_as_float(double number) {
   return scramble(bits + UINT64_C(1));
 }
 
+uint64_t tensor_content(const Tensor *tensor) {
+  uint64_t content = 0;
+  double numbers[CHUNK];
+  for (int64_t done = 0; done < tensor_count(tensor); done += CHUNK) {
+    for (int i = 0, count = load_chunk(tensor, done, numbers); i < count; i++) content += hash_as_float(numbers[i]);
+  }
+  return content;
+}
+
+bool tensor_is_finite(const Tensor *tensor) {
+  bool is_finite = true;
+  double numbers[CHUNK];
+  for (int64_t done = 0; is_finite && done < tensor_count(tensor); done += CHUNK) {
+    for (int i = 0, count = load_chunk(tensor, done, numbers); i < count; i++) is_finite &= isfinite(numbers[i]) != 0;
+  }
+  return is_finite;
+}
+
 Statistics tensor_statistics(const Tensor *tensor) {
   Statistics found = {tensor_count(tensor), .min = INFINITY, .max = -INFINITY};
   double first = found.count ? tensor_real(tensor, 0) : 0;
@@ -98,7 +116,6 @@ Statistics tensor_statistics(const Tensor *tensor) {
   for (int64_t done = 0; done < found.count; done += CHUNK) {
     for (int i = 0, count = load_chunk(tensor, done, numbers); i < count; i++) {
       double number = numbers[i];
-      found.content += hash_as_float(number);
       if (!isfinite(number)) {
         ++*(isnan(number) ? &found.nans : &found.infinities);
         continue;

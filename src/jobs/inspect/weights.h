@@ -27,11 +27,13 @@ static inline bool stands_for_reals(const Type *type) {
 typedef struct {
   int64_t count, zeros, nans, infinities;
   double min, max, mean, deviation; // of the finite ones; 0 if there are none
-  uint64_t content;                 // a hash of the numbers in float32, whatever their order
 } Statistics;
 
-// The tensor holds numbers.
+// These take a tensor that holds numbers.
 Statistics tensor_statistics(const Tensor *tensor);
+bool tensor_is_finite(const Tensor *tensor);
+// A hash of the numbers in float32, whatever their order.
+uint64_t tensor_content(const Tensor *tensor);
 
 // Counts the finite elements into equal bins from the least to the greatest.
 void count_into_bins(const Tensor *tensor, const Statistics *statistics, int64_t *bins, int bin_count);
