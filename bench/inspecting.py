@@ -6,17 +6,21 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import onnx
 
 from bench import measure, networks
-from bench.convert import process
 
 DIGITS = Path(__file__).resolve().parent.parent / "examples" / "digits.onnx"
 GRAPHVIZ_PATIENCE = 60  # seconds
 # The page's time from its request until its script has drawn the graph, and the browser has laid that out.
 STOPWATCH = "<script>document.body.getBoundingClientRect(); document.title = `ready ${performance.now()}`</script>"
+
+
+def process(*command: str | Path) -> Callable[[], object]:
+    return lambda: subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
 
 
 def compare_info(program: Path, path: Path, rounds: int) -> list[str]:

@@ -2,17 +2,67 @@
 
 import itertools
 import math
+import os
+import re
 import statistics
+import subprocess
+import tempfile
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
+from typing import IO, NamedTuple
 
 import onnxruntime
 
 WARM_UP_ROUNDS = 2
 FEWEST_ROUNDS = 3
 SLOW_CALL_SECONDS = 0.3  # such a call warms the caches itself
+MEMORY_SAMPLE_SECONDS = 0.002
+KEPT_OUTPUT_BYTES = 1 << 16
+
+
+class Usage(NamedTuple):
+    """What a process took. Processor time is user and system, of all its threads and children."""
+
+    problem: str  # empty if it succeeded
+    output: str
+    wall_seconds: float
+    processor_seconds: float
+    resident_bytes: int = 0  # the peak, mapped files included
+    heap_bytes: int = 0  # the peak of what no file backs
+
+
+def watch_memory(process_id: int) -> tuple[int, int]:
+    """Until the process ends. The peak that wait4() gives would include the memory of the Python that started it."""
+    resident = heap = 0
+    status = Path(f"/proc/{process_id}/status")
+    while sizes := re.search(r"VmHWM:\s*(\d+).*RssAnon:\s*(\d+)", status.read_text(), re.DOTALL):
+        resident, heap = 1024 * int(sizes[1]), max(heap, 1024 * int(sizes[2]))
+        time.sleep(MEMORY_SAMPLE_SECONDS)
+    return resident, heap
+
+
+def run(*command: str | Path, patience: float = 600, watches_memory: bool = False, folder: Path | None = None) -> Usage:
+    """Times a whole process, which is killed after `patience` seconds."""
+    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
+        start = time.perf_counter()
+        process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=errors, cwd=folder)
+        alarm = threading.Timer(patience, process.kill)
+        alarm.start()
+        memory = watch_memory(process.pid) if watches_memory else (0, 0)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        process.returncode = os.waitstatus_to_exitcode(status)
+        alarm.cancel()
+        problem = f"status {process.returncode}: {ending(errors)}" if status else ""
+        return Usage(problem, ending(output), seconds, usage.ru_utime + usage.ru_stime, *memory)
+
+
+def ending(stream: IO[bytes]) -> str:
+    stream.seek(max(0, stream.seek(0, os.SEEK_END) - KEPT_OUTPUT_BYTES))
+    return stream.read().decode(errors="replace").strip()
 
 
 def turn_about(jobs: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:

@@ -1,6 +1,7 @@
 """Builds ResNet-50, MobileNetV2 and two BERT-style encoders as ONNX files with seeded weights."""
 
 import argparse
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -22,13 +23,17 @@ class Graph:
     def __init__(self, name: str) -> None:
         self.proto = onnx.GraphProto(name=name)
         self.random = np.random.default_rng(0)
+        self.numbers = itertools.count()
 
-    def input(self, name: str, element_type: int, shape: Sequence[int]) -> str:
+    def name(self, stem: str) -> str:
+        return f"{stem}_{next(self.numbers)}"
+
+    def input(self, name: str, element_type: int, shape: Sequence[int | str]) -> str:
         self.proto.input.append(helper.make_tensor_value_info(name, element_type, shape))
         return name
 
     def node(self, operator: str, *inputs: str, **attributes: Any) -> str:
-        name = f"{operator}_{len(self.proto.node)}"
+        name = self.name(operator)
         self.proto.node.append(helper.make_node(operator, inputs, [f"{name}_output"], name, **attributes))
         return f"{name}_output"
 
@@ -50,6 +55,9 @@ class Graph:
         """The last node gives the model's output."""
         self.proto.node[-1].output[0] = output
         self.proto.output.append(helper.make_tensor_value_info(output, TensorProto.FLOAT, shape))
+        return self.model()
+
+    def model(self) -> onnx.ModelProto:
         return helper.make_model(self.proto, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
 
 

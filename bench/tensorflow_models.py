@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import resource
 import subprocess
 import sys
 import tempfile
@@ -91,18 +90,11 @@ def operator_count(path: Path) -> int:
     return sum(model.Subgraphs(i).OperatorsLength() for i in range(model.SubgraphsLength()))
 
 
-def children_seconds() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
-
-
 def convert(program: Path, source: Path, target: Path) -> float:
-    start = children_seconds()
-    report = subprocess.run([program, "convert", source, target, "--json"], check=True, stdout=subprocess.PIPE).stdout
-    seconds = children_seconds() - start
-    if not json.loads(report)["verified"]:
-        raise SystemExit(f"{source.name} was not verified: {report!r}")
-    return seconds
+    usage = measure.run(program, "convert", source, target, "--json")
+    if usage.problem or not json.loads(usage.output)["verified"]:
+        raise SystemExit(f"{source.name} was not verified: {usage.problem or usage.output}")
+    return usage.processor_seconds
 
 
 def run_litert(path: Path, x: Any) -> Any:
