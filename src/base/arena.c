@@ -4,30 +4,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/poison.h"
 #include "base/system.h"
-
-#if __has_include(<sanitizer/asan_interface.h>)
-#include <sanitizer/asan_interface.h>
-#else
-#define ASAN_POISON_MEMORY_REGION(address, size) ((void)0)
-#define ASAN_UNPOISON_MEMORY_REGION(address, size) ((void)0)
-#endif
-#ifndef __has_feature
-#define __has_feature(feature) 0
-#endif
-
-// The gap between allocations is poisoned, so that the arena hides no overrun.
-#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
-enum { GUARD_GAP = 8 };
-#else
-enum { GUARD_GAP = 0 };
-#endif
 
 // Blocks grow with the arena: most arenas hold little, and a large one is better off with huge pages.
 enum {
   BUILT_IN_SIZE = 896,
   FIRST_BLOCK_SIZE = 8 << 10,
-  LARGEST_BLOCK_SIZE = 2 << 20,
+  LARGEST_BLOCK_SIZE = IS_SANITIZED ? 64 << 10 : 2 << 20, // poisoning takes time
   SHARED_BLOCK_LIMIT = 16 << 10,
   SMALL_ALIGNMENT = 16,
   VECTOR_ALIGNMENT = 64,
@@ -55,7 +39,7 @@ static _Noreturn void fail_to_allocate(size_t size) {
 static void use_block(Arena *arena, char *block, size_t size) {
   arena->next = block;
   arena->end = block + size;
-  ASAN_POISON_MEMORY_REGION(block, size);
+  POISON(block, size);
 }
 
 static void start_over(Arena *arena) {
@@ -127,7 +111,7 @@ static inline size_t padding_for(const Arena *arena, size_t alignment) {
 static inline void *take(Arena *arena, size_t size, size_t alignment) {
   char *memory = arena->next + padding_for(arena, alignment);
   arena->next = memory + size + GUARD_GAP;
-  ASAN_UNPOISON_MEMORY_REGION(memory, size);
+  UNPOISON(memory, size);
   return memory;
 }
 
@@ -159,11 +143,16 @@ void *arena_copy(Arena *arena, const void *data, size_t size) {
 }
 
 void *arena_grow(Arena *arena, void *items, int count, int *capacity, size_t size) {
-  if (count < *capacity) return items;
-  if (count > INT_MAX / 2) fail_to_allocate(SIZE_MAX);
-  *capacity = count ? 2 * count : 4;
-  void *larger = allocate(arena, (size_t)*capacity * size, SMALL_ALIGNMENT);
-  return count ? memcpy(larger, items, (size_t)count * size) : larger;
+  size_t used = (size_t)count * size;
+  if (count >= *capacity) {
+    if (count > INT_MAX / 2) fail_to_allocate(SIZE_MAX);
+    *capacity = count ? 2 * count : 4;
+    char *larger = allocate(arena, (size_t)*capacity * size, SMALL_ALIGNMENT);
+    POISON(larger + used, (size_t)*capacity * size - used);
+    items = count ? memcpy(larger, items, used) : larger;
+  }
+  UNPOISON((char *)items + used, size);
+  return items;
 }
 
 static void release_failure(void *failure) { failure_free(failure); }

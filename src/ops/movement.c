@@ -103,6 +103,9 @@ Span slice_span(int64_t size, int64_t start, int64_t end, int64_t step) {
 
 static Dim sliced_size(Arena *arena, Dim size, Dim start, Dim end, Dim step) {
   require(!dim_is(step, 0), "a step is zero");
+  bool is_open = dim_is(start, INT32_MAX) || dim_is(end, INT32_MAX) || dim_is(end, -INT32_MAX);
+  require(!is_open || !dim_is_known(size) || size.constant <= INT32_MAX,
+          "an axis of size %lld is too long for a bound of 32 bits to reach its end", (long long)size.constant);
   if (dim_is_known(size) && dim_is_known(start) && dim_is_known(end) && dim_is_known(step)) {
     return dim_of(slice_span(size.constant, start.constant, end.constant, step.constant).count);
   }

@@ -35,7 +35,7 @@ static void make_change(void *context) {
   change->arena = arena_new(NULL);
   Slice result = target->mutates_trees ? mutated_tree(change->arena, change->input, change->donor, change->seed)
                                        : mutated_number(change->arena, change->input, change->seed);
-  if (result.size > change->room) return;
+  if (!result.size || result.size > change->room) return;
   memcpy(change->result, result.data, result.size);
   change->size = result.size;
 }

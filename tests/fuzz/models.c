@@ -81,8 +81,13 @@ static void check(const Subject *subject, const nf_convert_options *options) {
 static const Job jobs[] = {
     {check},
     {check, {.target = "litert-gpu"}},
+    {check, {.target = "tflite-micro"}},
+    {check, {.target = "edgetpu"}},
+    {check, {.target = "ios13"}},
     {show},
+    {convert, {"nfir", .io_layout = NF_LAYOUT_NHWC}},
     {convert, {"onnx"}},
+    {convert, {"onnx", .opset = 13}},
     {convert, {"tflite"}},
     {convert, {"circle"}},
     {convert, {"mlmodel"}},

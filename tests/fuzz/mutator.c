@@ -154,25 +154,31 @@ static Messages parsed(Arena *arena, Slice bytes, const Format **format) {
 
 static Slice main_file(Arena *arena, Slice input) { return (Slice){input.data, split_files(arena, input).at[0].size}; }
 
+// In the encoding of `original`.
+static Slice encoded(Arena *arena, Message *tree, Slice original) {
+  const char *identifier = flatbuffers_has_identifier(original, "CIR0") ? "CIR0" : "TFL3";
+  if (!flatbuffers_has_identifier(original, identifier)) return protobuf_encode(arena, tree);
+  OutputFile *file = output_open(arena, scratch_path(arena, "mutated"));
+  flatbuffers_write(tree, identifier, file);
+  output_finish(file);
+  return output_contents(arena, file);
+}
+
 Slice mutated_tree(Arena *arena, Slice input, Slice donor, unsigned seed) {
-  const Format *formats[2] = {0};
+  const Format *format = NULL;
   Slice original = main_file(arena, input);
-  Mutation mutation = {arena, seed, parsed(arena, original, &formats[0]),
-                       parsed(arena, main_file(arena, donor), &formats[1])};
-  require(formats[0] == formats[1], "the donor is in another format");
+  Mutation mutation = {arena, seed, parsed(arena, original, &format)};
+  const Format *donor_format = format;
+  mutation.donated = donor.data == input.data ? mutation.own : parsed(arena, main_file(arena, donor), &donor_format);
+  require(format == donor_format, "the donor is in another format");
   do mutate_field(&mutation);
   while (one_in(&mutation, 3));
 
-  OutputFile *file = output_open(arena, scratch_path(arena, "mutated"));
-  const char *identifier = flatbuffers_has_identifier(original, "CIR0") ? "CIR0" : "TFL3";
-  if (flatbuffers_has_identifier(original, identifier)) {
-    flatbuffers_write(mutation.own.at[0], identifier, file);
-  } else {
-    protobuf_write(mutation.own.at[0], file);
-  }
-  output_write(file, input.data + original.size, input.size - original.size);
-  output_finish(file);
-  return output_contents(arena, file);
+  Buffer result = {.arena = arena};
+  Slice changed = encoded(arena, mutation.own.at[0], original);
+  buffer_append(&result, changed.data, changed.size);
+  buffer_append(&result, input.data + original.size, input.size - original.size);
+  return (Slice){result.data, result.size};
 }
 
 Slice mutated_number(Arena *arena, Slice text, unsigned seed) {

@@ -18,9 +18,10 @@ import support  # noqa: E402 (it is found only now)
 
 # Not test_onnx_backend.py, whose files are not ours.
 MODULES = """
-    circle containers coreml_layers coreml_models coreml_pipelines data mil_operators mil_packages onnx_contrib
-    onnx_functions onnx_layers onnx_ml onnx_operators onnx_structure passes tensorflow_graphs tensorflow_operators
-    tensorflow_saved_models tflite_builtins tflite_encodings tflite_files tflite_operators unusual_models
+    bad_files circle containers coreml_layers coreml_models coreml_pipelines data known_traps mil_operators
+    mil_packages onnx_contrib onnx_forms onnx_functions onnx_layers onnx_ml onnx_operators onnx_structure onnx_to_onnx
+    passes tensorflow_graphs tensorflow_operators tensorflow_saved_models tflite_builtins tflite_encodings
+    tflite_files tflite_operators training unusual_models
 """
 MAX_SIZE = 16384
 TARGETS = {".onnx": "onnx", ".tflite": "tflite", ".circle": "circle", ".mlmodel": "mlmodel", ".pb": "tensorflow"}

@@ -22,6 +22,7 @@ static const FuzzTarget targets[] = {
     {"mlmodel", fuzz_model, .mutates_trees = true},
     {"mlprogram", fuzz_model, .mutates_trees = true},
     {"tensorflow", fuzz_model, .mutates_trees = true},
+    {"every-job", fuzz_model_fully}, // for replays
 };
 
 const FuzzTarget *fuzz_target_at(int index) { return index < COUNT_OF(targets) ? &targets[index] : NULL; }

@@ -21,7 +21,7 @@ static void regressions(Arena *arena) {
     print_message("%s\n", paths.at[i]);
     const char *name = file_name(paths.at[i]);
     const FuzzTarget *parser = fuzz_target_named(slice_to_text(arena, (Slice){name, strcspn(name, ".")}));
-    fuzz_run(parser ? parser : &(FuzzTarget){"model", fuzz_model_fully}, input_at(arena, paths.at[i]));
+    fuzz_run(parser ? parser : fuzz_target_named("every-job"), input_at(arena, paths.at[i]));
   }
 }
 

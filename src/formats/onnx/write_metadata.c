@@ -56,7 +56,7 @@ static void carry_declarations(Message *graph, const Message *old_graph, int fie
     copy_field(info, old, ONNX_VALUE_INFO__METADATA_PROPS);
     if (!shape_of_type(type) && old_type) {
       copy_field(info, old, ONNX_VALUE_INFO__TYPE);
-    } else if (!is_altered) {
+    } else if (type && !is_altered) {
       carry_dimensions(type, old_type, field == ONNX_GRAPH__OUTPUT);
     }
   }
