@@ -8,11 +8,12 @@ import flatbuffers
 import numpy as np
 import onert
 import onnx
+import pytest
 from ai_edge_litert import schema_py_generated as tflite
 from circle_schema.v0_10 import circle as circle_modules
 from onert.native.libnnfw_api_pybind import prepare_config
 from onnx import helper, numpy_helper
-from support import cli, enum_names
+from support import PROCESSOR_FLAGS, cli, enum_names
 
 circle = types.SimpleNamespace(
     **{
@@ -158,6 +159,8 @@ def tensor_kinds(path):
 
 def run_onert(path, inputs):
     graph = parsed(path).subgraphs[0]
+    if "avx512bw" not in PROCESSOR_FLAGS and any(kind.startswith("GGML") for kind in tensor_kinds(path)):
+        pytest.skip("onert's wheel needs AVX-512 for GGML weights")
     names = [[graph.tensors[index].name.decode() for index in side] for side in (graph.inputs, graph.outputs)]
     runner, arrays = onert.infer.session(str(path)), [inputs[name] for name in names[0]]
     if any(graph.tensors[index].shapeSignature is not None for index in graph.inputs):

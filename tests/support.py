@@ -19,6 +19,7 @@ from ai_edge_litert.interpreter import Interpreter
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / os.environ.get("NNFERRY_BUILD", "build")
 NNFERRY = BUILD / "nnferry"
+PROCESSOR_FLAGS = set(Path("/proc/cpuinfo").read_text().split())
 
 # A float may be off by this share of its output's largest magnitude.
 TOLERANCES = {"float16": 2e-3, "float32": 2e-5, "float64": 1e-12}
