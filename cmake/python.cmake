@@ -5,7 +5,7 @@ if(NOT Python_FOUND OR CMAKE_CROSSCOMPILING)
 endif()
 
 set(package ${PROJECT_BINARY_DIR}/python/nnferry)
-Python_add_library(python_calls MODULE python/calls.c)
+Python_add_library(python_calls MODULE python/calls.c python/loading.c)
 target_link_libraries(python_calls PRIVATE nnferry_shared)
 set_target_properties(python_calls PROPERTIES
   OUTPUT_NAME _calls SUFFIX .abi3.so LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN)

@@ -1,18 +1,10 @@
-// The one call whose overhead matters: running a model on plain arrays. The rest of the binding is ctypes.
-#define Py_LIMITED_API 0x030B0000
-#include <Python.h>
-#include <string.h>
-
-#include "nnferry.h"
+// Running a model on plain arrays, and the module itself.
+#include "calls.h"
 
 typedef struct {
   PyObject *new_array;              // numpy.empty
   PyObject *dtypes[NF_FLOAT64 + 1]; // NULL where NumPy has none of its own
 } Numpy;
-
-static PyObject *decoded(const char *name) {
-  return PyUnicode_DecodeUTF8(name, (Py_ssize_t)strlen(name), "surrogateescape");
-}
 
 // ---- Inputs
 
@@ -132,14 +124,6 @@ typedef struct {
   nf_buffer *buffers;
 } Call;
 
-// For nf_session_options. A signal handler's exception stays set, for call_session() to pass on.
-static bool should_stop(void *context) {
-  PyGILState_STATE state = PyGILState_Ensure();
-  bool is_interrupted = PyErr_CheckSignals() != 0;
-  PyGILState_Release(state);
-  return is_interrupted;
-}
-
 static PyObject *collect_results(const Call *call, const nf_tensor *outputs) {
   PyObject *results = PyDict_New();
   for (int i = 0; results && i < call->info->output_count; i++) {
@@ -209,7 +193,14 @@ static PyObject *run(PyObject *module, PyObject *const *arguments, Py_ssize_t ar
 
 // ---- The module
 
-static PyMethodDef functions[] = {{"run", (PyCFunction)(void (*)(void))run, METH_FASTCALL}, {0}};
+static PyMethodDef functions[] = {
+    {"run", (PyCFunction)(void (*)(void))run, METH_FASTCALL},
+    {"open_path", open_path, METH_VARARGS},
+    {"new_session", new_session, METH_VARARGS},
+    {"list_ports", list_ports, METH_VARARGS},
+    {"port_fields", port_fields, METH_O},
+    {0},
+};
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "nnferry._calls", .m_size = sizeof(Numpy),
                                  .m_methods = functions};
 
@@ -225,8 +216,6 @@ static bool find_numpy(Numpy *numpy) {
 
 PyMODINIT_FUNC PyInit__calls(void) {
   PyObject *module = PyModule_Create(&definition);
-  if (module && (!find_numpy(PyModule_GetState(module)) ||
-                 PyModule_AddIntConstant(module, "SHOULD_STOP", (long)(uintptr_t)should_stop) != 0))
-    Py_CLEAR(module);
+  if (module && !find_numpy(PyModule_GetState(module))) Py_CLEAR(module);
   return module;
 }

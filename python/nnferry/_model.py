@@ -1,32 +1,33 @@
 """Loading and running."""
 
 import ctypes
+import os
 import threading
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from functools import cached_property
-from typing import Any, Unpack
+from typing import Any, Literal, Unpack
 
 from . import _calls, _header, _native
 from ._errors import UsageError
 from ._header import library
 from ._opening import OpenOptions, Source, open_model
-from ._ports import Port, read_port, read_ports
+from ._ports import Port, read_port
 from ._tensors import copy_value, pack_value
 
-SHOULD_STOP = _header.ShouldStop(_calls.SHOULD_STOP)
 
-
-def port_at(address: int) -> Port | None:
-    return read_port(_header.Port.from_address(address)) if address else None
+def open_to_run(source: Source, options: OpenOptions) -> _native.Handle:
+    if options or not isinstance(source, (str, os.PathLike)):
+        return open_model(source, options, only_to_run=True)
+    return _native.Handle(_calls.open_path(_native.encode_path(source), _native.raise_error), library.nf_model_close)
 
 
 def pack_input(name: str, value: Any, container: int) -> Any:
-    return pack_value(name, value, port_at(container))
+    return pack_value(name, value, read_port(container) if container else None)
 
 
 def unpack_output(tensor: int, container: int) -> Any:
-    return copy_value(_header.Tensor.from_address(tensor), port_at(container))
+    return copy_value(_header.Tensor.from_address(tensor), read_port(container) if container else None)
 
 
 class Model(AbstractContextManager["Model"]):
@@ -37,17 +38,12 @@ class Model(AbstractContextManager["Model"]):
 
     def __init__(self, source: Source, threads: int, isa: str | None, options: OpenOptions) -> None:
         self._settings = threads, isa, options
-        session_options = _header.SessionOptions(
-            _native.checked_int("threads", threads), _native.encode(isa), SHOULD_STOP
-        )
-        model = open_model(source, options, only_to_run=True)
-        session = _native.call(library.nf_session_new, model.address, session_options)
-        self._handles: tuple[_native.Handle, _native.Handle] | None = (
-            model,
-            _native.Handle(session, library.nf_session_free, model),
-        )
+        threads = _native.checked_int("threads", threads)
+        model = open_to_run(source, options)
+        address = _calls.new_session(model.address, threads, _native.encode(isa), _native.raise_error)
+        session = _native.Handle(address, library.nf_session_free, model)
+        self._handles: tuple[_native.Handle, _native.Handle] | None = model, session
         self._lock = threading.Lock()
-        self.isa = _native.decode(library.nf_session_isa(session))
 
     # Reading a description can take longer than loading a small model, so each part waits until it is asked for.
 
@@ -57,23 +53,25 @@ class Model(AbstractContextManager["Model"]):
 
     @cached_property
     def inputs(self) -> list[Port]:
-        info = self._info()
-        return read_ports(info.inputs, info.input_count)
+        return self._ports("inputs")
 
     @cached_property
     def outputs(self) -> list[Port]:
-        info = self._info()
-        return read_ports(info.outputs, info.output_count)
+        return self._ports("outputs")
 
     @cached_property
     def states(self) -> list[Port]:
-        info = self._info()
-        return read_ports(info.states, info.state_count)
+        return self._ports("states")
 
     @cached_property
     def labels(self) -> tuple[str, ...]:
         info = self._info()
         return _native.decode_all(info.labels, info.label_count)
+
+    @cached_property
+    def isa(self) -> str:
+        _, session = self._open_handles()
+        return _native.decode(library.nf_session_isa(session.address))
 
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """Takes arrays of exactly the inputs' types. Returns new arrays, in the model's order.
@@ -92,7 +90,7 @@ class Model(AbstractContextManager["Model"]):
     def close(self) -> None:
         """Frees the model now, not when it is collected. Its description stays."""
         with self._lock:
-            _ = self.format, self.inputs, self.outputs, self.states, self.labels
+            _ = self.format, self.inputs, self.outputs, self.states, self.labels, self.isa
             self._handles = None
 
     def __exit__(self, *exception: object) -> None:
@@ -110,6 +108,10 @@ class Model(AbstractContextManager["Model"]):
         if not (handles := self._handles):
             raise UsageError("the model is closed")
         return handles
+
+    def _ports(self, kind: Literal["inputs", "outputs", "states"]) -> list[Port]:
+        model, _ = self._open_handles()
+        return [read_port(address) for address in _calls.list_ports(model.address, kind)]
 
     def _info(self) -> Any:
         """An nf_model_info that keeps the model open."""

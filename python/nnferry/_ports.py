@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _header, _native
+from . import _calls, _header
 from ._opening import PICTURE_KINDS
 
 TYPE_NAMES = [
@@ -49,30 +49,16 @@ class Port:
     is_optional: bool = False
 
 
-def read_shape(port: Any) -> tuple[Size, ...]:
-    sizes: list[Size] = port.shape[: port.rank]
-    for axis, size in enumerate(sizes):
-        if size == -1:
-            sizes[axis] = _native.decode(port.dim_names[axis]) if port.dim_names[axis] else None
-    return tuple(sizes)
-
-
-def read_port(port: Any) -> Port:
-    if port.container:
-        element = read_port(port.element.contents)
-        kind = CONTAINERS[port.container]
-        return Port(element.name, None, None, container=kind, element=element, key=numpy_dtype(port.key))
-    shape = read_shape(port) if port.rank >= 0 else None
+def read_port(address: int) -> Port:
+    name, dtype, shape, scale, zero_point, container, element, key, picture, is_optional = _calls.port_fields(address)
+    if container:
+        return Port(name, None, None, container=CONTAINERS[container], element=read_port(element), key=numpy_dtype(key))
     return Port(
-        _native.decode(port.name),
-        numpy_dtype(port.dtype),
+        name,
+        numpy_dtype(dtype),
         shape,
-        port.scale or None,
-        port.zero_point,
-        picture=PICTURE_KINDS[port.picture],
-        is_optional=port.is_optional,
+        scale or None,
+        zero_point,
+        picture=PICTURE_KINDS[picture],
+        is_optional=is_optional,
     )
-
-
-def read_ports(ports: Any, count: int) -> list[Port]:
-    return [read_port(ports[index]) for index in range(count)]

@@ -10,6 +10,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/mappings.h"
+
 static _Noreturn void fail_to_read(const char *path) {
   int error = errno;
   struct stat link;
@@ -32,6 +34,25 @@ Slice descriptor_map(Arena *arena, int descriptor, const char *path) {
   if (bytes->data == MAP_FAILED) fail_to_read(path);
   arena_defer(arena, unmap, bytes);
   return *bytes;
+}
+
+Mappings mappings_of(Arena *arena, const Arena *owner, size_t least_size) {
+  Mappings mappings = {0};
+  const void *position = NULL;
+  for (const Slice *file; (file = arena_next_resource(owner, unmap, &position));) {
+    if (file->size >= least_size) APPEND(arena, mappings.files, *file);
+  }
+  return mappings;
+}
+
+void drop_pages(const Mappings *mappings, Slice bytes) {
+  for (int i = 0; i < mappings->files.count; i++) {
+    Slice file = mappings->files.at[i];
+    size_t offset = (uintptr_t)bytes.data - (uintptr_t)file.data;
+    if (offset >= file.size || bytes.size > file.size - offset) continue;
+    size_t lead = offset % (size_t)sysconf(_SC_PAGESIZE);
+    madvise((char *)bytes.data - lead, lead + bytes.size, MADV_DONTNEED);
+  }
 }
 
 static void close_descriptor(void *descriptor) { close(*(const int *)descriptor); }

@@ -4,6 +4,7 @@
 #include "base/system.h"
 #include "engine/plan.h"
 #include "ops/constant.h"
+#include "ops/indexing.h"
 
 typedef struct {
   void *data;
@@ -55,14 +56,34 @@ static const void *run_recipe(Plan *plan, const Node *recipe) {
   for (int i = 0; i < recipe->inputs.count; i++) {
     if (!is_data_operand(recipe, i)) continue;
     Tensor operand = tensor_view(input_type(recipe, i), computed_bytes(plan, recipe->inputs.at[i]));
-    arguments[inputs.count] = dtype_is_aligned(operand.dtype, operand.data) ? operand : tensor_copy(arena, &operand);
+    bool is_usable = only_copies_from(recipe, i) || dtype_is_aligned(operand.dtype, operand.data);
+    arguments[inputs.count] = is_usable ? operand : tensor_copy(arena, &operand);
     inputs.at[inputs.count++] = request.inputs.at[i] = value_new(arena, input_type(recipe, i), NULL);
   }
   const Graph *graph = graph_finish(arena, inputs, node_infer(arena, &request)->outputs);
   return plan_run(plan_new(arena, plan->engine, graph), arguments)->data;
 }
 
+typedef struct {
+  const Mappings *mappings;
+  Slice bytes;
+} SpentBytes;
+
+static void drop_spent_bytes(void *resource) {
+  const SpentBytes *spent = resource;
+  drop_pages(spent->mappings, spent->bytes);
+}
+
+// Or a weight would be in memory twice: as its file has it, and packed.
+static void drop_with_scratch(Plan *plan, const Value *constant) {
+  enum { LEAST_BYTES = 64 << 10 };
+  SpentBytes spent = {&plan->engine->sources, {constant->data, (size_t)type_bytes(&constant->type)}};
+  if (spent.mappings->files.count && spent.bytes.size >= LEAST_BYTES)
+    arena_defer(plan->scratch, drop_spent_bytes, arena_copy(plan->scratch, &spent, sizeof spent));
+}
+
 const void *computed_bytes(Plan *plan, const Value *constant) {
+  if (constant->data) drop_with_scratch(plan, constant);
   if (constant->data || constant->decoder) return constant_bytes(plan->scratch, constant);
   if (op_has(constant->producer->op, VIEW)) return computed_bytes(plan, constant->producer->inputs.at[0]);
   return is_worth_planning(constant) ? run_recipe(plan, constant->producer) : constant_bytes(plan->scratch, constant);

@@ -9,6 +9,12 @@ struct Program {
   const Graph *graph;
   Plan *plans[MAX_PLANS]; // the most recently used first
   Arena *unfinished;      // of a plan that could not be made
+
+  // The plans take turns in one block, which so stays in the cache when the shapes change.
+  Arena *block_arena;
+  char *block;
+  size_t block_size;
+  const Plan *block_user;
 };
 
 Engine *engine_new(Arena *arena, int threads, const char *instruction_set) {
@@ -19,7 +25,7 @@ Engine *engine_new(Arena *arena, int threads, const char *instruction_set) {
 
 Program *program_new(Arena *arena, Engine *engine, const Graph *graph) {
   Program *program = NEW(arena, Program);
-  *program = (Program){arena, engine, graph};
+  *program = (Program){arena, engine, graph, .block_arena = arena_new(arena)};
   return program;
 }
 
@@ -34,7 +40,7 @@ static Plan *make_plan(Program *program, const Tensor *inputs) {
   }
   Target target = engine_target();
   Legalization legalization = {&target, .is_literal = program->engine->is_literal, .folds_everything = true};
-  Plan *plan = plan_new(arena, program->engine, legalize(arena, graph, models, &legalization));
+  Plan *plan = plan_without_block(arena, program->engine, legalize(arena, graph, models, &legalization));
   program->unfinished = NULL;
   return plan;
 }
@@ -52,6 +58,7 @@ static Plan *plan_for(Program *program, const Tensor *inputs) {
   while (position < MAX_PLANS - 1 && plans[position] && !plan_fits(plans[position], inputs)) position++;
   Plan *plan = plans[position];
   if (!plan || !plan_fits(plan, inputs)) {
+    program->block_user = NULL;
     plan = make_plan(program, inputs);
     if (plans[position]) arena_free(plans[position]->arena);
   }
@@ -60,8 +67,28 @@ static Plan *plan_for(Program *program, const Tensor *inputs) {
   return plan;
 }
 
+// A block that grows gets room to spare, since it is likely to grow again.
+static void fit_block(Program *program) {
+  size_t needed = 1;
+  for (int i = 0; i < MAX_PLANS && program->plans[i]; i++) {
+    if (program->plans[i]->block_size > needed) needed = program->plans[i]->block_size;
+  }
+  if (needed <= program->block_size && needed > program->block_size / 2) return;
+  size_t size = needed + (program->block_size ? needed / 4 : 0);
+  program->block_size = 0;
+  arena_clear(program->block_arena);
+  program->block = arena_buffer(program->block_arena, size);
+  program->block_size = size;
+}
+
 const Tensor *program_run_into(Program *program, const Tensor *inputs, const Destination *destinations) {
   Plan *plan = plan_for(program, inputs);
+  if (program->block_user != plan) {
+    program->block_user = NULL;
+    fit_block(program);
+    use_block(plan, program->block);
+    program->block_user = plan;
+  }
   aim_results(plan, destinations);
   return plan_run(plan, inputs);
 }

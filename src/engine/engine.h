@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/map.h"
+#include "base/mappings.h"
 #include "base/threads.h"
 #include "engine/kernels.h"
 #include "engine/profile.h"
@@ -20,6 +21,7 @@ typedef struct {
   const Kernels *kernels;
   Pool *pool;
   Map weights;       // packed or decoded constants, by fingerprint, so that a new shape packs nothing again
+  Mappings sources;  // files whose weights need not stay in memory once they are packed
   bool is_literal;   // runs a graph as it stands, with no rewrites that it can do without
   bool runs_rarely;  // so large weights are packed as they are needed, in memory that is used again
   bool loops_freely; // else a loop fails at the limits of base/limits.h

@@ -14,10 +14,15 @@ static bool always(void) { return true; }
 
 static bool has_avx2(void) { return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"); }
 
+// A virtual machine takes microseconds to answer CPUID, so the compiler's record is better, if it has one.
 static bool has_avxvnni(void) {
+#if __GNUC__ >= 11 && !defined(__clang__)
+  return has_avx2() && __builtin_cpu_supports("avxvnni");
+#else
   unsigned features[4] = {0};
   __get_cpuid_count(7, 1, &features[0], &features[1], &features[2], &features[3]);
   return has_avx2() && features[0] >> 4 & 1;
+#endif
 }
 
 static bool has_avx512(void) {

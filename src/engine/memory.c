@@ -151,9 +151,12 @@ static int64_t choose_places(Plan *plan) {
 
 void place_slots(Plan *plan, Steps steps) {
   for (int i = 0; i < steps.count; i++) note_lifetimes(steps.at[i]);
-  size_t size = (size_t)choose_places(plan);
-  char *block = plan->block = arena_buffer(plan->arena, size);
-  POISON(block, size);
+  plan->block_size = (size_t)choose_places(plan);
+}
+
+void use_block(Plan *plan, char *block) {
+  plan->block = block;
+  POISON(block, plan->block_size);
   for (int i = 0; i < plan->planned.count; i++) {
     Slot *slot = plan->planned.at[i];
     slot->tensor.data = block + slot->place;

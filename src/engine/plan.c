@@ -86,7 +86,7 @@ static void reverse_from(Steps steps, int first) {
   }
 }
 
-Plan *plan_new(Arena *arena, Engine *engine, const Graph *graph) {
+Plan *plan_without_block(Arena *arena, Engine *engine, const Graph *graph) {
   Plan *plan = NEW(arena, Plan);
   *plan = (Plan){engine, arena, arena_new(arena), arena_new(arena), graph, NEW_ARRAY(arena, Slot, graph->value_count)};
   for (int i = 0; i < graph->inputs.count; i++) slot_of(plan, graph->inputs.at[i]);
@@ -108,6 +108,12 @@ Plan *plan_new(Arena *arena, Engine *engine, const Graph *graph) {
   plan->steps = merge_into_bands(plan, all);
   place_slots(plan, all);
   arena_clear(plan->scratch);
+  return plan;
+}
+
+Plan *plan_new(Arena *arena, Engine *engine, const Graph *graph) {
+  Plan *plan = plan_without_block(arena, engine, graph);
+  use_block(plan, arena_buffer(arena, plan->block_size));
   return plan;
 }
 

@@ -95,6 +95,7 @@ struct Plan {
   Slot *slots;          // for each value
   LIST(Slot *) planned; // those with a place in the block
   char *block;
+  size_t block_size;
   Steps steps;
   Slot **results;
   Tensor *outputs;
@@ -113,6 +114,8 @@ bool node_has_work(const Node *node);
 
 // The graph has been legalised for engine_target().
 Plan *plan_new(Arena *arena, Engine *engine, const Graph *graph);
+// The same, for a caller that gives it a block with use_block().
+Plan *plan_without_block(Arena *arena, Engine *engine, const Graph *graph);
 const Tensor *plan_run(Plan *plan, const Tensor *inputs);
 void step_run(const Step *step);
 
@@ -145,8 +148,10 @@ void slot_view(Slot *view, Slot *source, int64_t offset);
 void slot_keep(Slot *slot);
 // Makes each view's owner one that is no view.
 void resolve_views(Plan *plan);
-// Gives every planned slot its address. The steps have their positions.
+// Gives every planned slot its place. The steps have their positions.
 void place_slots(Plan *plan, Steps steps);
+// Gives them their addresses. Nothing in a block lasts from one run to the next.
+void use_block(Plan *plan, char *block);
 // Moves results out of the block for the next run, or back into it. The destinations may be NULL.
 void aim_results(Plan *plan, const Destination *destinations);
 

@@ -146,9 +146,9 @@ bool prepare_copy(Plan *plan, const Node *node) {
   case OP_PAD: return prepare_pad(plan, node, result);
   case OP_SPLIT: return prepare_split(plan, node);
   case OP_CONCAT: prepare_concat(plan, node, result); return true;
+  case OP_GATHER: return node->inputs.at[1]->is_constant && prepare_rearrangement(plan, node, result);
   case OP_TRANSPOSE:
   case OP_SLICE:
-  case OP_GATHER:
   case OP_EXPAND:
   case OP_TILE:
   case OP_DEPTH_TO_SPACE:

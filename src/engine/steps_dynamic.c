@@ -1,7 +1,7 @@
 // Steps without a tuned kernel: reference kernels, branches, loops, and nodes whose shapes depend on data.
 #include "base/system.h"
 #include "engine/steps.h"
-#include "ops/builder.h"
+#include "ops/indexing.h"
 
 typedef struct {
   const Tensor **inputs, **outputs; // NULL where absent
@@ -20,6 +20,13 @@ static const Tensor *const *current_inputs(const Step *step) {
   return untuned->inputs;
 }
 
+// A table of embeddings stays in the file even if it is misaligned, so that only the rows in use are read.
+static Slot *operand_slot(Plan *plan, const Node *node, int index) {
+  const Value *operand = node->inputs.at[index];
+  bool stays = only_copies_from(node, index) && operand->is_constant && operand->data;
+  return stays ? slot_holding(plan, tensor_view(&operand->type, operand->data)) : slot_of(plan, operand);
+}
+
 // A result gets a place in the block if it can have one.
 static Untuned *add_untuned(Plan *plan, const Node *node, const char *kernel, void (*run)(const Step *), bool copies) {
   Arena *arena = plan->arena;
@@ -29,7 +36,7 @@ static Untuned *add_untuned(Plan *plan, const Node *node, const char *kernel, vo
   untuned->arguments = NEW_ARRAY(arena, Tensor, node->inputs.count + node->outputs.count);
   Step *step = add_step(plan, kernel, run, untuned);
   for (int i = 0; i < node->inputs.count; i++) {
-    const Slot *slot = step_read(step, slot_of(plan, node->inputs.at[i]), ANYWHERE);
+    const Slot *slot = step_read(step, operand_slot(plan, node, i), ANYWHERE);
     untuned->inputs[i] = slot ? &slot->tensor : NULL;
   }
   for (int i = 0; i < node->outputs.count; i++) {

@@ -3,6 +3,8 @@
 #include "jobs/samples.h"
 #include "passes/legalize.h"
 
+enum { LEAST_DROPPED_FILE = 8 << 20 }; // a smaller one is not worth the system calls
+
 struct nf_session {
   Arena *arena;
   Engine *engine;
@@ -29,6 +31,7 @@ static void *new_session(Arena *arena, const void *context) {
   require_readable(arena, entry->graph);
   Engine *engine = engine_new(arena, threads ? threads : threads_available(), request->options.isa);
   engine->loops_freely = true;
+  engine->sources = mappings_of(arena, request->model->arena, LEAST_DROPPED_FILE);
   engine->should_stop = request->options.should_stop;
   engine->stop_context = request->options.stop_context;
   nf_session *session = NEW(arena, nf_session);

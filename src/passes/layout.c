@@ -160,7 +160,16 @@ static void start_region(const Analysis *analysis, const Node *node) {
   }
 }
 
+// Without a transposition, every border wants the order that it has.
+static bool may_change_layout(const Graph *graph) {
+  for (int i = 0; i < graph->nodes.count; i++) {
+    if (graph->nodes.at[i]->op == OP_TRANSPOSE || graph->nodes.at[i]->graphs[1]) return true;
+  }
+  return false;
+}
+
 static void choose_in_graph(Map *choices, const Graph *graph) {
+  if (!may_change_layout(graph)) return;
   Arena *scratch = arena_new(choices->arena);
   Analysis analysis = {scratch,
                        NEW_ARRAY(scratch, Region, graph->nodes.count + 1),
