@@ -131,6 +131,7 @@ case(
     "Slice", lambda x, start: [tf.slice(x, [0, 1, 1], [-1, 2, 2]), tf.slice(x, start, [1, 1, 2])], CUBE, i32([1, 0, 2])
 )
 case("StridedSlice", lambda x, i: [x[..., ::-2], x[1, None, :-1], x[:, i], x[-1, -1, -1]], CUBE, i32(-2))
+case("StridedSlice-early start", lambda x, i: [tf.concat([x, x[start::-1]], 0) for start in (-9, i)], CUBE, i32(-7))
 raw_case("StridedSlice", CUBE, label="masked index", begin=[1], end=[2], strides=[1], begin_mask=1, shrink_axis_mask=1)
 case(
     "TensorStridedSliceUpdate",

@@ -15,6 +15,7 @@ enum { START, END, STEP, BOUND_COUNT };
 
 typedef struct {
   Builder *builder;
+  Value *x;
   SliceMasks masks;
   Value *given[BOUND_COUNT];
   Axes axes;
@@ -38,6 +39,18 @@ static Value *by_direction(Builder *builder, Value *step, int64_t forward, int64
                INTEGERS_OF(builder, backward));
 }
 
+// Going backward from before the first element, a SLICE starts at that element, but NumPy gives none.
+static Value *end_for_early_start(const Slicing *slicing, int axis, Value *const *bounds) {
+  Builder *builder = slicing->builder;
+  double start = 0;
+  double step = 0;
+  if ((constant_scalar(bounds[STEP], &step) && step > 0) || (constant_scalar(bounds[START], &start) && start >= -1))
+    return bounds[END];
+  Value *is_early = binary(builder, OP_LESS, bounds[START], unary(builder, OP_NEG, size_of(builder, slicing->x, axis)));
+  Value *is_empty = binary(builder, OP_AND, is_early, with_number(builder, OP_LESS, bounds[STEP], 0));
+  return where(builder, is_empty, INTEGERS_OF(builder, 0), bounds[END]);
+}
+
 static void add_strided_entry(Slicing *slicing, int entry, int axis) {
   Builder *builder = slicing->builder;
   Value *bounds[BOUND_COUNT];
@@ -50,6 +63,7 @@ static void add_strided_entry(Slicing *slicing, int entry, int axis) {
         where(builder, is_last, INTEGERS_OF(builder, INT32_MAX), with_number(builder, OP_ADD, bounds[START], 1));
     bounds[STEP] = INTEGERS_OF(builder, 1);
   }
+  bounds[END] = end_for_early_start(slicing, axis, bounds);
   double end = 0;
   bool is_open = constant_scalar(bounds[END], &end) && end == INT32_MAX;
   if (constant_is_near(bounds[START], 0) && is_open && constant_is_near(bounds[STEP], 1)) return;
@@ -58,7 +72,7 @@ static void add_strided_entry(Slicing *slicing, int entry, int axis) {
 }
 
 Value *strided_slice(Builder *builder, Value *x, Value *starts, Value *ends, Value *steps, SliceMasks masks) {
-  Slicing slicing = {builder, masks, {starts, ends, steps}};
+  Slicing slicing = {builder, x, masks, {starts, ends, steps}};
   for (int i = 0; i < BOUND_COUNT; i++) slicing.given[i] = as_integer_vector(builder, slicing.given[i]);
   int entries = vector_length(builder->arena, slicing.given[START], "the list of starts");
   require(entries >= 0 && entries <= 2 * MAX_RANK, "the number of its bounds is not known, or too large");
