@@ -72,6 +72,14 @@ enum {
   NIBBLE_VECTORS = 4, // in a panel
 };
 
+// y = a * b, for plain matrices of float64, int32 or int64.
+typedef struct {
+  DType dtype;
+  int64_t depth, columns;
+  const void *a, *b;
+  void *y;
+} WideProduct;
+
 typedef struct {
   int64_t size, count; // of the input, and of the result
   int64_t kernel, stride, dilation, before, after;
@@ -153,8 +161,8 @@ typedef struct {
 // clang-format off
 #define FUNCTIONS_OF_ONE(X) \
   X(CLIP) X(SIGMOID) X(TANH) X(GELU) X(GELU_TANH) X(SILU) X(HARD_SWISH) X(HARD_SIGMOID) X(LEAKY_RELU) X(ELU) \
-  X(SOFTPLUS) X(EXP) X(LOG) X(ERF) X(SIN) X(COS) X(ATAN) X(SQRT) X(RSQRT) X(NEG) X(ABS) X(SIGN) X(FLOOR) X(CEIL) X(ROUND) \
-  X(POW) /* to `alpha` */
+  X(SOFTPLUS) X(EXP) X(LOG) X(ERF) X(SIN) X(COS) X(TAN) X(ATAN) X(SQRT) X(RSQRT) X(NEG) X(ABS) X(SIGN) X(FLOOR) \
+  X(CEIL) X(ROUND) X(POW) /* to `alpha` */
 #define FUNCTIONS_OF_TWO(X) X(ADD) X(SUB) X(MUL) X(DIV) X(MIN) X(MAX) X(PRELU) X(SQUARED_DIFFERENCE)
 // clang-format on
 
@@ -223,9 +231,10 @@ typedef struct {
 // Where rows are numbered, they count through the batch.
 typedef void GemmKernel(const Gemm *gemm, int64_t panel, int64_t first_row, int64_t end_row);
 typedef void CompressedKernel(const CompressedProduct *product, int64_t first_column, int64_t end_column);
+typedef void WideKernel(const WideProduct *product, int64_t rows);
 typedef void WindowKernel(const Window *window, int64_t first_row, int64_t end_row);
 typedef void CodeWindowKernel(const CodeWindow *window, int64_t first_row, int64_t end_row);
-// Flips the bits of a panel of `steps` quads by `width` columns, and sums each column.
+// Flips the bits of a panel of `steps` quads by `width` columns, sums each column, and puts it in the set's own order.
 typedef void CodePanelKernel(int32_t *panel, int32_t *sums, int64_t steps, int64_t width, uint32_t flips);
 // Between the image and `values`, which are [points down][points across][tiles][channels] with `stride` for a point.
 typedef void WinogradKernel(const Winograd *winograd, float *values, int64_t stride, int64_t first, int64_t end);
@@ -242,12 +251,13 @@ typedef void FourierKernel(const Fourier *fourier, float *y, const float *x, int
   X(GemmKernel, gemm)                                                                                                  \
   X(GemmKernel, dots)                                                                                                  \
   X(CompressedKernel, compressed_dots)                                                                                 \
+  X(WideKernel, wide_product)                                                                                          \
   X(WindowKernel, window)                                                                                              \
   X(WinogradKernel, evaluate_tiles)                                                                                    \
   X(WinogradKernel, interpolate_tiles)                                                                                 \
   X(FilterKernel, evaluate_filter)                                                                                     \
   X(PointwiseKernel, unary)                                                                                            \
-  X(PointwiseKernel, binary)                                                                                           \
+  X(PointwiseKernel, binary)   /* or with three operands, a * b + c */                                                 \
   X(PointwiseKernel, convert)  /* one coding to another, or with ADD, SUB or MUL of two */                             \
   X(PointwiseKernel, discrete) /* comparisons, logic, choices, and arithmetic and casts on indices */                  \
   X(RowsKernel, softmax)                                                                                               \

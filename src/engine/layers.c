@@ -199,6 +199,7 @@ static void set_code_input(Plan *plan, Layer *layer, InputCodes input) {
 }
 
 bool prepare_layer(Plan *plan, const Node *last) {
+  if (is_wide_product(last)) return prepare_wide_product(plan, last);
   Ending ending = ending_at(last);
   const Node *node = ending.layer;
   if (!node) return false;

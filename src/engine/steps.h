@@ -12,7 +12,8 @@ bool prepare_rows(Plan *plan, const Node *node);      // steps_rows.c
 bool prepare_resize(Plan *plan, const Node *node);    // steps_windows.c
 bool prepare_recurrent(Plan *plan, const Node *node); // steps_sequences.c
 bool prepare_fourier(Plan *plan, const Node *node);
-bool prepare_forest(Plan *plan, const Node *node); // steps_forest.c
+bool prepare_forest(Plan *plan, const Node *node);       // steps_forest.c
+bool prepare_wide_product(Plan *plan, const Node *node); // steps_wide.c: for prepare_layer()
 
 // steps_pointwise.c: from float32 to any integers, or from bytes to wider ones.
 void add_cast(Plan *plan, Slot *y, Slot *x);
@@ -27,6 +28,10 @@ bool runs_as_rows(const Node *node);
 bool runs_as_recurrent(const Node *node);
 bool runs_as_forest(const Node *node);
 bool resizes_image(const Node *node);
+
+// steps_wide.c: a product of float64, int32 or int64; and a product with no transposition and no bias.
+bool is_wide_product(const Node *node);
+bool is_plain_product(const Node *node);
 
 // rewrites.c: forms that only the engine wants.
 Value *convolve_by_phases(Builder *builder, const Node *node);

@@ -127,16 +127,31 @@ static bool takes_exponent(const Node *power, float *exponent) {
   return number != floor(number) || fabs(number) <= MAX_WHOLE_EXPONENT;
 }
 
+// The function has the clip. A sum also does a product before it.
+static void add_function_of_two(Plan *plan, Pointwise function, const Node *node, const Value *result) {
+  PointwiseKernel *kernel = plan->engine->kernels->binary;
+  function.op = node->op;
+  for (int side = 0; node->op == OP_ADD && side < 2; side++) {
+    const Node *product = absorbable_producer(node->inputs.at[side]);
+    if (!is_on_floats(product) || product->op != OP_MUL || !same_shape(output_type(product), &result->type)) continue;
+    const Value *operands[] = {product->inputs.at[0], product->inputs.at[1], node->inputs.at[!side]};
+    Slot *slots[MAX_POINTWISE_OPERANDS];
+    for (int i = 0; i < COUNT_OF(slots); i++) slots[i] = slot_of(plan, operands[i]);
+    add_mapping(plan, kernel, function, slot_of(plan, result), slots);
+    return;
+  }
+  add_for_node(plan, kernel, function, node, result);
+}
+
 static bool prepare_function(Plan *plan, const Node *node) {
   const Kernels *kernels = plan->engine->kernels;
   const Attributes *attributes = &node->attributes;
   Pointwise function = {node->op, attributes->alpha, attributes->beta, attributes->low, attributes->high};
   const Node *inner = node->op == OP_CLIP ? absorbable_producer(node->inputs.at[0]) : NULL;
   if (is_on_floats(inner) && is_function_of_two[inner->op]) {
-    function.op = inner->op;
-    add_for_node(plan, kernels->binary, function, inner, node->outputs.at[0]);
+    add_function_of_two(plan, function, inner, node->outputs.at[0]);
   } else if (is_function_of_two[node->op]) {
-    add_for_node(plan, kernels->binary, unclipped(node->op), node, node->outputs.at[0]);
+    add_function_of_two(plan, unclipped(node->op), node, node->outputs.at[0]);
   } else if (is_function_of_one[node->op] && (node->op != OP_POW || takes_exponent(node, &function.alpha))) {
     add_mapping(plan, kernels->unary, function, slot_of(plan, node->outputs.at[0]),
                 SLOTS(slot_of(plan, node->inputs.at[0])));
@@ -270,8 +285,8 @@ static bool is_discrete(const Node *node) {
   case OP_WHERE: return dtype_in(dtype, DTYPE_BIT(DTYPE_FLOAT32) | INDEX_TYPES | BOOLEANS | BYTE_INTEGERS);
   case OP_ADD:
   case OP_SUB:
-  case OP_MUL: return dtype_in(dtype, INDEX_TYPES) || dtype == DTYPE_FLOAT64;
-  case OP_DIV: return dtype == DTYPE_INT32 || dtype == DTYPE_FLOAT64;
+  case OP_MUL:
+  case OP_DIV: return dtype_in(dtype, INDEX_TYPES) || dtype == DTYPE_FLOAT64;
   case OP_BIT_AND:
   case OP_BIT_OR:
   case OP_BIT_XOR:

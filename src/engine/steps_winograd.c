@@ -168,7 +168,7 @@ static int64_t tile_count(const WindowAxis *axis, int points) {
 }
 
 static bool can_tile(const WindowAxis *axis, int points) {
-  return axis->kernel == 1 ? points == 1 : axis->kernel < points && axis->kernel > 2;
+  return axis->kernel == 1 ? points == 1 : axis->kernel < points;
 }
 
 // For `rows` products with these weights. Heavy ones come from far, so that few rows wait for them.

@@ -83,6 +83,7 @@ static Verdict judge(const Target *target, const Node *node) {
   if (dtype == DTYPE_FLOAT32) return judge_float(node);
   if (dtype_in(dtype, HALF_FLOATS) && !op_has(node->op, CONVERTS | VIEW))
     return OBJECT(COMPUTE_AS, "it is on half floats", .dtype = DTYPE_FLOAT32);
+  if (is_wide_product(node) && !is_plain_product(node)) return OBJECT(DECOMPOSE, "it has a bias or a transposition");
   if (node->op == OP_MAX_POOL && dtype_in(dtype, BYTE_INTEGERS))
     return OBJECT(COMPUTE_AS, "it is on bytes", .dtype = DTYPE_FLOAT32);
   return node_can_evaluate(node) ? ACCEPT : OBJECT(DECOMPOSE, "the engine has no kernel for this type");

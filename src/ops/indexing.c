@@ -67,6 +67,19 @@ gather_parts(char *result, const char *source, size_t size, DType dtype, void *i
   }
 }
 
+// By the `count` indices from `first` on.
+static void gather_row(char *result, const char *source, size_t size, const Tensor *indices, int64_t first,
+                       int64_t count, int64_t length) {
+  void *own = tensor_element(indices, first);
+  if (size == sizeof(float) && indices->dtype == DTYPE_INT32) {
+    gather_parts(result, source, sizeof(float), DTYPE_INT32, own, count, length);
+  } else if (size == sizeof(float) && indices->dtype == DTYPE_INT64) {
+    gather_parts(result, source, sizeof(float), DTYPE_INT64, own, count, length);
+  } else {
+    gather_parts(result, source, size, indices->dtype, own, count, length);
+  }
+}
+
 static void evaluate_gather(const Call *call) {
   const Tensor *data = call->inputs[0];
   const Tensor *indices = call->inputs[1];
@@ -78,14 +91,7 @@ static void evaluate_gather(const Call *call) {
   const int64_t length = data->dims[axis];
   for (int64_t outer = 0, count = tensor_product(data, 0, axis); outer < count; outer++) {
     const char *source = (const char *)data->data + (size_t)(outer * length) * size;
-    void *own = tensor_element(indices, outer / per_batch * picks);
-    if (size == sizeof(float) && indices->dtype == DTYPE_INT32) {
-      gather_parts(result, source, sizeof(float), DTYPE_INT32, own, picks, length);
-    } else if (size == sizeof(float) && indices->dtype == DTYPE_INT64) {
-      gather_parts(result, source, sizeof(float), DTYPE_INT64, own, picks, length);
-    } else {
-      gather_parts(result, source, size, indices->dtype, own, picks, length);
-    }
+    gather_row(result, source, size, indices, outer / per_batch * picks, picks, length);
     result += (size_t)picks * size;
   }
 }
@@ -151,6 +157,12 @@ static void evaluate_gather_elements(const Call *call) {
   char *result = call->outputs[0]->data;
   Cursor cursor = {0};
   for (int64_t left = loop_row_count(&loop); left > 0; left--, loop_advance(&loop, &cursor)) {
+    if (stride == 1 && row.strides[1] == 0) {
+      gather_row(result, tensor_element(data, cursor.offsets[1]), size, indices, cursor.offsets[0], row.size,
+                 data->dims[own]);
+      result += (size_t)row.size * size;
+      continue;
+    }
     for (int64_t i = 0; i < row.size; i++, result += size) {
       int64_t index = checked_index(indices, cursor.offsets[0] + i, data->dims[own]);
       copy_part(result,
@@ -250,7 +262,8 @@ static void combine_part(const Call *call, int64_t inside, int64_t outside, int6
   for (int64_t end = inside + count; inside < end; inside++, outside++) {
     if (result->dtype == DTYPE_FLOAT32) {
       float *total = (float *)result->data + inside;
-      *total = (float)operators[op]->real(*total, ((const float *)updates->data)[outside], NULL);
+      float update = ((const float *)updates->data)[outside];
+      *total = op == OP_ADD ? *total + update : (float)operators[op]->real(*total, update, NULL);
     } else if (dtype_in(result->dtype, FLOATS)) {
       double combined = operators[op]->real(tensor_real(result, inside), tensor_real(updates, outside), NULL);
       tensor_set_real(result, inside, combined);

@@ -26,7 +26,6 @@ static void infer_reduce(Arena *arena, Node *node) {
 
 static Op combining_op(Op reduction) {
   switch (reduction) {
-  case OP_CUMPROD:
   case OP_REDUCE_PROD: return OP_MUL;
   case OP_REDUCE_MIN: return OP_MIN;
   case OP_REDUCE_MAX: return OP_MAX;
@@ -96,24 +95,44 @@ REDUCTION(REDUCE_MAX, PLAIN_TYPES);
 
 // ---- CUMSUM and CUMPROD
 
-static void evaluate_running(const Call *call) {
-  Op combine = combining_op(call->node->op);
-  Tensor input = tensor_widened(call->scratch, call->inputs[0]);
-  Tensor sums = input;
-  sums.data = arena_buffer(call->scratch, tensor_bytes(&sums));
-  Lines lines = lines_along(&input, call->attributes->axis);
-  for (int64_t line = 0; line < lines.count; line++) {
-    int64_t storage = 0;
-    Tensor total = {.dtype = input.dtype, .data = &storage};
-    start_total(&total, 0, combine, input.dtype);
-    for (int64_t i = 0, start = line_start(&lines, line); i < lines.length; i++) {
-      int64_t index = start + (call->attributes->reverse ? lines.length - 1 - i : i) * lines.stride;
-      int64_t before = storage;
-      accumulate(combine, &total, 0, &input, index);
-      memcpy((int64_t *)sums.data + index, call->attributes->exclusive ? &before : &storage, sizeof storage);
-    }
+static void run_reals(const Call *call, Lane from, Lane to, int64_t length, double *line) {
+  const bool adds = call->node->op == OP_CUMSUM;
+  const bool is_exclusive = call->attributes->exclusive;
+  load_reals(from, length, line);
+  double total = !adds;
+  for (int64_t i = 0; i < length; i++) {
+    double next = adds ? total + line[i] : total * line[i];
+    line[i] = is_exclusive ? total : next;
+    total = next;
   }
-  tensor_convert_into(&sums, call->outputs[0]);
+  store_reals(to, length, line);
+}
+
+static void run_integers(const Call *call, Lane from, Lane to, int64_t length, int64_t *line) {
+  const bool adds = call->node->op == OP_CUMSUM;
+  const bool is_exclusive = call->attributes->exclusive;
+  load_integers(from, length, line);
+  uint64_t total = !adds;
+  for (int64_t i = 0; i < length; i++) {
+    uint64_t next = adds ? total + (uint64_t)line[i] : total * (uint64_t)line[i];
+    line[i] = (int64_t)(is_exclusive ? total : next);
+    total = next;
+  }
+  store_integers(to, length, line);
+}
+
+static void evaluate_running(const Call *call) {
+  const Tensor *input = call->inputs[0];
+  const Lines lines = lines_along(input, call->attributes->axis);
+  const int64_t stride = call->attributes->reverse ? -lines.stride : lines.stride;
+  void *room = arena_buffer(call->scratch, (size_t)lines.length * sizeof(double));
+  for (int64_t line = 0; line < lines.count; line++) {
+    int64_t start = line_start(&lines, line) + (stride < 0 ? (lines.length - 1) * lines.stride : 0);
+    Lane from = tensor_lane(input, start, stride);
+    Lane to = tensor_lane(call->outputs[0], start, stride);
+    dtype_in(input->dtype, FLOATS) ? run_reals(call, from, to, lines.length, room)
+                                   : run_integers(call, from, to, lines.length, room);
+  }
 }
 
 // x moved `distance` places along the axis, with ones behind it.

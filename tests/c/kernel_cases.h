@@ -125,7 +125,10 @@ static Value *depthwise(Draw *draw) { return layer_of(draw, depthwise_geometry(d
 static Value *winograd(Draw *draw) {
   Attributes window = any_window(draw, 2, true);
   window.strides[0] = window.strides[1] = 1;
-  if (window.kernel[0] > 5 || between(draw, 0, 3) == 0) window.kernel[between(draw, 0, 1)] = 1;
+  for (int i = 0; i < 2; i++) {
+    if (between(draw, 0, 2) == 0) window.kernel[i] = 2;
+  }
+  if (max64(window.kernel[0], window.kernel[1]) > 5 || between(draw, 0, 3) == 0) window.kernel[between(draw, 0, 1)] = 1;
   int channels = between(draw, 16, 36);
   return layer_of(draw, geometry_for(draw, window, 2, 20, channels, ONE_OF(draw, 16, 30, 33, 80)));
 }
@@ -162,6 +165,19 @@ static Value *product(Draw *draw) {
   Value *b = floats(draw, attributes.transpose_b ? SHAPE(batch, columns, depth) : SHAPE(batch, depth, columns));
   if (between(draw, 0, 1)) b = as_input(draw, b);
   return with_tail(draw, build(draw->builder, OP_MATMUL, &attributes, VALUES(a, b, floats(draw, SHAPE(columns)))));
+}
+
+static Value *wide_product(Draw *draw) {
+  DType dtype = ONE_OF(draw, DTYPE_FLOAT64, DTYPE_INT32, DTYPE_INT64);
+  int depth = ONE_OF(draw, 1, 7, 64, 131);
+  int columns = some_channels(draw);
+  int rows = ONE_OF(draw, 1, 5, 31);
+  Attributes attributes = {.transpose_b = between(draw, 0, 1)};
+  Tensor shapes[] = {SHAPE(ONE_OF(draw, 1, 3), rows, depth),
+                     attributes.transpose_b ? SHAPE(1, columns, depth) : SHAPE(1, depth, columns)};
+  shapes[1].dims[0] = ONE_OF(draw, 1, 3);
+  Value *a = as_input(draw, numbers(draw, dtype, shapes[0], -9999, 9999));
+  return build(draw->builder, OP_MATMUL, &attributes, VALUES(a, numbers(draw, dtype, shapes[1], -99999, 99999)));
 }
 
 // ---- Codes. Scales are powers of two, so that the reference in floats is exact too.
@@ -274,8 +290,8 @@ static Value *awkward_floats(Draw *draw, Tensor shape, double spread) {
 }
 
 static Value *functions(Draw *draw) {
-  static const Op ops[] = {OP_SIGMOID, OP_TANH, OP_ELU,  OP_SOFTPLUS, OP_ERF,   OP_SIN, OP_ATAN,      OP_COS,
-                           OP_SIGN,    OP_CEIL, OP_SQRT, OP_FLOOR,    OP_ROUND, OP_LOG, OP_LEAKY_RELU};
+  static const Op ops[] = {OP_SIGMOID, OP_TANH, OP_ELU,   OP_SOFTPLUS, OP_ERF, OP_SIN,        OP_ATAN, OP_COS, OP_SIGN,
+                           OP_CEIL,    OP_SQRT, OP_FLOOR, OP_ROUND,    OP_LOG, OP_LEAKY_RELU, OP_TAN,  OP_EXP};
   Builder *builder = draw->builder;
   Value *x = awkward_floats(draw, any_shape(draw, 2), ONE_OF(draw, 1, 6, 80, 20000));
   Values results = values_new(builder->arena, COUNT_OF(ops) + 1);
@@ -297,6 +313,16 @@ static Value *broadcast(Draw *draw) {
   Value *mask = binary(draw->builder, ONE_OF(draw, OP_LESS, OP_LESS_EQUAL, OP_GREATER, OP_GREATER_EQUAL), a, b);
   Value *other = with_number(draw->builder, ONE_OF(draw, OP_EQUAL, OP_NOT_EQUAL), a, 2);
   return where(draw->builder, binary(draw->builder, ONE_OF(draw, OP_AND, OP_OR), mask, other), result, b);
+}
+
+static Value *scaled_sum(Draw *draw) {
+  Tensor shape = any_shape(draw, 4);
+  Value *x = input(draw, shape);
+  Value *terms[] = {binary(draw->builder, OP_MUL, x, input(draw, thinned(draw, shape))), NULL};
+  terms[1] = input(draw, thinned(draw, shape));
+  int first = between(draw, 0, 1);
+  Value *sum = binary(draw->builder, OP_ADD, terms[first], terms[!first]);
+  return between(draw, 0, 1) ? clip(draw->builder, sum, 0, 1) : sum;
 }
 
 static Value *casts(Draw *draw) {
@@ -440,6 +466,7 @@ static const Family families[] = {
     FAMILY(transposed, false),
     FAMILY(pooling, false),
     FAMILY(product, false),
+    FAMILY(wide_product, false),
     FAMILY(convolution_of_codes, true),
     FAMILY(depthwise_of_codes, true),
     FAMILY(product_of_codes, true),
@@ -449,6 +476,7 @@ static const Family families[] = {
     FAMILY(extremes, true),
     FAMILY(functions, false),
     FAMILY(broadcast, true),
+    FAMILY(scaled_sum, true),
     FAMILY(casts, true),
     FAMILY(statistics, false),
     FAMILY(fourier, false),

@@ -129,7 +129,8 @@ int main(int count, char **arguments) {
                                       "bands",
                                       "zero point",
                                       "compressed dots",
-                                      "forest"};
+                                      "forest",
+                                      "wide product"};
   int rounds = count > 1 ? (int)strtol(arguments[1], NULL, 10) : 16;
   int first = count > 2 ? (int)strtol(arguments[2], NULL, 10) : 0;
   Arena *root = arena_new(NULL);

@@ -1,4 +1,4 @@
-// Comparisons, logic, choices, and arithmetic and casts on indices: plain loops, which the compiler makes vectors of.
+// Comparisons, logic, choices, and arithmetic on indices and doubles: plain loops, which the compiler makes vectors of.
 #include <math.h>
 
 #include "engine/kernels/set.h"
@@ -50,7 +50,7 @@ static void on_floats(Op op, DType result, Run run) {
     if (result == DTYPE_INT32) {
       MAP(int32_t, float, a >= 0x1p31F ? INT32_MAX : a < -0x1p31F ? INT32_MIN : isnan(a) ? 0 : (int32_t)a);
     }
-    MAP(int64_t, float, a >= 0x1p63F ? INT64_MAX : a < -0x1p63F ? INT64_MIN : isnan(a) ? 0 : (int64_t)a);
+    MAP(int64_t, float, USUALLY(fabsf(a) < 0x1p63F) ? (int64_t)a : isnan(a) ? 0 : a < 0 ? INT64_MIN : INT64_MAX);
   }
 }
 
@@ -89,6 +89,7 @@ static void on_int64(Op op, DType result, Run run) {
   switch (op == OP_CAST && result == DTYPE_BOOL ? OP_NOT : op) {
     COMPARISONS(int64_t);
     ARITHMETIC(int64_t, uint64_t);
+  case OP_DIV: MAP(uint64_t, int64_t, b == -1 ? -(uint64_t)a : (uint64_t)(b ? a / b : 0));
   case OP_NOT: MAP(uint8_t, int64_t, a != 0);
   default:
     if (result == DTYPE_INT32) {
@@ -177,5 +178,51 @@ void KERNEL(discrete)(const Pointwise *function, void *y, const void *const *ope
       run.at[i] = function->is_single[i] ? (const void *)copies[i] : (const char *)operands[i] + done * size;
     }
     compute(function, run);
+  }
+}
+
+// ---- Products
+
+enum { TERMS = 4, BLOCK_DEPTH = 16 * TERMS };
+
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a type
+#define ADD_MULTIPLES(Number)                                                                                          \
+  INLINE void add_multiples_##Number(int terms, Number *restrict y, const Number *a, const Number *b,                  \
+                                     int64_t columns) {                                                                \
+    for (int64_t j = 0; j < columns; j++) {                                                                            \
+      Number sum = y[j];                                                                                               \
+      UNROLL for (int k = 0; k < terms; k++) sum += a[k] * b[k * columns + j];                                         \
+      y[j] = sum;                                                                                                      \
+    }                                                                                                                  \
+  }
+// NOLINTEND(bugprone-macro-parentheses)
+
+ADD_MULTIPLES(double)
+ADD_MULTIPLES(uint32_t)
+ADD_MULTIPLES(uint64_t)
+
+// Adds to a row of the result some rows of `b`, each times its element of `a`.
+INLINE void add_multiples(int terms, const WideProduct *product, int64_t row, int64_t step) {
+  const int size = size_of(product->dtype);
+  void *y = (char *)product->y + row * product->columns * size;
+  const void *a = (const char *)product->a + (row * product->depth + step) * size;
+  const void *b = (const char *)product->b + step * product->columns * size;
+  switch (product->dtype) {
+  case DTYPE_FLOAT64: add_multiples_double(terms, y, a, b, product->columns); break;
+  case DTYPE_INT32: add_multiples_uint32_t(terms, y, a, b, product->columns); break;
+  default: add_multiples_uint64_t(terms, y, a, b, product->columns);
+  }
+}
+
+void KERNEL(wide_product)(const WideProduct *shared, int64_t rows) {
+  const WideProduct product = *shared; // no store can alias it
+  memset(product.y, 0, (size_t)(rows * product.columns * size_of(product.dtype)));
+  for (int64_t first = 0; first < product.depth; first += BLOCK_DEPTH) {
+    const int64_t end = min64(first + BLOCK_DEPTH, product.depth);
+    for (int64_t row = 0; row < rows; row++) {
+      int64_t step = first;
+      for (; step + TERMS <= end; step += TERMS) add_multiples(TERMS, &product, row, step);
+      for (; step < end; step++) add_multiples(1, &product, row, step);
+    }
   }
 }

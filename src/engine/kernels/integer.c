@@ -37,13 +37,13 @@ INLINE Integers splat_word(const void *source) {
   return splat_integer(word);
 }
 
-#if MULTIPLIES_PAIRS
+#if MULTIPLIES_PAIRS // of inputs that a step has widened to int16, and of weights that are widened as they are loaded
 
 // Makes a step's quads two steps of pairs.
 static inline void arrange_step(int32_t *quads, int64_t width) {
+  typedef uint16_t Pairs __attribute__((vector_size(sizeof(Vector) / 2), aligned(1), may_alias));
   uint16_t pairs[2][CODE_PANEL_VECTORS * LANES];
   for (int64_t at = 0; at < width; at += LANES) {
-    typedef uint16_t Pairs __attribute__((vector_size(sizeof(Vector) / 2), aligned(1), may_alias));
     UNROLL for (int half = 0; half < 2; half++) {
       *(Pairs *)&pairs[half][at] = __builtin_convertvector((Naturals)load(quads + at) >> 16 * half, Pairs);
     }

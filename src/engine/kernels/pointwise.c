@@ -19,6 +19,7 @@ INLINE Vector apply(Op op, const Pointwise *function, Vector x) {
   case OP_ERF: return error_function(x);
   case OP_SIN: return sine(x, 0);
   case OP_COS: return sine(x, 1);
+  case OP_TAN: return sine(x, 0) / sine(x, 1);
   case OP_ATAN: return arc_tangent(x);
   case OP_SQRT: return square_root(x);
   case OP_RSQRT: return 1 / square_root(x);
@@ -43,7 +44,7 @@ static void redo_large_angles(Op op, float *y, const float *x, int64_t count) {
   int has_any = 0;
   for (int64_t i = 0; i < count; i++) has_any |= fabsf(x[i]) > largest_angle;
   for (int64_t i = 0; has_any && i < count; i++) {
-    if (fabsf(x[i]) > largest_angle) y[i] = op == OP_SIN ? sinf(x[i]) : cosf(x[i]);
+    if (fabsf(x[i]) > largest_angle) y[i] = op == OP_SIN ? sinf(x[i]) : op == OP_COS ? cosf(x[i]) : tanf(x[i]);
   }
 }
 
@@ -55,7 +56,8 @@ void KERNEL(unary)(const Pointwise *function, void *y, const void *const *operan
 #undef X
   default: break;
   }
-  if (function->op == OP_SIN || function->op == OP_COS) redo_large_angles(function->op, y, operands[0], count);
+  if (function->op == OP_SIN || function->op == OP_COS || function->op == OP_TAN)
+    redo_large_angles(function->op, y, operands[0], count);
 }
 
 // ---- Two operands
@@ -84,10 +86,23 @@ INLINE void map_binary(Op op, float *y, Stream a, Stream b, int64_t count, Vecto
   if (count) store_part(y, clamp(combine(op, load_part(a.at, count), load_part(b.at, count)), low, high), count);
 }
 
+// It rounds twice, as the two operators do.
+static void multiply_and_add(float *y, Stream a, Stream b, Stream c, int64_t count, Vector low, Vector high) {
+  for (; count >= LANES; count -= LANES, y += LANES, a.at += a.step, b.at += b.step, c.at += c.step)
+    store(y, clamp(load(a.at) * load(b.at) + load(c.at), low, high));
+  if (!count) return;
+  store_part(y, clamp(load_part(a.at, count) * load_part(b.at, count) + load_part(c.at, count), low, high), count);
+}
+
 void KERNEL(binary)(const Pointwise *function, void *y, const void *const *operands, int64_t count) {
-  Vector copies[2];
+  Vector copies[MAX_POINTWISE_OPERANDS];
   Stream a = stream_of(function, 0, operands[0], sizeof(float), &copies[0]);
   Stream b = stream_of(function, 1, operands[1], sizeof(float), &copies[1]);
+  if (function->operands[2].dtype) {
+    Stream c = stream_of(function, 2, operands[2], sizeof(float), &copies[2]);
+    multiply_and_add(y, a, b, c, count, splat(function->low), splat(function->high));
+    return;
+  }
   switch (function->op) {
 #define X(name)                                                                                                        \
   case OP_##name: map_binary(OP_##name, y, a, b, count, splat(function->low), splat(function->high)); break;
@@ -99,7 +114,7 @@ void KERNEL(binary)(const Pointwise *function, void *y, const void *const *opera
 
 // ---- Codings
 
-typedef enum { AS_FLOATS, AS_BYTES, AS_ANY } Form;
+typedef enum { AS_FLOATS, AS_HALVES, AS_BYTES, AS_SHORTS, AS_ANY } Form;
 typedef uint16_t ShortCodes __attribute__((vector_size(sizeof(Vector) / 2)));
 
 // A signed code with its top bit flipped is an unsigned one.
@@ -120,11 +135,19 @@ INLINE Coder coder_of(const Coding *coding) {
 }
 
 INLINE Form form_of(const Coder *coder) {
+  if (coder->size == 2) return coder->dtype == DTYPE_FLOAT16 ? AS_HALVES : AS_SHORTS;
   return coder->dtype == DTYPE_FLOAT32 ? AS_FLOATS : dtype_in(coder->dtype, BYTE_INTEGERS) ? AS_BYTES : AS_ANY;
 }
 
+// A constant, if the form is one and says enough.
+INLINE DType dtype_of(Form form, const Coder *coder) {
+  static const DType dtypes[] = {
+      [AS_FLOATS] = DTYPE_FLOAT32, [AS_HALVES] = DTYPE_FLOAT16, [AS_BYTES] = DTYPE_UINT8, [AS_SHORTS] = DTYPE_UINT16};
+  return form == AS_ANY ? coder->dtype : dtypes[form];
+}
+
 INLINE Vector decode(Form form, const Coder *coder, const char *source, int64_t lanes) {
-  DType dtype = form == AS_FLOATS ? DTYPE_FLOAT32 : form == AS_BYTES ? DTYPE_UINT8 : coder->dtype;
+  DType dtype = dtype_of(form, coder);
   if (dtype == DTYPE_FLOAT32) return load_part(source, lanes);
   if (dtype == DTYPE_FLOAT16) return load_halves(source, lanes);
   if (dtype == DTYPE_INT32) return to_floats((Integers)load_part(source, lanes)) * coder->scale;
@@ -142,7 +165,7 @@ INLINE Vector decode(Form form, const Coder *coder, const char *source, int64_t 
 
 // To integers, a cast truncates and makes NaN zero; anything else rounds.
 INLINE void encode(Form form, const Coder *coder, bool truncates, char *destination, Vector x, int64_t lanes) {
-  DType dtype = form == AS_FLOATS ? DTYPE_FLOAT32 : form == AS_BYTES ? DTYPE_UINT8 : coder->dtype;
+  DType dtype = dtype_of(form, coder);
   if (dtype == DTYPE_FLOAT32) {
     store_part(destination, x, lanes);
   } else if (dtype == DTYPE_FLOAT16) {
@@ -196,11 +219,13 @@ void KERNEL(convert)(const Pointwise *function, void *y, const void *const *oper
     bool is_on_bytes = from == AS_BYTES && form_of(&job.b) == AS_BYTES && to == AS_BYTES;
     is_on_bytes ? convert_all(AS_BYTES, AS_BYTES, true, job, y, count)
                 : convert_all(AS_ANY, AS_ANY, true, job, y, count);
-  } else if (from == AS_BYTES && to == AS_FLOATS) {
-    convert_all(AS_BYTES, AS_FLOATS, false, job, y, count);
-  } else if (from == AS_FLOATS && to == AS_BYTES) {
-    convert_all(AS_FLOATS, AS_BYTES, false, job, y, count);
-  } else {
-    convert_all(AS_ANY, AS_ANY, false, job, y, count);
+    return;
   }
+  UNROLL for (int form = AS_HALVES; form < AS_ANY; form++) {
+    if (!(from == (Form)form && to == AS_FLOATS) && !(from == AS_FLOATS && to == (Form)form)) continue;
+    to == AS_FLOATS ? convert_all(form, AS_FLOATS, false, job, y, count)
+                    : convert_all(AS_FLOATS, form, false, job, y, count);
+    return;
+  }
+  convert_all(AS_ANY, AS_ANY, false, job, y, count);
 }

@@ -54,8 +54,25 @@ INLINE Vector combine_row(Op op, Terms terms, float *y, const float *x, int64_t 
   return at < length ? combine(op, total, term_at(op, terms, y, x, at, length - at, center)) : total;
 }
 
+// A row for each lane, side by side, since a short one is mostly the start and the end of a loop.
+INLINE Vector combine_short_rows(Op op, Terms terms, float *y, const float *x, int64_t length, const float *centers) {
+  Vector totals[LANES];
+  UNROLL for (int row = 0; row < LANES; row++) totals[row] = splat(neutral_element(op));
+  for (int64_t at = 0; at < length; at += LANES) {
+    const int64_t lanes = min64(LANES, length - at);
+    UNROLL for (int row = 0; row < LANES; row++) {
+      Vector term = term_at(op, terms, terms == DECAYS ? y + row * length : NULL, x + row * length, at, lanes,
+                            centers ? centers[row] : 0);
+      totals[row] = combine(op, totals[row], term);
+    }
+  }
+  combine_lanes(op, totals, LANES);
+  return totals[0];
+}
+
 INLINE Vector combine_rows(Op op, Terms terms, float *y, const float *x, int64_t count, int64_t length,
                            const float *centers) {
+  if (count == LANES && length < CHAINS * LANES) return combine_short_rows(op, terms, y, x, length, centers);
   Vector totals[LANES];
   for (int64_t row = 0; row < count; row++) {
     totals[row] = combine_row(op, terms, terms == DECAYS ? y + row * length : NULL, x + row * length, length,

@@ -26,15 +26,16 @@ INLINE void evaluate(int points, Vector *values, const Vector *x) {
   }
 }
 
-INLINE int most_results(int points) { return points > 1 ? points - 2 : 1; }
+// Filters of two taps give one more than the others can, and have their own copy of the code.
+INLINE int most_results(int points, bool has_two_taps) { return points > 1 ? points - 2 + has_two_taps : 1; }
 
 // The point at infinity goes to the last of the `count` results that are wanted.
-INLINE void interpolate(int points, Vector *y, const Vector *values, int64_t count) {
+INLINE void interpolate(int points, int most, Vector *y, const Vector *values, int64_t count) {
   y[0] = values[0];
   UNROLL for (int pair = 0; pair < (points - 2) / 2; pair++) {
     const Vector sides[] = {values[2 * pair + 1] + values[2 * pair + 2], values[2 * pair + 1] - values[2 * pair + 2]};
     float power = 1;
-    UNROLL for (int i = 0; i < points - 2; i++) {
+    UNROLL for (int i = 0; i < most; i++) {
       if (i > 0) power *= winograd_point(points, pair);
       if (pair == 0 && i > 0) {
         y[i] = sides[i % 2] * power;
@@ -43,7 +44,7 @@ INLINE void interpolate(int points, Vector *y, const Vector *values, int64_t cou
       }
     }
   }
-  UNROLL for (int i = 1; i < points - 2; i++) {
+  UNROLL for (int i = 1; i < most; i++) {
     if (i == count - 1) y[i] += values[points - 1];
   }
 }
@@ -112,8 +113,9 @@ void KERNEL(evaluate_tiles)(const Winograd *winograd, float *values, int64_t str
 
 // ---- And back
 
-INLINE void interpolate_down(int points, Square square, const Winograd *winograd, const float *source, int64_t stride,
-                             int64_t lanes) {
+INLINE void interpolate_down(int points, bool has_two_taps, Square square, const Winograd *winograd,
+                             const float *source, int64_t stride, int64_t lanes) {
+  const int most = most_results(points, has_two_taps);
   const int across = winograd->points[1];
   const int64_t count = tile_size(&winograd->rows, points);
   for (int j = 0; j < across; j++, source += stride) {
@@ -121,16 +123,16 @@ INLINE void interpolate_down(int points, Square square, const Winograd *winograd
     Vector y[MAX_POINTS];
     const float *at = source;
     UNROLL for (int i = 0; i < points; i++, at = concealed(at + across * stride)) values[i] = load_part(at, lanes);
-    interpolate(points, y, values, count);
-    UNROLL for (int i = 0; i < most_results(points); i++) square[i][j] = y[i];
+    interpolate(points, most, y, values, count);
+    UNROLL for (int i = 0; i < most; i++) square[i][j] = y[i];
   }
 }
 
-INLINE void interpolate_across(int points, Square square, const Winograd *winograd, Corner corner) {
+INLINE void interpolate_across(int points, bool has_two_taps, Square square, const Winograd *winograd, Corner corner) {
   const int64_t width = winograd->columns.count;
   const int64_t count = tile_size(&winograd->columns, points);
   const int64_t rows = min64(tile_size(&winograd->rows, winograd->points[0]), winograd->rows.count - corner.row);
-  Tile tile = {.rows = most_results(points),
+  Tile tile = {.rows = most_results(points, has_two_taps),
                .vectors = 1,
                .offset = (corner.row * width + corner.column) * winograd->filters + corner.channel,
                .stride = winograd->filters,
@@ -139,7 +141,7 @@ INLINE void interpolate_across(int points, Square square, const Winograd *winogr
                .kept_rows = min64(count, width - corner.column)};
   for (int64_t row = 0; row < rows; row++, tile.offset += width * tile.stride) {
     Vector y[MAX_POINTS];
-    interpolate(points, y, square[row], count);
+    interpolate(points, tile.rows, y, square[row], count);
     Sums sums;
     start_sums(sums, tile, winograd->tail.bias);
     EACH_SUM(tile, i, j) sums[i][j] += y[i];
@@ -152,8 +154,17 @@ void KERNEL(interpolate_tiles)(const Winograd *winograd, float *values, int64_t 
     for (Corner corner = corner_of(winograd, tile); corner.channel < winograd->filters; corner.channel += LANES) {
       corner.lanes = min64(LANES, winograd->filters - corner.channel);
       Square square;
-      FOR_POINTS(winograd->points[0], interpolate_down, square, winograd, values + corner.channel, stride, corner.lanes)
-      FOR_POINTS(winograd->points[1], interpolate_across, square, winograd, corner)
+      const float *source = values + corner.channel;
+      if (winograd->rows.kernel == 2) {
+        FOR_POINTS(winograd->points[0], interpolate_down, true, square, winograd, source, stride, corner.lanes)
+      } else {
+        FOR_POINTS(winograd->points[0], interpolate_down, false, square, winograd, source, stride, corner.lanes)
+      }
+      if (winograd->columns.kernel == 2) {
+        FOR_POINTS(winograd->points[1], interpolate_across, true, square, winograd, corner)
+      } else {
+        FOR_POINTS(winograd->points[1], interpolate_across, false, square, winograd, corner)
+      }
     }
   }
 }

@@ -42,8 +42,8 @@ INLINE void store_part(void *destination, Vector x, int64_t count) {
 }
 
 INLINE Integers load_bytes(const void *source, int64_t count) {
-  return (Integers)_mm256_cvtepu8_epi32(count == LANES ? _mm_loadu_si64(source)
-                                                       : _mm256_castsi256_si128((__m256i)load_start(source, count)));
+  return (Integers)_mm256_cvtepu8_epi32(
+      USUALLY(count == LANES) ? _mm_loadu_si64(source) : _mm256_castsi256_si128((__m256i)load_start(source, count)));
 }
 
 INLINE void store_bytes(void *destination, Integers x, int64_t count) {
