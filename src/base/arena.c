@@ -104,6 +104,16 @@ static void *new_block(Arena *arena, size_t size, size_t alignment) {
   return block;
 }
 
+// glibc does not reuse a freed aligned block for the next of its size, so a run of buffers would each get new pages.
+static void *new_aligned_block(Arena *arena, size_t size, size_t alignment) {
+  if (size >= LARGEST_BLOCK_SIZE || alignment == SMALL_ALIGNMENT) return new_block(arena, size, alignment);
+  char *block = new_block(arena, size + alignment, SMALL_ALIGNMENT);
+  char *memory = block + (-(uintptr_t)block & (alignment - 1));
+  POISON(block, size + alignment);
+  UNPOISON(memory, size);
+  return memory;
+}
+
 static inline size_t padding_for(const Arena *arena, size_t alignment) {
   return -(uintptr_t)arena->next & (alignment - 1);
 }
@@ -116,7 +126,7 @@ static inline void *take(Arena *arena, size_t size, size_t alignment) {
 }
 
 static __attribute__((noinline)) void *allocate_in_new_block(Arena *arena, size_t size, size_t alignment) {
-  if (size > SHARED_BLOCK_LIMIT || size > arena->block_size / 2) return new_block(arena, size, alignment);
+  if (size > SHARED_BLOCK_LIMIT || size > arena->block_size / 2) return new_aligned_block(arena, size, alignment);
   use_block(arena, new_block(arena, arena->block_size, SMALL_ALIGNMENT), arena->block_size);
   if (arena->block_size < LARGEST_BLOCK_SIZE) arena->block_size *= 2;
   return take(arena, size, alignment);

@@ -1,5 +1,7 @@
 #include "formats/shared.h"
 
+#include "ops/slabs.h"
+
 void count_operator(Model *model, Map *index, const char *name) {
   const int *position = map_get(index, slice_of_text(name));
   if (!position) {
@@ -153,6 +155,11 @@ static const void *produce_constant(Arena *scratch, const void *constant) {
   return constant_packed_bytes(scratch, constant);
 }
 
+static Slice produce_constant_part(Arena *scratch, const void *constant, size_t offset) {
+  return constant_part(scratch, constant, offset);
+}
+
 Payload constant_payload(const Value *constant) {
-  return (Payload){packed_size(&constant->type), produce_constant, constant};
+  bool is_packed = dtype_bits(constant->type.dtype) < 8;
+  return (Payload){packed_size(&constant->type), produce_constant, constant, is_packed ? NULL : produce_constant_part};
 }

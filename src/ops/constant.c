@@ -75,7 +75,8 @@ static Tensor *evaluate_recipe(Arena *arena, const Node *recipe) {
   const Tensor **inputs = NEW_ARRAY(scratch, const Tensor *, recipe->inputs.count);
   for (int i = 0; i < recipe->inputs.count; i++) {
     if (!recipe->inputs.at[i]) continue;
-    operands[i] = constant_tensor(scratch, recipe->inputs.at[i]);
+    operands[i] = recipe->op == OP_SHAPE ? tensor_view(input_type(recipe, i), NULL)
+                                         : constant_tensor(scratch, recipe->inputs.at[i]);
     inputs[i] = &operands[i];
   }
   Tensor *results = NEW_ARRAY(arena, Tensor, recipe->outputs.count);

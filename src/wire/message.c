@@ -197,10 +197,22 @@ Slice field_bytes(const Field *field, size_t index, Arena *scratch) {
   return (Slice){payload->produce(scratch, payload->source), payload->size};
 }
 
+void payload_write(const Payload *payload, Arena *scratch, OutputFile *file) {
+  for (size_t done = 0; done < payload->size; arena_clear(scratch)) {
+    Slice part = payload->produce_part ? payload->produce_part(scratch, payload->source, done)
+                                       : (Slice){payload->produce(scratch, payload->source), payload->size};
+    output_write(file, part.data, part.size);
+    done += part.size;
+  }
+}
+
 void field_bytes_write(const Field *field, size_t index, Arena *scratch, OutputFile *file) {
-  Slice bytes = field_bytes(field, index, scratch);
-  output_write(file, bytes.data, bytes.size);
-  if (field->payload) arena_clear(scratch);
+  if (field->payload) {
+    payload_write(field->payload, scratch, file);
+  } else {
+    Slice bytes = field_bytes(field, index, scratch);
+    output_write(file, bytes.data, bytes.size);
+  }
 }
 
 // ---- Trees

@@ -10,7 +10,12 @@ typedef struct {
   size_t size;
   const void *(*produce)(Arena *scratch, const void *source);
   const void *source;
+  // Gives the bytes piece by piece, each from the end of the last. May be NULL.
+  Slice (*produce_part)(Arena *scratch, const void *source, size_t offset);
 } Payload;
+
+// Clears `scratch`.
+void payload_write(const Payload *payload, Arena *scratch, OutputFile *file);
 
 // A field's items: numbers of the field's own width (possibly misaligned), Slices, or pointers to Messages.
 typedef struct {

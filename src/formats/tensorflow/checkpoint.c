@@ -5,6 +5,7 @@
 
 #include "formats/tensorflow/table.h"
 #include "ir/loop.h"
+#include "ops/slabs.h"
 #include "wire/protobuf.h"
 
 #define INDEX_PATH "variables/variables.index"
@@ -222,13 +223,22 @@ Value *checkpoint_value(Checkpoint *checkpoint, Slice key, Slice part) {
 // ---- Writing
 
 // Returns the checksum.
-static uint32_t write_tensor(Arena *scratch, const Checksummer *checksummer, const Value *constant, OutputFile *shard) {
-  const void *data = constant_bytes(scratch, constant);
-  if (constant->type.dtype != DTYPE_STRING) {
-    output_write(shard, data, (size_t)type_bytes(&constant->type));
-    return checksum_of(checksummer, 0, (Slice){data, (size_t)type_bytes(&constant->type)});
+static uint32_t write_numbers(Arena *scratch, const Checksummer *checksummer, const Value *constant,
+                              OutputFile *shard) {
+  uint32_t checksum = 0;
+  for (size_t done = 0; done < (size_t)type_bytes(&constant->type); arena_clear(scratch)) {
+    Slice part = constant_part(scratch, constant, done);
+    output_write(shard, part.data, part.size);
+    checksum = checksum_of(checksummer, checksum, part);
+    done += part.size;
   }
-  const Slice *strings = data;
+  return checksum;
+}
+
+// Likewise.
+static uint32_t write_tensor(Arena *scratch, const Checksummer *checksummer, const Value *constant, OutputFile *shard) {
+  if (constant->type.dtype != DTYPE_STRING) return write_numbers(scratch, checksummer, constant, shard);
+  const Slice *strings = constant_bytes(scratch, constant);
   int64_t count = type_count(&constant->type);
   Buffer bytes = {.arena = scratch};
   uint32_t checksum = 0;

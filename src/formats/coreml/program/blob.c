@@ -38,10 +38,14 @@ uint64_t blob_add(Arena *arena, Blob *blob, BlobEntry entry) {
   return offset;
 }
 
-static void write_blocks(OutputFile *file, const void *data, size_t size) {
+static void end_block(OutputFile *file) {
   static const char zeros[BLOCK_SIZE];
+  output_write(file, zeros, -output_size(file) % BLOCK_SIZE);
+}
+
+static void write_blocks(OutputFile *file, const void *data, size_t size) {
   output_write(file, data, size);
-  output_write(file, zeros, in_whole_blocks(size) - size);
+  end_block(file);
 }
 
 void blob_write(Arena *arena, const Blob *blob, OutputFile *file) {
@@ -53,8 +57,8 @@ void blob_write(Arena *arena, const Blob *blob, OutputFile *file) {
     Record record = {record_mark, entry->element->blob_code, payload->size, output_size(file) + BLOCK_SIZE,
                      8 * payload->size - (uint64_t)(entry->count * entry->element->bits)};
     write_blocks(file, &record, sizeof record);
-    write_blocks(file, payload->produce(scratch, payload->source), payload->size);
-    arena_clear(scratch);
+    payload_write(payload, scratch, file);
+    end_block(file);
   }
   arena_free(scratch);
 }
