@@ -20,7 +20,7 @@ from bench import measure
 
 Command = list[str | Path]
 
-PATIENCE = 120  # seconds
+PATIENCE = 400  # seconds
 OUR_ROUNDS = 3
 SCRIPTS = Path(__file__).resolve().with_name("peer_scripts.py")
 HEADER = ["Route", "Peer", "Models", "It converts", "We convert", "We verify", "Its time (s)"]

@@ -48,17 +48,15 @@ typedef struct {
   const Graph *graph;
   Texts output_names;
   LIST(State) states;
-  FileNodes file_nodes; // recorded by a reader whose Pass points here
-  LIST(PortNote) notes; // only for the ports that have one
+  FileNodes file_nodes;         // recorded by a reader whose Pass points here
+  const struct NoteTree *notes; // only for the ports that have one
 } Entry;
 
 // NULL if the port has none.
-static inline PortNote *entry_note(const Entry *entry, const char *name) {
-  for (int i = 0; i < entry->notes.count; i++) {
-    if (text_equals(entry->notes.at[i].name, name)) return &entry->notes.at[i];
-  }
-  return NULL;
-}
+const PortNote *entry_note(const Entry *entry, const char *name);
+// The port's note, new if it had none, for changing anything but its name. Copies of the entry keep the old one.
+PortNote *edit_note(Arena *arena, Entry *entry, const char *name);
+void put_note(Arena *arena, Entry *entry, PortNote note);
 
 static inline int entry_input_count(const Entry *entry) { return entry->graph->inputs.count - entry->states.count; }
 static inline int entry_output_count(const Entry *entry) { return entry->output_names.count; }

@@ -51,6 +51,12 @@ static const char **choose_names(Arena *arena, const Format *format, const Entry
   return names;
 }
 
+static PortNote note_named(const PortNote *note, const char *name) {
+  PortNote renamed = *note;
+  renamed.name = name;
+  return renamed;
+}
+
 void settle_port_names(Arena *arena, const Format *format, Entry *entry, Renames *renames) {
   const char **names = choose_names(arena, format, entry);
   Pass pass = {.arena = arena};
@@ -64,7 +70,7 @@ void settle_port_names(Arena *arena, const Format *format, Entry *entry, Renames
     if (!is_input(entry, port)) APPEND(arena, renamed.output_names, names[port]);
     if (names[port] == old) continue;
     APPEND(arena, *renames, (nf_rename){old, names[port]});
-    if (entry_note(&renamed, old)) edit_note(arena, &renamed, old)->name = names[port];
+    if (entry_note(entry, old)) put_note(arena, &renamed, note_named(entry_note(entry, old), names[port]));
     if (!is_input(entry, port)) continue;
     inputs.at[port]->name = names[port];
     changes_input = true;

@@ -134,6 +134,10 @@ static Value *settle(Builder *builder, Node *node) {
   return result ? result : build_tuple(builder, node->outputs);
 }
 
+static Value *built_before(const Builder *builder, uint64_t identity) {
+  return map_get(&builder->built, SLICE_OF(identity));
+}
+
 // Changes the request.
 static Value *build_request(Builder *builder, Node *request) {
   require_within_limit(++builder->pass->node_count <= MAX_NODES_IN_PASS, "the model grows past the limit of %d nodes",
@@ -143,11 +147,13 @@ static Value *build_request(Builder *builder, Node *request) {
                        MAX_BUILD_DEPTH);
   request->origin = builder->origin;
   Value *result = request->graphs[0] ? specialize_control(builder, request) : NULL;
+  // A rule may ask for a split once for each of its parts, and inferring it costs as much as all of them.
+  if (!result && request->op == OP_SPLIT) result = built_before(builder, node_identity(builder, request));
   if (result) return result;
 
   Node *node = node_infer(builder->arena, request);
   uint64_t identity = node_identity(builder, node);
-  result = map_get(&builder->built, SLICE_OF(identity));
+  result = built_before(builder, identity);
   if (result) return result;
   result = settle(builder, node);
   map_put(&builder->built, SLICE_OF(identity), result);

@@ -135,6 +135,7 @@ Node *node_infer(Arena *arena, const Node *request) {
   for (int i = 0; i < count; i++) {
     node->outputs.at[i] = value_new(arena, node->op == OP_OPAQUE ? &request->outputs.at[i]->type : &result, NULL);
     node->outputs.at[i]->producer = node;
+    node->outputs.at[i]->index = i; // consecutive, as they will be in the finished graph
   }
   if (can_infer && row->infer) row->infer(arena, node);
   for (int i = 0; i < count; i++) check_result(&node->outputs.at[i]->type);

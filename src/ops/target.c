@@ -118,7 +118,7 @@ bool node_has_only(const Node *node, unsigned types) {
 }
 
 bool node_is_ranked(const Node *node) {
-  for (int i = 0; i < node->inputs.count; i++) {
+  for (int i = 0; op_has(node->op, ANY_RANK) && i < node->inputs.count; i++) { // otherwise the result tells
     if (node->inputs.at[i] && input_type(node, i)->rank == UNRANKED) return false;
   }
   return output_type(node)->rank != UNRANKED;

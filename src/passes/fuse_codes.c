@@ -74,9 +74,7 @@ static Value *codes_behind(Builder *builder, const Value *reals, int depth) {
   Value *codes = is_relu || only_selects(node) ? codes_behind(builder, node->inputs.at[0], depth + 1) : NULL;
   if (!codes || is_per_axis(codes->type.quantization)) return NULL;
   Values results = tuple_members(builder, build_with_input(builder, node, 0, codes));
-  int index = 0;
-  while (node->outputs.at[index] != reals) index++;
-  return results.at[index];
+  return results.at[reals->index - node->outputs.at[0]->index];
 }
 
 // ---- Layers

@@ -168,13 +168,6 @@ void fix_input_shapes(Arena *arena, Entry *entry, const Tensor *shapes) {
   entry->graph = rebuild_graph(&pass, entry->graph, models);
 }
 
-PortNote *edit_note(Arena *arena, Entry *entry, const char *name) {
-  entry->notes.at = arena_copy(arena, entry->notes.at, (size_t)entry->notes.count * sizeof(PortNote));
-  entry->notes.capacity = entry->notes.count;
-  if (!entry_note(entry, name)) APPEND(arena, entry->notes, (PortNote){name});
-  return entry_note(entry, name);
-}
-
 static Value *as_port_type(Builder *builder, Value *x, const Type *type) {
   if (x->type.dtype != type->dtype || !quantization_equal(x->type.quantization, type->quantization)) {
     x = cast(builder, x->type.quantization ? retype(builder, x, NULL) : x, type->dtype);

@@ -19,9 +19,6 @@ void change_port_types(Arena *arena, Entry *entry, const Type *types);
 // The graph with origins that keep their names alone, for a writer that could not read what else they point to.
 const Graph *without_native_origins(Arena *arena, const Graph *graph);
 
-// The port's note, new if it had none, in a list that the entry no longer shares with its copies.
-PortNote *edit_note(Arena *arena, Entry *entry, const char *name);
-
 // A named value of the graph itself, not of one inside it; NULL if there is none.
 Value *find_value(const Graph *graph, const char *name);
 

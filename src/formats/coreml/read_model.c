@@ -157,19 +157,27 @@ static void add_notes(Arena *arena, Entry *entry, const Message *signature, int 
   for (int i = 0; i < field_count(signature, field); i++) {
     PortNote note =
         declared_note(arena, get_message_at(signature, field, i), field == signature_fields(signature).input);
-    if (note.description || note.picture || note.shapes.count || note.fallback) APPEND(arena, entry->notes, note);
+    bool says_something = note.description || note.picture || note.shapes.count || note.fallback;
+    if (says_something && !entry_note(entry, note.name)) put_note(arena, entry, note);
   }
 }
 
-static bool is_listed_state(Arena *arena, const char *listed, const char *name) {
-  return strstr(format_text(arena, " %s ", listed), format_text(arena, " %s ", name));
+static Map listed_names(Arena *arena, const char *listed) {
+  Map names = {.arena = arena};
+  for (const char *name = listed; *name; name += strspn(name, " ")) {
+    size_t size = strcspn(name, " ");
+    map_put(&names, (Slice){name, size}, name);
+    name += size;
+  }
+  return names;
 }
 
 // The last inputs and outputs are states if the metadata says so. Core ML's own states follow them.
 static void add_states(Stage *stage, const char *listed) {
   Arena *arena = stage->builder->arena;
   int first = stage->inputs.count;
-  while (first && *listed && is_listed_state(arena, listed, stage->inputs.at[first - 1].name)) first--;
+  Map names = listed_names(arena, listed);
+  while (first && map_get(&names, slice_of_text(stage->inputs.at[first - 1].name))) first--;
   require(stage->inputs.count - first < stage->outputs.count,
           "the metadata '" COREML_STATES_KEY "' does not fit the outputs");
   for (const Feature *input = stage->inputs.at + first; input < stage->inputs.at + stage->inputs.count; input++) {

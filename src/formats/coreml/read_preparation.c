@@ -158,8 +158,7 @@ static Value *read_threshold(Stage *stage, const Message *body, int field, int n
   Value *given = named_input(stage, get_bytes(body, name_field));
   if (!given) return own;
   if (given->producer || given->is_constant || given->type.rank != 0) return given;
-  if (!entry_note(stage->entry, given->name)) APPEND(builder->arena, stage->entry->notes, (PortNote){given->name});
-  entry_note(stage->entry, given->name)->fallback = cast(builder, own, given->type.dtype);
+  edit_note(builder->arena, stage->entry, given->name)->fallback = cast(builder, own, given->type.dtype);
   return given;
 }
 

@@ -61,7 +61,7 @@ void read_port_notes(Reader *reader, const Message *file, Entry *entry) {
     next++;
     bool is_image = slice_is(get_bytes(get_message(info, ONNX_VALUE_INFO__TYPE), ONNX_TYPE__DENOTATION), "IMAGE");
     if (!is_image || !holds_picture(&input->type, kind) || entry_note(entry, input->name)) continue;
-    APPEND(reader->arena, entry->notes, (PortNote){input->name, .picture = kind});
+    put_note(reader->arena, entry, (PortNote){input->name, .picture = kind});
     has_pictures = true;
   }
   drop_properties(reader->model, has_pictures);

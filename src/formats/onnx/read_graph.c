@@ -221,7 +221,7 @@ static Values read_inputs(Scope *scope, const Message *file, int state_count, En
     const char *problem = attempt_in(arena, read_declaration, &declaration);
     require(!problem, "input '%s': %s", name, problem);
     require(!map_get(&scope->values, slice_of_text(name)), "two inputs are called '%s'", name);
-    if (is_optional) APPEND(arena, entry->notes, (PortNote){name, .fallback = read_tensor(scope->reader, initializer)});
+    if (is_optional) put_note(arena, entry, (PortNote){name, .fallback = read_tensor(scope->reader, initializer)});
     if (is_state) {
       APPEND(arena, entry->states, (State){name, read_tensor(scope->reader, initializer)});
       declaration.type = entry->states.at[entry->states.count - 1].initial->type;

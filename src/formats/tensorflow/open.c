@@ -243,7 +243,7 @@ static void note_defaults(Arena *arena, const Message *meta_graph, Entry *entry)
     Value *fallback = tf_read_tensor(folding_builder(arena), tensor);
     if (fallback->is_constant && fallback->type.dtype == input->type.dtype &&
         shapes_compatible(&fallback->type, &input->type))
-      APPEND(arena, entry->notes, (PortNote){input->name, .fallback = fallback});
+      put_note(arena, entry, (PortNote){input->name, .fallback = fallback});
   }
 }
 

@@ -69,7 +69,7 @@ static void note_default(Scope *scope, const char *name, Edge edge) {
   if (!tf_is(edge.from, "PlaceholderWithDefault") || !source.from) return;
   Value *fallback = tf_read_edges(scope, (Edges){&source, 1}).at[0];
   if (fallback->is_constant)
-    APPEND(scope->builder->arena, scope->invocation->entry->notes, (PortNote){name, .fallback = fallback});
+    put_note(scope->builder->arena, scope->invocation->entry, (PortNote){name, .fallback = fallback});
 }
 
 static Values feed_inputs(Scope *scope, const Body *body, Terminals terminals) {

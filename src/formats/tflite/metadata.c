@@ -136,7 +136,7 @@ static void read_normalizations(void *context) {
   for (int i = 0; i < field_count(subgraph, META_SUBGRAPH__INPUTS) && i < entry_input_count(entry); i++) {
     PortNote note = {entry->graph->inputs.at[i]->name};
     message_visit(get_message_at(subgraph, META_SUBGRAPH__INPUTS, i), META_NORMALIZATION, take_normalization, &note);
-    if (note.deviation[0] != 0 && !entry_note(entry, note.name)) APPEND(reading->arena, entry->notes, note);
+    if (note.deviation[0] != 0 && !entry_note(entry, note.name)) put_note(reading->arena, entry, note);
   }
 }
 

@@ -218,14 +218,17 @@ static Entry read_entry(Arena *arena, const Source *source, const Message *file,
   const char **names = port_names(&subgraph, signature, TFL_SUB_GRAPH__OUTPUTS);
   for (int i = 0; i < outputs.count; i++) APPEND(arena, entry.output_names, names[i]);
   outputs = add_updated_inputs(&subgraph, inputs, outputs, &entry);
+  ValueList states = {0};
+  ValueList next_states = {0};
   for (int i = 0; i < reader.variables.count; i++) {
     const Variable *variable = reader.variables.at[i];
     if (!variable->input) continue;
     APPEND(arena, entry.states, (State){variable->name, variable->initial});
-    inputs = values_join(arena, inputs, VALUES(variable->input));
-    outputs = values_join(arena, outputs, VALUES(variable->current));
+    APPEND(arena, states, variable->input);
+    APPEND(arena, next_states, variable->current);
   }
-  entry.graph = graph_finish(arena, inputs, outputs);
+  entry.graph = graph_finish(arena, values_join(arena, inputs, listed_values(states)),
+                             values_join(arena, outputs, listed_values(next_states)));
   return entry;
 }
 
