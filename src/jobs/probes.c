@@ -113,23 +113,30 @@ static Nodes list_forks(Arena *arena, const Graph *graph) {
   return forks;
 }
 
-// The condition of the written model's branch for this one; NULL if it is not found.
-static Value *twin_condition(Search *search, const Node *fork, bool is_alone) {
+// The written model's branch with the same results; NULL if it is not found.
+static const Node *twin_branch(Search *search, const Node *node, bool is_alone) {
   Nodes others = is_alone ? list_forks(search->arena, search->probes.entries[WRITTEN]->graph) : (Nodes){0};
-  if (others.count == 1) return others.at[0]->inputs.at[0];
-  Value *twin = twin_of(search, fork->inputs.at[0]);
-  for (int i = 0; i < fork->outputs.count && !twin; i++) {
-    const Value *result = twin_of(search, fork->outputs.at[i]);
-    const Node *other = result ? producer_of(result, OP_IF) : NULL;
-    if (other && !other->inputs.at[0]->is_constant) twin = other->inputs.at[0];
+  const Node *twin = others.count == 1 ? others.at[0] : NULL;
+  for (int i = 0; i < node->outputs.count && !twin; i++) {
+    const Value *result = twin_of(search, node->outputs.at[i]);
+    twin = result ? producer_of(result, OP_IF) : NULL;
   }
   return twin;
+}
+
+static Fork pair_fork(Search *search, const Node *node, bool is_alone) {
+  Value *condition = node->inputs.at[0];
+  const Node *twin = twin_branch(search, node, is_alone);
+  if (twin) return (Fork){node, {condition, twin->inputs.at[0]}};
+  while (!twin_of(search, condition) && condition->producer && op_has(condition->producer->op, VIEW))
+    condition = condition->producer->inputs.at[0];
+  return (Fork){node, {condition, twin_of(search, condition)}};
 }
 
 static void find_forks(Search *search, const Graph *graph) {
   Nodes nodes = list_forks(search->arena, graph);
   for (int i = 0; i < nodes.count; i++) {
-    Fork fork = {nodes.at[i], {nodes.at[i]->inputs.at[0], twin_condition(search, nodes.at[i], nodes.count == 1)}};
+    Fork fork = pair_fork(search, nodes.at[i], nodes.count == 1);
     for (int j = 0; j < 2; j++) fork.has_inner_forks[j] = list_forks(search->arena, fork.node->graphs[j]).count;
     APPEND(search->arena, search->probes.forks, fork);
   }
