@@ -3,6 +3,7 @@
 test_tensorflow_writers.py runs the same graphs in TensorFlow.
 """
 
+import json
 import os
 
 import coreml_rules
@@ -11,8 +12,10 @@ import numpy as np
 import onnx
 import pytest
 from file_builder import parsed, run_onert
+from onnx_builder import OnnxModel
 from random_graphs import RandomGraph
-from support import assert_same, convert, run_engine, run_owner
+from support import assert_same, cli, convert, run_engine, run_owner
+from tensors import integers
 
 # Rounding error grows over as many as 30 layers. This is also the verifier's allowance.
 TOLERANCE = 1e-4
@@ -136,3 +139,17 @@ def test_a_tie_is_found_where_rounding_is_spelled_out(seed, mode, suffix, tmp_pa
     np.savez(tmp_path / "samples.npz", **graph.input_sets()[0])
     options = ["--quantize", mode, "--calibration", tmp_path / "samples.npz"]
     convert(graph.save(tmp_path), tmp_path / f"written.{suffix}", *options)
+
+
+def test_a_tie_inside_an_operator_raises_no_alarm(tmp_path):
+    """Token ids cannot be disturbed, and every product here falls on a tie that the other file rounds the other way."""
+    nodes = "row = Gather(table, ids); x = Mul(row, gain); codes, step, zero = DynamicQuantizeLinear(x)"
+    nodes += "; y = DequantizeLinear(codes, step, zero)"
+    table = np.float32([0, 255, *np.arange(0.5, 255)])
+    paths = []
+    for name, numbers in {"first": table, "second": np.where(table % 1, np.nextafter(table, 0), table)}.items():
+        model = OnnxModel(nodes, table=numbers, gain=np.float32(2), ids=integers(4000, dtype="int64", low=0, high=256))
+        paths.append(model.save(tmp_path).rename(tmp_path / f"{name}.onnx"))
+    report = json.loads(cli("diff", *paths, "--json", check=False).stdout)
+    assert report["outputs"][0]["absolute"] > 1
+    assert report["outputs"][0]["agrees"]

@@ -313,6 +313,26 @@ static bool find_common_form(Arena *arena, Twin *pair, const Tensor *expected) {
   return true;
 }
 
+static bool rounds(const Node *node) {
+  for (int i = 0; node->op == OP_COMPOSITE && i < node->graphs[0]->nodes.count; i++) {
+    if (rounds(node->graphs[0]->nodes.at[i])) return true;
+  }
+  return node->op == OP_ROUND || node->op == OP_QUANTIZE;
+}
+
+static Side shaken_before(Arena *arena, const Side *source, const Node *node, const Tensor *values) {
+  const double amount = 0x1p-14; // of the peak: a few hundredths of a byte's step
+  Value *input = node_input(node, 0);
+  if (!rounds(node) || !input || input->is_constant || !dtype_in(input->type.dtype, FLOATS)) return (Side){0};
+  Arena *scratch = arena_new(arena);
+  Tensor moved =
+      disturbed(scratch, &values[input->index], amount, largest_magnitude(scratch, &values[input->index]), 1);
+  Side shaken = *source;
+  pin(arena, &shaken, input, &moved);
+  arena_free(scratch);
+  return shaken;
+}
+
 // `actual` is the twin's numbers, in the value's layout.
 static bool is_decided_by_tie(Arena *arena, const Value *value, const Tensor *expected, const Tensor *actual,
                               double tolerance) {
@@ -343,6 +363,7 @@ Divergence find_divergence(Arena *arena, Side *source, Side *written, double tol
     is_sound[value->index] = false;
     const Value *decider = deciding_value(value);
     divergence = (Divergence){(is_sound[decider->index] ? value : decider)->producer->origin, is_tie};
+    divergence.shaken = shaken_before(arena, source, decider->producer, trace.expected);
     if (!is_tie) continue;
     Tensor converted = recoded(scratch, want, pair->other->type.dtype);
     converted = reordered(scratch, &converted, permutation_inverse(order), pair->actual);

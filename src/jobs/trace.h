@@ -39,6 +39,9 @@ typedef struct {
   // Whether the node is one that jumps, as an ArgMax does, and the inputs on which the two differ are within
   // rounding error of a jump. Then both graphs have been changed to use the source's result there.
   bool was_near_tie;
+  // If the node rounds its input, perhaps inside a composite: the source with that input moved enough to turn some
+  // ties. Else its graph is NULL.
+  Side shaken;
 } Divergence;
 
 Divergence find_divergence(Arena *arena, Side *source, Side *written, double tolerance);

@@ -46,6 +46,13 @@ static bool is_only_rounding(Arena *arena, const Tensor *output, const Compariso
          isfinite(tensor_real(output, comparison->worst)) && largest_magnitude(arena, output) < input_rounding;
 }
 
+// As when the source divides one exact zero by another, and the written model two rounding errors.
+static bool is_all_nan(const Tensor *output, const Comparison *comparison) {
+  bool is_nan = comparison->worst >= 0 && dtype_in(output->dtype, FLOATS);
+  for (int64_t i = 0; is_nan && i < tensor_count(output); i++) is_nan = isnan(tensor_real(output, i));
+  return is_nan;
+}
+
 // A result that all but cancels in one call still carries the rounding of its usual size.
 static Tolerance tolerance_of(Arena *arena, const Trial *trial, const Results *results, int i) {
   Tolerance tolerance = tolerance_for(result_value(trial, i), trial->tolerance);
@@ -66,7 +73,7 @@ static Comparison compare_result(Arena *arena, const Trial *trial, const Results
       (probe < 0 ? compare_tensors : compare_twins)(arena, expected, actual, tolerance_of(arena, trial, results, i));
   bool is_rounding = !comparison.agrees && is_only_rounding(arena, expected, &comparison) &&
                      is_only_rounding(arena, actual, &comparison);
-  return is_rounding ? no_evidence : comparison;
+  return is_rounding || (!comparison.agrees && is_all_nan(expected, &comparison)) ? no_evidence : comparison;
 }
 
 // Returns the first result that differs, or -1.
@@ -164,7 +171,8 @@ static int first_true_difference(Arena *arena, const Trial *trial, const Results
   return index;
 }
 
-// A difference is excused if rounding error in the inputs makes as much, or if it comes from near-ties alone.
+// A difference is excused if rounding error in the inputs makes as much, or if it comes from near-ties alone. Where the
+// ties cannot be settled one by one, the source is shown what turning some of them does.
 static void explain_difference(Arena *arena, const Trial *trial, Results *results) {
   Side sides[SIDES];
   for (int i = 0; i < SIDES; i++)
@@ -176,6 +184,11 @@ static void explain_difference(Arena *arena, const Trial *trial, Results *result
     int index = first_true_difference(scratch, trial, results, &sides[WRITTEN]);
     if (index < 0) return;
     Divergence divergence = find_divergence(arena, &sides[SOURCE], &sides[WRITTEN], trial->tolerance);
+    if (divergence.shaken.graph && (!divergence.was_near_tie || ties == MAX_NEAR_TIES)) {
+      results->disturbed = run_disturbed(scratch, &divergence.shaken);
+      index = compare_results(scratch, trial, results);
+      if (index < 0) return;
+    }
     if (!divergence.was_near_tie || ties == MAX_NEAR_TIES) report_mismatch(trial, results, index, divergence);
     arena_clear(scratch);
     results->expected = run_side(scratch, &sides[SOURCE], sides[SOURCE].inputs);

@@ -236,6 +236,13 @@ static void an_overflow_of_half_floats_raises_no_alarm(Arena *arena) {
   assert_verdict(arena, "tflite", (Fault){model, "", "", "inconclusive: rounding alone"});
 }
 
+// The source divides exact zeros, and the written model their rounding errors.
+static void an_output_of_nan_raises_no_alarm(Arena *arena) {
+  static const char model[] = "(%x: float32[9]) { %same = MUL(%x, float32[][1]) %zero = SUB(%same, %x)"
+                              "  %ratio = DIV(%zero, %zero) %y = MUL(%ratio, %x) return (%y) } output y";
+  assert_verdict(arena, "nfir", (Fault){model, "[1]", "[1.0000002]", "inconclusive"});
+}
+
 static void an_endless_loop_is_inconclusive(Arena *arena) {
   static const char model[] = "(%x: float32[2]) { %y = WHILE(%x) (%a: float32[2]) { return (bool[][1]) }"
                               "  (%a: float32[2]) { %b = NEG(%a) return (%b) } return (%y) } output y";
@@ -272,6 +279,7 @@ int main(void) {
       ARENA_TEST(outputs_that_say_nothing_are_inconclusive),
       ARENA_TEST(near_ties_raise_no_alarm),
       ARENA_TEST(an_overflow_of_half_floats_raises_no_alarm),
+      ARENA_TEST(an_output_of_nan_raises_no_alarm),
       ARENA_TEST(an_endless_loop_is_inconclusive),
       ARENA_TEST(valid_inputs_are_found),
   };
