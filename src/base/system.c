@@ -55,6 +55,19 @@ void drop_pages(const Mappings *mappings, Slice bytes) {
   }
 }
 
+void prepare_pages(void *memory, size_t size) {
+#ifdef MADV_POPULATE_WRITE
+  enum { LEAST_BYTES = 64 << 10, HUGE_PAGE = 2 << 20 };
+  if (size < LEAST_BYTES || size >= HUGE_PAGE) return;
+  size_t page = (size_t)sysconf(_SC_PAGESIZE);
+  char *start = (char *)memory + (-(uintptr_t)memory & (page - 1));
+  size_t pages = (size_t)((char *)memory + size - start) / page;
+  unsigned char is_resident = 0; // as memory is that has been used before
+  if (pages && mincore(start + pages / 2 * page, page, &is_resident) == 0 && !(is_resident & 1))
+    madvise(start, pages * page, MADV_POPULATE_WRITE);
+#endif
+}
+
 static void close_descriptor(void *descriptor) { close(*(const int *)descriptor); }
 
 Slice file_map(Arena *arena, const char *path) {

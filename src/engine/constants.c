@@ -36,6 +36,7 @@ void *plan_add_shared(Plan *plan, Slice key, size_t size) {
   map_put(&engine->weights, key, shared);
   shared->data = system_allocate(size, SLOT_ALIGNMENT);
   if (!shared->data) fail_as(FAILURE_MEMORY, "out of memory: %zu more bytes are needed", size);
+  prepare_pages(shared->data, size);
   return hold_shared(plan, shared);
 }
 
