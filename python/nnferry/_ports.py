@@ -13,12 +13,15 @@ TYPE_NAMES = [
     name.decode() for name in itertools.takewhile(bool, map(_header.library.nf_dtype_name, itertools.count()))
 ]
 STRING, TENSOR = TYPE_NAMES.index("string"), TYPE_NAMES.index("tensor")
+BUILT_IN_TYPES = {code: np.dtype(name) for code, name in enumerate(TYPE_NAMES) if name in np.sctypeDict}
 Size = int | str | None
 CONTAINERS = (None, "sequence", "optional", "map")
 
 
 def numpy_dtype(code: int) -> np.dtype[Any] | None:
     """NumPy knows bfloat16 and the smaller types once ml_dtypes is imported. Until then they are raw bytes."""
+    if code in BUILT_IN_TYPES:
+        return BUILT_IN_TYPES[code]
     name: str = TYPE_NAMES[code]
     if code == STRING:
         return np.dtype(object)
