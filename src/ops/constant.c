@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "base/map.h"
-#include "ops/operator.h"
+#include "ops/indexing.h"
 
 enum {
   SMALL_CONSTANT_BYTES = 1024, // these are always evaluated and aligned, and are compared by content
@@ -68,6 +68,13 @@ const void *constant_packed_bytes(Arena *scratch, const Value *constant) {
   return packed;
 }
 
+static Tensor recipe_operand(Arena *scratch, const Node *recipe, int index) {
+  const Value *operand = recipe->inputs.at[index];
+  if (recipe->op == OP_SHAPE) return tensor_view(&operand->type, NULL);
+  if (only_copies_from(recipe, index)) return tensor_view(&operand->type, constant_bytes(scratch, operand));
+  return constant_tensor(scratch, operand);
+}
+
 // Evaluates all the outputs of a recipe into `arena`.
 static Tensor *evaluate_recipe(Arena *arena, const Node *recipe) {
   Arena *scratch = arena_new(arena);
@@ -75,8 +82,7 @@ static Tensor *evaluate_recipe(Arena *arena, const Node *recipe) {
   const Tensor **inputs = NEW_ARRAY(scratch, const Tensor *, recipe->inputs.count);
   for (int i = 0; i < recipe->inputs.count; i++) {
     if (!recipe->inputs.at[i]) continue;
-    operands[i] = recipe->op == OP_SHAPE ? tensor_view(input_type(recipe, i), NULL)
-                                         : constant_tensor(scratch, recipe->inputs.at[i]);
+    operands[i] = recipe_operand(scratch, recipe, i);
     inputs[i] = &operands[i];
   }
   Tensor *results = NEW_ARRAY(arena, Tensor, recipe->outputs.count);
