@@ -2,7 +2,7 @@ BUILD ?= build
 VENV ?= .venv
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 CMAKE_FLAGS ?=
-FUZZ_SECONDS ?= 600
+FUZZ_MINUTES ?= 10
 FUZZ_TARGETS ?=
 MAKEFLAGS += --no-print-directory
 
@@ -60,7 +60,7 @@ fuzz: $(VENV)/installed
 	CC=clang cmake -S . -B build-fuzz -DNNFERRY_SANITIZE=ON -DNNFERRY_FUZZ=ON -DCMAKE_C_FLAGS_RELEASE=-O1
 	cmake --build build-fuzz --target fuzzer --parallel $(JOBS)
 	[ -d build-fuzz/seeds ] || NNFERRY_BUILD=$(abspath $(BUILD)) $(VENV)/bin/python tests/fuzz/seeds.py build-fuzz/seeds
-	tests/fuzz/run build-fuzz $(FUZZ_SECONDS) $(FUZZ_TARGETS)
+	$(VENV)/bin/python tests/fuzz/campaign.py build-fuzz $(FUZZ_TARGETS) --minutes $(FUZZ_MINUTES) --jobs $(JOBS)
 
 lint: $(VENV)/installed
 	@tools/install-packages $(LINT_PACKAGES)

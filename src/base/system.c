@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/mappings.h"
+#include "base/poison.h"
 
 static _Noreturn void fail_to_read(const char *path) {
   int error = errno;
@@ -19,8 +20,11 @@ static _Noreturn void fail_to_read(const char *path) {
   fail_as(error == ENOMEM ? FAILURE_MEMORY : FAILURE_MODEL, "cannot open '%s': %s", path, strerror(error));
 }
 
+static inline size_t rest_of_page(size_t size) { return -size % (size_t)sysconf(_SC_PAGESIZE); }
+
 static void unmap(void *mapping) {
   const Slice *bytes = mapping;
+  UNPOISON(bytes->data + bytes->size, rest_of_page(bytes->size));
   munmap((void *)bytes->data, bytes->size);
 }
 
@@ -32,6 +36,7 @@ Slice descriptor_map(Arena *arena, int descriptor, const char *path) {
   Slice *bytes = NEW(arena, Slice);
   *bytes = (Slice){mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0), (size_t)status.st_size};
   if (bytes->data == MAP_FAILED) fail_to_read(path);
+  POISON(bytes->data + bytes->size, rest_of_page(bytes->size));
   arena_defer(arena, unmap, bytes);
   return *bytes;
 }

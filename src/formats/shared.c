@@ -14,7 +14,11 @@ void count_operator(Model *model, Map *index, const char *name) {
 
 Value *new_model_input(Arena *arena, const Source *source, const char *name, Type declared) {
   const Type *chosen = map_get(&source->input_types, slice_of_text(name));
-  if (type_is_static(&declared)) type_count(&declared);
+  Type least = declared;
+  for (int axis = 0; axis < least.rank; axis++) {
+    if (!dim_is_known(least.dims[axis])) least.dims[axis] = dim_of(1);
+  }
+  if (type_is_static(&least)) type_count(&least);
   return value_new(arena, chosen ? chosen : &declared, name);
 }
 

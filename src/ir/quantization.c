@@ -4,11 +4,15 @@
 
 #include "base/map.h"
 
+enum { MAX_ZERO_POINT = 1 << 16 }; // kernels rely on it to leave room in an int32
+
 const Quantization *quantization_new(Arena *arena, int axis, int count, const float *scales,
                                      const int32_t *zero_points) {
   require(count > 0, "quantisation needs at least one scale");
   for (int i = 0; i < count; i++) {
     require(isfinite(scales[i]) && scales[i] >= 0, "%g is not a valid quantisation scale", scales[i]);
+    require(zero_points[i] >= -MAX_ZERO_POINT && zero_points[i] <= MAX_ZERO_POINT, "%d is not a valid zero point",
+            zero_points[i]);
   }
   Quantization *quantization = NEW(arena, Quantization);
   *quantization = (Quantization){count == 1 ? PER_TENSOR : axis, count, scales, zero_points, 0};

@@ -37,7 +37,10 @@ static void learn_from_parameter(Hint *hint, const Node *node, int operand) {
   case OP_GATHER_ELEMENTS: bound_by_axes(hint, node, node->attributes.axis, 1); break;
   case OP_GATHER_ND:
   case OP_SCATTER_REDUCE:
-  case OP_SCATTER_ND: bound_by_axes(hint, node, node->attributes.batch_dims, own->dims[own->rank - 1].constant); break;
+  case OP_SCATTER_ND:
+    if (operand != 1 || output_type(node)->rank == UNRANKED) break; // a count of rows, or operands never checked
+    bound_by_axes(hint, node, node->attributes.batch_dims, own->dims[own->rank - 1].constant);
+    break;
   case OP_LSTM:
   case OP_GRU:
   case OP_RNN: hint_bound(hint, 1, max64(input_type(node, RECURRENT_X)->dims[0].constant, 1)); break;

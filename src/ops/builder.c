@@ -23,7 +23,7 @@ Builder *builder_nested(const Builder *outer) {
 }
 
 Value *build_tuple(Builder *builder, Values members) {
-  if (members.count == 1) return members.at[0];
+  if (members.count == 1 && members.at[0]) return members.at[0];
   Value *tuple = NEW(builder->arena, Value);
   tuple->members = values_copy(builder->arena, members);
   return tuple;

@@ -92,6 +92,7 @@ bool resize_is_same_with(const Node *node, const Attributes *other) {
 static Dim scaled_size(Arena *arena, Dim size, float scale) {
   if (isnan(scale)) return dim_unknown(arena);
   require(scale > 0 && scale < 1e9F, "the scale %g is out of range", scale);
+  if (scale == 1) return size; // which float32 may not hold
   if (dim_is_known(size)) return dim_of((int64_t)fminf(floorf((float)size.constant * scale), 0x1p62F));
   return is_whole(scale) ? dim_multiply(arena, size, dim_of((int64_t)scale)) : dim_unknown(arena);
 }

@@ -205,6 +205,7 @@ static Value *run_stepwise(const Lstm *lstm, Value *x, Value **hidden, Value **c
 
 static Grid grid_of(const Type *type, const char *what) {
   require(type->quantization && !is_per_axis(type->quantization), "%s does not have one scale", what);
+  require(dtype_bits(type->dtype) <= 32, "%s is %s", what, dtype_name(type->dtype));
   int32_t zero_point = type->quantization->zero_points[0];
   return (Grid){type->quantization->scales[0], dtype_lowest(type->dtype) - zero_point,
                 dtype_highest(type->dtype) - zero_point};

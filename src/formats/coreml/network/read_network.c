@@ -232,7 +232,8 @@ static void classify_outputs(const Scope *scope, const Message *body) {
   Value *labels = read_label_list(builder->arena, body, CML_NEURAL_NETWORK_CLASSIFIER__STRING_CLASS_LABELS);
   Value *scores = find_scores(scope, body);
   if (scores->type.dtype == DTYPE_UNKNOWN) scores->type = SHAPE_OF(type_count(&labels->type));
-  builder->origin = arena_copy(builder->arena, &(Origin){scores->name, "classifier"}, sizeof(Origin));
+  builder->origin =
+      arena_copy(builder->arena, &(Origin){scores->name ? scores->name : "", "classifier"}, sizeof(Origin));
   give_classes(stage, cast(builder, scores, DTYPE_FLOAT32), labels);
 }
 
