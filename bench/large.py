@@ -24,7 +24,19 @@ class Subject(NamedTuple):
     formats: list[str]
 
 
+def dense_head() -> onnx.ModelProto:
+    """The end of a VGG: nearly all of it is one weight, which a change of layout reorders."""
+    channels, side, units = 512, 7, 2048
+    graph = networks.Graph("head")
+    image = graph.input("image", onnx.TensorProto.FLOAT, [1, 3, side, side])
+    features = graph.node("Flatten", graph.node("Relu", networks.convolution(graph, image, (3, channels))))
+    hidden = graph.node("Relu", networks.linear(graph, features, channels * side * side, units))
+    networks.linear(graph, hidden, units, networks.CLASSES)
+    return graph.finish("logits", [1, networks.CLASSES])
+
+
 SUBJECTS = {
+    "head": Subject(dense_head, FORMATS),
     "resnet50": Subject(networks.resnet50, FORMATS),
     "bert": Subject(networks.bert, FORMATS),
     "3gb": Subject(lambda: networks.bert(layers=14, sequence=16, width=2048, heads=16), FORMATS[:3]),
