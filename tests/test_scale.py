@@ -40,7 +40,15 @@ LARGE_WEIGHTS = {
         "g (float[1,3,7,5] x) => (float[1,2811] y) { c = Conv(x, k)  f = Flatten(c)  y = Gemm<transB=1>(f, w) }",
         {"x": (1, 3, 7, 5), "k": (64, 3, 1, 1), "w": (2811, 64 * 7 * 5)},
     ),
+    "flattened, by rows": (
+        "g (float[1,3,7,5] x) => (float[1,2811] y) { c = Conv(x, k)  f = Flatten(c)  y = MatMul(f, w) }",
+        {"x": (1, 3, 7, 5), "k": (64, 3, 1, 1), "w": (64 * 7 * 5, 2811)},
+    ),
     "filter": (
+        "g (float[1,801,4,4] x) => (float[1,867,2,2] y) { y = Conv(x, w) }",
+        {"x": (1, 801, 4, 4), "w": (867, 801, 3, 3)},
+    ),
+    "scaled filter": (
         "g (float[1,801,4,4] x) => (float[1,867,2,2] y) { c = Conv(x, w)  y = Mul(c, s) }",
         {"x": (1, 801, 4, 4), "w": (867, 801, 3, 3), "s": (867, 1, 1)},
     ),
@@ -54,7 +62,7 @@ def test_a_large_weight_is_rearranged_in_slabs(case, target, tmp_path):
     weights = {name: noise(*shape) for name, shape in shapes.items()}
     inputs = {"x": weights.pop("x")}
     source, written = save(tmp_path / "source.onnx", text, **weights), tmp_path / f"written.{target}"
-    is_cut_coarsely = case == "filter" and target == "savedmodel"  # its first axis has three positions
+    is_cut_coarsely = case == "scaled filter" and target == "savedmodel"  # its first axis has three positions
     within(60 if is_cut_coarsely else 20, "convert", source, written, "--to", target, "--no-verify")
     run = run_owner if target in ("onnx", "tflite") else run_engine
     assert_same(run(written, inputs), run_onnxruntime(source, inputs))
@@ -103,3 +111,12 @@ def test_a_split_of_many_parts_is_quantised(tmp_path):
         400, "convert", source, tmp_path / "out.tflite", "--quantize=int8", "--calibration", tmp_path / "samples.npz"
     )
     assert np.abs(run_engine(tmp_path / "out.tflite", {"x": x})["y"] - np.tanh(x)).max() < 0.02
+
+
+def test_a_drawn_size_of_gigabytes_does_not_end_the_conversion(tmp_path):
+    text = """g (float[1] x) => (float y) {
+        large = Constant<value = float[1] {4e9}>()  magnitude = Abs(x)  real = Mul(magnitude, large)
+        count = Cast<to=7>(real)  many = Expand(x, count)  y = ReduceMax<keepdims=0>(many)
+    }"""
+    within(500, "convert", save(tmp_path / "source.onnx", text), tmp_path / "out.onnx")
+    assert run_onnxruntime(tmp_path / "out.onnx", {"x": np.float32([1e-9])})["y"] == np.float32(1e-9)

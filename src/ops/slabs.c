@@ -4,12 +4,14 @@
 #include "ir/loop.h"
 #include "ops/constant.h"
 #include "ops/operator.h"
+#include "ops/rearranged.h"
 
 enum {
   SLAB_BYTES = 1 << 20,         // it stays in the cache between a recipe's steps
   CHEAP_BYTES = SLAB_BYTES / 4, // a recipe that handles no more may be evaluated anew for each slab
-  WHOLE = -1,                   // in place of an axis: every slab needs all of this operand
-  NO_AXIS = -2,                 // a slab of the result is no slab of this operand
+  FEWEST_SLABS = 16,
+  WHOLE = -1,   // in place of an axis: every slab needs all of this operand
+  NO_AXIS = -2, // a slab of the result is no slab of this operand
 };
 
 // Some positions of one axis, and all of the others.
@@ -107,15 +109,45 @@ static Tensor evaluate_slab(Arena *scratch, const Value *constant, Slab slab) {
 
 // A transposition reads each position as a column, and a few of those would waste most of every cache line.
 static int64_t positions_in_slab(int64_t size, int64_t position_bytes) {
-  enum { WIDE_ENOUGH = 32, FEWEST_SLABS = 16 };
+  enum { WIDE_ENOUGH = 32 };
   return max64(SLAB_BYTES / position_bytes, min64(WIDE_ENOUGH, ceil_divide(size, FEWEST_SLABS)));
+}
+
+// Some positions of the loop's outermost level that has to be cut, at one position of those outside it.
+static Slice rearranged_part(Arena *scratch, const Rearranged *whole, const Type *type, size_t offset) {
+  int64_t element_bytes = dtype_size(type->dtype);
+  int64_t position_bytes = type_bytes(type);
+  const char *source = whole->data;
+  for (const Level *level = whole->loop.levels;; level++) {
+    position_bytes /= level->size;
+    int64_t first = (int64_t)offset / position_bytes % level->size;
+    source += first * level->strides[1] * element_bytes;
+    bool reads_columns = level->strides[1] == 1 && level->size >= FEWEST_SLABS;
+    if (position_bytes > SLAB_BYTES && !reads_columns) continue;
+
+    int64_t count = min64(positions_in_slab(level->size, position_bytes), level->size - first);
+    int64_t stride = count * position_bytes / element_bytes;
+    Loop loop = {0};
+    for (const Level *inner = level; inner < whole->loop.levels + whole->loop.rank; inner++) {
+      int64_t size = inner == level ? count : inner->size;
+      stride /= size;
+      loop_nest(&loop, (Level){size, {stride, inner->strides[1]}});
+    }
+    Slice part = {arena_buffer(scratch, (size_t)(count * position_bytes)), (size_t)(count * position_bytes)};
+    loop_copy(&loop, (void *)part.data, source, (int)element_bytes);
+    return part;
+  }
 }
 
 Slice constant_part(Arena *scratch, const Value *constant, size_t offset) {
   Tensor whole = tensor_view(&constant->type, NULL);
+  bool is_worth_cutting = !constant->data && tensor_bytes(&whole) > SLAB_BYTES;
+  Rearranged rearranged;
+  if (is_worth_cutting && find_rearranged(constant, &rearranged))
+    return rearranged_part(scratch, &rearranged, &constant->type, offset);
   int axis = 0;
   while (axis < whole.rank && whole.dims[axis] == 1) axis++;
-  if (constant->data || tensor_bytes(&whole) <= SLAB_BYTES || !can_cut(constant, axis))
+  if (!is_worth_cutting || !can_cut(constant, axis))
     return (Slice){constant_bytes(scratch, constant), tensor_bytes(&whole)};
 
   int64_t position_bytes = (int64_t)tensor_bytes(&whole) / whole.dims[axis];
