@@ -1,6 +1,7 @@
 // Steps without a tuned kernel: reference kernels, branches, loops, and nodes whose shapes depend on data.
 #include "base/system.h"
 #include "engine/steps.h"
+#include "ops/concrete.h"
 #include "ops/indexing.h"
 
 typedef struct {
@@ -243,8 +244,20 @@ static void run_while(const Step *step) {
 
 // ---- Shapes that depend on data
 
+// A drawn number that a model takes as a scale or a count can ask for gigabytes, where another draw would do.
+static void require_modest_result(const Step *step) {
+  enum { MAX_GROWTH_BYTES = 64 << 20 };
+  const Tensor *const *inputs = current_inputs(step);
+  const Type *result = output_type(node_on_tensors(step->plan->temporaries, step->node, inputs));
+  int64_t growth = type_is_static(result) ? type_bytes(result) : 0;
+  for (int i = 0; i < step->inputs.count; i++) growth -= inputs[i] ? (int64_t)tensor_bytes(inputs[i]) : 0;
+  require(growth <= MAX_GROWTH_BYTES, "on these values its result would be over %d MB larger than its operands",
+          MAX_GROWTH_BYTES >> 20);
+}
+
 static void run_by_reference(const Step *step) {
   const Untuned *untuned = step->state;
+  if (!step->plan->engine->loops_freely) require_modest_result(step);
   node_evaluate(step->plan->temporaries, step->node, current_inputs(step), untuned->arguments);
   deliver(step, untuned->arguments, true);
 }

@@ -1,5 +1,6 @@
 #include "ops/operator.h"
 
+#include "ops/concrete.h"
 #include "ops/constant.h"
 
 #define X(id) extern const Operator operator_##id;
@@ -153,14 +154,7 @@ void node_evaluate_into(Arena *scratch, const Node *node, const Tensor *const *i
 }
 
 void node_evaluate(Arena *arena, const Node *node, const Tensor *const *inputs, Tensor *outputs) {
-  Node request = *node;
-  request.inputs = values_new(arena, node->inputs.count);
-  for (int i = 0; i < node->inputs.count; i++) {
-    if (!inputs[i]) continue;
-    Type type = type_with_shape(input_type(node, i), inputs[i]);
-    request.inputs.at[i] = constant_view(arena, &type, inputs[i]->data);
-  }
-  const Node *concrete = node_infer(arena, &request);
+  const Node *concrete = node_on_tensors(arena, node, inputs);
   if (op_has(node->op, VIEW)) {
     outputs[0] = tensor_view(output_type(concrete), inputs[0]->data);
     return;
