@@ -220,3 +220,18 @@ def test_agrees_with_onnxruntime(family, seed, tmp_path):
     expected = run_onnxruntime(path, inputs)
     for threads in (1, 3):
         assert_same(run_engine(path, inputs, "--isa", isa, "--threads", threads), expected)
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_layers_after_a_size_that_depends_on_data(count, tmp_path):
+    """They are planned as a second stage, which also takes a weight, a size and an input that the first has used."""
+    stage = """; above{1} = Greater(x{0}, zero); places{1} = NonZero(above{1}); rows{1} = Transpose(places{1})
+        ; kept{1} = GatherND(x{0}, rows{1}); column{1} = Reshape(kept{1}, as_column); a{1} = MatMul(column{1}, wide)
+        ; b{1} = MatMul(a{1}, w); c{1} = MatMul(b{1}, w); d{1} = MatMul(c{1}, w); size{1} = Shape(a{1})
+        ; bias{1} = Expand(x0, size{1}); x{1} = Add(d{1}, bias{1})"""
+    nodes = "x0 = MatMul(x, w)" + "".join(" ".join(stage.format(i, i + 1).split()) for i in range(count))
+    operands = {"x": floats(1, 4), "w": weights(4, 4), "wide": weights(1, 4), "zero": 0.0, "as_column": [-1, 1]}
+    model = Model(nodes, outputs=f"x{count} x0", **operands)
+    source = model.save(tmp_path)
+    for inputs in model.input_sets():
+        assert_same(run_engine(source, inputs, "--repeat", 2), run_onnxruntime(source, inputs))

@@ -1,12 +1,14 @@
 #include "engine/plan.h"
+#include "engine/stages.h"
 #include "passes/legalize.h"
 
-enum { MAX_PLANS = 8 };
+enum { MAX_PLANS = 8, MAX_STAGES = 8 };
 
 struct Program {
   Arena *arena;
   Engine *engine;
   const Graph *graph;
+  int stage;              // how many have run before it
   Plan *plans[MAX_PLANS]; // the most recently used first
   Arena *unfinished;      // of a plan that could not be made
 
@@ -40,7 +42,13 @@ static Plan *make_plan(Program *program, const Tensor *inputs) {
   }
   Target target = engine_target();
   Legalization legalization = {&target, .is_literal = program->engine->is_literal, .folds_everything = true};
-  Plan *plan = plan_without_block(arena, program->engine, legalize(arena, graph, models, &legalization));
+  Stages stages = {legalize(arena, graph, models, &legalization)};
+  if (program->stage < MAX_STAGES) stages = split_into_stages(arena, stages.first);
+  Plan *plan = plan_without_block(arena, program->engine, stages.first);
+  if (stages.rest) {
+    plan->rest = program_new(arena, program->engine, stages.rest);
+    plan->rest->stage = program->stage + 1;
+  }
   program->unfinished = NULL;
   return plan;
 }
@@ -89,6 +97,7 @@ const Tensor *program_run_into(Program *program, const Tensor *inputs, const Des
     use_block(plan, program->block);
     program->block_user = plan;
   }
+  if (plan->rest) return program_run_into(plan->rest, plan_run(plan, inputs), destinations);
   aim_results(plan, destinations);
   return plan_run(plan, inputs);
 }

@@ -100,6 +100,7 @@ struct Plan {
   Slot **results;
   Tensor *outputs;
   const Node *node; // being prepared or run
+  Program *rest;    // takes the outputs, if this is only a first stage
 };
 
 // ---- target.c
