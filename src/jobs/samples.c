@@ -5,6 +5,7 @@
 #include "base/numbers.h"
 #include "jobs/hints.h"
 #include "ops/compose.h"
+#include "ops/stacks.h"
 
 // ---- Shapes: type inference says which sizes a model accepts, without running it.
 
@@ -22,6 +23,7 @@ typedef struct {
   Map bindings; // from the hash of a free size to its value
   int64_t batch;
   int rung;
+  bool has_misfit;         // the sizes suit only one side of a branch
   int rank;                // for the inputs that have none
   bool only_last_is_large; // every other free size is the batch, as in a state of [layers, batch, units]
 } Search;
@@ -63,6 +65,10 @@ static void check_constant_indices(const Node *node, void *arena) {
   }
 }
 
+static void note_misfit(const Node *node, void *found) {
+  *(bool *)found |= node->origin && text_equals(node->origin->op_name, MISFIT_BRANCH);
+}
+
 static void try_shapes(void *context) {
   enum { MAX_SAMPLE_ELEMENTS = 1 << 24 };
   Search *search = context;
@@ -101,6 +107,8 @@ static void try_shapes(void *context) {
             "an output would be empty");
   }
   if (search->bindings.count) graph_visit(concrete, check_constant_indices, pass.arena);
+  search->has_misfit = false;
+  if (search->bindings.count) graph_visit(concrete, note_misfit, &search->has_misfit);
   arena_free(pass.arena);
 }
 
@@ -147,10 +155,11 @@ Tensor *choose_shapes(Arena *arena, const Entry *entry, const Tensor *given, con
   int wanted = free_size_count(&search);
   Tensor *best = NULL;
   int best_difference = 0;
+  bool best_has_misfit = false;
   const char *first_problem = NULL;
   int tries_per_rank = 2 * BATCH_CHOICES * COUNT_OF(ladder);
   int tries = wanted ? tries_per_rank * (lacks_rank(&search) ? COUNT_OF(ranks) : 1) : 1;
-  for (int i = 0; i < tries && (unlike ? best_difference < wanted : !best); i++) {
+  for (int i = 0; i < tries && (unlike ? best_difference < wanted : !best || best_has_misfit); i++) {
     search.rank = ranks[i / tries_per_rank];
     search.batch = batches[unlike != NULL][i / COUNT_OF(ladder) % BATCH_CHOICES];
     search.only_last_is_large = i % tries_per_rank >= BATCH_CHOICES * COUNT_OF(ladder);
@@ -158,7 +167,9 @@ Tensor *choose_shapes(Arena *arena, const Entry *entry, const Tensor *given, con
     const char *problem = attempt_in(search.arena, try_shapes, &search);
     if (!first_problem) first_problem = problem;
     if (problem || (unlike && difference(&search, unlike) <= best_difference)) continue;
+    if (!unlike && best && search.has_misfit) continue;
     best = arena_copy(arena, search.shapes, size);
+    best_has_misfit = search.has_misfit;
     best_difference = unlike ? difference(&search, unlike) : 0;
   }
   require(best || unlike, "no input sizes were found that the model accepts; give some with --shape or --input (%s)",
@@ -186,7 +197,8 @@ static void fill_numbers(const Tensor *tensor, Draw draw) {
   } ranges[SAMPLE_STYLES] = {[SAMPLES_SIGNED] = {-1, 1, -9, 9},
                              [SAMPLES_POSITIVE] = {0.01, 1, 0, 1},
                              [SAMPLES_PIXELS] = {0, 255, 1, 4},
-                             [SAMPLES_WIDE] = {-8, 8, -9, 9}};
+                             [SAMPLES_WIDE] = {-8, 8, -9, 9},
+                             [SAMPLES_QUIET] = {-0.05, 0.05, -2, 2}};
   bool is_whole = hint.is_bounded || !dtype_in(tensor->dtype, FLOATS | SMALL_FLOATS);
   double low = is_whole ? ranges[style].integer_low : ranges[style].real_low;
   double high = is_whole ? ranges[style].integer_high : ranges[style].real_high;

@@ -3,8 +3,15 @@
 
 #include "ir/model.h"
 
-// Positive numbers and pixels are for models that give nothing useful on signed ones. Wide ones reach a ReLU6's top.
-typedef enum { SAMPLES_SIGNED, SAMPLES_POSITIVE, SAMPLES_PIXELS, SAMPLES_WIDE, SAMPLE_STYLES } SampleStyle;
+// Positive numbers and pixels are for models that give nothing useful on signed ones.
+typedef enum {
+  SAMPLES_SIGNED,
+  SAMPLES_POSITIVE,
+  SAMPLES_PIXELS,
+  SAMPLES_WIDE,
+  SAMPLES_QUIET,
+  SAMPLE_STYLES
+} SampleStyle;
 
 // Shapes for the entry's inputs, as tensors without data. Those in `given` whose type is not DTYPE_UNKNOWN are kept.
 // With `unlike`, the free sizes differ from those as far as the model allows, and the result is NULL if none can.

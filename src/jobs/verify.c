@@ -165,17 +165,17 @@ static const char *compare_on_shapes(Verifier *verifier, const Tensor *shapes, u
   return has_run ? NULL : obstacle;
 }
 
-// One input leaves half of a small layer's ReLUs at zero, and reaches no upper limit.
-static void compare_further_inputs(Verifier *verifier) {
-  Round round = verifier->sound;
-  int calls = round.sampler->entry->states.count ? CALLS_WITH_STATE : 1;
-  double affordable =
-      has_seeded_input(round.sampler) ? work_for_rounds / work_of_call(round.sampler->graph) / calls : 0;
-  round.most_calls = calls;
-  for (int i = 1; i <= fmin(MAX_FURTHER_ROUNDS, affordable); i++) {
-    round.seed = 2 + (uint64_t)i;
-    round.style = i % 2 && verifier->sound.style == SAMPLES_SIGNED ? SAMPLES_WIDE : verifier->sound.style;
-    trial_play(verifier->trial, round);
+// One input leaves half of a small layer's ReLUs at zero, and reaches no upper limit. Loud noise can silence them all.
+static void compare_further_inputs(Trial *trial, Round round) {
+  static const SampleStyle signed_styles[] = {SAMPLES_QUIET, SAMPLES_WIDE, SAMPLES_SIGNED, SAMPLES_WIDE};
+  bool is_signed = round.style == SAMPLES_SIGNED;
+  round.most_calls = round.sampler->entry->states.count ? CALLS_WITH_STATE : 1;
+  double work = work_of_call(round.sampler->graph) * round.most_calls;
+  int count = has_seeded_input(round.sampler) ? (int)fmin(MAX_FURTHER_ROUNDS, work_for_rounds / work) : 0;
+  for (int i = 0; i < count; i++) {
+    round.seed = 3 + (uint64_t)i;
+    if (is_signed) round.style = signed_styles[i % COUNT_OF(signed_styles)];
+    trial_play(trial, round);
   }
 }
 
@@ -195,7 +195,7 @@ static void compare_seeded(Verifier *verifier) {
   const char *obstacle = compare_on_shapes(verifier, shapes, 1);
   if (obstacle && has_choices && !compare_on_shapes(verifier, shapes, 2)) obstacle = NULL;
   require(!obstacle, "the model does not run on the inputs that were tried: %s", obstacle);
-  compare_further_inputs(verifier);
+  compare_further_inputs(verifier->trial, verifier->sound);
   verifier->fraction = 0.6;
 
   const Tensor *others = choose_shapes(verifier->arena, source, given, shapes);
@@ -247,8 +247,10 @@ static void play_forced(void *context) {
   const Entry *source = forcing->trial->probes.entries[SOURCE];
   Sampler sampler =
       sampler_new(arena, source, choose_shapes(arena, source, forcing->verifier->verification->given, NULL));
-  const char *obstacle = trial_play(forcing->trial, (Round){&sampler, forcing->verifier->sound.style, 1});
+  Round round = {&sampler, forcing->verifier->sound.style, 1};
+  const char *obstacle = trial_play(forcing->trial, round);
   require(!obstacle, "%s", obstacle);
+  compare_further_inputs(forcing->trial, round);
 }
 
 // A constant condition puts the branch in its node's place, which brings the branches inside it within reach.

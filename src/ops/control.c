@@ -68,7 +68,7 @@ static const Graph *specialize_branch(Builder *builder, const Graph *branch, Val
 static Value *inline_guarded(Builder *builder, const Node *request, int branch) {
   Values results = build_graph(builder, request->graphs[branch], values_from(request->inputs, 1));
   const Origin *origin = builder->origin;
-  Origin guard = {origin ? origin->name : "", "a branch that does not fit the input shapes"};
+  Origin guard = {origin ? origin->name : "", MISFIT_BRANCH};
   builder->origin = arena_copy(builder->arena, &guard, sizeof guard);
   Value *condition = as_scalar(builder, request->inputs.at[0]);
   Value *index = cast(builder, branch ? condition : unary(builder, OP_NOT, condition), DTYPE_INT32);

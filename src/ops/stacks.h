@@ -7,6 +7,9 @@ static inline bool loop_has_stacks(const Node *node) {
   return node->op == OP_WHILE && node->outputs.count > node->inputs.count;
 }
 
+// In control.c: the origin of the nodes that fail if a condition chooses a branch that the shapes have ruled out.
+#define MISFIT_BRANCH "a branch that does not fit the input shapes"
+
 // In control.c: whether each turn leaves the variable as it was.
 bool loop_keeps_variable(const Node *loop, int variable);
 

@@ -201,6 +201,14 @@ static void a_fault_in_one_channel_or_at_a_limit(Arena *arena) {
   assert_caught(arena, (Fault){model, "high=6", "high=inf", "diverge is node 'active' (CLIP)"});
 }
 
+static void a_fault_that_loud_noise_silences(Arena *arena) {
+  static const char model[] =
+      "(%x: float32[64], %other: float32[4]) { %size = ABS(%x) %power = REDUCE_MEAN(%size) axes=[0] keep_dims"
+      "  %room = SUB(float32[][0.1], %power) %active = CLIP(%room) high=inf"
+      "  %gain = MUL(%active, float32[4][1,2,3,4]) %y = ADD(%gain, %other) return (%y) } output y";
+  assert_caught(arena, (Fault){model, "1,2,3,4", "4,3,2,1", "diverge is node 'gain' (MUL)"});
+}
+
 // Nothing in noise scores above a half.
 static const char detector[] =
     "(%x: float32[60]) { %scores = MUL(%x, float32[][0.001]) %is_found = GREATER(%scores, float32[][0.5])"
@@ -275,6 +283,7 @@ int main(void) {
       ARENA_TEST(a_fault_in_small_numbers),
       ARENA_TEST(a_fault_behind_a_choice),
       ARENA_TEST(a_fault_in_one_channel_or_at_a_limit),
+      ARENA_TEST(a_fault_that_loud_noise_silences),
       ARENA_TEST(a_fault_in_a_detector_that_finds_nothing),
       ARENA_TEST(outputs_that_say_nothing_are_inconclusive),
       ARENA_TEST(near_ties_raise_no_alarm),
