@@ -13,7 +13,9 @@ TYPE_NAMES = [
     name.decode() for name in itertools.takewhile(bool, map(_header.library.nf_dtype_name, itertools.count()))
 ]
 STRING, TENSOR = TYPE_NAMES.index("string"), TYPE_NAMES.index("tensor")
-BUILT_IN_TYPES = {code: np.dtype(name) for code, name in enumerate(TYPE_NAMES) if name in np.sctypeDict}
+BUILT_IN_TYPES: dict[int, np.dtype[Any]] = {
+    code: np.dtype(name) for code, name in enumerate(TYPE_NAMES) if name in np.sctypeDict
+}
 Size = int | str | None
 CONTAINERS = (None, "sequence", "optional", "map")
 
