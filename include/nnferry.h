@@ -541,6 +541,8 @@ typedef struct nf_check_options {
 
 // Lists what is wrong with a file. It fails only if the file cannot be opened, or is in no known format.
 NF_API nf_findings *nf_check(const char *path, const nf_check_options *options, nf_error **error);
+// The same for files as nf_model_open_memory() takes them.
+NF_API nf_findings *nf_check_memory(const nf_file *files, int count, const nf_check_options *options, nf_error **error);
 
 // ---- Dumping
 
@@ -551,6 +553,8 @@ typedef struct nf_dump_options {
 
 // The file's own message tree. The file need not make sense as a model.
 NF_API bool nf_dump(const char *path, const nf_dump_options *options, const nf_output *output, nf_error **error);
+NF_API bool nf_dump_memory(const nf_file *files, int count, const nf_dump_options *options, const nf_output *output,
+                           nf_error **error);
 // The graph as nnferry has read it, in the IR's text form. In JSON it is the member "ir".
 NF_API bool nf_dump_graph(const nf_model *model, const nf_dump_options *options, const nf_output *output,
                           nf_error **error);

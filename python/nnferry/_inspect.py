@@ -1,6 +1,7 @@
 """Describing, checking, dumping and comparing. Each result is what the command prints with --json."""
 
 import json
+import os
 from collections.abc import Callable, Mapping
 from ctypes import string_at
 from typing import Any, NotRequired, TypedDict, Unpack
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from . import _header, _native
 from ._header import library
-from ._opening import OpenOptions, Source, opened, options_struct
+from ._opening import OpenOptions, Source, files_of, opened, options_struct
 from ._tensors import InputTensors
 
 
@@ -123,7 +124,7 @@ def info(source: Source, *, nodes: bool = False, **open_options: Unpack[OpenOpti
 
 
 def check(
-    path: _native.FilePath,
+    source: Source,
     *,
     target: str | None = None,
     fp16: bool = False,
@@ -137,14 +138,23 @@ def check(
     tensors = InputTensors(data or {})
     opening = options_struct(open_options)
     options = _header.CheckOptions(opening, _native.encode(target), fp16, tensors.structs, tensors.count)
-    findings: Findings = result_of(library.nf_check, _native.encode_path(path), options)
+    if isinstance(source, str | os.PathLike):
+        findings: Findings = result_of(library.nf_check, _native.encode_path(source), options)
+    else:
+        structs, files = files_of(source)
+        findings = result_of(library.nf_check_memory, structs, len(files), options)
     return findings
 
 
-def dump(path: _native.FilePath, *, full: bool = False) -> dict[str, Any]:
+def dump(source: Source, *, full: bool = False) -> dict[str, Any]:
     """The file's own message tree. Long arrays are cut short unless `full`."""
     options = _header.DumpOptions(as_json=True, is_whole=full)
-    tree: dict[str, Any] = json.loads(text_of(library.nf_dump, _native.encode_path(path), options))
+    if isinstance(source, str | os.PathLike):
+        text = text_of(library.nf_dump, _native.encode_path(source), options)
+    else:
+        structs, files = files_of(source)
+        text = text_of(library.nf_dump_memory, structs, len(files), options)
+    tree: dict[str, Any] = json.loads(text)
     return tree
 
 

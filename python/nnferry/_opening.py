@@ -76,15 +76,15 @@ def options_struct(options: OpenOptions) -> Any:
     )
 
 
-def open_files(files: Mapping[str, bytes], options: Any) -> int:
+def files_of(source: bytes | Mapping[str, bytes]) -> tuple[Any, dict[str, bytes]]:
+    """An array of nf_file, and the bytes that it points into."""
+    named = source if isinstance(source, Mapping) else {"model": source}
+    files = {name: bytes(data) for name, data in named.items()}
     structs = [
         _header.File(_native.encode(name), ctypes.cast(ctypes.c_char_p(data), ctypes.c_void_p), len(data))
         for name, data in files.items()
     ]
-    handle: int = _native.call(
-        library.nf_model_open_memory, (_header.File * len(structs))(*structs), len(structs), options
-    )
-    return handle
+    return (_header.File * len(structs))(*structs), files
 
 
 def open_model(source: Source, options: OpenOptions, *, only_to_run: bool = False) -> _native.Handle:
@@ -93,9 +93,9 @@ def open_model(source: Source, options: OpenOptions, *, only_to_run: bool = Fals
     if isinstance(source, str | os.PathLike):
         address = _native.call(library.nf_model_open, _native.encode_path(source), struct)
         return _native.Handle(address, library.nf_model_close)
-    named = source if isinstance(source, Mapping) else {"model": source}
-    files = {name: bytes(data) for name, data in named.items()}  # the model points into these
-    return _native.Handle(open_files(files, struct), library.nf_model_close, files)
+    structs, files = files_of(source)
+    address = _native.call(library.nf_model_open_memory, structs, len(files), struct)
+    return _native.Handle(address, library.nf_model_close, files)
 
 
 @contextmanager

@@ -20,8 +20,15 @@ static inline const Entry *chosen_entry(const nf_model *model) { return &model->
 
 // ---- open.c
 
-// The file at the path, and what the options ask of its reader.
-Source source_with(Arena *arena, const char *path, const nf_open_options *options);
+// A path, or else files in memory.
+typedef struct {
+  const char *path;
+  const nf_file *files;
+  int file_count;
+} Whereabouts;
+
+// The files there, and what the options ask of their reader.
+Source source_with(Arena *arena, Whereabouts where, const nf_open_options *options);
 // The model with the inputs, outputs and shapes of the options.
 Model *read_cut(Arena *arena, Source source, const nf_open_options *options);
 nf_model *model_open(Arena *arena, const Source *source, const nf_open_options *options);

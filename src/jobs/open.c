@@ -7,9 +7,7 @@
 #include "passes/legalize.h"
 
 typedef struct {
-  const char *path; // NULL for a model in memory
-  const nf_file *files;
-  int file_count;
+  Whereabouts where;
   nf_open_options options;
 } Request;
 
@@ -163,8 +161,9 @@ static Source with_wishes(Arena *arena, Source source, const nf_open_options *op
   return source;
 }
 
-Source source_with(Arena *arena, const char *path, const nf_open_options *options) {
-  return with_wishes(arena, source_at(arena, path), options);
+Source source_with(Arena *arena, Whereabouts where, const nf_open_options *options) {
+  Source source = where.path ? source_at(arena, where.path) : source_in_memory(arena, where.files, where.file_count);
+  return with_wishes(arena, source, options);
 }
 
 Map input_types_of(Arena *arena, const Entry *entry) {
@@ -221,18 +220,16 @@ nf_model *model_open(Arena *arena, const Source *source, const nf_open_options *
 
 static void *open_model(Arena *arena, const void *context) {
   const Request *request = context;
-  Source source =
-      request->path ? source_at(arena, request->path) : source_in_memory(arena, request->files, request->file_count);
-  source = with_wishes(arena, source, &request->options);
+  Source source = source_with(arena, request->where, &request->options);
   return model_open(arena, &source, &request->options);
 }
 
 nf_model *nf_model_open(const char *path, const nf_open_options *options, nf_error **error) {
-  return guarded_new(open_model, &(Request){path, .options = options ? *options : (nf_open_options){0}}, error);
+  return guarded_new(open_model, &(Request){{path}, .options = options ? *options : (nf_open_options){0}}, error);
 }
 
 nf_model *nf_model_open_memory(const nf_file *files, int count, const nf_open_options *options, nf_error **error) {
-  return guarded_new(open_model, &(Request){NULL, files, count, options ? *options : (nf_open_options){0}}, error);
+  return guarded_new(open_model, &(Request){{NULL, files, count}, options ? *options : (nf_open_options){0}}, error);
 }
 
 const nf_model_info *nf_model_describe(const nf_model *model) { return &model->info; }

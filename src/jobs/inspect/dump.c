@@ -8,7 +8,7 @@
 #include "jobs/inspect/weights.h"
 
 typedef struct {
-  const char *path;
+  Whereabouts where; // of the file to dump, or to save the weights in
   const nf_model *model;
   nf_dump_options options;
   const nf_output *output;
@@ -49,7 +49,7 @@ static void parse_file(void *context) {
 
 static void dump_tree(Arena *arena, const void *context) {
   const Request *request = context;
-  Source source = source_at(arena, request->path);
+  Source source = source_with(arena, request->where, &(nf_open_options){0});
   Parsing parsing = {arena, &source, format_of_content(&source)->inspector};
   if (!parsing.inspector) { // the file is a graph and nothing more
     write_graph(arena, model_open(arena, &source, &(nf_open_options){0}), request);
@@ -65,7 +65,7 @@ static void dump_tree(Arena *arena, const void *context) {
 
 static void save_weights(Arena *arena, const void *context) {
   const Request *request = context;
-  require_other_file(arena, request->path, &request->model->source);
+  require_other_file(arena, request->where.path, &request->model->source);
   const Outline *outline = outline_new(arena, request->model);
   NamedTensors arrays = {0};
   Map taken = {.arena = arena};
@@ -76,17 +76,23 @@ static void save_weights(Arena *arena, const void *context) {
     APPEND(arena, arrays, (NamedTensor){name, weight_tensor(arena, weight->value)});
   }
   require(arrays.count, "the model has no weights");
-  npz_write(arena, request->path, arrays);
+  npz_write(arena, request->where.path, arrays);
 }
 
 bool nf_dump(const char *path, const nf_dump_options *options, const nf_output *output, nf_error **error) {
-  return guarded_job(dump_tree, &(Request){path, NULL, options ? *options : (nf_dump_options){0}, output}, error);
+  return guarded_job(dump_tree, &(Request){{path}, NULL, options ? *options : (nf_dump_options){0}, output}, error);
+}
+
+bool nf_dump_memory(const nf_file *files, int count, const nf_dump_options *options, const nf_output *output,
+                    nf_error **error) {
+  Request request = {{NULL, files, count}, NULL, options ? *options : (nf_dump_options){0}, output};
+  return guarded_job(dump_tree, &request, error);
 }
 
 bool nf_dump_graph(const nf_model *model, const nf_dump_options *options, const nf_output *output, nf_error **error) {
-  return guarded_job(dump_graph, &(Request){NULL, model, options ? *options : (nf_dump_options){0}, output}, error);
+  return guarded_job(dump_graph, &(Request){{NULL}, model, options ? *options : (nf_dump_options){0}, output}, error);
 }
 
 bool nf_save_weights(const nf_model *model, const char *path, nf_error **error) {
-  return guarded_job(save_weights, &(Request){path, model}, error);
+  return guarded_job(save_weights, &(Request){{path}, model}, error);
 }
