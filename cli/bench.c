@@ -62,17 +62,17 @@ static void print_timing(const Timing *timing, const char *isa, const nf_tensor 
 }
 
 static json_object *json_timing(const Timing *timing, const char *isa, const nf_tensor *inputs, int input_count) {
-  json_object *ports = json_object_new_array();
+  json_object *ports = json_new_array();
   for (int i = 0; i < input_count; i++) {
-    json_object_array_add(ports, json_tensor(&inputs[i]));
+    json_append(ports, json_tensor(&inputs[i]));
   }
-  json_object *object = json_object_new_object();
-  json_object_object_add(object, "inputs", ports);
-  json_object_object_add(object, "isa", json_text(isa));
-  json_object_object_add(object, "first_result_ms", json_real(timing->first_result));
-  json_object_object_add(object, "min_ms", json_real(timing->min));
-  json_object_object_add(object, "median_ms", json_real(timing->median));
-  json_object_object_add(object, "calls", json_object_new_int(timing->calls));
+  json_object *object = json_new_object();
+  json_set(object, "inputs", ports);
+  json_set(object, "isa", json_text(isa));
+  json_set(object, "first_result_ms", json_real(timing->first_result));
+  json_set(object, "min_ms", json_real(timing->min));
+  json_set(object, "median_ms", json_real(timing->median));
+  json_set(object, "calls", json_integer(timing->calls));
   return object;
 }
 
@@ -107,17 +107,17 @@ static void print_steps(Steps steps) {
 }
 
 static json_object *json_steps(Steps steps) {
-  json_object *list = json_object_new_array();
+  json_object *list = json_new_array();
   for (const nf_step *step = steps.at; step < steps.at + steps.count; step++) {
-    json_object *object = json_object_new_object();
-    json_object_object_add(object, "origin", json_text(step->origin));
-    json_object_object_add(object, "operator", json_text(step->op));
-    json_object_object_add(object, "kernel", json_text(step->kernel));
-    json_object_object_add(object, "result", json_text(step->result));
-    json_object_object_add(object, "runs", json_object_new_int64(step->runs));
-    json_object_object_add(object, "ms", json_real(1000 * step->seconds));
-    json_object_object_add(object, "operations", json_real(step->operations));
-    json_object_array_add(list, object);
+    json_object *object = json_new_object();
+    json_set(object, "origin", json_text(step->origin));
+    json_set(object, "operator", json_text(step->op));
+    json_set(object, "kernel", json_text(step->kernel));
+    json_set(object, "result", json_text(step->result));
+    json_set(object, "runs", json_integer(step->runs));
+    json_set(object, "ms", json_real(1000 * step->seconds));
+    json_set(object, "operations", json_real(step->operations));
+    json_append(list, object);
   }
   return list;
 }
@@ -142,7 +142,7 @@ void bench(const Command *command) {
   Steps steps = command->profile ? take_profile(session, inputs, input_count, timing.calls) : (Steps){0};
   if (command->json) {
     json_object *object = json_timing(&timing, nf_session_isa(session), inputs, input_count);
-    if (command->profile) json_object_object_add(object, "steps", json_steps(steps));
+    if (command->profile) json_set(object, "steps", json_steps(steps));
     print_json(object);
   } else {
     print_timing(&timing, nf_session_isa(session), inputs, input_count);

@@ -31,7 +31,11 @@ void check(const Command *command) {
   nf_error *error = NULL;
   nf_findings *findings = nf_check(path, &options, &error);
   exit_on(error);
-  command->json ? print_result(findings) : print_findings(path, findings);
+  if (command->json) {
+    print_result(findings);
+  } else {
+    print_findings(path, findings);
+  }
   bool is_fine = !findings->error_count && !is_blocked(findings->target) && !is_blocked(findings->fp16);
   nf_result_free(findings);
   nf_data_free(data);

@@ -86,7 +86,11 @@ void diff(const Command *command) {
   nf_error *error = NULL;
   nf_difference *difference = nf_diff(first, second, &options, &error);
   exit_on(error);
-  command->json ? print_result(difference) : print_difference(difference, options.compares_layers);
+  if (command->json) {
+    print_result(difference);
+  } else {
+    print_difference(difference, options.compares_layers);
+  }
   bool differ = difference->differ;
   nf_result_free(difference);
   nf_data_free(data);

@@ -21,7 +21,11 @@ void dump(const Command *command) {
   if (command->weights_path) {
     nf_save_weights(model, written, &error);
   } else {
-    model ? nf_dump_graph(model, &options, &output, &error) : nf_dump(path, &options, &output, &error);
+    if (model) {
+      nf_dump_graph(model, &options, &output, &error);
+    } else {
+      nf_dump(path, &options, &output, &error);
+    }
   }
   exit_on(error);
   if (written) print_written(written, command->json);

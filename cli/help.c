@@ -21,7 +21,10 @@ static void print_verb_help(const Verb *verb) {
   bool has_heading = false;
   for (const Option *option = options; option->name; option++) {
     if (!(option->verbs & verb->bit)) continue;
-    if (!has_heading) putchar('\n'), print_heading("Options");
+    if (!has_heading) {
+      putchar('\n');
+      print_heading("Options");
+    }
     has_heading = true;
     print_option(option);
   }
@@ -54,7 +57,11 @@ static void print_overview(void) {
 }
 
 void exit_with_help(const Verb *verb) {
-  verb ? print_verb_help(verb) : print_overview();
+  if (verb) {
+    print_verb_help(verb);
+  } else {
+    print_overview();
+  }
   putchar('\n');
   print_heading("Exit status");
   printf("  %s\n", exit_statuses);

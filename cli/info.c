@@ -61,7 +61,10 @@ static void print_operators(const nf_model_info *model) {
   print_heading("Operators");
   for (int i = 0, column = 0; i < model->operator_count; i++) {
     int width = snprintf(NULL, 0, " %d %s,", sorted[i].count, sorted[i].name);
-    if (column + width > SCREEN_WIDTH && column) putchar('\n'), column = 0;
+    if (column + width > SCREEN_WIDTH && column) {
+      putchar('\n');
+      column = 0;
+    }
     print("%s %d %s%s", column ? "" : " ", sorted[i].count, sorted[i].name, i + 1 < model->operator_count ? "," : "");
     column += width;
   }
@@ -117,7 +120,11 @@ void info(const Command *command) {
   nf_error *error = NULL;
   nf_summary *summary = nf_summarize(model, &command->summary, &error);
   exit_on(error);
-  command->json ? print_result(summary) : print_summary(summary);
+  if (command->json) {
+    print_result(summary);
+  } else {
+    print_summary(summary);
+  }
   nf_result_free(summary);
   nf_model_close(model);
 }

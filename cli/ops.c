@@ -33,6 +33,10 @@ void ops(const Command *command) {
   nf_error *error = NULL;
   nf_operators *all = nf_list_operators(name, command->operator_list, &error);
   exit_on(error);
-  command->json ? print_result(all) : print_operators(all, name);
+  if (command->json) {
+    print_result(all);
+  } else {
+    print_operators(all, name);
+  }
   nf_result_free(all);
 }

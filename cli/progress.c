@@ -33,12 +33,15 @@ void progress_show(const char *stage, double fraction) {
   bool is_out_of_date = line.is_shown && stage != line.stage;
   if (now < line.refresh_time && !is_out_of_date) return;
   fprintf(stderr, ERASE_LINE "%3.0f%% %s", 100 * fraction, stage);
+  fflush(stderr);
   line.is_shown = true;
   line.stage = stage;
   line.refresh_time = now + refresh_seconds;
 }
 
 void progress_end(void) {
-  if (line.is_shown) fputs(ERASE_LINE, stderr);
+  if (!line.is_shown) return;
+  fputs(ERASE_LINE, stderr);
+  fflush(stderr);
   line.is_shown = false;
 }

@@ -1,5 +1,7 @@
 // nnferry run
 #include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
 
 #include "describe.h"
 #include "loading.h"
@@ -113,29 +115,29 @@ static void print_results(const Results *results, const Command *command) {
 
 static json_object *json_output(const Results *results, int index) {
   Summary summary = summary_of(results, index);
-  json_object *top = json_object_new_array();
+  json_object *top = json_new_array();
   for (int i = 0; i < summary.top_count; i++) {
-    json_object *ranked = json_object_new_object();
-    json_object_object_add(ranked, "class", json_object_new_int64(summary.top[i].number));
-    json_object_object_add(ranked, "label", json_text(label_of(results, index, summary.top[i])));
-    json_object_object_add(ranked, "score", json_real(summary.top[i].score));
-    json_object_array_add(top, ranked);
+    json_object *ranked = json_new_object();
+    json_set(ranked, "class", json_integer(summary.top[i].number));
+    json_set(ranked, "label", json_text(label_of(results, index, summary.top[i])));
+    json_set(ranked, "score", json_real(summary.top[i].score));
+    json_append(top, ranked);
   }
   json_object *object = json_tensor(&results->outputs[index]);
-  json_object_object_add(object, "min", json_real(summary.min));
-  json_object_object_add(object, "max", json_real(summary.max));
-  json_object_object_add(object, "mean", json_real(summary.mean));
-  json_object_object_add(object, "not_finite", json_object_new_int64(summary.not_finite_count));
-  json_object_object_add(object, "top", top);
+  json_set(object, "min", json_real(summary.min));
+  json_set(object, "max", json_real(summary.max));
+  json_set(object, "mean", json_real(summary.mean));
+  json_set(object, "not_finite", json_integer(summary.not_finite_count));
+  json_set(object, "top", top);
   return object;
 }
 
 static json_object *json_results(const Results *results) {
-  json_object *outputs = json_object_new_array();
-  for (int i = 0; i < results->model->output_count; i++) json_object_array_add(outputs, json_output(results, i));
-  json_object *object = json_object_new_object();
-  json_object_object_add(object, "seeded", json_texts(results->seeded.at, results->seeded.count));
-  json_object_object_add(object, "outputs", outputs);
+  json_object *outputs = json_new_array();
+  for (int i = 0; i < results->model->output_count; i++) json_append(outputs, json_output(results, i));
+  json_object *object = json_new_object();
+  json_set(object, "seeded", json_texts(results->seeded.at, results->seeded.count));
+  json_set(object, "outputs", outputs);
   return object;
 }
 
@@ -167,7 +169,20 @@ static void save(const Command *command, const nf_model *model, const nf_data *d
   exit_on(error);
 }
 
+// A slip must cost neither the model nor a file that is then not what its name says.
+static void check_output_name(const char *path, const char *model_path) {
+  const char *dot = strrchr(path, '.');
+  bool has_other_extension = dot && !strchr(dot, '/') && !has_extension(path, ".npz") && !has_extension(path, ".png");
+  if (has_other_extension) exit_with(EXIT_USAGE, "the name '%s' must end with .npz or .png", path);
+  struct stat output;
+  struct stat model;
+  if (stat(path, &output) == 0 && stat(model_path, &model) == 0 && output.st_ino == model.st_ino &&
+      output.st_dev == model.st_dev)
+    exit_with(EXIT_USAGE, "'%s' is the model's own file, so it is not written over", path);
+}
+
 void run(const Command *command) {
+  if (command->output_path) check_output_name(command->output_path, command->operands.at[0]);
   nf_model *model = open_model_to_run(command, command->operands.at[0]);
   nf_session *session = open_session(command, model);
   const nf_model_info *facts = nf_model_describe(model);

@@ -1,49 +1,39 @@
 #include "terminal.h"
 
 #include <errno.h>
+#include <limits.h>
+#include <locale.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+#include <wchar.h>
 
 #include "progress.h"
 
-enum { INVALID = -1, REPLACEMENT_CHARACTER = 0xFFFD };
+enum { INVALID = -1, NO_BREAK_SPACE = 0xA0, REPLACEMENT_CHARACTER = 0xFFFD, LAST_CHARACTER = 0x10FFFF };
 
 typedef struct {
   int32_t code; // INVALID for a byte that starts no valid sequence
   int size;
 } Character;
 
+// Whatever the user's locale is. Loading one takes time, so ASCII does without. One thread prints at a time.
 static Character decode_utf8(const unsigned char *text) {
-  static const int32_t lowest_of_size[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
-  const Character invalid = {INVALID, 1};
-  if (text[0] < 0x80) return (Character){text[0], 1};
-  if (text[0] < 0xC0 || text[0] >= 0xF8) return invalid;
-
-  int size = 2 + (text[0] >= 0xE0) + (text[0] >= 0xF0);
-  int32_t code = text[0] & (0x7F >> size);
-  for (int i = 1; i < size; i++) {
-    if ((text[i] & 0xC0) != 0x80) return invalid;
-    code = code << 6 | (text[i] & 0x3F);
-  }
-  bool is_surrogate = code >= 0xD800 && code <= 0xDFFF;
-  return code < lowest_of_size[size] || code > 0x10FFFF || is_surrogate ? invalid : (Character){code, size};
+  static locale_t utf8;
+  if (*text <= SCHAR_MAX) return (Character){*text, 1};
+  if (!utf8) utf8 = allocated(newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0));
+  locale_t outer = uselocale(utf8);
+  wchar_t code = 0;
+  size_t size = mbrtowc(&code, (const char *)text, MB_LEN_MAX, &(mbstate_t){0});
+  uselocale(outer);
+  return size > MB_LEN_MAX || code > LAST_CHARACTER ? (Character){INVALID, 1} : (Character){code, (int)size};
 }
 
 static bool is_control(int32_t code) {
-  static const struct {
-    int32_t first, last;
-  } ranges[] = {
-      {0x00, 0x1F},     // C0
-      {0x7F, 0x9F},     // delete, and C1
-      {0x2028, 0x202E}, // line separators, and overrides of the writing direction
-      {0x2066, 0x2069}, // isolates of the writing direction
-  };
-  for (int i = 0; i < COUNT_OF(ranges); i++) {
-    if (code >= ranges[i].first && code <= ranges[i].last) return true;
-  }
-  return false;
+  static const wchar_t separators_and_directions[] =
+      L"\u2028\u2029\u202A\u202B\u202C\u202D\u202E\u2066\u2067\u2068\u2069";
+  return code < ' ' || (code > '~' && (code < NO_BREAK_SPACE || wcschr(separators_and_directions, code)));
 }
 
 typedef enum { AS_ONE_LINE, AS_LINES, AS_JSON } Style;
@@ -147,7 +137,10 @@ ExitStatus exit_status_of(const nf_error *error) {
 
 void print_error(const char *subject, const nf_error *error) {
   begin_complaint();
-  if (subject) put_escaped(stderr, subject, AS_ONE_LINE), fputs(": ", stderr);
+  if (subject) {
+    put_escaped(stderr, subject, AS_ONE_LINE);
+    fputs(": ", stderr);
+  }
   put_escaped(stderr, nf_error_message(error), AS_LINES);
   fputc('\n', stderr);
 }
@@ -162,6 +155,10 @@ void *allocated(void *memory) {
   if (memory) return memory;
   fputs("nnferry: out of memory\n", stderr);
   exit(EXIT_FAILED);
+}
+
+void *with_room_for_one(void *items, int count, size_t size) {
+  return allocated(reallocarray(items, (size_t)count + 1, size));
 }
 
 char *new_text(const char *format, ...) {

@@ -39,5 +39,7 @@ void exit_on(nf_error *error);
 
 // Returns the memory, or exits if it is NULL.
 void *allocated(void *memory);
+// The array, perhaps moved, with room after its `count` items.
+void *with_room_for_one(void *items, int count, size_t size);
 // To free.
 char *new_text(const char *format, ...) PRINTF_LIKE(1, 2);

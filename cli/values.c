@@ -63,7 +63,7 @@ const char *parse_picture(char *text, void *field) {
   while (picture.kind < COUNT_OF(names) && strcmp(kind, names[picture.kind]) != 0) picture.kind++;
   if (picture.kind == COUNT_OF(names)) return "gray, rgb or bgr";
   Pictures *pictures = field;
-  pictures->at = allocated(realloc(pictures->at, (pictures->count + 1) * sizeof *pictures->at));
+  pictures->at = with_room_for_one(pictures->at, pictures->count, sizeof *pictures->at);
   pictures->at[pictures->count++] = picture;
   return NULL;
 }
@@ -100,7 +100,7 @@ const char *parse_layout(char *text, void *field) {
 }
 
 void words_append(Words *words, const char *word) {
-  words->at = allocated(realloc(words->at, (words->count + 1) * sizeof *words->at));
+  words->at = with_room_for_one(words->at, words->count, sizeof *words->at);
   words->at[words->count++] = word;
 }
 
@@ -135,7 +135,7 @@ const char *parse_shape(char *text, void *field) {
       return "sizes as in NAME=1,3,224,224";
   }
   Shapes *shapes = field;
-  shapes->at = allocated(realloc(shapes->at, (shapes->count + 1) * sizeof *shapes->at));
+  shapes->at = with_room_for_one(shapes->at, shapes->count, sizeof *shapes->at);
   shapes->at[shapes->count++] = shape;
   return NULL;
 }

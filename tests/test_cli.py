@@ -132,6 +132,7 @@ def test_help_of_one_verb():
         ("convert m n.tflite --mean 127", "add --picture"),
         ("convert m -o n.tflite", "for example: nnferry convert model.onnx model.tflite"),
         ("run m cat.jpg", "for example: nnferry run model.tflite --input"),
+        ("run m -o out.npy", "must end with .npz or .png"),
         (". info", "put one first"),
         ("convert m n --io-layout chwn", "keep, nhwc or nchw"),
         ("convert m n --no-verify --input x.npy", "--no-verify"),
@@ -157,6 +158,12 @@ def test_the_last_of_two_models_is_not_taken_for_the_output(tmp_path, classifier
     other.write_bytes(classifier.read_bytes())
     assert "name a folder" in failure(2, "convert", classifier, other, "--to", "tflite")
     assert other.read_bytes() == classifier.read_bytes()
+
+
+@pytest.mark.parametrize("writing", [["run", "-o"], ["dump", "-o"], ["dump", "--weights"]])
+def test_only_a_model_is_written_over_a_model(tmp_path, classifier, writing):
+    path = classifier.rename(tmp_path / "blob")
+    assert "the model's own file" in failure(2, writing[0], path, writing[1], path)
 
 
 def test_a_final_slash_makes_a_folder(tmp_path, classifier):

@@ -96,6 +96,7 @@ READING = [
     *(f"run @source.{form}" for form in FORMS),
     "convert @source.onnx out.tflite --quantize int8 --calibration @x.npz --target edgetpu --json",
     "convert @source.tflite out.tflite",
+    "run @source.tflite --json",
     "info @source.mlpackage --json",
     "check @source.savedmodel --json",
     "diff @source.onnx @source.tflite",

@@ -243,9 +243,18 @@ def test_progress_may_cancel_at_any_point(tmp_path, path):
         assert sorted(os.listdir(tmp_path)) == ["source.onnx", "whole.tflite"]
 
 
+def test_check_and_dump_take_bytes(path):
+    content = path.read_bytes()
+    assert nnferry.check(content)["valid"]
+    assert nnferry.dump({"a.onnx": content}) == nnferry.dump(path)
+    assert "truncated" in nnferry.check(content[:-40])["errors"][0]["message"]
+
+
 def test_progress_is_told_inside_a_loop_that_is_verified(tmp_path):
-    body = "body = turn (int64 i, bool go, float a) => (bool on, float b) { on = Identity(go) b = Sin(a) }"
-    source = OnnxModel(f'y = Loop<{body}>(turns, "", x)', x=floats(), turns=np.int64(50_000)).save(tmp_path)
+    body = "body = turn (int64 i, bool go, float[?] a) => (bool on, float[?] b) { on = Identity(go) b = Sin(a) }"
+    model = OnnxModel(f'y = Loop<{body}>(turns, "", x)', x=floats(1 << 20), turns=np.int64(50_000))
+    source = tmp_path / "source.onnx"
+    source.write_bytes(model.proto().SerializeToString())  # save() would run it
     permits = iter(range(20))  # more than the runs alone would use up
     with pytest.raises(StopIteration):
         nnferry.convert(source, tmp_path / "cancelled.onnx", progress=lambda *_: next(permits))

@@ -298,3 +298,9 @@ def test_an_impostor_is_named(words, content, source, tmp_path):
     path.write_bytes(content)
     for verb in (["info"], ["check"], ["dump"], ["run"], ["diff", source]):
         assert words in refusal(*verb, path)
+
+
+@pytest.mark.parametrize("option", ["--input", "--labels"])
+def test_data_that_has_not_been_fetched(option, source, tmp_path):
+    (tmp_path / "data").write_bytes(LFS_POINTER)
+    assert "Git LFS" in refusal("run", source, option, tmp_path / "data")

@@ -20,6 +20,7 @@ enum {
 
   MAX_PATTERN_DEPTH = 32,
   MAX_PATTERN_SIZE = 4096, // of a regular expression, with its repetitions spelled out
+  MAX_PATTERN_EMPTY_PARTS = 24,
 
   MAX_PICTURE_PIXELS = 1 << 27,
   MAX_JPEG_SCANS = 500,

@@ -208,7 +208,11 @@ static void fill_folder(Arena *arena, OutputFile *main) {
 static void stage(Arena *arena, OutputFile *file) {
   file->staged = temporary_name(arena, file);
   arena_defer(arena, unstage, file);
-  file->member ? fill_folder(arena, file) : give_name(arena, file, file->staged);
+  if (file->member) {
+    fill_folder(arena, file);
+  } else {
+    give_name(arena, file, file->staged);
+  }
   struct stat old;
   if (stat(file->destination, &old) == 0) chmod(file->staged, old.st_mode & ALL_PERMISSIONS);
 }

@@ -7,6 +7,7 @@
 
 #define KERAS_ADVICE "export a SavedModel with keras.models.load_model(file).export(folder)"
 #define PYTORCH_ADVICE "export the model with torch.onnx.export"
+#define LFS_MARK "version https://git-lfs"
 #define PICKLE "a Python pickle, such as a PyTorch checkpoint; " PYTORCH_ADVICE
 #define UTF16 "text in UTF-16, as Windows PowerShell writes it; save it in UTF-8"
 #define WEB_PAGE "an HTML page, not a model; the download probably saved the page that links to it"
@@ -19,7 +20,7 @@ typedef struct {
 } Impostor;
 
 static const Impostor by_magic[] = {
-    {"version https://git-lfs", "a Git LFS pointer, not the model itself; fetch that with 'git lfs pull'"},
+    {LFS_MARK, "a Git LFS pointer, not the model itself; fetch that with 'git lfs pull'"},
     {"\x80\x02", PICKLE},
     {"\x80\x03", PICKLE},
     {"\x80\x04", PICKLE},
@@ -97,4 +98,9 @@ const char *describe_impostor(Slice bytes) {
     if (has_at(bytes, by_magic[i].offset, by_magic[i].mark)) return by_magic[i].description;
   }
   return describe_markup(bytes);
+}
+
+void require_fetched(const char *name, Slice bytes) {
+  require(!slice_starts_with(bytes, LFS_MARK),
+          "'%s' is a Git LFS pointer, not the file itself; fetch that with 'git lfs pull'", name);
 }

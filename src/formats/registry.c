@@ -136,8 +136,9 @@ Model *read_model(Arena *arena, const Source *source) {
   require(format->read, "'%s' is not a model, but a file in the format %s", source->path, format->name);
   Model *model = NEW(arena, Model);
   model->format = format->name;
-  const char *problem = attempt_in(arena, read_file, &(Reading){arena, format, source, model});
-  require(!problem, "'%s': %s", source->path, problem);
+  const char *place = format_text(arena, "'%s'", source->path);
+  Failure *failure = attempt(read_file, &(Reading){arena, format, source, model});
+  if (failure) raise_failure(failure_prefix(failure, place));
   require(!source->signature || text_equals(model->entries.at[0].name, source->signature),
           "the model has no signature called '%s'", source->signature);
   return model;

@@ -2,6 +2,7 @@
 #include <strings.h>
 
 #include "formats/format.h"
+#include "formats/impostors.h"
 
 static const struct {
   const char *entry, *description;
@@ -110,8 +111,7 @@ Slice side_file(const Source *source, const char *name) {
   if (known) return *known;
   require(!source->side_files->are_all, "the model needs the file '%s', which was not given with it", name);
   Slice bytes = file_map(arena, file_beside(arena, source->path, name));
-  require(!slice_starts_with(bytes, "version https://git-lfs"),
-          "'%s' is a Git LFS pointer, not the file itself; fetch that with 'git lfs pull'", name);
+  require_fetched(name, bytes);
   add_side_file(source, (SideFile){name, bytes});
   return bytes;
 }

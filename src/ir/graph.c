@@ -79,7 +79,7 @@ const char *origin_text(Arena *arena, const Origin *origin) {
 }
 
 void raise_at(Failure *failure, const Origin *origin) {
-  if (!origin || failure->has_place || failure->kind != FAILURE_MODEL) raise_failure(failure);
+  if (!origin || failure->has_place || !is_about_model(failure->kind)) raise_failure(failure);
   char place[512];
   snprintf(place, sizeof place, ORIGIN_FORMAT, origin->name, origin->op_name);
   raise_failure(failure_prefix(failure, place));

@@ -1,9 +1,8 @@
 #include "ir/type.h"
 
+#include "base/limits.h"
 #include "base/map.h"
 #include "base/numbers.h"
-
-static const int64_t max_elements = (int64_t)1 << 44;
 
 Type type_of_sizes(DType dtype, int rank, const int64_t *sizes) {
   Type type = {.dtype = dtype, .rank = checked_rank(rank)};
@@ -59,7 +58,7 @@ int64_t type_count(const Type *type) {
     is_empty |= size == 0;
     count = checked_multiply(count, max64(size, 1));
   }
-  require(count <= max_elements, "a tensor of %lld elements is past the limit", (long long)count);
+  require(count <= MAX_ELEMENTS, "a tensor of %lld elements is past the limit", (long long)count);
   return is_empty ? 0 : count;
 }
 

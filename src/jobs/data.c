@@ -7,6 +7,7 @@
 #include "data/npy.h"
 #include "data/npz.h"
 #include "data/picture_input.h"
+#include "formats/impostors.h"
 #include "formats/inspector.h"
 #include "jobs/handles.h"
 #include "jobs/samples.h"
@@ -219,6 +220,7 @@ static void load(void *argument) {
   Loading *loading = argument;
   nf_data *data = loading->data;
   loading->file = file_map(data->scratch, loading->path);
+  require_fetched(loading->path, loading->file);
   loading->found = NEW_ARRAY(data->scratch, Tensor, entry_input_count(data->entry));
   const char *place = format_text(data->scratch, "'%s'", loading->path);
   Failure *failure = attempt(load_contents, loading);

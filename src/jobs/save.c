@@ -5,6 +5,7 @@
 #include "data/c_arrays.h"
 #include "data/npz.h"
 #include "data/picture_output.h"
+#include "formats/impostors.h"
 #include "jobs/inspect/result.h"
 #include "jobs/inspect/weights.h"
 #include "wire/spelling.h"
@@ -88,6 +89,7 @@ static void write_labels(json_object *object, const void *result) {
 
 static void *read_labels(Arena *arena, const void *path) {
   Slice text = without_byte_order_mark(file_map(arena, path));
+  require_fetched(path, text);
   require(!text.size || !memchr(text.data, 0, text.size), "'%s' is not text in UTF-8", (const char *)path);
   Texts lines = split_lines(arena, slice_to_text(arena, text));
   for (int i = 0; i < lines.count; i++) {

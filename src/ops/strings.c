@@ -6,6 +6,7 @@
 #include "base/utf8.h"
 #include "ir/loop.h"
 #include "ops/compose.h"
+#include "ops/pattern_limits.h"
 
 static const Slice *strings_of(const Tensor *tensor) { return tensor->data; }
 
@@ -64,13 +65,25 @@ OPERATOR(STRING_CASE, .required = 1, .types = STRINGS, .evaluate = evaluate_case
 static void infer_with_scalar(Arena *arena, Node *node) {
   require_rank(arena, input_type(node, 1), 0, "the second input");
 }
+
+static const char *whole_pattern(Arena *arena, Slice pattern) {
+  return format_text(arena, "^(%s)$", slice_to_text(arena, pattern));
+}
+
+static void infer_match(Arena *arena, Node *node) {
+  infer_with_scalar(arena, node);
+  const Value *pattern = node->inputs.at[1];
+  require_supported(pattern->is_constant, "a computed pattern is not supported");
+  require_modest_pattern(whole_pattern(arena, *(const Slice *)pattern->data));
+}
+
 static void free_pattern(void *pattern) { regfree(pattern); }
 
 static void evaluate_match(const Call *call) {
   Arena *scope = enter_utf8(call->scratch);
   regex_t *pattern = NEW(call->scratch, regex_t);
-  const char *source = slice_to_text(call->scratch, *strings_of(call->inputs[1]));
-  bool is_valid = regcomp(pattern, format_text(call->scratch, "^(%s)$", source), REG_EXTENDED | REG_NOSUB) == 0;
+  const char *source = whole_pattern(call->scratch, *strings_of(call->inputs[1]));
+  bool is_valid = regcomp(pattern, source, REG_EXTENDED | REG_NOSUB) == 0;
   if (is_valid) arena_defer(scope, free_pattern, pattern);
   for (int64_t i = 0, count = tensor_count(call->inputs[0]); is_valid && i < count; i++) {
     tensor_set_integer(call->outputs[0], i,
@@ -81,7 +94,7 @@ static void evaluate_match(const Call *call) {
 }
 
 // (strings, a POSIX extended pattern that each must match whole)
-OPERATOR(STRING_MATCH, .required = 2, .types = STRINGS, .traits = GIVES_BOOL, .infer = infer_with_scalar,
+OPERATOR(STRING_MATCH, .required = 2, .types = STRINGS, .traits = GIVES_BOOL, .infer = infer_match,
          .evaluate = evaluate_match);
 
 // ---- Splitting

@@ -2,7 +2,6 @@
 #include "recipes/patterns.h"
 
 #include <ctype.h>
-#include <stdlib.h>
 
 // The members of the set that an escape stands for; NULL if it is no set.
 static const char *escaped_set(char letter) {
@@ -57,23 +56,7 @@ static void translate_escape(Buffer *posix, char letter) {
   buffer_print(posix, "%s%c", strchr(".[]()*+?{}|^$\\", character) ? "\\" : "", character);
 }
 
-// The library spells out each counted repetition, so their product is limited, as it is in RE2.
-static void require_modest_repeats(const char *pattern) {
-  enum { MAX_REPEATS = 1000 };
-  double product = 1;
-  for (const char *at = strchr(pattern, '{'); at; at = strchr(at + 1, '{')) {
-    char *end = NULL;
-    double count = strtod(at + 1, &end);
-    if (*end == ',' && isdigit((unsigned char)end[1])) count = strtod(end + 1, NULL);
-    product = at > pattern && (at[-1] == ')' || at[-1] == '}') ? product * (count > 1 ? count : 1) : product;
-    require(count <= MAX_REPEATS && product <= MAX_REPEATS, "its pattern repeats more than %d times", MAX_REPEATS);
-  }
-}
-
 static Slice translate_pattern(Arena *arena, const char *pattern) {
-  enum { MAX_PATTERN_SIZE = 4096 };
-  require(strlen(pattern) <= MAX_PATTERN_SIZE, "its pattern is longer than %d bytes", MAX_PATTERN_SIZE);
-  require_modest_repeats(pattern);
   Buffer posix = {.arena = arena};
   for (const char *at = pattern; *at; at++) {
     if (*at == '[') {

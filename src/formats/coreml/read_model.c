@@ -33,7 +33,7 @@ static void read_pipeline(Stage *stage, const Message *pipeline) {
     inner.signature = get_message(inner.message, CML_MODEL__DESCRIPTION);
     inner.scope = &scope;
     list_stage_features(&inner);
-    require(!inner.states.count, "stage %d of the pipeline has states, which is not supported", i);
+    require_supported(!inner.states.count, "stage %d of the pipeline has states, which is not supported", i);
     for (Feature *input = inner.inputs.at; input < inner.inputs.at + inner.inputs.count; input++) {
       input->value = map_get(&scope, slice_of_text(input->name));
       require(input->value, "stage %d of the pipeline takes '%s', which nothing before it gives", i, input->name);

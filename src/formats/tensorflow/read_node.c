@@ -55,6 +55,7 @@ static void read_operation(Scope *scope, Operation *operation) {
   Import import = {
       scope, builder, arena, operation, operation->row, values_of(scope, operation->inputs), operation->output_count};
   Origin origin = {operation->name, operation->op_name, operation->problem, operation->node};
+  origin.is_unsupported = !import.row || operation->problem;
   if (!import.row) origin.problem = "the operator is not supported";
   Values inputs = import.row && import.row->inlines ? typed_values(arena, import.inputs) : import.inputs;
 

@@ -97,8 +97,8 @@ Value *activate(Builder *builder, int64_t activation, Value *x) {
 static Value *apply_fused_activation(Import *import, Value *x) {
   int field = import->row->is_recurrent ? 0 : options_field(import->row->options, "fused_activation_function");
   int64_t activation = field ? get_int(import->options, field) : ACTIVATION(NONE);
-  require(activation != ACTIVATION(TANH) && activation != ACTIVATION(SIGN_BIT),
-          "its fused activation is not supported");
+  require_supported(activation != ACTIVATION(TANH) && activation != ACTIVATION(SIGN_BIT),
+                    "its fused activation is not supported");
   return activate(import->builder, activation, x);
 }
 

@@ -56,7 +56,7 @@ static void scan_weight(void *context) {
 static void check_weight(Check *check, const Wire *weight) {
   if (!dtype_in(weight->value->type.dtype, FLOATS | SMALL_FLOATS | DTYPE_BIT(DTYPE_COMPLEX64))) return;
   const char *place = format_text(check->arena, "weight '%.300s'", weight->name);
-  Scan scan = {arena_new(check->arena), weight->value};
+  Scan scan = {arena_new(check->arena), without_huge_repeats(weight->value)};
   report_failure(&check->findings, place, scan_weight, &scan);
   arena_free(scan.scratch);
   Statistics found = scan.statistics;
@@ -175,13 +175,13 @@ static void write_findings(json_object *object, const void *result) {
 }
 
 typedef struct {
-  const char *path;
+  Whereabouts where;
   nf_check_options options;
 } Request;
 
 static void *check_file(Arena *arena, const void *context) {
   const Request *request = context;
-  Check check = {arena, &request->options, source_with(arena, request->path, &request->options.open),
+  Check check = {arena, &request->options, source_with(arena, request->where, &request->options.open),
                  .findings = {arena}};
   if (request->options.target) profile_named(arena, request->options.target);
   check.format = format_of_content(&check.source);
@@ -195,5 +195,10 @@ static void *check_file(Arena *arena, const void *context) {
 }
 
 nf_findings *nf_check(const char *path, const nf_check_options *options, nf_error **error) {
-  return guarded_result(check_file, &(Request){path, options ? *options : (nf_check_options){.open = {0}}}, error);
+  return guarded_result(check_file, &(Request){{path}, options ? *options : (nf_check_options){.open = {0}}}, error);
+}
+
+nf_findings *nf_check_memory(const nf_file *files, int count, const nf_check_options *options, nf_error **error) {
+  Request request = {{NULL, files, count}, options ? *options : (nf_check_options){.open = {0}}};
+  return guarded_result(check_file, &request, error);
 }

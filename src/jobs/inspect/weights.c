@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "base/limits.h"
 #include "base/map.h"
 #include "base/numbers.h"
 #include "ops/constant.h"
@@ -44,6 +45,15 @@ void visit_stored_parts(const Value *weight, void (*visit)(const Value *part, vo
   for (int i = 0; i < (only_moves ? 1 : recipe->inputs.count); i++) {
     if (recipe->inputs.at[i]) visit_stored_parts(recipe->inputs.at[i], visit, context);
   }
+}
+
+const Value *without_huge_repeats(const Value *value) {
+  while (!value->is_constant && !value->type.quantization && type_bytes(&value->type) > MAX_FOLDED_GROWTH_BYTES) {
+    Op op = value->producer->op;
+    if (op != OP_EXPAND && op != OP_PAD && !op_has(op, VIEW)) break;
+    value = value->producer->inputs.at[0];
+  }
+  return value;
 }
 
 Tensor weight_tensor(Arena *arena, const Value *weight) {

@@ -37,3 +37,6 @@ uint64_t tensor_content(const Tensor *tensor);
 
 // Counts the finite elements into equal bins from the least to the greatest.
 void count_into_bins(const Tensor *tensor, const Statistics *statistics, int64_t *bins, int bin_count);
+
+// The weight, or of a huge splat just the numbers that it repeats.
+const Value *without_huge_repeats(const Value *value);

@@ -74,7 +74,7 @@ static void describe_distribution(const Portrait *portrait, const Tensor *stored
 
 static void describe_constant(void *context) {
   const Portrait *portrait = context;
-  Tensor tensor = weight_tensor(portrait->facts->arena, portrait->value);
+  Tensor tensor = weight_tensor(portrait->facts->arena, without_huge_repeats(portrait->value));
   if (holds_numbers(tensor.dtype) && tensor_count(&tensor) > FEW_ELEMENTS) describe_distribution(portrait, &tensor);
   if (holds_numbers(tensor.dtype) || tensor.dtype == DTYPE_STRING) describe_elements(portrait->facts, &tensor);
 }

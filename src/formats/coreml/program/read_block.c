@@ -126,6 +126,7 @@ static void read_operation(BlockScope *scope, const Message *message) {
   operation.output_count = field_count(message, MIL_OPERATION__OUTPUTS);
   operation.has_fixed_length = NEW_ARRAY(arena, bool, operation.output_count + 1);
   Origin origin = {slice_to_text(arena, result_name(message, 0)), type, .native = message};
+  origin.is_unsupported = !operation.row;
   if (!operation.row) origin.problem = "this operator is not supported";
 
   builder->origin = arena_copy(arena, &origin, sizeof origin);
