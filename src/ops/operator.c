@@ -1,5 +1,6 @@
 #include "ops/operator.h"
 
+#include "base/limits.h"
 #include "ops/concrete.h"
 #include "ops/constant.h"
 
@@ -101,8 +102,9 @@ static bool has_unranked_input(const Node *node) {
 
 static void check_result(const Type *type) {
   for (int i = 0; i < type->rank; i++) {
-    require(!dim_is_known(type->dims[i]) || type->dims[i].constant >= 0, "its result would have the size %lld",
-            (long long)type->dims[i].constant);
+    int64_t size = type->dims[i].constant;
+    require((size >= 0 || !dim_is_known(type->dims[i])) && size <= MAX_ELEMENTS, "its result would have the size %lld",
+            (long long)size);
   }
   if (type_is_static(type)) type_count(type);
   const Quantization *quantization = type->quantization;
@@ -125,9 +127,9 @@ Node *node_infer(Arena *arena, const Node *request) {
 
   bool can_infer = op_has(node->op, ANY_RANK) || !has_unranked_input(node);
   Type result = initial_result(arena, node);
-  if (can_infer && op_has(node->op, ONE_AXIS)) node->attributes.axis = checked_axis(node->attributes.axis, result.rank);
-  if (can_infer && op_has(node->op, SOME_AXES))
-    node->attributes.axes = axes_checked(node->attributes.axes, result.rank);
+  bool has_axes = can_infer || result.rank != UNRANKED;
+  if (has_axes && op_has(node->op, ONE_AXIS)) node->attributes.axis = checked_axis(node->attributes.axis, result.rank);
+  if (has_axes && op_has(node->op, SOME_AXES)) node->attributes.axes = axes_checked(node->attributes.axes, result.rank);
   if (!can_infer) result.rank = UNRANKED;
 
   int count = row->outputs == VARIADIC ? request->outputs.count : row->outputs + !row->outputs;

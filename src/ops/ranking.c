@@ -82,10 +82,10 @@ ARG(ARG_MAX);
 
 static void infer_top_k(Arena *arena, Node *node) {
   Type *indices = &node->outputs.at[1]->type;
+  if (indices->rank != UNRANKED) node->attributes.axis = checked_axis(node->attributes.axis, indices->rank);
   if (indices->rank == UNRANKED || input_type(node, 1)->rank == UNRANKED) {
     output_type(node)->rank = UNRANKED;
   } else {
-    node->attributes.axis = checked_axis(node->attributes.axis, indices->rank);
     Dim *size = &output_type(node)->dims[node->attributes.axis];
     Dim k = *operand_contents(arena, node->inputs.at[1], 1, "k");
     require(!dim_is_known(k) || !dim_is_known(*size) || k.constant <= size->constant, "k is larger than the axis");
