@@ -48,7 +48,8 @@ def commands(shape: str) -> dict[str, Command]:
     verbs["diff"] = ["diff", "source.onnx", "model.tflite"]
     verbs["--quantize int8"] = ["convert", "source.onnx", "int8.tflite", "--quantize=int8", "--calibration=samples.npz"]
     if shape in TRAINED_SHAPES:
-        verbs["train"] = ["train", "source.onnx", "--data=labelled.npz", "--loss=mse", "--epochs=1", "-o", "new.onnx"]
+        method = ["--loss=mse", "--optimizer=sgd", "--epochs=1"]
+        verbs["train"] = ["train", "source.onnx", "--data=labelled.npz", *method, "-o", "trained.onnx"]
     return verbs
 
 

@@ -109,7 +109,7 @@ static Tensor evaluate_slab(Arena *scratch, const Value *constant, Slab slab) {
 
 // A transposition reads each position as a column, and a few of those would waste most of every cache line.
 static int64_t positions_in_slab(int64_t size, int64_t position_bytes) {
-  enum { WIDE_ENOUGH = 32 };
+  enum { WIDE_ENOUGH = 128 };
   return max64(SLAB_BYTES / position_bytes, min64(WIDE_ENOUGH, ceil_divide(size, FEWEST_SLABS)));
 }
 
