@@ -211,9 +211,10 @@ static void compare_seeded(Verifier *verifier) {
 // ---- Where no input leads
 
 static Trial *steered_trial(const Trial *trial, Values source_values, Values written_values, Steering steering) {
-  const Entry *source = steered(trial->arena, trial->probes.entries[SOURCE], source_values, steering);
-  const Entry *written = steered(trial->arena, trial->probes.entries[WRITTEN], written_values, steering);
-  return trial_new(trial->arena, trial->engine, trial->tolerance, source, written);
+  Arena *arena = arena_new(trial->arena);
+  const Entry *source = steered(arena, trial->probes.entries[SOURCE], source_values, steering);
+  const Entry *written = steered(arena, trial->probes.entries[WRITTEN], written_values, steering);
+  return trial_new(arena, trial->engine, trial->tolerance, source, written);
 }
 
 static void add_evidence(Trial *trial, const Evidence *more) {
@@ -243,7 +244,7 @@ typedef struct {
 // A branch may need other sizes than the one beside it.
 static void play_forced(void *context) {
   const Forcing *forcing = context;
-  Arena *arena = forcing->verifier->arena;
+  Arena *arena = forcing->trial->arena;
   const Entry *source = forcing->trial->probes.entries[SOURCE];
   Sampler sampler =
       sampler_new(arena, source, choose_shapes(arena, source, forcing->verifier->verification->given, NULL));
@@ -264,12 +265,13 @@ static void force_branch(Verifier *verifier, const Trial *trial, const Fork *for
   if (attempt_in(verifier->arena, play_forced, &(Forcing){verifier, forced})) {
     APPEND(verifier->arena, verifier->notes,
            format_text(verifier->arena, "%s may be unverified: the model does not run when made to take it", name));
-    return;
+  } else {
+    add_evidence(verifier->trial, &forced->evidence);
+    for (Fork *other = trial->probes.forks.at; other < trial->probes.forks.at + trial->probes.forks.count; other++)
+      other->was_taken[branch] |= other->conditions[SOURCE] == fork->conditions[SOURCE];
+    compare_branches(verifier, forced, fork->node->graphs[branch]);
   }
-  add_evidence(verifier->trial, &forced->evidence);
-  for (Fork *other = trial->probes.forks.at; other < trial->probes.forks.at + trial->probes.forks.count; other++)
-    other->was_taken[branch] |= other->conditions[SOURCE] == fork->conditions[SOURCE];
-  compare_branches(verifier, forced, fork->node->graphs[branch]);
+  arena_free(forced->arena); // it holds a plan of each model
 }
 
 static void compare_branches(Verifier *verifier, const Trial *trial, const Graph *scope) {
