@@ -47,3 +47,11 @@ void append_character(Buffer *text, uint32_t character) {
   size_t size = wcrtomb(bytes, (wchar_t)character, &(mbstate_t){0});
   buffer_append(text, bytes, size <= sizeof bytes ? size : wcrtomb(bytes, REPLACEMENT_CHARACTER, &(mbstate_t){0}));
 }
+
+Slice valid_utf8(Arena *arena, Slice text) {
+  Buffer valid = {.arena = arena};
+  Arena *locale = enter_utf8(arena);
+  while (text.size) append_character(&valid, take_character(&text));
+  arena_free(locale);
+  return (Slice){buffer_text(&valid), valid.size};
+}

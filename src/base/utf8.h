@@ -9,3 +9,6 @@ Arena *enter_utf8(Arena *parent);
 // These two need that. What is not a valid character becomes U+FFFD.
 uint32_t take_character(Slice *rest);
 void append_character(Buffer *text, uint32_t character);
+
+// A terminated copy, with U+FFFD for what is not a valid character.
+Slice valid_utf8(Arena *arena, Slice text);

@@ -1,5 +1,6 @@
 #include "jobs/convert.h"
 
+#include "base/utf8.h"
 #include "formats/inspector.h"
 #include "jobs/conversion.h"
 #include "jobs/quantize.h"
@@ -137,8 +138,10 @@ static void settle_entries(Conversion *conversion) {
   Model *model = &conversion->model;
   settle_route(conversion);
   if (conversion->format->has_classifiers && conversion->options->label_count) {
-    add_classification(arena, model->entries.at, conversion->options->labels, conversion->options->label_count,
-                       &conversion->changes);
+    const char **labels = NEW_ARRAY(arena, const char *, conversion->options->label_count); // as the file can hold them
+    for (int i = 0; i < conversion->options->label_count; i++)
+      labels[i] = valid_utf8(arena, slice_of_text(conversion->options->labels[i])).data;
+    add_classification(arena, model->entries.at, labels, conversion->options->label_count, &conversion->changes);
   }
   for (int i = 0; i < model->entries.count && conversion->format->needs_distinct_names && !conversion->is_copy; i++)
     settle_port_names(arena, conversion->format, &model->entries.at[i], &conversion->renamed);

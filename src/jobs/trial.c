@@ -149,6 +149,8 @@ static _Noreturn void report_mismatch(const Trial *trial, const Results *results
     Type want = tensor_type(expected);
     Type got = tensor_type(actual);
     buffer_print(&text, "is %s, not %s", type_text(arena, &got), type_text(arena, &want));
+  } else if (is_output && dtype_in(expected->dtype, REFERENCES)) {
+    buffer_print(&text, "differs at element %lld", (long long)worst);
   } else if (is_output) {
     buffer_print(&text, "has %.7g, not %.7g, at element %lld", tensor_real(actual, worst), tensor_real(expected, worst),
                  (long long)worst);

@@ -37,11 +37,7 @@ void raise_version(Message *file, int version) {
 }
 
 void put_valid_text(Message *message, int field, Slice text) {
-  Buffer valid = {.arena = message->arena};
-  Arena *locale = enter_utf8(message->arena);
-  while (text.size) append_character(&valid, take_character(&text));
-  arena_free(locale);
-  put_bytes(message, field, (Slice){buffer_text(&valid), valid.size});
+  put_bytes(message, field, valid_utf8(message->arena, text));
 }
 
 // ---- Shapes
