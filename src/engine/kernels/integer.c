@@ -42,15 +42,16 @@ INLINE Integers splat_word(const void *source) {
 // Makes a step's quads two steps of pairs.
 static inline void arrange_step(int32_t *quads, int64_t width) {
   typedef uint16_t Pairs __attribute__((vector_size(sizeof(Vector) / 2), aligned(1), may_alias));
-  uint16_t pairs[2][CODE_PANEL_VECTORS * LANES];
-  for (int64_t at = 0; at < width; at += LANES) {
-    UNROLL for (int half = 0; half < 2; half++) {
-      *(Pairs *)&pairs[half][at] = __builtin_convertvector((Naturals)load(quads + at) >> 16 * half, Pairs);
-    }
+  UnsignedShorts given[CODE_PANEL_VECTORS] = {0};
+  UNROLL for (int j = 0; j < CODE_PANEL_VECTORS; j++) {
+    if (j * LANES < width) given[j] = (UnsignedShorts)load(quads + j * LANES);
   }
-  for (int64_t at = 0; at < width; at += LANES) {
-    UNROLL for (int half = 0; half < 2; half++)
-        memcpy((uint16_t *)quads + half * width + at, &pairs[half][at], sizeof(Vector) / 2);
+  Pairs *first = (Pairs *)quads;
+  Pairs *second = first + width / LANES;
+  UNROLL for (int j = 0; j < CODE_PANEL_VECTORS; j++) {
+    if (j * LANES >= width) break;
+    first[j] = __builtin_shufflevector(given[j], given[j], EVEN_LANES);
+    second[j] = __builtin_shufflevector(given[j], given[j], ODD_LANES);
   }
 }
 
