@@ -1,5 +1,6 @@
 #include "ops/resize.h"
 
+#include <float.h>
 #include <math.h>
 
 #include "base/numbers.h"
@@ -92,9 +93,9 @@ bool resize_is_same_with(const Node *node, const Attributes *other) {
 static Dim scaled_size(Arena *arena, Dim size, float scale) {
   if (isnan(scale)) return dim_unknown(arena);
   require(scale > 0 && scale < 1e9F, "the scale %g is out of range", scale);
-  if (scale == 1) return size; // which float32 may not hold
+  if (is_whole(scale)) return dim_multiply(arena, size, dim_of((int64_t)scale)); // float32 may not hold the size
   if (dim_is_known(size)) return dim_of((int64_t)fminf(floorf((float)size.constant * scale), 0x1p62F));
-  return is_whole(scale) ? dim_multiply(arena, size, dim_of((int64_t)scale)) : dim_unknown(arena);
+  return dim_unknown(arena);
 }
 
 static void infer_resize(Arena *arena, Node *node) {
@@ -210,6 +211,7 @@ static Value *decompose_resize(Builder *builder, const Node *node) {
     float scale = resize_scale(node, i);
     if (dim_equal(input, output) && (scale == 0 || scale == 1) && node->attributes.coordinates != TF_HALF_PIXEL)
       continue;
+    if (!dim_is_known(input) && dim_is_known(output) && output.constant > 1 << FLT_MANT_DIG) return NULL;
     Samples samples = dim_is_known(input) && dim_is_known(output)
                           ? constant_samples(builder, node, i, input.constant, output)
                           : computed_samples(builder, node, i);

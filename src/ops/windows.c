@@ -8,7 +8,7 @@
 
 Margins window_margins(const Attributes *attributes, Padding padding, int index, int64_t size) {
   if (padding == PADDING_EXPLICIT) return (Margins){attributes->pad_begin[index], attributes->pad_end[index]};
-  int64_t stride = attributes->strides[index];
+  int64_t stride = max64(attributes->strides[index], 1); // it is unchecked while the input's rank is unknown
   int64_t total = max64((ceil_divide(size, stride) - 1) * stride + window_extent(attributes, index) - size, 0);
   int64_t before = padding == PADDING_SAME_UPPER ? total / 2 : total - total / 2;
   return (Margins){before, total - before};
@@ -61,6 +61,7 @@ static void check_window(Node *node) {
   Attributes *attributes = &node->attributes;
   int rank = spatial_rank(node);
   require_supported(rank >= 1 && rank <= MAX_SPATIAL_RANK, "it has %d spatial axes; 1 to 3 are supported", rank);
+  for (int i = rank; i < MAX_SPATIAL_RANK; i++) attributes->kernel[i] = 0; // writers count the axes by it
   for (int i = 0; i < rank; i++) {
     if (!attributes->strides[i]) attributes->strides[i] = 1;
     if (!attributes->dilations[i] || attributes->kernel[i] == 1) attributes->dilations[i] = 1;
