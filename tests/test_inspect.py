@@ -296,3 +296,14 @@ def test_python_gives_what_the_command_does(tmp_path):
     assert page.text == (tmp_path / "page.html").read_text()
     assert page._repr_html_().startswith("<iframe sandbox=")
     assert nnferry.view(DIGITS, svg=True)._repr_svg_().startswith("<svg ")
+
+
+@pytest.mark.parametrize(
+    ("node", "shape", "status"),
+    [("y = Elu<beta = 1.0>(x)", "2", 1), ("y = MaxPool<kernel_shape = [1, 1, 1, 1]>(x)", "1, 1, 2, 2, 2, 2", 0)],
+    ids=["unknown attribute", "four spatial axes"],
+)
+def test_a_gap_is_a_warning_and_a_fault_an_error(node, shape, status, tmp_path):
+    text = f'<ir_version: 9, opset_import: ["": 19]> main (float[{shape}] x) => (float[{shape}] y) {{ {node} }}'
+    onnx.save(parser.parse_model(text), tmp_path / "model.onnx")
+    assert json_of("check", tmp_path / "model.onnx", status=status)["errors" if status else "warnings"]

@@ -64,12 +64,12 @@ static void check_operands(const Node *node) {
     if (!is_data_operand(node, i)) continue;
     const Type *type = input_type(node, i);
     if (type->quantization) {
-      require(!is_per_axis(type->quantization) || !op_has(node->op, MOVES_DATA) || op_has(node->op, VIEW) ||
-                  node->op == OP_TRANSPOSE,
-              "an input with a scale for each channel is not supported here");
+      require_supported(!is_per_axis(type->quantization) || !op_has(node->op, MOVES_DATA) || op_has(node->op, VIEW) ||
+                            node->op == OP_TRANSPOSE,
+                        "an input with a scale for each channel is not supported here");
       continue;
     }
-    require(dtype_in(type->dtype, row->types), "%s inputs are not supported", dtype_name(type->dtype));
+    require_supported(dtype_in(type->dtype, row->types), "%s inputs are not supported", dtype_name(type->dtype));
     require(!type->container || takes_containers(node->op), "an input is a sequence, not a tensor");
     require(type->dtype == first->type.dtype, "its inputs mix %s and %s", dtype_name(first->type.dtype),
             dtype_name(type->dtype));
@@ -86,7 +86,7 @@ static Type initial_result(Arena *arena, const Node *node) {
     type.container = NULL;
     type.dtype = op_has(node->op, GIVES_BOOL) ? DTYPE_BOOL : node->attributes.dtype;
     type.quantization = node->attributes.quantization;
-    require(type.dtype != DTYPE_UNKNOWN, "the result's type is not supported");
+    require_supported(type.dtype != DTYPE_UNKNOWN, "the result's type is not supported");
     require(op_has(node->op, GIVES_BOOL | CONVERTS) || type.quantization || (data && data->type.quantization),
             "only a quantised operator can choose its result's type");
   }

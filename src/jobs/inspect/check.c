@@ -32,7 +32,8 @@ const char *own_problem(const Layer *layer) {
 static void check_layer(Check *check, const Layer *layer) {
   const char *problem = own_problem(layer);
   if (!problem) return;
-  bool is_beyond_us = layer->origin->is_unknown || (strstr(problem, "not supported") && !strstr(problem, "attribute"));
+  bool is_beyond_us = layer->origin->is_unknown || layer->origin->is_unsupported ||
+                      (strstr(problem, "not supported") && !strstr(problem, "attribute"));
   (is_beyond_us ? report_warning : report_error)(&check->findings, origin_text(check->arena, layer->origin), "%s",
                                                  problem);
 }
