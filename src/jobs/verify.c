@@ -165,16 +165,24 @@ static const char *compare_on_shapes(Verifier *verifier, const Tensor *shapes, u
   return has_run ? NULL : obstacle;
 }
 
-// One input leaves half of a small layer's ReLUs at zero, and reaches no upper limit. Loud noise can silence them all.
+static void note_narrow_type(const Node *node, void *found) {
+  *(bool *)found |= output_type(node)->quantization || dtype_in(output_type(node)->dtype, HALF_FLOATS);
+}
+
+// One input leaves half of a small layer's ReLUs at zero, and reaches no upper limit. Loud noise can silence them all,
+// but in codes and half floats quiet noise leaves little except rounding, and quotients of zeros.
 static void compare_further_inputs(Trial *trial, Round round) {
   static const SampleStyle signed_styles[] = {SAMPLES_QUIET, SAMPLES_WIDE, SAMPLES_SIGNED, SAMPLES_WIDE};
   bool is_signed = round.style == SAMPLES_SIGNED;
+  bool is_narrow = false;
+  graph_visit(round.sampler->graph, note_narrow_type, &is_narrow);
   round.most_calls = round.sampler->entry->states.count ? CALLS_WITH_STATE : 1;
   double work = work_of_call(round.sampler->graph) * round.most_calls;
   int count = has_seeded_input(round.sampler) ? (int)fmin(MAX_FURTHER_ROUNDS, work_for_rounds / work) : 0;
   for (int i = 0; i < count; i++) {
     round.seed = 3 + (uint64_t)i;
     if (is_signed) round.style = signed_styles[i % COUNT_OF(signed_styles)];
+    if (round.style == SAMPLES_QUIET && is_narrow) round.style = SAMPLES_SIGNED;
     trial_play(trial, round);
   }
 }
