@@ -54,6 +54,20 @@ Axes axes_complement(Axes axes, int rank) {
   return others;
 }
 
+Axes axes_distinct(Axes axes, int rank) {
+  Axes distinct = {0};
+  for (int i = 0; i < axes.count; i++) {
+    int axis = checked_axis(axes.at[i], rank);
+    if (!axes_contain(distinct, axis)) axes_append(&distinct, axis);
+  }
+  return distinct;
+}
+
+Axes axes_joined(Axes first, Axes second) {
+  for (int i = 0; i < second.count; i++) axes_append(&first, second.at[i]);
+  return first;
+}
+
 Axes axes_sorted(Axes axes) { return axes_complement(axes_complement(axes, MAX_RANK), MAX_RANK); }
 
 Axes permutation_inverse(Axes permutation) {

@@ -26,6 +26,9 @@ static inline bool axes_contain(Axes axes, int axis) { return axes_find(axes, ax
 bool axes_equal(Axes a, Axes b);
 // Counts each from the front. Fails on one that is out of range or repeated.
 Axes axes_checked(Axes axes, int rank);
+// The same, but a repeated one is left out.
+Axes axes_distinct(Axes axes, int rank);
+Axes axes_joined(Axes first, Axes second);
 Axes axes_sorted(Axes axes);
 // The axes below `rank` that are not listed.
 Axes axes_complement(Axes axes, int rank);

@@ -73,8 +73,17 @@ Value *scalar_like(Builder *builder, const Value *x, double number) {
   return scalar_of_type(builder, &(Type){.dtype = x->type.dtype, .quantization = quantization}, number);
 }
 
+Value *zeros_like(Builder *builder, Value *value) {
+  Value *zero = scalar_like(builder, value, 0);
+  return rank_of(value) ? expand(builder, zero, shape_of(builder, value)) : zero;
+}
+
+Value *constant_vector(Builder *builder, DType dtype, int64_t count, const void *elements) {
+  return constant_copy(builder->arena, &(Type){.dtype = dtype, .rank = 1, .dims = {dim_of(count)}}, elements);
+}
+
 Value *integer_vector(Builder *builder, int count, const int64_t *numbers) {
-  return constant_copy(builder->arena, &(Type){.dtype = DTYPE_INT64, .rank = 1, .dims = {dim_of(count)}}, numbers);
+  return constant_vector(builder, DTYPE_INT64, count, numbers);
 }
 
 Value *axes_vector(Builder *builder, Axes axes) {
@@ -109,6 +118,12 @@ Value *product_of_sizes(Builder *builder, Value *x, int begin, int end) {
 }
 
 Value *reshape(Builder *builder, Value *x, Value *shape) { return binary(builder, OP_RESHAPE, x, shape); }
+
+Value *reshape_by_sizes(Builder *builder, Value *x, Values sizes) {
+  return reshape(builder, x, concat(builder, sizes, 0));
+}
+
+Value *flattened(Builder *builder, Value *x) { return reshape(builder, x, INTEGERS_OF(builder, -1)); }
 
 Value *reshape_to(Builder *builder, Value *x, const Type *shape, bool may_copy) {
   if (shape->rank == UNRANKED) return NULL;
@@ -201,9 +216,13 @@ Value *stack(Builder *builder, Values parts, int axis) {
   return concat(builder, raised, axis);
 }
 
-Value *slice(Builder *builder, Value *x, int axis, int64_t begin, int64_t end) {
+Value *slice_between(Builder *builder, Value *x, int axis, Value *begin, Value *end) {
   return build(builder, OP_SLICE, ATTRIBUTES(.axes = AXES((int8_t)axis)),
-               VALUES(x, INTEGERS_OF(builder, begin), INTEGERS_OF(builder, end), INTEGERS_OF(builder, 1)));
+               VALUES(x, begin, end, INTEGERS_OF(builder, 1)));
+}
+
+Value *slice(Builder *builder, Value *x, int axis, int64_t begin, int64_t end) {
+  return slice_between(builder, x, axis, INTEGERS_OF(builder, begin), INTEGERS_OF(builder, end));
 }
 
 Value *reversed(Builder *builder, Value *x, Axes axes) {

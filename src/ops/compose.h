@@ -26,6 +26,10 @@ Value *round_through(Builder *builder, Value *reals, DType dtype, const Quantiza
 Value *scalar(Builder *builder, DType dtype, double number);
 // In x's type and quantisation.
 Value *scalar_like(Builder *builder, const Value *x, double number);
+// Zeros of the value's type and shape.
+Value *zeros_like(Builder *builder, Value *value);
+// Copies the elements.
+Value *constant_vector(Builder *builder, DType dtype, int64_t count, const void *elements);
 Value *integer_vector(Builder *builder, int count, const int64_t *numbers);
 Value *axes_vector(Builder *builder, Axes axes);
 #define INTEGERS_OF(builder, ...)                                                                                      \
@@ -43,6 +47,10 @@ Value *product_of_sizes(Builder *builder, Value *x, int begin, int end);
 Value *pick(Builder *builder, Value *vector, Axes positions);
 
 Value *reshape(Builder *builder, Value *x, Value *shape);
+// The shape is these vectors, one after the other.
+Value *reshape_by_sizes(Builder *builder, Value *x, Values sizes);
+// All the elements, as a vector.
+Value *flattened(Builder *builder, Value *x);
 // A reshape to the dims, if a constant shape can say them; else NULL. It may copy sizes of x if `may_copy`.
 Value *reshape_to(Builder *builder, Value *x, const Type *shape, bool may_copy);
 // Makes one axis of `axis` and all those after it.
@@ -67,6 +75,8 @@ Value *transpose(Builder *builder, Value *x, Axes permutation);
 Value *concat(Builder *builder, Values parts, int axis);
 Value *stack(Builder *builder, Values parts, int axis);
 Value *slice(Builder *builder, Value *x, int axis, int64_t begin, int64_t end);
+// The same, with bounds that are int64 vectors of one.
+Value *slice_between(Builder *builder, Value *x, int axis, Value *begin, Value *end);
 Value *reversed(Builder *builder, Value *x, Axes axes);
 // Position `index` of an axis, without that axis.
 Value *take(Builder *builder, Value *x, int axis, int64_t index);

@@ -13,6 +13,10 @@ Value *softsign(Builder *builder, Value *x) {
   return binary(builder, OP_DIV, x, with_number(builder, OP_ADD, unary(builder, OP_ABS, x), 1));
 }
 
+Value *selu(Builder *builder, Value *x, double alpha, double gamma) {
+  return affine(builder, build(builder, OP_ELU, ATTRIBUTES(.alpha = (float)alpha), VALUES(x)), gamma, 0);
+}
+
 Value *thresholded_relu(Builder *builder, Value *x, double threshold) {
   return where(builder, with_number(builder, OP_GREATER, x, threshold), x, scalar_like(builder, x, 0));
 }

@@ -8,6 +8,7 @@ Value *affine(Builder *builder, Value *x, double factor, double term);
 // height * op(rate * x)
 Value *stretched(Builder *builder, Op op, Value *x, double height, double rate);
 Value *softsign(Builder *builder, Value *x);
+Value *selu(Builder *builder, Value *x, double alpha, double gamma);
 // x where it exceeds the threshold, else 0.
 Value *thresholded_relu(Builder *builder, Value *x, double threshold);
 // log(1 + x), precise near zero.

@@ -2,11 +2,6 @@
 
 #include "ops/substitution.h"
 
-Value *zeros_like(Builder *builder, Value *value) {
-  Value *zero = scalar_like(builder, value, 0);
-  return rank_of(value) ? expand(builder, zero, shape_of(builder, value)) : zero;
-}
-
 int64_t known_size(const Value *x, int axis) {
   require(dim_is_known(x->type.dims[axis]), "its gradient needs the size of axis %d, which is free", axis);
   return x->type.dims[axis].constant;

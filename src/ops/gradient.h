@@ -7,9 +7,6 @@
 // is differentiated through its decomposition; a node that has neither is refused by name.
 Values differentiate(Builder *builder, Value *y, Values variables);
 
-// Zeros of the value's type and shape.
-Value *zeros_like(Builder *builder, Value *value);
-
 // ---- For the rules
 
 // The question that a rule answers: what is the gradient of one operand, given those of the node's results?

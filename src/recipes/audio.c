@@ -13,19 +13,21 @@ static Value *hann_window(Builder *builder, int64_t size) {
   return constant_view(builder->arena, &type, window.data);
 }
 
+Value *frames_along(Builder *builder, Value *x, int axis, Value *length, Value *stride) {
+  Value *room = binary(builder, OP_ADD, size_of(builder, x, axis), binary(builder, OP_SUB, stride, length));
+  Value *count = binary(builder, OP_DIV, with_number(builder, OP_MAX, room, 0), stride);
+  Value *starts = unsqueeze(builder, binary(builder, OP_MUL, count_up_to(builder, count), stride), AXES(1));
+  return gather(builder, x, binary(builder, OP_ADD, starts, count_up_to(builder, length)), axis);
+}
+
 Value *spectrogram(Builder *builder, Value *samples, int64_t window, int64_t stride, bool is_squared) {
   require(window >= 2 && window <= MAX_WINDOW && stride > 0 && stride <= MAX_WINDOW,
           "its window or its stride is out of range");
   int64_t length = 2;
   while (length < window) length *= 2;
   Value *channels = transpose(builder, samples, AXES(1, 0));
-  Value *room = with_number(builder, OP_MAX,
-                            with_number(builder, OP_ADD, size_of(builder, channels, 1), (double)(stride - window)), 0);
-  Value *starts = with_number(builder, OP_MUL, count_up_to(builder, with_number(builder, OP_DIV, room, (double)stride)),
-                              (double)stride);
-  Value *places =
-      binary(builder, OP_ADD, unsqueeze(builder, starts, AXES(1)), count_up_to(builder, INTEGERS_OF(builder, window)));
-  Value *frames = binary(builder, OP_MUL, gather(builder, channels, places, 1), hann_window(builder, window));
+  Value *frames = frames_along(builder, channels, 1, INTEGERS_OF(builder, window), INTEGERS_OF(builder, stride));
+  frames = binary(builder, OP_MUL, frames, hann_window(builder, window));
   Value *parts = fourier_transform(builder, unsqueeze(builder, frames, AXES(3)),
                                    (Fourier){2, INTEGERS_OF(builder, length), .is_one_sided = true});
   Value *squares = reduce(builder, OP_REDUCE_SUM, binary(builder, OP_MUL, parts, parts), AXES(3), false);

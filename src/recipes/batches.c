@@ -46,10 +46,10 @@ Value *space_to_batch(Builder *builder, Value *x, Value *block, Value *paddings)
   Value *spatial = binary(builder, OP_DIV, sizes_of(builder, x, axes_range(1, count + 1)), block);
   Value *rest = slice(builder, shape_of(builder, x), 0, count + 1, rank);
   Value *pairs = as_integer_vector(builder, stack(builder, VALUES(spatial, block), 1));
-  x = reshape(builder, x, concat(builder, VALUES(batch, pairs, rest), 0));
+  x = reshape_by_sizes(builder, x, VALUES(batch, pairs, rest));
   x = transpose(builder, x, permutation_inverse(interleaving(count, rank)));
   batch = binary(builder, OP_MUL, batch, block_volume(builder, block, count));
-  return reshape(builder, x, concat(builder, VALUES(batch, spatial, rest), 0));
+  return reshape_by_sizes(builder, x, VALUES(batch, spatial, rest));
 }
 
 Value *batch_to_space(Builder *builder, Value *x, Value *block, Value *crops) {
@@ -59,9 +59,9 @@ Value *batch_to_space(Builder *builder, Value *x, Value *block, Value *crops) {
   Value *batch = binary(builder, OP_DIV, size_of(builder, x, 0), block_volume(builder, block, count));
   Value *spatial = sizes_of(builder, x, axes_range(1, count + 1));
   Value *rest = slice(builder, shape_of(builder, x), 0, count + 1, rank);
-  x = reshape(builder, x, concat(builder, VALUES(block, batch, spatial, rest), 0));
+  x = reshape_by_sizes(builder, x, VALUES(block, batch, spatial, rest));
   x = transpose(builder, x, interleaving(count, rank));
-  x = reshape(builder, x, concat(builder, VALUES(batch, binary(builder, OP_MUL, spatial, block), rest), 0));
+  x = reshape_by_sizes(builder, x, VALUES(batch, binary(builder, OP_MUL, spatial, block), rest));
   Value *before = margins_on_side(builder, x, crops, count, 0);
   Value *ends = binary(builder, OP_SUB, shape_of(builder, x), margins_on_side(builder, x, crops, count, 1));
   return build(builder, OP_SLICE, ATTRIBUTES(.axes = axes_range(0, rank)),

@@ -42,9 +42,8 @@ const Node *entry_classification(const Entry *entry) {
       return NULL;
     if (is_classification(node)) found = node;
   }
-  return found && occurrences(outputs, found->outputs.at[0]) == 1 && occurrences(outputs, found->outputs.at[1]) <= 1
-             ? found
-             : NULL;
+  if (!found || occurrences(outputs, found->outputs.at[0]) != 1) return NULL;
+  return occurrences(outputs, found->outputs.at[1]) <= 1 ? found : NULL;
 }
 
 static Value *string_list(Arena *arena, const char *const *texts, int count) {

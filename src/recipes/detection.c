@@ -35,8 +35,7 @@ static Value *decoded_boxes(Builder *builder, DetectorOutputs raw, DetectionOpti
   const float scales[] = {float_option(options, "y_scale"), float_option(options, "x_scale"),
                           float_option(options, "h_scale"), float_option(options, "w_scale")};
   Value *encodings = slice(builder, squeeze(builder, raw.encodings, AXES(0)), 1, 0, COUNT_OF(scales));
-  Value *divisors =
-      constant_copy(builder->arena, &(Type){DTYPE_FLOAT32, .rank = 1, .dims = {dim_of(COUNT_OF(scales))}}, scales);
+  Value *divisors = constant_vector(builder, DTYPE_FLOAT32, COUNT_OF(scales), scales);
   Values changes = split_evenly(builder, binary(builder, OP_DIV, encodings, divisors), 1, 2);
   Values anchors = split_evenly(builder, raw.anchors, 1, 2);
   Value *centers = binary(builder, OP_ADD, binary(builder, OP_MUL, changes.at[0], anchors.at[1]), anchors.at[0]);
@@ -126,12 +125,11 @@ Value *detect_objects(Builder *builder, DetectorOutputs raw, DetectionOptions op
 
   Value *boxes = unsqueeze(builder, gather(builder, detector.boxes, found.anchors, 0), AXES(1));
   Value *classes = unsqueeze(builder, found.classes, AXES(2));
-  Value *results[] = {expand(builder, boxes, shape_of(builder, classes)), classes,
-                      unsqueeze(builder, found.scores, AXES(2)), NULL};
-  for (int i = 0; results[i]; i++) {
-    results[i] = laid_out(&detector, results[i], found.count, is_by_class);
-    if (i) results[i] = squeeze(builder, results[i], AXES(2));
-  }
-  results[3] = cast(builder, unsqueeze(builder, found.count, AXES(0)), DTYPE_FLOAT32);
-  return build_tuple(builder, (Values){results, COUNT_OF(results)});
+  Value *scores_found = unsqueeze(builder, found.scores, AXES(2));
+  boxes = expand(builder, boxes, shape_of(builder, classes));
+  return build_tuple(builder,
+                     VALUES(laid_out(&detector, boxes, found.count, is_by_class),
+                            squeeze(builder, laid_out(&detector, classes, found.count, is_by_class), AXES(2)),
+                            squeeze(builder, laid_out(&detector, scores_found, found.count, is_by_class), AXES(2)),
+                            cast(builder, unsqueeze(builder, found.count, AXES(0)), DTYPE_FLOAT32)));
 }

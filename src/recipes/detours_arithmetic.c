@@ -19,8 +19,7 @@ Value *dequantize_then_scale(Builder *builder, const Node *node) {
   }
   Value *steps = dequantize(
       builder, retype(builder, codes, quantization_new(builder->arena, PER_TENSOR, 1, &one, own->zero_points)));
-  Value *scales =
-      constant_copy(builder->arena, &(Type){DTYPE_FLOAT32, .rank = 1, .dims = {dim_of(own->count)}}, own->scales);
+  Value *scales = constant_vector(builder, DTYPE_FLOAT32, own->count, own->scales);
   return binary(builder, OP_MUL, steps, along_axis(builder, scales, own->axis, rank_of(codes)));
 }
 
@@ -39,7 +38,7 @@ Value *dense_by_convolution(Builder *builder, const Node *node) {
   Value *row = reshape(builder, x, INTEGERS_OF(builder, 1, 1, -1, inputs));
   Value *result = build(builder, OP_CONV, &attributes, VALUES(row, filter, bias));
   Values sizes = VALUES(sizes_of(builder, x, axes_range(0, rank_of(x) - 1)), size_of(builder, weight, 0));
-  return reshape(builder, result, concat(builder, sizes, 0));
+  return reshape_by_sizes(builder, result, sizes);
 }
 
 Value *with_constant_on_the_right(Builder *builder, const Node *node) {
@@ -61,7 +60,8 @@ Value *transposed_then_cropped(Builder *builder, const Node *node) {
   int64_t added[MAX_RANK] = {0};
   int64_t starts[MAX_RANK] = {0};
   bool is_whole = true;
-  for (int i = 0, axis = 1; i < spatial_rank(node); i++, axis++) {
+  for (int i = 0; i < spatial_rank(node); i++) {
+    int axis = i + 1;
     int64_t excess = (x->type.dims[axis].constant - 1) * own->strides[i] + own->kernel[i] - result->dims[axis].constant;
     starts[axis] = window_is_padded_as(node, PADDING_EXPLICIT) ? 0 : max64(excess, 0) / 2;
     added[axis] = ceil_divide(max64(-excess, 0), own->strides[i]);
@@ -154,8 +154,9 @@ Value *power_by_products(Builder *builder, const Node *node) {
     exponent *= 2;
   }
   Value *result = NULL;
-  for (int bits = (int)fabs(exponent); bits; bits /= 2, x = binary(builder, OP_MUL, x, x)) {
+  for (int bits = (int)fabs(exponent); bits; bits /= 2) {
     if (bits % 2) result = result ? binary(builder, OP_MUL, result, x) : x;
+    x = binary(builder, OP_MUL, x, x);
   }
   return exponent > 0 ? result : binary(builder, OP_DIV, scalar_like(builder, x, 1), result);
 }
@@ -193,7 +194,7 @@ bool has_one_slope_for_each_channel(const Node *node) {
 }
 
 Value *with_slopes_as_vector(Builder *builder, const Node *node) {
-  return build_with_input(builder, node, 1, reshape(builder, node->inputs.at[1], INTEGERS_OF(builder, -1)));
+  return build_with_input(builder, node, 1, flattened(builder, node->inputs.at[1]));
 }
 
 // Codes take a PRELU, whose slope is one step of its own scale.

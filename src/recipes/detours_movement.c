@@ -71,12 +71,11 @@ Value *gather_plainly(Builder *builder, const Node *node) {
   int axis = node->op == OP_GATHER ? node->attributes.axis : 0;
   int depth = node->op == OP_GATHER ? 1 : (int)indices->type.dims[indices->type.rank - 1].constant;
   bool is_plain = node->op == OP_GATHER && indices->type.rank == 1;
-  indices = depth > 1 ? flat_positions(builder, &x->type, indices, depth)
-                      : reshape(builder, indices, INTEGERS_OF(builder, -1));
+  indices = depth > 1 ? flat_positions(builder, &x->type, indices, depth) : flattened(builder, indices);
   if (!indices || depth == 0) return NULL;
   if (depth > 1) {
     Values sizes = VALUES(product_of_sizes(builder, x, 0, depth), sizes_of(builder, x, axes_range(depth, rank_of(x))));
-    x = reshape(builder, x, concat(builder, sizes, 0));
+    x = reshape_by_sizes(builder, x, sizes);
   }
   Value *taken = gather_by_slices(builder, x, indices, axis);
   if (!taken && is_plain) return NULL;
@@ -120,8 +119,7 @@ Value *split_by_slices(Builder *builder, const Node *node) {
   Value *start = INTEGERS_OF(builder, 0);
   for (int i = 0; i < parts.count; i++) {
     Value *end = binary(builder, OP_ADD, start, slice(builder, sizes, 0, i, i + 1));
-    parts.at[i] = build(builder, OP_SLICE, ATTRIBUTES(.axes = AXES((int8_t)node->attributes.axis)),
-                        VALUES(node->inputs.at[0], start, end, INTEGERS_OF(builder, 1)));
+    parts.at[i] = slice_between(builder, node->inputs.at[0], node->attributes.axis, start, end);
     start = end;
   }
   return build_tuple(builder, parts);

@@ -101,7 +101,7 @@ static Value *as_matrices(Builder *builder, Term term, Axes batch, Axes rows, Ax
   Values sizes =
       VALUES(sizes_of(builder, x, axes_range(0, batch.count)), product_of_sizes(builder, x, batch.count, middle),
              product_of_sizes(builder, x, middle, rank_of(x)));
-  return reshape(builder, x, concat(builder, sizes, 0));
+  return reshape_by_sizes(builder, x, sizes);
 }
 
 // The labels that nothing later needs, and that are not summed by a product with the other term. A size of 1
@@ -129,7 +129,7 @@ static Term contract(Builder *builder, Term left, Term right, const int *uses) {
                           as_matrices(builder, b, batch, inner, columns));
   Values sizes = VALUES(sizes_of(builder, product, axes_range(0, batch.count)),
                         sizes_of(builder, a.value, axes_of(a, rows)), sizes_of(builder, b.value, axes_of(b, columns)));
-  return (Term){reshape(builder, product, concat(builder, sizes, 0)), joined(joined(batch, rows), columns)};
+  return (Term){reshape_by_sizes(builder, product, sizes), joined(joined(batch, rows), columns)};
 }
 
 static void count_uses(int *uses, Axes labels, int change) {

@@ -1,4 +1,5 @@
 #include "recipes/features.h"
+#include "recipes/statistics.h"
 
 #include <math.h>
 
@@ -10,12 +11,9 @@ Value *per_feature(Builder *builder, Value *list, const Value *x) {
 }
 
 Value *normalized_rows(Builder *builder, Value *x, Norm kind) {
-  Value *terms = kind == NORM_L2 ? binary(builder, OP_MUL, x, x) : x;
-  if (kind == NORM_L1) terms = unary(builder, OP_ABS, x);
-  Value *norm = reduce(builder, kind == NORM_MAX ? OP_REDUCE_MAX : OP_REDUCE_SUM, terms, AXES(-1), true);
-  if (kind == NORM_L2) norm = unary(builder, OP_SQRT, norm);
-  return binary(builder, OP_DIV, x,
-                where(builder, with_number(builder, OP_EQUAL, norm, 0), scalar_like(builder, x, 1), norm));
+  Value *norm = kind == NORM_MAX ? reduce(builder, OP_REDUCE_MAX, x, AXES(-1), true)
+                                 : norm_over(builder, x, AXES(-1), kind == NORM_L1 ? 1 : 2);
+  return divided_unless_by_zero(builder, x, norm);
 }
 
 static Value *is_nan(Builder *builder, Value *x) { return unary(builder, OP_NOT, binary(builder, OP_EQUAL, x, x)); }

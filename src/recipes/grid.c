@@ -32,8 +32,7 @@ Values grid_columns(Builder *builder, Value *images, Value *grid) {
   require_size(grid->type.dims[rank + 1], dim_of(rank), "the grid's last axis");
   Values sizes =
       VALUES(size_of(builder, images, 0), product_of_sizes(builder, grid, 1, rank + 1), INTEGERS_OF(builder, rank));
-  Value *points =
-      reshape(builder, cast(builder, grid, widened(builder, images)->type.dtype), concat(builder, sizes, 0));
+  Value *points = reshape_by_sizes(builder, cast(builder, grid, widened(builder, images)->type.dtype), sizes);
   Values columns = values_new(builder->arena, rank);
   for (int i = 0; i < rank; i++) columns.at[i] = take(builder, points, 2, rank - 1 - i);
   return columns;

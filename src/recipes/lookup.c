@@ -71,7 +71,7 @@ Value *find_keys(Builder *builder, Value *keys, Value *queries) {
   Dim count = keys->type.dims[0];
   bool is_short = dim_is_known(count) && count.constant <= MAX_COMPARED_KEYS;
   bool compares = !dim_is(count, 0) && (is_short || keys->type.dtype != DTYPE_INT32);
-  Value *flat = reshape(builder, queries, INTEGERS_OF(builder, -1));
+  Value *flat = flattened(builder, queries);
   Value *found = (compares ? find_by_comparison : find_by_rank)(builder, keys, flat);
   return reshape(builder, found, shape_of(builder, queries));
 }

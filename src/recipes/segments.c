@@ -7,7 +7,7 @@
 
 static double largest_finite(DType dtype) {
   switch (dtype) {
-  case DTYPE_FLOAT16: return 65504;
+  case DTYPE_FLOAT16: return 0x1.FFCp15;
   case DTYPE_BFLOAT16: return 0x1.FEp127;
   case DTYPE_FLOAT32: return FLT_MAX;
   default: return DBL_MAX; // integers saturate

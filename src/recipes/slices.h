@@ -9,6 +9,7 @@ Value *as_integer_vector(Builder *builder, Value *integers);
 // A bit for each entry of the bounds.
 typedef struct {
   uint64_t begin, end, ellipsis, new_axis, shrink_axis;
+  bool ends_are_offsets; // from the starts
 } SliceMasks;
 
 // NumPy's indexing, as TensorFlow encodes it.

@@ -49,8 +49,9 @@ Value *contest_margins(Builder *builder, Value *kernels, Value *weights, Value *
 
   Values parts = values_new(builder->arena, (int)classes);
   int64_t *sides = NEW_ARRAY(builder->arena, int64_t, 2 * contest_count(classes));
-  for (int64_t i = 0, begin = 0, filled = 0; i < classes; begin += vector_counts[i++]) {
-    int64_t end = begin + vector_counts[i];
+  for (int64_t i = 0, end = 0, filled = 0; i < classes; i++) {
+    int64_t begin = end;
+    end += vector_counts[i];
     parts.at[i] =
         dot_rows(builder, slice(builder, kernels, 1, begin, end), slice(builder, weights, 1, begin, end), NULL);
     for (int64_t rival = i + 1; rival < classes; rival++) {
@@ -123,7 +124,8 @@ static Value *sweep(Builder *builder, Values variables, Value *identity) {
 }
 
 static Value *couple(Builder *builder, Value *shares, int64_t classes) {
-  float *ones = NEW_ARRAY(builder->arena, float, classes *classes);
+  int64_t square_size = classes * classes;
+  float *ones = NEW_ARRAY(builder->arena, float, square_size);
   for (int64_t i = 0; i < classes; i++) ones[i * classes + i] = 1;
   Type square = type_of_sizes(DTYPE_FLOAT32, 2, (int64_t[]){classes, classes});
   Value *identity = cast(builder, constant_view(builder->arena, &square, ones), shares->type.dtype);

@@ -24,8 +24,7 @@ Value *split_heads(Builder *builder, Value *x, int64_t heads) {
 
 Value *merge_heads(Builder *builder, Value *x) {
   x = transpose(builder, x, AXES(0, 2, 1, 3));
-  return reshape(builder, x,
-                 concat(builder, VALUES(sizes_of(builder, x, AXES(0, 1)), product_of_sizes(builder, x, 2, 4)), 0));
+  return reshape_by_sizes(builder, x, VALUES(sizes_of(builder, x, AXES(0, 1)), product_of_sizes(builder, x, 2, 4)));
 }
 
 Value *after_past(Builder *builder, Value *past, Value *x) {
@@ -296,7 +295,7 @@ static Value *remember_token(Builder *builder, const void *context, Value **carr
   return squeeze(builder, grouped_product(builder, token[QUERY], carried[MEMORY], false), AXES(TOKENS));
 }
 
-static Value *zeros_like(Builder *builder, const Value *model, Values sizes) {
+static Value *zeros_with_sizes(Builder *builder, const Value *model, Values sizes) {
   return expand(builder, scalar_like(builder, model, 0), concat(builder, sizes, 0));
 }
 
@@ -312,7 +311,7 @@ static Value *read_linear_attention(Import *import) {
   Value *value = split_heads(builder, widened(builder, input(import, VALUE)), heads);
   Value *past = optional_input(import, MEMORY);
   Value *width = size_of(builder, value, FEATURES);
-  Value *blank = zeros_like(builder, key, VALUES(sizes_of(builder, key, AXES(BATCH, HEADS, FEATURES)), width));
+  Value *blank = zeros_with_sizes(builder, key, VALUES(sizes_of(builder, key, AXES(BATCH, HEADS, FEATURES)), width));
   require(!past || shapes_compatible(&past->type, &blank->type), "the past state does not fit the keys and values");
 
   Value *carried[LINEAR_OPERANDS] = {query, key, value, past ? widened(builder, past) : blank};
@@ -325,7 +324,7 @@ static Value *read_linear_attention(Import *import) {
                  {carried, LINEAR_OPERANDS},
                  remember_token,
                  .output_model =
-                     zeros_like(builder, query, VALUES(sizes_of(builder, query, AXES(BATCH, HEADS)), width))};
+                     zeros_with_sizes(builder, query, VALUES(sizes_of(builder, query, AXES(BATCH, HEADS)), width))};
   Value *result = merge_heads(builder, transpose(builder, run_steps(builder, &steps), AXES(1, 2, 0, 3)));
   DType dtype = input(import, QUERY)->type.dtype;
   return build_tuple(
@@ -344,7 +343,7 @@ static Value *read_causal_conv(Import *import) {
   require(type_is_static(&filter->type), "the shape of the filter is not known");
   int64_t kept = filter->type.dims[TIME].constant - 1;
   Value *past = optional_input(import, PAST);
-  if (!past) past = zeros_like(builder, x, VALUES(sizes_of(builder, x, AXES(0, 1)), INTEGERS_OF(builder, kept)));
+  if (!past) past = zeros_with_sizes(builder, x, VALUES(sizes_of(builder, x, AXES(0, 1)), INTEGERS_OF(builder, kept)));
   require_size(past->type.dims[checked_axis(TIME, rank_of(past))], dim_of(kept), "the last axis of the past state");
   Value *whole = kept ? concat(builder, VALUES(past, x), TIME) : x;
 

@@ -22,7 +22,7 @@ static Value *is_within_bounds(Builder *builder, Value *scores, Value *bounds) {
   Value *batch = size_of(builder, scores, BATCH);
   Value *missing = binary(builder, OP_SUB, with_number(builder, OP_MUL, batch, 2), size_of(builder, bounds, 0));
   Value *both = concat(builder, VALUES(bounds, expand(builder, scalar_like(builder, bounds, 0), missing)), 0);
-  both = reshape(builder, both, concat(builder, VALUES(INTEGERS_OF(builder, 2), batch), 0));
+  both = reshape_by_sizes(builder, both, VALUES(INTEGERS_OF(builder, 2), batch));
   Value *is_early = is_within_length(builder, scores, take(builder, both, 0, 1));
   return binary(builder, OP_AND, is_within_length(builder, scores, take(builder, both, 0, 0)),
                 unary(builder, OP_NOT, is_early));

@@ -43,8 +43,7 @@ static Value *read_tensor_scatter(Import *import) {
 // Without an axis, the input counts as one vector.
 static Value *input_with_axis(Import *import, int *axis) {
   Value *x = input(import, 0);
-  if (!find_attribute(import, "axis", ONNX_ATTRIBUTE_TYPE(INT)))
-    x = reshape(import->builder, x, INTEGERS_OF(import->builder, -1));
+  if (!find_attribute(import, "axis", ONNX_ATTRIBUTE_TYPE(INT))) x = flattened(import->builder, x);
   *axis = checked_axis(axis_attribute(import, "axis", 0), rank_of(x));
   return x;
 }

@@ -230,8 +230,7 @@ static Value *read_group_normalization(Import *import) {
   Value *x = input(import, 0);
   int64_t groups = int_attribute(import, "num_groups", 0);
   require(groups > 0, "num_groups is not positive");
-  Value *grouped =
-      reshape(builder, x, concat(builder, VALUES(size_of(builder, x, 0), INTEGERS_OF(builder, groups, -1)), 0));
+  Value *grouped = reshape_by_sizes(builder, x, VALUES(size_of(builder, x, 0), INTEGERS_OF(builder, groups, -1)));
   bool is_per_group = import->opset < 21;
   Value *scale = is_per_group ? along_axis(builder, input(import, 1), 1, 3) : NULL;
   Value *bias = is_per_group ? along_axis(builder, input(import, 2), 1, 3) : NULL;

@@ -118,8 +118,7 @@ static Value *with_known_length(Builder *builder, const LoopRequest *request, co
   const Dim *count = value_contents(builder->arena, request->trip_count);
   if (!count || !dim_is_never_negative(*count)) return stack;
   Value *item_shape = sizes_of(builder, stack, axes_range(1, stack->type.rank));
-  return reshape(builder, stack,
-                 concat(builder, VALUES(unsqueeze(builder, request->trip_count, AXES(0)), item_shape), 0));
+  return reshape_by_sizes(builder, stack, VALUES(unsqueeze(builder, request->trip_count, AXES(0)), item_shape));
 }
 
 // Returns the last of what is carried, and then all that is collected.

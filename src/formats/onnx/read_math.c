@@ -167,7 +167,7 @@ static Value *reduce_along_inputs(Import *import, Op op, Value *x, bool keep_dim
   Axes axes = constant_axes(import, listed);
   if (axes.count || !empty_means_all) return reduce(builder, op, x, axes, keep_dims);
   if (x->type.rank != UNRANKED) return reduce(builder, op, x, axes_range(0, x->type.rank), keep_dims);
-  Value *total = reduce(builder, op, reshape(builder, x, INTEGERS_OF(builder, -1)), AXES(0), false);
+  Value *total = reduce(builder, op, flattened(builder, x), AXES(0), false);
   return keep_dims ? reshape(builder, total,
                              expand(builder, INTEGERS_OF(builder, 1), shape_of(builder, shape_of(builder, x))))
                    : total;

@@ -212,7 +212,7 @@ static Value *read_feature_extractor(Import *import) {
   Builder *builder = import->builder;
   Value *x = input(import, 0);
   if (rank_of(x) == 1) x = raise_rank(builder, x, 2);
-  return gather(builder, x, reshape(builder, input(import, 1), INTEGERS_OF(builder, -1)), -1);
+  return gather(builder, x, flattened(builder, input(import, 1)), -1);
 }
 
 // Each input is cut, or padded with zeros, to its stated width.
@@ -226,8 +226,7 @@ static Value *read_feature_vectorizer(Import *import) {
     Value *x = cast(builder, input(import, i), DTYPE_FLOAT32);
     require(checked_int32(widths[i]) >= 0, "a width is negative");
     if (rank_of(x) > 2)
-      x = reshape(builder, x,
-                  concat(builder, VALUES(size_of(builder, x, 0), product_of_sizes(builder, x, 1, rank_of(x))), 0));
+      x = reshape_by_sizes(builder, x, VALUES(size_of(builder, x, 0), product_of_sizes(builder, x, 1, rank_of(x))));
     x = slice(builder, as_matrix(builder, x), 1, 0, widths[i]);
     Value *missing = binary(builder, OP_SUB, INTEGERS_OF(builder, widths[i]), size_of(builder, x, 1));
     Value *after = concat(builder, VALUES(INTEGERS_OF(builder, 0), missing), 0);

@@ -15,7 +15,7 @@ static Value *multiply_add(Builder *builder, Value *x, Value *factor, Value *add
 // [N, C, everything else]
 static Value *as_planes(Builder *builder, Value *x) {
   Value *area = product_of_sizes(builder, x, 2, rank_of(x));
-  return reshape(builder, x, concat(builder, VALUES(sizes_of(builder, x, AXES(0, 1)), area), 0));
+  return reshape_by_sizes(builder, x, VALUES(sizes_of(builder, x, AXES(0, 1)), area));
 }
 
 static Value *padding_before(Builder *builder, const Attributes *window, int index, Value *size, Value *count) {
@@ -166,12 +166,12 @@ Value *read_columns_to_image(Import *import) {
   Value *channels = binary(builder, OP_DIV, size_of(builder, x, 1), sources.tap_count);
   Value *planes = concat(builder, VALUES(size_of(builder, x, 0), channels), 0);
   Value *area = binary(builder, OP_MUL, sources.tap_count, sources.window_count);
-  Value *columns = reshape(builder, x, concat(builder, VALUES(planes, area), 0));
+  Value *columns = reshape_by_sizes(builder, x, VALUES(planes, area));
   Value *places =
       where(builder, sources.exists, multiply_add(builder, sources.taps, sources.window_count, sources.windows), zero);
   Value *terms = where(builder, sources.exists, gather(builder, columns, places, 2), scalar_like(builder, x, 0));
-  return reshape(builder, reduce(builder, OP_REDUCE_SUM, terms, AXES(2), false),
-                 concat(builder, VALUES(planes, input(import, 1)), 0));
+  return reshape_by_sizes(builder, reduce(builder, OP_REDUCE_SUM, terms, AXES(2), false),
+                          VALUES(planes, input(import, 1)));
 }
 
 // ---- DeformConv: samples each tap where its offset puts it, and multiplies by the filter.
@@ -187,11 +187,11 @@ static Value *deformed_samples(Import *import, const Attributes *window, Value *
   require(groups > 0, "offset_group is not positive");
   Value *lists = with_number(builder, OP_MUL, size_of(builder, x, 0), groups);
   Value *channels = with_number(builder, OP_DIV, size_of(builder, x, 1), groups);
-  Value *images = reshape(builder, x, concat(builder, VALUES(lists, channels, spatial_sizes(builder, x)), 0));
+  Value *images = reshape_by_sizes(builder, x, VALUES(lists, channels, spatial_sizes(builder, x)));
   Value *tap_count = product_of_sizes(builder, input(import, DEFORM_FILTER), 2, rank);
   Value *window_count = product_of_sizes(builder, input(import, DEFORM_OFFSETS), 2, rank);
-  Value *offsets = reshape(builder, widened(builder, input(import, DEFORM_OFFSETS)),
-                           concat(builder, VALUES(lists, tap_count, INTEGERS_OF(builder, rank - 2), window_count), 0));
+  Value *offsets = reshape_by_sizes(builder, widened(builder, input(import, DEFORM_OFFSETS)),
+                                    VALUES(lists, tap_count, INTEGERS_OF(builder, rank - 2), window_count));
   Value *list_shape = concat(builder, VALUES(lists, binary(builder, OP_MUL, tap_count, window_count)), 0);
 
   Taps taps[MAX_SPATIAL_RANK];
@@ -227,11 +227,10 @@ Value *read_deformable_conv(Import *import) {
   Value *counts = spatial_sizes(builder, offsets);
   Value *groups = INTEGERS_OF(builder, checked->attributes.groups);
   Value *depth = product_of_sizes(builder, filter, 1, rank);
-  Value *columns = reshape(
-      builder, deformed_samples(import, &checked->attributes, counts),
-      concat(builder, VALUES(size_of(builder, x, 0), groups, depth, product_of_sizes(builder, offsets, 2, rank)), 0));
-  Value *rows =
-      reshape(builder, widened(builder, filter), concat(builder, VALUES(groups, INTEGERS_OF(builder, -1), depth), 0));
+  Value *columns =
+      reshape_by_sizes(builder, deformed_samples(import, &checked->attributes, counts),
+                       VALUES(size_of(builder, x, 0), groups, depth, product_of_sizes(builder, offsets, 2, rank)));
+  Value *rows = reshape_by_sizes(builder, widened(builder, filter), VALUES(groups, INTEGERS_OF(builder, -1), depth));
   Value *shape = concat(builder, VALUES(size_of(builder, x, 0), size_of(builder, filter, 0), counts), 0);
   Value *result = reshape(builder, binary(builder, OP_MATMUL, rows, columns), shape);
   if (optional_input(import, DEFORM_BIAS))

@@ -118,8 +118,8 @@ static Value *unpacked(Builder *builder, Value *bytes, int bits) {
   }
   digits.at[digits.count - 1] = rest;
   Value *length = with_number(builder, OP_MUL, size_of(builder, bytes, last), digits.count);
-  return reshape(builder, stack(builder, digits, -1),
-                 concat(builder, VALUES(slice(builder, shape_of(builder, bytes), 0, 0, last), length), 0));
+  return reshape_by_sizes(builder, stack(builder, digits, -1),
+                          VALUES(slice(builder, shape_of(builder, bytes), 0, 0, last), length));
 }
 
 // Bytes are packed along the last axis, and their zero point is the middle code unless it is given.

@@ -126,7 +126,7 @@ Value *encode(Builder *builder, Value *reals, Coding coding, DType dtype) {
 
 // The range is widened to hold zero. If that leaves it empty, the scale is 1.
 Values encode_by_range(Builder *builder, Value *reals) {
-  Value *flat = reshape(builder, reals, INTEGERS_OF(builder, -1));
+  Value *flat = flattened(builder, reals);
   Value *low = with_number(builder, OP_MIN, reduce(builder, OP_REDUCE_MIN, flat, AXES(0), false), 0);
   Value *high = with_number(builder, OP_MAX, reduce(builder, OP_REDUCE_MAX, flat, AXES(0), false), 0);
   Value *step = with_number(builder, OP_DIV, binary(builder, OP_SUB, high, low), UINT8_MAX);

@@ -27,7 +27,7 @@ static Value *oldest_scales(Import *import) {
   Value *listed = floats_attribute(import, "scales");
   if (listed || import->opset >= 7) return listed;
   float scales[] = {1, 1, float_attribute(import, "height_scale", 1), float_attribute(import, "width_scale", 1)};
-  return constant_copy(import->arena, &(Type){DTYPE_FLOAT32, .rank = 1, .dims = {dim_of(COUNT_OF(scales))}}, scales);
+  return constant_vector(import->builder, DTYPE_FLOAT32, COUNT_OF(scales), scales);
 }
 
 static void read_newer_settings(Import *import, Resize *resize) {

@@ -27,7 +27,7 @@ static Value *read_dft(Import *import) {
   Value *last = size_of(builder, x, checked_axis(-1, rank));
   Value *view = view_around(builder, x, axis);
   Value *others = binary(builder, OP_DIV, size_of(builder, view, 2), last);
-  view = reshape(builder, view, concat(builder, VALUES(sizes_of(builder, view, AXES(0, 1)), others, last), 0));
+  view = reshape_by_sizes(builder, view, VALUES(sizes_of(builder, view, AXES(0, 1)), others, last));
   Value *result = transform_along(import, view, 1);
   Value *axes = concat(builder, VALUES(as_size(builder, axis), INTEGERS_OF(builder, -1)), 0);
   Value *changed =

@@ -63,12 +63,11 @@ static Value *read_flatten(Import *import) {
     Value *rows = reduce(builder, OP_REDUCE_PROD, slice(builder, shape_of(builder, x), 0, 0, axis), AXES(0), true);
     Value *width =
         reduce(builder, OP_REDUCE_PROD, slice(builder, shape_of(builder, x), 0, axis, INT64_MAX), AXES(0), true);
-    return reshape(builder, x, concat(builder, VALUES(rows, width), 0));
+    return reshape_by_sizes(builder, x, VALUES(rows, width));
   }
   if (axis != rank) axis = checked_axis(axis, rank);
-  return reshape(
-      builder, x,
-      concat(builder, VALUES(product_of_sizes(builder, x, 0, axis), product_of_sizes(builder, x, axis, rank)), 0));
+  return reshape_by_sizes(builder, x,
+                          VALUES(product_of_sizes(builder, x, 0, axis), product_of_sizes(builder, x, axis, rank)));
 }
 
 // Which sizes are 1 is found at run time, so the result's rank is unknown.

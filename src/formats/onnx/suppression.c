@@ -68,8 +68,8 @@ Value *suppress_by_list(Builder *builder, const Node *node) {
                         size_of(builder, kept, 0));
   Value *boxes = concat(builder, VALUES(take(builder, kept, 1, 2), INTEGERS_OF(builder, 0)), 0);
   Value *shape = sizes_of(builder, scores, axes_range(0, node->outputs.at[1]->type.rank));
-  Value *indices = reshape(builder, gather(builder, boxes, places, 0),
-                           concat(builder, VALUES(shape, size_of(builder, slots, 0)), 0));
+  Value *indices =
+      reshape_by_sizes(builder, gather(builder, boxes, places, 0), VALUES(shape, size_of(builder, slots, 0)));
   return build_tuple(builder, VALUES(cast(builder, indices, DTYPE_INT32),
                                      cast(builder, reshape(builder, counts, shape), DTYPE_INT32)));
 }

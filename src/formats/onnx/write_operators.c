@@ -164,7 +164,7 @@ static void write_pad(Export *export) {
   Value *amounts = export->node->inputs.at[1];
   put_text_attribute(export->message, "mode", onnx_fills[export->attributes->fill]);
   if (amounts->is_constant) {
-    set_input(export, 1, reshape(builder, transpose(builder, amounts, AXES(1, 0)), INTEGERS_OF(builder, -1)));
+    set_input(export, 1, flattened(builder, transpose(builder, amounts, AXES(1, 0))));
     return;
   }
   precede(export, 1, "Transpose", NULL);
@@ -237,8 +237,7 @@ static void write_normalize(Export *export) {
     return;
   }
   export->op_type = "InstanceNormalization";
-  for (int i = 1; i <= 2; i++)
-    set_input(export, i, reshape(builder, export->node->inputs.at[i], INTEGERS_OF(builder, -1)));
+  for (int i = 1; i <= 2; i++) set_input(export, i, flattened(builder, export->node->inputs.at[i]));
 }
 
 // ---- Layers

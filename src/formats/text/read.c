@@ -11,7 +11,7 @@ typedef struct {
   Arena *arena;
   const Source *source;
   Model *model;
-  const char *start, *at;
+  const char *at;
   Pass pass;
   Map constants, operator_index;
 } Parser;
@@ -111,16 +111,19 @@ static Type parse_element(Parser *parser) {
   return type;
 }
 
+static Dim parse_size(Parser *parser) {
+  if (takes(parser, "?")) return dim_unknown(parser->arena);
+  if (isdigit((unsigned char)*parser->at)) return dim_of(parse_integer(parser));
+  return dim_named(parser->arena, parse_name(parser), 0);
+}
+
 static Type parse_type(Parser *parser) {
   Type type = parse_element(parser);
   expect(parser, "[");
   if (takes(parser, "*")) type.rank = UNRANKED;
   while (continues(parser, "]")) {
     require(type.rank != UNRANKED, "']' is missing");
-    Dim size = takes(parser, "?")                    ? dim_unknown(parser->arena)
-               : isdigit((unsigned char)*parser->at) ? dim_of(parse_integer(parser))
-                                                     : dim_named(parser->arena, parse_name(parser), 0);
-    type_append(&type, size);
+    type_append(&type, parse_size(parser));
   }
   const Quantization *quantization = type.quantization;
   require(!is_per_axis(quantization) ||
@@ -165,27 +168,32 @@ static int32_t parse_choice(Parser *parser, const AttributeField *field) {
   fail("%s is one of: %s", field->name, field->choices);
 }
 
+static void parse_axes(Parser *parser, Axes *axes) {
+  Tensor list = parse_list(parser, DTYPE_INT32);
+  for (int64_t i = 0; i < list.dims[0]; i++) axes_append(axes, tensor_integer(&list, i));
+}
+
+static void parse_spatial(Parser *parser, const char *name, Spatial numbers) {
+  Tensor list = parse_list(parser, DTYPE_INT32);
+  require(list.dims[0] > 0 && list.dims[0] <= MAX_SPATIAL_RANK, "%s takes one to three numbers", name);
+  memcpy(numbers, list.data, tensor_bytes(&list));
+}
+
 static void parse_attribute(Parser *parser, const AttributeField *field, Attributes *attributes) {
   void *value = (char *)attributes + field->offset;
   if (field->kind != ATTRIBUTE_FLAG) expect(parser, "=");
-  Tensor list =
-      field->kind == ATTRIBUTE_SPATIAL || field->kind == ATTRIBUTE_AXES ? parse_list(parser, DTYPE_INT32) : (Tensor){0};
-  Type element = field->kind == ATTRIBUTE_DTYPE ? parse_element(parser) : (Type){0};
   switch (field->kind) {
-  case ATTRIBUTE_DTYPE:
-    attributes->dtype = element.dtype;
-    attributes->quantization = element.quantization;
-    break;
   case ATTRIBUTE_INTEGER: *(int32_t *)value = checked_int32(parse_integer(parser)); break;
   case ATTRIBUTE_REAL: parse_number(parser, &(Tensor){.dtype = DTYPE_FLOAT32, .data = value}, 0); break;
   case ATTRIBUTE_CHOICE: *(int32_t *)value = parse_choice(parser, field); break;
   case ATTRIBUTE_FLAG: *(bool *)value = true; break;
-  case ATTRIBUTE_AXES:
-    for (int64_t i = 0; i < list.dims[0]; i++) axes_append(value, tensor_integer(&list, i));
-    break;
-  case ATTRIBUTE_SPATIAL:
-    require(list.dims[0] > 0 && list.dims[0] <= MAX_SPATIAL_RANK, "%s takes one to three numbers", field->name);
-    memcpy(value, list.data, tensor_bytes(&list));
+  case ATTRIBUTE_AXES: parse_axes(parser, value); break;
+  case ATTRIBUTE_SPATIAL: parse_spatial(parser, field->name, value); break;
+  case ATTRIBUTE_DTYPE: {
+    Type element = parse_element(parser);
+    attributes->dtype = element.dtype;
+    attributes->quantization = element.quantization;
+  }
   }
 }
 
@@ -288,7 +296,7 @@ static void parse_model(void *context) {
 
 void text_read(Arena *arena, const Source *source, Model *model) {
   const char *text = slice_to_text(arena, without_byte_order_mark(source->bytes));
-  Parser parser = {arena, source, model, text, text, {.arena = arena}, {.arena = arena}, {.arena = arena}};
+  Parser parser = {arena, source, model, text, {.arena = arena}, {.arena = arena}, {.arena = arena}};
   const char *problem = attempt_in(arena, parse_model, &parser);
   int line = 1;
   for (const char *at = text; problem && at < parser.at; at++) line += *at == '\n';

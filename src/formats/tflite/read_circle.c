@@ -13,7 +13,7 @@ static Value *optional_reals(Import *import, int index) {
 
 static Value *per_channel(Import *import, int index, int axis, int rank) {
   Builder *builder = import->builder;
-  return along_axis(builder, reshape(builder, float_operand(import, index), INTEGERS_OF(builder, -1)), axis, rank);
+  return along_axis(builder, flattened(builder, float_operand(import, index)), axis, rank);
 }
 
 // An image has its channels last, but a sequence has them first.
@@ -109,7 +109,7 @@ static Value *read_attention(Import *import) {
       transpose(builder, update_cache(import, VALUE_CACHE, project_to_heads(import, VALUE, size)), AXES(0, 2, 1, 3));
   Value *scores =
       with_number(builder, OP_MUL, binary(builder, OP_MATMUL, queries, keys), 1 / sqrt((double)size.constant));
-  scores = binary(builder, OP_ADD, scores, reshape(builder, float_operand(import, MASK), INTEGERS_OF(builder, -1)));
+  scores = binary(builder, OP_ADD, scores, flattened(builder, float_operand(import, MASK)));
   Value *mixed = binary(builder, OP_MATMUL, build(builder, OP_SOFTMAX, ATTRIBUTES(.axis = 3), VALUES(scores)), values);
   return project(import, reshape(builder, mixed, INTEGERS_OF(builder, 1, 1, -1)), OUTPUT);
 }

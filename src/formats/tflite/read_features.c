@@ -49,7 +49,7 @@ static Value *read_skip_gram(Import *import) {
   Builder *builder = import->builder;
   int64_t size = option(import, "ngram_size");
   require(size > 0 && size <= MAX_GRAM_SIZE && option(import, "max_skip_size") >= 0, "its sizes are out of range");
-  Value *text = take(builder, reshape(builder, operand(import, 0), INTEGERS_OF(builder, -1)), 0, 0);
+  Value *text = take(builder, flattened(builder, operand(import, 0)), 0, 0);
   Value *words =
       build(builder, OP_STRING_SPLIT, ATTRIBUTES(.size = -1), VALUES(text, text_scalar(builder, "")))->members.at[0];
   Grams found = {import, concat(builder, VALUES(words, unsqueeze(builder, text_scalar(builder, ""), AXES(0))), 0),
@@ -72,7 +72,7 @@ static Value *as_bytes(Builder *builder, Value *x) {
 // Each seed gives one bit: the sign of the weighted sum of the items' hashes, each of the seed's bytes and the item's.
 static Value *projected_bits(Import *import) {
   Builder *builder = import->builder;
-  Value *seeds = as_bytes(builder, reshape(builder, operand(import, 0), INTEGERS_OF(builder, -1)));
+  Value *seeds = as_bytes(builder, flattened(builder, operand(import, 0)));
   Value *items = as_bytes(builder, operand(import, 1));
   Value *pairs =
       concat(builder, VALUES(size_of(builder, seeds, 0), size_of(builder, items, 0), INTEGERS_OF(builder, 1)), 0);

@@ -62,7 +62,7 @@ static Value *read_bucketize(Import *import) {
   float *numbers = NEW_ARRAY(import->arena, float, count);
   for (int i = 0; i < count; i++)
     numbers[i] = (float)get_real_at(import->options, TFL_BUCKETIZE_OPTIONS__BOUNDARIES, i);
-  Value *boundaries = constant_copy(import->arena, &(Type){DTYPE_FLOAT32, .rank = 1, .dims = {dim_of(count)}}, numbers);
+  Value *boundaries = constant_vector(import->builder, DTYPE_FLOAT32, count, numbers);
   Value *x = operand(import, 0);
   DType dtype = x->type.dtype == DTYPE_FLOAT64 ? DTYPE_FLOAT64 : DTYPE_FLOAT32;
   return bucketize(builder, cast(builder, x, dtype), cast(builder, boundaries, dtype));

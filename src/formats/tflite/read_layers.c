@@ -129,10 +129,9 @@ static Value *read_fully_connected(Import *import) {
   bool is_rows =
       rank >= 2 && (option(import, "keep_num_dims") || (rank == 2 && dim_equal(x->type.dims[1], weight->type.dims[1])));
   if (!is_rows)
-    x = reshape(
-        import->builder, x,
-        concat(import->builder, VALUES(INTEGERS_OF(import->builder, -1), size_of(import->builder, weight, 1)), 0));
-  if (bias) bias = reshape(import->builder, bias, INTEGERS_OF(import->builder, -1));
+    x = reshape_by_sizes(import->builder, x,
+                         VALUES(INTEGERS_OF(import->builder, -1), size_of(import->builder, weight, 1)));
+  if (bias) bias = flattened(import->builder, bias);
   Value *result = build_layer(import, OP_MATMUL, (Attributes){.transpose_b = true}, x, weight, bias);
   return rank == 1 && option(import, "keep_num_dims") ? squeeze(import->builder, result, AXES(0)) : result;
 }

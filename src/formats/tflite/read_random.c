@@ -115,7 +115,7 @@ static Value *read_rng_bit_generator(Import *import) {
     width /= 2;
     for (ptrdiff_t i = 0; i < width; i++) words[i] = joined_words(builder, words[2 * i], words[2 * i + 1]);
   }
-  Value *all = reshape(builder, stack(builder, (Values){words, width}, 1), INTEGERS_OF(builder, -1));
+  Value *all = flattened(builder, stack(builder, (Values){words, width}, 1));
   Value *bits = reshape_to(builder, slice(builder, all, 0, 0, type_count(&result)), &result, false);
   Value *next =
       concat(builder, VALUES(seed, binary(builder, OP_ADD, counter, block_count), slice(builder, state, 0, 2, 3)), 0);

@@ -30,7 +30,7 @@ Value *dense_layer(Builder *builder, Value *x, Value *weight, Value *bias) {
 
 Value *state_rows(Import *import, int index, Value *width) {
   Builder *builder = import->builder;
-  return reshape(builder, operand(import, index), concat(builder, VALUES(INTEGERS_OF(builder, -1), width), 0));
+  return reshape_by_sizes(builder, operand(import, index), VALUES(INTEGERS_OF(builder, -1), width));
 }
 
 void set_state(Import *import, int index, Value *next) {

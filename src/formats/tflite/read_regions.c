@@ -230,9 +230,8 @@ static Places read_places(Import *import, const char *map_option, Value *sizes) 
   while (depth > 1 && !axes_contain(map, depth - 1) && dim_equal(window[depth - 1], data->type.dims[depth - 1]))
     depth--;
 
-  Value *rows =
-      reshape(builder, indices,
-              concat(builder, VALUES(product_of_sizes(builder, indices, 0, last), INTEGERS_OF(builder, map.count)), 0));
+  Value *rows = reshape_by_sizes(builder, indices,
+                                 VALUES(product_of_sizes(builder, indices, 0, last), INTEGERS_OF(builder, map.count)));
   Axes columns = {0}; // an axis that has no coordinate takes a column of zeros
   for (int axis = 0; axis < depth; axis++)
     axes_append(&columns, axes_contain(map, axis) ? axes_find(map, axis) : map.count);
@@ -265,7 +264,7 @@ static Value *read_gather(Import *import) {
   places.starts = binary(builder, OP_MIN, with_number(builder, OP_MAX, places.starts, 0), room);
   Value *windows = binary(builder, OP_GATHER_ND, data, window_coordinates(builder, places, sizes));
   Value *kept = pick(builder, sizes, axes_complement(axes_option(import, "collapsed_slice_dims", rank), rank));
-  windows = reshape(builder, windows, concat(builder, VALUES(places.batch_sizes, kept), 0));
+  windows = reshape_by_sizes(builder, windows, VALUES(places.batch_sizes, kept));
   Axes order = windows_last(axes_option(import, "offset_dims", rank_of(windows)), rank_of(windows));
   return transpose(builder, windows, permutation_inverse(order));
 }

@@ -157,9 +157,7 @@ static Value *read_hashtable_import(Import *import) {
 }
 
 static Value *find_in_table(Import *import) {
-  Value *fallback =
-      take(import->builder, reshape(import->builder, operand(import, TABLE_FALLBACK), INTEGERS_OF(import->builder, -1)),
-           0, 0);
+  Value *fallback = take(import->builder, flattened(import->builder, operand(import, TABLE_FALLBACK)), 0, 0);
   return look_up(import->builder, operand(import, TABLE_KEYS), operand(import, TABLE_VALUES),
                  operand(import, TABLE_QUERIES), fallback);
 }

@@ -31,11 +31,6 @@ Axes axes_option(Import *import, const char *name, int rank) {
   return axes_checked(axes, rank);
 }
 
-Axes axes_joined(Axes first, Axes second) {
-  for (int i = 0; i < second.count; i++) axes_append(&first, second.at[i]);
-  return first;
-}
-
 Value *spread_and_pad(Builder *builder, Value *x, Value *strides, Value *margins, Value *filler) {
   return build(builder, OP_PAD, ATTRIBUTES(.may_cut = true),
                VALUES(spread_out(builder, x, strides, filler), margins, filler));
@@ -196,7 +191,7 @@ static Factor read_factor(Import *import, int index, const char *batch_option, c
   Values sizes =
       VALUES(product_of_sizes(builder, moved, 0, batch.count), product_of_sizes(builder, moved, batch.count, last),
              product_of_sizes(builder, moved, last, rank));
-  Value *matrices = reshape(builder, moved, concat(builder, values_from(sizes, !batch.count), 0));
+  Value *matrices = reshape_by_sizes(builder, moved, values_from(sizes, !batch.count));
   Type result = declared_result(import);
   return (Factor){result.quantization ? matrices : cast(builder, matrices, result.dtype), sizes_of(builder, x, batch),
                   sizes_of(builder, x, others)};

@@ -11,10 +11,8 @@ static Axes axes_operand(Import *import, int index, int rank) {
   const int64_t *numbers = constant_integers(import->arena, vector);
   require_supported(numbers, "axes that are computed at run time are not supported");
   Axes axes = {0};
-  for (int64_t i = 0; i < type_count(&vector->type); i++) {
-    if (!axes_contain(axes, checked_axis(numbers[i], rank))) axes_append(&axes, checked_axis(numbers[i], rank));
-  }
-  return axes;
+  for (int64_t i = 0; i < type_count(&vector->type); i++) axes_append(&axes, numbers[i]);
+  return axes_distinct(axes, rank);
 }
 
 static int axis_operand(Import *import, int index, int rank) {
@@ -96,7 +94,7 @@ static Value *read_squeeze(Import *import) {
   Axes axes = {0};
   int count = field_count(import->options, TFL_SQUEEZE_OPTIONS__SQUEEZE_DIMS);
   for (int i = 0; i < count; i++) axes_append(&axes, get_int_at(import->options, TFL_SQUEEZE_OPTIONS__SQUEEZE_DIMS, i));
-  return count ? squeeze(import->builder, x, axes) : squeeze_all(import->builder, x);
+  return count ? squeeze(import->builder, x, axes_distinct(axes, rank_of(x))) : squeeze_all(import->builder, x);
 }
 
 static Value *read_expand_dims(Import *import) {
@@ -124,10 +122,7 @@ static Value *read_broadcast_args(Import *import) {
   return where(builder, with_number(builder, OP_EQUAL, shapes.at[0], 1), shapes.at[1], shapes.at[0]);
 }
 
-static Value *read_zeros_like(Import *import) {
-  return expand(import->builder, scalar_like(import->builder, operand(import, 0), 0),
-                shape_of(import->builder, operand(import, 0)));
-}
+static Value *read_zeros_like(Import *import) { return zeros_like(import->builder, operand(import, 0)); }
 
 // ---- Movement
 
@@ -173,13 +168,11 @@ static Value *read_slice(Import *import) {
 }
 
 static Value *read_strided_slice(Import *import) {
-  SliceMasks masks = {(uint64_t)option(import, "begin_mask"), (uint64_t)option(import, "end_mask"),
-                      (uint64_t)option(import, "ellipsis_mask"), (uint64_t)option(import, "new_axis_mask"),
-                      (uint64_t)option(import, "shrink_axis_mask")};
-  Value *starts = operand(import, 1);
-  Value *ends =
-      option(import, "offset") ? binary(import->builder, OP_ADD, starts, operand(import, 2)) : operand(import, 2);
-  return strided_slice(import->builder, operand(import, 0), starts, ends, operand(import, 3), masks);
+  SliceMasks masks = {(uint64_t)option(import, "begin_mask"),       (uint64_t)option(import, "end_mask"),
+                      (uint64_t)option(import, "ellipsis_mask"),    (uint64_t)option(import, "new_axis_mask"),
+                      (uint64_t)option(import, "shrink_axis_mask"), option(import, "offset")};
+  return strided_slice(import->builder, operand(import, 0), operand(import, 1), operand(import, 2), operand(import, 3),
+                       masks);
 }
 
 static Value *read_reverse_sequence(Import *import) {

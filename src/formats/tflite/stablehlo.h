@@ -7,7 +7,6 @@
 Value *sized_option(Import *import, const char *name, int count, int64_t fallback);
 // Distinct axes below the rank.
 Axes axes_option(Import *import, const char *name, int rank);
-Axes axes_joined(Axes first, Axes second);
 
 // Spreads the elements `strides` apart, and then pads by margins of [rank, 2], or cuts where they are negative.
 Value *spread_and_pad(Builder *builder, Value *x, Value *strides, Value *margins, Value *filler);

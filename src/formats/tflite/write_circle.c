@@ -12,7 +12,7 @@ static void write_normalize(SubgraphWriter *subgraph, const Node *node) {
     Value *numbers = node_input(node, i) ? node->inputs.at[i] : scalar(builder, DTYPE_FLOAT32, i == 1);
     if (numbers->is_constant) {
       Value *channels = size_of(builder, node->inputs.at[0], output_type(node)->rank - 1);
-      numbers = expand(builder, reshape(builder, numbers, INTEGERS_OF(builder, -1)), channels);
+      numbers = expand(builder, flattened(builder, numbers), channels);
     }
     inputs[i] = tensor_of(subgraph, numbers);
   }

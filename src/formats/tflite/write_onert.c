@@ -49,8 +49,7 @@ static bool write_scaled_weight(SubgraphWriter *subgraph, const Node *node) {
       subgraph, retype(builder, codes, quantization_new(builder->arena, PER_TENSOR, 1, &one, own->zero_points)));
   int factors[2] = {add_tensor(subgraph, output_type(node), "steps")};
   add_simple_operator(subgraph, BUILTIN(DEQUANTIZE), 1, &input, factors[0]);
-  Value *scales =
-      constant_copy(builder->arena, &(Type){DTYPE_FLOAT32, .rank = 1, .dims = {dim_of(own->count)}}, own->scales);
+  Value *scales = constant_vector(builder, DTYPE_FLOAT32, own->count, own->scales);
   factors[1] = tensor_of(subgraph, along_axis(builder, scales, own->axis, codes->type.rank));
   int output = tensor_of(subgraph, node->outputs.at[0]);
   add_operator(subgraph, BUILTIN(MUL), new_options(subgraph->writer, TFL_MUL_OPTIONS),

@@ -30,8 +30,7 @@ static bool is_real(const Value *value) { return value && dtype_in(value->type.d
 // What is infinite, NaN or the largest number in float32 already is meant to be beyond all others.
 static void add_probe(Probes *probes, Value *value, const char *subject, bool is_certain) {
   Builder *builder = probes->builder;
-  Value *sizes =
-      unary(builder, OP_ABS, reshape(builder, cast(builder, value, DTYPE_FLOAT32), INTEGERS_OF(builder, -1)));
+  Value *sizes = unary(builder, OP_ABS, flattened(builder, cast(builder, value, DTYPE_FLOAT32)));
   Value *finite = where(builder, with_number(builder, OP_LESS, sizes, FLT_MAX), sizes, scalar_like(builder, sizes, 0));
   APPEND(builder->arena, probes->list,
          (Probe){probes->place, subject, is_certain, reduce(builder, OP_REDUCE_MAX, finite, AXES(0), false)});
