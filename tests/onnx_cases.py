@@ -107,6 +107,9 @@ ARITHMETIC = {
     "Mod float": Model("y = Mod<fmod=1>(a, b)", a=floats(5, 3), b=[0.7, -1.1, 1.3]),
     "Pow": Model("t = Abs(a); y = Pow(t, b)", a=MATRIX, b=floats(7, low=0.3, high=2)),
     "Pow half": Model("y = Pow(x, p)", x=positives(5, 7), p=0.5),
+    "Pow float16 to an odd power": Model(
+        "y = Pow(x, p)", x=floats(5, 7, dtype="float16", low=-1.001, high=-0.999), p=2049
+    ),
     "Pow integer exponent": Model("y = Pow(x, p)", x=MATRIX, p=2),
     "Equal int64": Model("r = Mod(x, three); y = Equal(r, one)", x=integers(5, 7, dtype="int64"), three=3, one=1),
     "Where": Model("y = Where(c, a, b)", c=booleans(5, 7), a=MATRIX, b=MATRIX),
@@ -197,6 +200,7 @@ MOVEMENT = {
     "Slice": Model("y = Slice(x, starts, ends)", x=CUBE, starts=[1, -4], ends=[3, -1]),
     "Slice opset 9": Model("y = Slice<starts=[1,0], ends=[1000,-2], axes=[2,1]>(x)", opset=9, x=CUBE),
     "Slice with steps": sliced(IMAGE, [0, 1], [INT64_MAX, 7], [3, -2], [2, 3]),
+    "Slice backwards to the highest int64": sliced(IMAGE, [-2], [INT64_MAX], [3], [-1]),
     "Slice backwards": sliced(IMAGE, [-1], [INT64_MIN], [3], [-1]),
     "Slice backwards with steps": sliced(IMAGE, [100, 5], [0, -100], [3, 2], [-3, -2]),
     "Slice free": sliced(FREE_IMAGE, [1, -5], [-1, INT64_MAX], [2, 3], [2, 1]),
@@ -287,6 +291,7 @@ def reduction_cases():
 
 REDUCTIONS = {
     "ReduceSum opset 13": Model("y = ReduceSum(x, axes)", opset=13, x=IMAGE, axes=[2, 3]),
+    "ReduceMax with an axis twice": Model("y = ReduceMax<axes=[1,-2]>(x)", x=CUBE),
     "ReduceSum of no axes": Model("y = ReduceSum<noop_with_empty_axes=1>(x)", x=CUBE),
     "ReduceLogSumExp of large values": Model("y = ReduceLogSumExp<axes=[1]>(x)", x=floats(5, 7, low=90, high=110)),
     "CumSum int64": Model("y = CumSum(x, axis)", x=integers(5, 7, dtype="int64"), axis=1),
@@ -312,6 +317,12 @@ def batch_norm(x, opset=17):
 
 NORMALIZATION = {
     "LayerNormalization": Model("y = LayerNormalization(x, g, b)", x=floats("N", "T", 7), g=weights(7), b=weights(7)),
+    "BatchNormalization of float16 by a variance beyond it": Model(
+        "y = BatchNormalization(x, g, g, g, v)",
+        x=floats(2, 3, 4, dtype="float16", low=-900, high=900),
+        g=weights(3),
+        v=[1e5, 2e5, 3e5],
+    ),
     "LayerNormalization two axes": Model("y = LayerNormalization<axis=1, epsilon=0.1>(x, g)", x=CUBE, g=weights(5, 7)),
     "LayerNormalization spelled out": Model(
         "m = ReduceMean<axes=[-1]>(x); d = Sub(x, m); p = Pow(d, two); v = ReduceMean<axes=[-1]>(p);"
@@ -559,6 +570,14 @@ CONTROL = {
         limit=40.0,
         count=50,
         start=True,
+    ),
+    "Loop that only its body stops": Model(
+        """y = Loop<body = step (int64 i, bool go, float[5,7] h) => (bool again, float[5,7] next) {
+             next = Add(h, h); again = Less(i, last)
+           }>(count, , x)""",
+        x=MATRIX,
+        last=2,
+        count=9,
     ),
     "Loop that gathers its steps": Model(
         """s = Shape(x); count = Gather(s, zero)

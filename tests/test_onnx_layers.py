@@ -405,7 +405,7 @@ def test_the_first_upsample_repeats_pixels(tmp_path):
         ("y = RoiAlign<output_width=0>(x, r, i)", {"x": IMAGE, "r": floats(1, 4), "i": [0]}, "not positive"),
         ("y = Col2Im(x, i, b)", {"x": floats(1, 4, 9), "i": [4, 4], "b": [2, 2, 2]}, "does not fit"),
         ("y = LpPool<kernel_shape=[2]>(x)", {"x": IMAGE}, "the input"),
-        ('y = RNN<activations=["Swish"]>(x, x, x)', {"x": floats(1, 2, 2)}, "'Swish' is not supported"),
+        ('y = RNN<activations=["Unheard"]>(x, x, x)', {"x": floats(1, 2, 2)}, "'Unheard' is not supported"),
     ],
 )
 def test_a_node_that_makes_no_sense_is_refused(nodes, operands, reason, tmp_path):

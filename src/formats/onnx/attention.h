@@ -1,12 +1,11 @@
 // The parts that attention operators are made of. Unless said otherwise, tensors are [batch, heads, tokens, features].
 #pragma once
 
-#include "formats/onnx/layers.h"
+#include "formats/onnx/reader.h"
+#include "recipes/precision.h"
 
 enum { BATCH, HEADS, TOKENS, FEATURES, ATTENTION_RANK };
 enum { QUERY, KEY, VALUE };
-
-// ---- read_attention.c
 
 int32_t head_count(Import *import, const char *name);
 // From and to [batch, tokens, heads * features].
@@ -37,11 +36,3 @@ Value *weighted_values(Builder *builder, Value *shares, Value *value);
 // Turns the first pairs of features by angles whose cosines and sines are [batch, tokens, pairs], or with `positions`
 // [batch, tokens] are those rows of two tables.
 Value *rotated(Builder *builder, Value *x, Value *cosines, Value *sines, Value *positions, bool is_interleaved);
-
-// ---- read_fused_attention.c
-
-Value *read_projected_attention(Import *import);
-Value *read_quantized_attention(Import *import);
-Value *read_multi_head_attention(Import *import);
-Value *read_group_query_attention(Import *import);
-Value *read_fused_rotary_embedding(Import *import);

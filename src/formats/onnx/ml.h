@@ -8,7 +8,8 @@ typedef enum { NO_TRANSFORM, SOFTMAX, LOGISTIC, SOFTMAX_ZERO, PROBIT } Transform
 
 static inline int64_t length_of(const Value *list) { return list ? type_count(&list->type) : 0; }
 
-// ---- read_ml.c
+#define ML(name, read)                                                                                                 \
+  { "ai.onnx.ml." name, read, .is_composite = true }
 
 // The first input as a matrix with a row for each sample.
 Value *read_samples(Import *import, DType dtype);
@@ -27,16 +28,3 @@ Value *label_above(Builder *builder, Value *labels, Value *score, double thresho
 // The scores of two classes from that of the second: a share of 1, or else a margin around 0.
 // The logistic transform takes it for a margin; the softmaxes do not apply.
 Value *both_scores(Builder *builder, Value *score, bool is_share, Transform transform);
-
-// ---- read_trees.c
-
-Value *read_tree_ensemble(Import *import);
-Value *read_tree_regressor(Import *import);
-Value *read_tree_classifier(Import *import);
-
-// ---- read_linear_models.c
-
-Value *read_linear_regressor(Import *import);
-Value *read_linear_classifier(Import *import);
-Value *read_svm_regressor(Import *import);
-Value *read_svm_classifier(Import *import);

@@ -13,9 +13,7 @@ typedef struct {
 
 // ---- read_contrib.c
 
-// The node as the standard operator `name` would read it, with these inputs.
-Value *read_as_standard(Import *import, const char *name, Values inputs);
-// The same, where the first input and the result may have their channels last.
+// read_as_standard(), where the first input and the result may have their channels last.
 Value *read_in_any_layout(Import *import, const char *name, Values inputs, bool channels_last);
 // x plus an input, if that is there.
 Value *plus_optional(Import *import, Value *x, int index);
@@ -36,16 +34,3 @@ Value *sum_codes(Builder *builder, Op op, const Attributes *attributes, Values c
 Value *unit_of_sums(Builder *builder, Op op, int rank, const Coding codings[2]);
 // The layer from codes to codes. The operands are the input, the weight and an optional int32 bias.
 Value *layer_on_codes(Builder *builder, Op op, Attributes attributes, Values operands, const Coding codings[3]);
-
-// ---- read_qlinear.c
-
-Value *read_qlinear_unary(Import *import);
-Value *read_qlinear_binary(Import *import);
-Value *read_qlinear_concat(Import *import);
-Value *read_qlinear_where(Import *import);
-Value *read_qgemm(Import *import);
-Value *read_dynamic_matmul(Import *import);
-Value *read_matmul_to_float(Import *import);
-Value *read_packed_matmul(Import *import);
-Value *read_dynamic_lstm(Import *import);
-Value *read_block_gather(Import *import);

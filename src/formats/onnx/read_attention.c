@@ -23,8 +23,7 @@ Value *split_heads(Builder *builder, Value *x, int64_t heads) {
 }
 
 Value *merge_heads(Builder *builder, Value *x) {
-  x = transpose(builder, x, AXES(0, 2, 1, 3));
-  return reshape_by_sizes(builder, x, VALUES(sizes_of(builder, x, AXES(0, 1)), product_of_sizes(builder, x, 2, 4)));
+  return merge_from(builder, transpose(builder, x, AXES(0, 2, 1, 3)), 2);
 }
 
 Value *after_past(Builder *builder, Value *past, Value *x) {
@@ -361,10 +360,5 @@ const OperatorReader onnx_attention_readers[] = {
     {"LinearAttention", read_linear_attention, .is_composite = true},
     {"CausalConvWithState", read_causal_conv, .is_composite = true},
     {"ai.onnx.preview.FlexAttention", read_flex_attention},
-    {"com.microsoft.Attention", read_projected_attention, .is_composite = true},
-    {"com.microsoft.QAttention", read_quantized_attention, .is_composite = true},
-    {"com.microsoft.MultiHeadAttention", read_multi_head_attention, .is_composite = true},
-    {"com.microsoft.GroupQueryAttention", read_group_query_attention, .is_composite = true},
-    {"com.microsoft.RotaryEmbedding", read_fused_rotary_embedding, .is_composite = true},
     {0},
 };

@@ -56,12 +56,12 @@ float float_attribute(Import *import, const char *name, float fallback) {
 }
 
 int choice_attribute(Import *import, const char *name, const char *const *choices, int fallback) {
-  Slice text = get_bytes(find_attribute(import, name, ONNX_ATTRIBUTE_TYPE(STRING)), ONNX_ATTRIBUTE__S);
-  if (text.size == 0) return fallback;
+  const char *text = text_attribute(import, name, "");
+  if (!*text) return fallback;
   for (int i = 0; choices[i]; i++) {
-    if (slice_is(text, choices[i])) return i;
+    if (text_equals(text, choices[i])) return i;
   }
-  fail_unsupported("%s='%s' is not supported", name, slice_to_text(import->arena, text));
+  fail_unsupported("%s='%s' is not supported", name, text);
 }
 
 static Value *list_attribute(Import *import, const Message *attribute, int field, DType dtype) {
@@ -85,6 +85,11 @@ Value *strings_attribute(Import *import, const char *name) {
                         DTYPE_STRING);
 }
 
+const char *text_attribute(Import *import, const char *name, const char *fallback) {
+  const Message *attribute = find_attribute(import, name, ONNX_ATTRIBUTE_TYPE(STRING));
+  return attribute ? get_text(import->arena, attribute, ONNX_ATTRIBUTE__S) : fallback;
+}
+
 Value *string_attribute(Import *import, const char *name, const char *fallback) {
   const Message *attribute = find_attribute(import, name, ONNX_ATTRIBUTE_TYPE(STRING));
   Slice text = attribute ? get_bytes(attribute, ONNX_ATTRIBUTE__S) : slice_of_text(fallback);
@@ -101,6 +106,10 @@ Value *ints_operand(Import *import, int index, const char *name) {
                                                                   : ints_attribute(import, name);
 }
 
+Value *axes_operand(Import *import, int index) {
+  return optional_input(import, index) ? input(import, index) : ints_attribute(import, "axes");
+}
+
 Axes constant_axes(const Import *import, const Value *vector) {
   Axes axes = {0};
   if (!vector) return axes;
@@ -108,4 +117,9 @@ Axes constant_axes(const Import *import, const Value *vector) {
   require_supported(numbers, "axes that are computed at run time are not supported");
   for (int64_t i = 0; i < type_count(&vector->type); i++) axes_append(&axes, numbers[i]);
   return axes;
+}
+
+Axes distinct_axes(const Import *import, const Value *vector, const Value *x) {
+  Axes axes = constant_axes(import, vector);
+  return x->type.rank == UNRANKED ? axes : axes_distinct(axes, x->type.rank);
 }

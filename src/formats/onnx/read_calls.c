@@ -2,8 +2,7 @@
 #include "formats/onnx/reader.h"
 
 static Slice function_key(Arena *arena, const Message *message, int domain_field, int name_field, int overload_field) {
-  Slice domain = get_bytes(message, domain_field);
-  Slice parts[] = {is_default_domain(domain) ? slice_of_text("") : domain, get_bytes(message, name_field),
+  Slice parts[] = {domain_key(get_bytes(message, domain_field)), get_bytes(message, name_field),
                    get_bytes(message, overload_field)};
   Buffer key = {.arena = arena};
   for (int i = 0; i < COUNT_OF(parts); i++) {

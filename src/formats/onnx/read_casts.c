@@ -3,19 +3,19 @@
 
 // Before opset 6, a type went by its name.
 static DType wanted_type(Import *import) {
+  if (is_operator(import, "CastLike")) return input(import, 1)->type.dtype;
   if (import->opset >= 6) return dtype_from_onnx(int_attribute(import, "to", 0));
-  const Slice *name = string_attribute(import, "to", "")->data;
+  const char *name = text_attribute(import, "to", "");
   for (int code = 0; schema_constant_name(onnx_schema, ONNX_TENSOR_DATA_TYPE, code); code++) {
-    if (slice_is(*name, schema_constant_name(onnx_schema, ONNX_TENSOR_DATA_TYPE, code))) return dtype_from_onnx(code);
+    if (text_equals(name, schema_constant_name(onnx_schema, ONNX_TENSOR_DATA_TYPE, code))) return dtype_from_onnx(code);
   }
-  fail("there is no element type '%s'", slice_to_text(import->arena, *name));
+  fail("there is no element type '%s'", name);
 }
 
-// The row's operator marks CastLike.
 static Value *read_cast(Import *import) {
   Builder *builder = import->builder;
   Value *x = input(import, 0);
-  DType dtype = import->row->op ? input(import, 1)->type.dtype : wanted_type(import);
+  DType dtype = wanted_type(import);
   bool saturates = int_attribute(import, "saturate", 1);
   ignore_attribute(import, "round_mode");
   if (dtype == DTYPE_FLOAT8_E8M0) choice_attribute(import, "round_mode", (const char *const[]){"up", NULL}, 0);
@@ -32,7 +32,7 @@ static Value *read_bit_cast(Import *import) {
 
 const OperatorReader onnx_cast_readers[] = {
     {"Cast", read_cast},
-    {"CastLike", read_cast, OP_CAST},
+    {"CastLike", read_cast},
     {"BitCast", read_bit_cast, .is_composite = true},
     {0},
 };

@@ -12,11 +12,6 @@ static Value *container_input(const Import *import, ContainerKind kind) {
 
 static Value *boxed(Builder *builder, Value *item) { return box(builder, SEQUENCE, NULL, VALUES(item)); }
 
-// The items from `first` up to `end`.
-static Value *items_between(Builder *builder, Value *sequence, Value *first, Value *end) {
-  return build(builder, OP_SLICE, ATTRIBUTES(.axes = AXES(0)), VALUES(sequence, first, end, INTEGERS_OF(builder, 1)));
-}
-
 // ---- Sequences
 
 static Value *read_sequence_empty(Import *import) {
@@ -46,16 +41,13 @@ static Value *position_input(Import *import, int index, bool allows_end) {
   position =
       where(builder, with_number(builder, OP_LESS, position, 0), binary(builder, OP_ADD, position, length), position);
   // Looking it up among the valid ones makes any other an error.
-  Value *limit = as_scalar(builder, with_number(builder, OP_ADD, length, allows_end));
-  Value *valid =
-      build(builder, OP_RANGE, NULL, VALUES(scalar_like(builder, limit, 0), limit, scalar_like(builder, limit, 1)));
-  return gather(builder, valid, position, 0);
+  return gather(builder, count_up_to(builder, with_number(builder, OP_ADD, length, allows_end)), position, 0);
 }
 
 // The sequence with the items in [first, end) replaced by `middle`, which may be NULL.
 static Value *splice(Builder *builder, Value *sequence, Value *first, Value *end, Value *middle) {
-  Value *before = items_between(builder, sequence, INTEGERS_OF(builder, 0), first);
-  Value *after = items_between(builder, sequence, end, INTEGERS_OF(builder, INT64_MAX));
+  Value *before = slice_between(builder, sequence, 0, INTEGERS_OF(builder, 0), first);
+  Value *after = slice_between(builder, sequence, 0, end, INTEGERS_OF(builder, INT64_MAX));
   return concat(builder, middle ? VALUES(before, middle, after) : VALUES(before, after), 0);
 }
 
@@ -88,11 +80,9 @@ typedef struct {
 
 // Part number `index`, a vector of one.
 static Value *cut_part(Builder *builder, Cutting cutting, Value *x, Value *starts, Value *ends, Value *index) {
-  Axes axes = AXES((int8_t)cutting.axis);
   Value *part =
-      build(builder, OP_SLICE, ATTRIBUTES(.axes = axes),
-            VALUES(x, gather(builder, starts, index, 0), gather(builder, ends, index, 0), INTEGERS_OF(builder, 1)));
-  return cutting.drops_axis ? squeeze(builder, part, axes) : part;
+      slice_between(builder, x, cutting.axis, gather(builder, starts, index, 0), gather(builder, ends, index, 0));
+  return cutting.drops_axis ? squeeze(builder, part, AXES((int8_t)cutting.axis)) : part;
 }
 
 static Value *cut_in_a_loop(Builder *builder, Cutting cutting, Value *x, Value *starts, Value *ends) {
@@ -192,11 +182,9 @@ static Value *read_cast_map(Import *import) {
   bool is_sparse = choice_attribute(import, "map_form", (const char *const[]){"DENSE", "SPARSE", NULL}, 0);
   Value *count = scalar(builder, DTYPE_INT64, (double)int_attribute(import, "max_map", 1));
   Value *keys = map_part(import, 0);
-  Value *wanted = is_sparse
-                      ? build(builder, OP_RANGE, NULL,
-                              VALUES(scalar_like(builder, count, 0), count, scalar_like(builder, count, 1)))
-                      : build(builder, OP_TOP_K, ATTRIBUTES(.reverse = true), VALUES(keys, size_of(builder, keys, 0)))
-                            ->members.at[0];
+  Value *sorted =
+      build(builder, OP_TOP_K, ATTRIBUTES(.reverse = true), VALUES(keys, size_of(builder, keys, 0)))->members.at[0];
+  Value *wanted = is_sparse ? count_up_to(builder, count) : sorted;
   Slice zero_text = slice_of_text("0.f");
   Value *filler = dtype == DTYPE_STRING ? constant_copy(import->arena, &(Type){DTYPE_STRING}, &zero_text)
                                         : scalar(builder, dtype, 0);

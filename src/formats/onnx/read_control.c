@@ -29,4 +29,6 @@ static Value *read_if(Import *import) {
 }
 
 const OperatorReader onnx_control_readers[] = {
-    {"If", read_if}, {"Loop", read_loop}, {"Scan", read_scan}, {"SequenceMap", read_sequence_map}, {0}};
+    {"If", read_if},
+    {0},
+};

@@ -4,6 +4,7 @@
 #include "base/numbers.h"
 #include "formats/onnx/attention.h"
 #include "ops/interpolation.h"
+#include "recipes/slices.h"
 
 enum { PARTS = VALUE + 1 };
 
@@ -58,12 +59,6 @@ static Values attend(Import *import, const Operands *operands) {
   return values_copy(import->arena, VALUES(cast(builder, result, dtype), key, value, cast(builder, scores, dtype)));
 }
 
-static Values split_last_axis(Builder *builder, Value *x, Value *widths) {
-  Node request = {OP_SPLIT, .attributes = {.axis = rank_of(x) - 1}, .inputs = VALUES(x, widths),
-                  .outputs.count = PARTS};
-  return build_node(builder, &request)->members;
-}
-
 // ---- Attention and QAttention. One product gives the query, the key and the value; one tensor holds both pasts.
 
 static Value *attend_to_projection(Import *import, Value *projected, Value *mask, Value *past, Value *bias) {
@@ -72,7 +67,8 @@ static Value *attend_to_projection(Import *import, Value *projected, Value *mask
   refuse_option(import, "past_present_share_buffer");
   ignore_attribute(import, "rotary_embedding_dim");
   Value *widths = ints_attribute(import, "qkv_hidden_sizes");
-  Values parts = widths ? split_last_axis(builder, projected, widths) : split_evenly(builder, projected, -1, PARTS);
+  Values parts = widths ? split_by_sizes(builder, projected, -1, widths, PARTS)->members
+                        : split_evenly(builder, projected, -1, PARTS);
   Operands operands = {.mask = mask, .bias = bias};
   for (int i = 0; i < PARTS; i++)
     operands.parts[i] = split_heads(builder, parts.at[i], head_count(import, "num_heads"));
@@ -86,7 +82,7 @@ static Value *attend_to_projection(Import *import, Value *projected, Value *mask
   return build_tuple(builder, VALUES(outputs.at[RESULT], present));
 }
 
-Value *read_projected_attention(Import *import) {
+static Value *read_projected_attention(Import *import) {
   enum { X, WEIGHT, BIAS, MASK, PAST, SCORE_BIAS, UNSUPPORTED };
   refuse_inputs_from(import, UNSUPPORTED);
   Value *projected = build(import->builder, OP_MATMUL, NULL,
@@ -102,7 +98,7 @@ static Value *centered_codes(Import *import, int index, int zero_point_index) {
   return zero_point ? binary(builder, OP_SUB, codes, widened(builder, zero_point)) : codes;
 }
 
-Value *read_quantized_attention(Import *import) {
+static Value *read_quantized_attention(Import *import) {
   enum { X, WEIGHT, BIAS, X_SCALE, WEIGHT_SCALE, MASK, X_ZERO_POINT, WEIGHT_ZERO_POINT, PAST };
   Builder *builder = import->builder;
   Value *sums = binary(builder, OP_MATMUL, centered_codes(import, X, X_ZERO_POINT),
@@ -130,7 +126,7 @@ static Value *unpacked_part(Import *import, int part) {
 }
 
 // A key and a value that come with their heads apart already have their bias.
-Value *read_multi_head_attention(Import *import) {
+static Value *read_multi_head_attention(Import *import) {
   enum { BIAS = PARTS, MASK, SCORE_BIAS, PAST_KEY, PAST_VALUE, UNSUPPORTED };
   Builder *builder = import->builder;
   refuse_inputs_from(import, UNSUPPORTED);
@@ -144,9 +140,7 @@ Value *read_multi_head_attention(Import *import) {
     if (optional_input(import, BIAS)) {
       Value *width = size_of(builder, part, -1);
       Value *start = with_number(builder, OP_MUL, size_of(builder, unpacked_part(import, QUERY), -1), i);
-      Value *bias =
-          build(builder, OP_SLICE, ATTRIBUTES(.axes = AXES(0)),
-                VALUES(input(import, BIAS), start, binary(builder, OP_ADD, start, width), INTEGERS_OF(builder, 1)));
+      Value *bias = slice_between(builder, input(import, BIAS), 0, start, binary(builder, OP_ADD, start, width));
       part = binary(builder, OP_ADD, part, bias);
     }
     operands.parts[i] = split_heads(builder, part, head_count(import, "num_heads"));
@@ -162,7 +156,7 @@ static Value *positions_from(Builder *builder, Value *starts, Value *x) {
   return binary(builder, OP_ADD, column, positions_along(builder, x, TOKENS));
 }
 
-Value *read_fused_rotary_embedding(Import *import) {
+static Value *read_fused_rotary_embedding(Import *import) {
   enum { X, POSITIONS, COSINES, SINES };
   Builder *builder = import->builder;
   refuse_option(import, "is_packed_batching");
@@ -257,7 +251,7 @@ static Value *softmax_with_sinks(Import *import, Value *scores) {
                INT64_MAX);
 }
 
-Value *read_group_query_attention(Import *import) {
+static Value *read_group_query_attention(Import *import) {
   static const char *const unquantized[] = {"NONE", NULL};
   Builder *builder = import->builder;
   refuse_inputs_from(import, GROUP_UNSUPPORTED);
@@ -291,3 +285,12 @@ Value *read_group_query_attention(Import *import) {
   Value *result = merge_heads(builder, weighted_values(builder, softmax_with_sinks(import, scores), value));
   return build_tuple(builder, VALUES(cast(builder, result, query->type.dtype), key, value));
 }
+
+const OperatorReader onnx_fused_attention_readers[] = {
+    {"com.microsoft.Attention", read_projected_attention, .is_composite = true},
+    {"com.microsoft.QAttention", read_quantized_attention, .is_composite = true},
+    {"com.microsoft.MultiHeadAttention", read_multi_head_attention, .is_composite = true},
+    {"com.microsoft.GroupQueryAttention", read_group_query_attention, .is_composite = true},
+    {"com.microsoft.RotaryEmbedding", read_fused_rotary_embedding, .is_composite = true},
+    {0},
+};

@@ -1,5 +1,6 @@
 // The operators of the domain ai.onnx.preview.training.
 #include "formats/onnx/reader.h"
+#include "ops/formulas.h"
 #include "ops/gradient.h"
 #include "ops/substitution.h"
 
@@ -26,8 +27,7 @@ static Value *read_gradient(Import *import) {
   Builder *builder = import->builder;
   Values xs = named_values(import, "xs");
   Values parameters = values_join(import->arena, xs, named_values(import, "zs"));
-  Value *y =
-      named_value(import, get_bytes(find_attribute(import, "y", ONNX_ATTRIBUTE_TYPE(STRING)), ONNX_ATTRIBUTE__S));
+  Value *y = named_value(import, slice_of_text(text_attribute(import, "y", "")));
   require(import->inputs.count == parameters.count, "it has %d inputs for the %d names in xs and zs",
           import->inputs.count, parameters.count);
   require(import->output_count && import->output_count <= xs.count, "it must have 1 to %d outputs", xs.count);
@@ -46,10 +46,6 @@ typedef struct {
   Value *x, *gradient;
   Value *sums[2];
 } Update;
-
-static Value *scaled(Builder *builder, Value *x, double factor) {
-  return factor == 1 ? x : with_number(builder, OP_MUL, x, factor);
-}
 
 static Value *unless_first_step(Builder *builder, const Update *update, Value *usual, Value *first) {
   return where(builder, with_number(builder, OP_GREATER, update->step, 0), usual, first);
@@ -72,16 +68,16 @@ static void apply_momentum(Import *import, Update *update) {
   Value *beta = scalar_like(builder, update->x, float_attribute(import, "beta", 1));
   bool is_nesterov = choice_attribute(import, "mode", (const char *[]){"standard", "nesterov", NULL}, 0);
   beta = unless_first_step(builder, update, beta, scalar_like(builder, beta, 1));
-  Value *velocity = update->sums[0] =
-      binary(builder, OP_ADD, scaled(builder, update->sums[0], alpha), binary(builder, OP_MUL, update->gradient, beta));
+  Value *velocity = update->sums[0] = binary(builder, OP_ADD, affine(builder, update->sums[0], alpha, 0),
+                                             binary(builder, OP_MUL, update->gradient, beta));
   descend(builder, update, update->rate,
-          is_nesterov ? binary(builder, OP_ADD, update->gradient, scaled(builder, velocity, alpha)) : velocity);
+          is_nesterov ? binary(builder, OP_ADD, update->gradient, affine(builder, velocity, alpha, 0)) : velocity);
 }
 
 static void apply_adagrad(Import *import, Update *update) {
   Builder *builder = import->builder;
   Value *decay =
-      with_number(builder, OP_ADD, scaled(builder, update->step, float_attribute(import, "decay_factor", 0)), 1);
+      with_number(builder, OP_ADD, affine(builder, update->step, float_attribute(import, "decay_factor", 0), 0), 1);
   update->sums[0] =
       binary(builder, OP_ADD, update->sums[0], binary(builder, OP_MUL, update->gradient, update->gradient));
   descend(builder, update, binary(builder, OP_DIV, update->rate, decay),
@@ -95,15 +91,15 @@ static void apply_adam(Import *import, Update *update) {
   Value *one = scalar_like(builder, update->x, 1);
   Value *shares[2];
   for (int i = 0; i < 2; i++) {
-    update->sums[i] = binary(builder, OP_ADD, scaled(builder, update->sums[i], decays[i]),
-                             scaled(builder, increments[i], 1 - decays[i]));
+    update->sums[i] = binary(builder, OP_ADD, affine(builder, update->sums[i], decays[i], 0),
+                             affine(builder, increments[i], 1 - decays[i], 0));
     shares[i] =
         binary(builder, OP_SUB, one, binary(builder, OP_POW, scalar_like(builder, one, decays[i]), update->step));
   }
   Value *correction = binary(builder, OP_DIV, unary(builder, OP_SQRT, shares[1]), shares[0]);
   Value *rate = binary(builder, OP_MUL, update->rate, unless_first_step(builder, update, correction, one));
   descend(builder, update, rate, over_root(import, update->sums[0], update->sums[1]));
-  update->x = scaled(builder, update->x, 1.0 - float_attribute(import, "norm_coefficient_post", 0));
+  update->x = affine(builder, update->x, 1.0 - float_attribute(import, "norm_coefficient_post", 0), 0);
 }
 
 // After the rate and the step come all the tensors, all their gradients, and then all of each kind of running sum.
@@ -120,7 +116,7 @@ static Value *read_optimizer(Import *import, int sum_count, void (*apply)(Import
                      cast(builder, as_scalar(builder, input(import, 1)), x->type.dtype), x,
                      input(import, 2 + count + i)};
     if (norm_coefficient != 0)
-      update.gradient = binary(builder, OP_ADD, update.gradient, scaled(builder, x, norm_coefficient));
+      update.gradient = binary(builder, OP_ADD, update.gradient, affine(builder, x, norm_coefficient, 0));
     for (int sum = 0; sum < sum_count; sum++) update.sums[sum] = input(import, 2 + (2 + sum) * count + i);
     apply(import, &update);
     results.at[i] = update.x;

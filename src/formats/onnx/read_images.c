@@ -2,9 +2,10 @@
 #include <math.h>
 
 #include "base/numbers.h"
-#include "formats/onnx/layers.h"
+#include "formats/onnx/reader.h"
 #include "ops/steps.h"
 #include "recipes/grid.h"
+#include "recipes/precision.h"
 
 // ---- Grids. Their coordinates run from -1 to 1 across the image, and list its last axis first.
 
@@ -190,14 +191,9 @@ static Value *read_max_roi_pool(Import *import) {
 }
 
 const OperatorReader onnx_image_readers[] = {
-    {"Resize", read_resize, OP_RESIZE},
-    {"Upsample", read_resize},
     {"GridSample", read_grid_sample, .is_composite = true},
     {"AffineGrid", read_affine_grid, .is_composite = true},
     {"RoiAlign", read_roi_align, .is_composite = true},
     {"MaxRoiPool", read_max_roi_pool, .is_composite = true},
-    {"MaxUnpool", read_max_unpool, .is_composite = true},
-    {"Col2Im", read_columns_to_image, .is_composite = true},
-    {"DeformConv", read_deformable_conv, .is_composite = true},
     {0},
 };

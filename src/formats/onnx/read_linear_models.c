@@ -14,12 +14,12 @@ static Value *linear_scores(Import *import, int64_t count) {
                   length_of(intercepts) ? intercepts : NULL);
 }
 
-Value *read_linear_regressor(Import *import) {
+static Value *read_linear_regressor(Import *import) {
   Value *scores = linear_scores(import, int_attribute(import, "targets", 1));
   return transform_several(import->builder, scores, read_transform(import));
 }
 
-Value *read_linear_classifier(Import *import) {
+static Value *read_linear_classifier(Import *import) {
   Builder *builder = import->builder;
   ignore_attribute(import, "multi_class"); // how it was trained
   Value *labels = read_labels(import, "classlabels_ints");
@@ -58,7 +58,7 @@ static Value *plus_first_rho(Import *import, Value *scores) {
   return binary(import->builder, OP_ADD, scores, slice(import->builder, rho, 0, 0, 1));
 }
 
-Value *read_svm_regressor(Import *import) {
+static Value *read_svm_regressor(Import *import) {
   Builder *builder = import->builder;
   Value *kernels = read_kernels(import, int_attribute(import, "n_supports", 0));
   Value *score = plus_first_rho(import, dot_rows(builder, kernels, read_rows(import, "coefficients", 1), NULL));
@@ -75,7 +75,7 @@ static Value *read_margins(Import *import, const int64_t *vector_counts, int64_t
   return contest_margins(import->builder, kernels, read_rows(import, "coefficients", classes - 1), rho, vector_counts);
 }
 
-Value *read_svm_classifier(Import *import) {
+static Value *read_svm_classifier(Import *import) {
   Builder *builder = import->builder;
   Value *labels = read_labels(import, "classlabels_ints");
   int64_t classes = length_of(labels);
@@ -103,3 +103,11 @@ Value *read_svm_classifier(Import *import) {
   }
   return build_tuple(builder, VALUES(label, transform_scores(builder, scores, transform)));
 }
+
+const OperatorReader onnx_linear_model_readers[] = {
+    ML("LinearClassifier", read_linear_classifier),
+    ML("LinearRegressor", read_linear_regressor),
+    ML("SVMClassifier", read_svm_classifier),
+    ML("SVMRegressor", read_svm_regressor),
+    {0},
+};

@@ -11,7 +11,7 @@ typedef struct {
 
 typedef struct LoopRequest LoopRequest;
 struct LoopRequest {
-  Value *trip_count, *condition; // scalars; one may be NULL
+  Value *trip_count, *condition; // scalars; either may be NULL
   Values initial;
   Turn (*take_turn)(Scope *scope, const LoopRequest *request, Turn turn);
   const Message *body;
@@ -96,29 +96,31 @@ static void collect_sequence(Scope *outer, Draft *draft, Value *item) {
   add_next(arena, draft, VALUES(longer));
 }
 
-static const Graph *loop_test(Builder *outer, const LoopRequest *request, Values variables) {
+// Whether the condition can be false. Runtimes heed the body's even in a loop that starts without one.
+static bool may_stop_early(const Draft *draft) {
+  const Value *next = draft->next.at[GOES_ON];
+  bool stays_true = next == draft->current.at[GOES_ON] || constant_is_near(next, 1);
+  return !stays_true || !constant_is_near(draft->initial.at[GOES_ON], 1);
+}
+
+static const Graph *loop_test(Builder *outer, const LoopRequest *request, Values variables, bool may_stop) {
   Builder *builder = builder_nested(outer);
   Values inputs = build_inputs_like(builder, variables);
-  Value *test = request->condition ? inputs.at[GOES_ON] : NULL;
+  Value *test = may_stop ? inputs.at[GOES_ON] : NULL;
   if (request->trip_count) {
     Value *has_turns = binary(builder, OP_LESS, inputs.at[TURN], inputs.at[TRIP_COUNT]);
     test = test ? binary(builder, OP_AND, has_turns, test) : has_turns;
   }
-  require(test, "it has neither a trip count nor a condition, so it never ends");
+  require(test, "it has no trip count, and its condition stays true, so it never ends");
   return graph_finish(builder->arena, inputs, VALUES(test));
 }
 
 // If only the trip count ends the loop, later nodes get to know that it is a stack's length.
-static Value *with_known_length(Builder *builder, const LoopRequest *request, const Node *loop, Value *stack) {
-  const Graph *body = loop->graphs[1];
-  const Value *goes_on = body->outputs.at[GOES_ON];
-  bool stays_true =
-      constant_is_near(request->condition, 1) && (goes_on == body->inputs.at[GOES_ON] || constant_is_near(goes_on, 1));
-  if (!request->trip_count || (request->condition && !stays_true) || stack->type.rank == UNRANKED) return stack;
-  const Dim *count = value_contents(builder->arena, request->trip_count);
-  if (!count || !dim_is_never_negative(*count)) return stack;
+static Value *with_known_length(Builder *builder, Value *trip_count, Value *stack) {
+  const Dim *count = value_contents(builder->arena, trip_count);
+  if (!count || !dim_is_never_negative(*count) || stack->type.rank == UNRANKED) return stack;
   Value *item_shape = sizes_of(builder, stack, axes_range(1, stack->type.rank));
-  return reshape_by_sizes(builder, stack, VALUES(unsqueeze(builder, request->trip_count, AXES(0)), item_shape));
+  return reshape_by_sizes(builder, stack, VALUES(unsqueeze(builder, trip_count, AXES(0)), item_shape));
 }
 
 // Returns the last of what is carried, and then all that is collected.
@@ -139,7 +141,7 @@ static Values build_loop(Scope *outer, const LoopRequest *request) {
   Values inputs = values_join(arena, listed_values(draft.current), stand_ins);
   Node node = {OP_WHILE,
                .inputs = values_join(arena, listed_values(draft.initial), listed_values(*draft.scope->captured))};
-  node.graphs[0] = loop_test(builder, request, inputs);
+  node.graphs[0] = loop_test(builder, request, inputs, may_stop_early(&draft));
   Values next = values_join(arena, listed_values(draft.next), stand_ins);
   node.graphs[1] = finish_inner_graph(arena, inputs, values_join(arena, next, items));
   const Node *loop = build_node(builder, &node)->members.at[TURN]->producer;
@@ -149,8 +151,11 @@ static Values build_loop(Scope *outer, const LoopRequest *request) {
     if (type_is_optional(&outputs.at[i]->type) && !type_is_optional(&draft.result.carried.at[i]->type))
       outputs.at[i] = read_implied(outer, "OptionalGetElement", VALUES(outputs.at[i]), NULL, 0);
   }
-  for (int i = 0; i < items.count; i++)
-    outputs.at[models.count + i] = with_known_length(builder, request, loop, loop->outputs.at[next.count + i]);
+  for (int i = 0; i < items.count; i++) {
+    Value *stack = loop->outputs.at[next.count + i];
+    outputs.at[models.count + i] =
+        may_stop_early(&draft) ? stack : with_known_length(builder, request->trip_count, stack);
+  }
   return outputs;
 }
 
@@ -188,7 +193,7 @@ static Value *scalar_input(const Import *import, int index) {
 }
 
 // A body may take as an optional what the loop starts with as a tensor or a sequence.
-Value *read_loop(Import *import) {
+static Value *read_loop(Import *import) {
   LoopRequest request = {scalar_input(import, 0), scalar_input(import, 1), .take_turn = take_loop_turn,
                          .body = graph_attribute(import, "body")};
   request.initial = values_copy(import->arena, inputs_from(import, 2));
@@ -258,10 +263,7 @@ static Turn take_batch_turn(Scope *scope, const LoopRequest *request, Turn turn)
   Values sources = values_from(items, scan->state_count);
   Value *full_length = size_of(builder, sources.at[0], 0);
   for (int i = 0; i < sources.count; i++) {
-    if (length) {
-      sources.at[i] = build(builder, OP_SLICE, ATTRIBUTES(.axes = AXES(0)),
-                            VALUES(sources.at[i], INTEGERS_OF(builder, 0), length, INTEGERS_OF(builder, 1)));
-    }
+    if (length) sources.at[i] = slice_between(builder, sources.at[i], 0, INTEGERS_OF(builder, 0), length);
     if (scan->directions[i]) sources.at[i] = reversed(builder, sources.at[i], AXES(0));
   }
   turn.collected = build_scan(scope, request->body, (Values){items.at, scan->state_count}, sources);
@@ -286,7 +288,7 @@ static Value *move_axis(Builder *builder, Value *x, int64_t from, int64_t to) {
   return transpose(builder, x, permutation_moving(rank, checked_axis(from, rank), checked_axis(to, rank)));
 }
 
-Value *read_scan(Import *import) {
+static Value *read_scan(Import *import) {
   Builder *builder = import->builder;
   const Message *body = graph_attribute(import, "body");
   Values operands = values_copy(import->arena, inputs_from(import, import->opset < 9));
@@ -326,9 +328,16 @@ static Turn take_map_turn(Scope *scope, const LoopRequest *request, Turn turn) {
   return with_results(turn, read_body(scope, request->body, arguments, 1));
 }
 
-Value *read_sequence_map(Import *import) {
+static Value *read_sequence_map(Import *import) {
   Value *length = read_implied(import->scope, "SequenceLength", VALUES(input(import, 0)), NULL, 0);
   LoopRequest request = {length, .take_turn = take_map_turn, .body = graph_attribute(import, "body"),
                          .sources = inputs_from(import, 0), .collects_sequences = true};
   return build_tuple(import->builder, build_loop(import->scope, &request));
 }
+
+const OperatorReader onnx_loop_readers[] = {
+    {"Loop", read_loop},
+    {"Scan", read_scan},
+    {"SequenceMap", read_sequence_map},
+    {0},
+};

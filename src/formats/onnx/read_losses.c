@@ -1,5 +1,6 @@
 // Losses over scores [N, classes, ...] and labels [N, ...].
-#include "formats/onnx/layers.h"
+#include "formats/onnx/reader.h"
+#include "recipes/precision.h"
 
 static Value *likelihood_loss(Import *import, Value *logarithms) {
   enum { NONE, SUM, MEAN };

@@ -4,6 +4,7 @@
 #include "base/numbers.h"
 #include "formats/onnx/ml.h"
 #include "recipes/features.h"
+#include "recipes/precision.h"
 
 // ---- Samples, scores and labels
 
@@ -106,10 +107,10 @@ static Value *read_zip_map(Import *import) {
 
 static Value *read_scaler(Import *import) {
   Builder *builder = import->builder;
-  Value *x = input(import, 0);
+  Value *x = widened(builder, input(import, 0));
   Value *offset = floats_attribute(import, "offset");
   Value *scale = floats_attribute(import, "scale");
-  if (x->type.dtype != DTYPE_FLOAT64) x = cast(builder, x, DTYPE_FLOAT32);
+
   if (length_of(offset)) x = binary(builder, OP_SUB, x, per_feature(builder, offset, x));
   if (length_of(scale)) x = binary(builder, OP_MUL, x, per_feature(builder, scale, x));
   return cast(builder, x, DTYPE_FLOAT32);
@@ -225,8 +226,7 @@ static Value *read_feature_vectorizer(Import *import) {
   for (int i = 0; i < parts.count; i++) {
     Value *x = cast(builder, input(import, i), DTYPE_FLOAT32);
     require(checked_int32(widths[i]) >= 0, "a width is negative");
-    if (rank_of(x) > 2)
-      x = reshape_by_sizes(builder, x, VALUES(size_of(builder, x, 0), product_of_sizes(builder, x, 1, rank_of(x))));
+    if (rank_of(x) > 2) x = merge_from(builder, x, 1);
     x = slice(builder, as_matrix(builder, x), 1, 0, widths[i]);
     Value *missing = binary(builder, OP_SUB, INTEGERS_OF(builder, widths[i]), size_of(builder, x, 1));
     Value *after = concat(builder, VALUES(INTEGERS_OF(builder, 0), missing), 0);
@@ -235,9 +235,6 @@ static Value *read_feature_vectorizer(Import *import) {
   return concat(builder, parts, 1);
 }
 
-#define ML(name, read)                                                                                                 \
-  { "ai.onnx.ml." name, read, .is_composite = true }
-
 const OperatorReader onnx_ml_readers[] = {
     ML("ArrayFeatureExtractor", read_feature_extractor),
     ML("Binarizer", read_binarizer),
@@ -245,16 +242,9 @@ const OperatorReader onnx_ml_readers[] = {
     ML("FeatureVectorizer", read_feature_vectorizer),
     ML("Imputer", read_imputer),
     ML("LabelEncoder", read_label_encoder),
-    ML("LinearClassifier", read_linear_classifier),
-    ML("LinearRegressor", read_linear_regressor),
     ML("Normalizer", read_normalizer),
     ML("OneHotEncoder", read_one_hot_encoder),
     ML("Scaler", read_scaler),
-    ML("SVMClassifier", read_svm_classifier),
-    ML("SVMRegressor", read_svm_regressor),
-    ML("TreeEnsemble", read_tree_ensemble),
-    ML("TreeEnsembleClassifier", read_tree_classifier),
-    ML("TreeEnsembleRegressor", read_tree_regressor),
     ML("ZipMap", read_zip_map),
     {0},
 };

@@ -4,11 +4,9 @@
 
 static Value *read_plain(Import *import) { return build(import->builder, import->row->op, NULL, import->inputs); }
 
-static const OperatorReader *const tables[] = {
-    onnx_math_readers,     onnx_tensor_readers,   onnx_layer_readers,   onnx_quantized_readers, onnx_control_readers,
-    onnx_function_readers, onnx_indexing_readers, onnx_signal_readers,  onnx_image_readers,     onnx_attention_readers,
-    onnx_loss_readers,     onnx_ml_readers,       onnx_contrib_readers, onnx_cast_readers,      onnx_container_readers,
-    onnx_string_readers,   onnx_training_readers};
+#define X(table) table,
+static const OperatorReader *const tables[] = {READER_TABLES(X)};
+#undef X
 
 OperatorReaders all_operator_readers(Arena *arena) {
   OperatorReaders rows = {0};
@@ -71,6 +69,15 @@ Value *read_as_composite(Import *import, Value *(*read)(Import *import)) {
   return build_node(import->builder, &request);
 }
 
+Value *read_as_standard(Import *import, const char *name, Values inputs) {
+  Import standard = *import;
+  standard.row = find_operator_reader(import->scope->reader, name);
+  standard.inputs = values_copy(import->arena, inputs);
+  Value *result = standard.row->read(&standard);
+  const Node *composite = producer_of(result, OP_COMPOSITE); // it would pass for the whole node
+  return composite ? operators[OP_COMPOSITE]->decompose(import->builder, composite) : result;
+}
+
 static Value *read_operator(void *context) {
   Import *import = context;
   const OperatorReader *row = import->row;
@@ -95,8 +102,7 @@ Origin node_origin(const Scope *scope, const Message *node) {
 
 // 1 for a domain that nothing imports.
 static int opset_of(const Scope *scope, const Message *node) {
-  Slice domain = get_bytes(node, ONNX_NODE__DOMAIN);
-  if (is_default_domain(domain)) domain = slice_of_text("");
+  Slice domain = domain_key(get_bytes(node, ONNX_NODE__DOMAIN));
   const Message *entry = scope->call ? map_get(&scope->call->opsets, domain) : NULL;
   if (!entry) entry = map_get(&scope->reader->opsets, domain);
   return entry ? checked_int32(get_int(entry, ONNX_OPERATOR_SET_ID__VERSION)) : 1;
@@ -149,7 +155,8 @@ static Values read_operation(Scope *scope, const Message *node, Values inputs, i
   if (!whole) return outputs;
   if (whole->op == OP_OPAQUE) {
     bool holds_unknown = reader->unknown_count > before.unknown_count && reader->invalid_count == before.invalid_count;
-    bool is_unknown = ((Origin *)whole->origin)->is_unknown = !import.row || holds_unknown;
+    bool is_unknown = !import.row || holds_unknown;
+    ((Origin *)whole->origin)->is_unknown = is_unknown;
     reader->unknown_count += is_unknown;
     reader->invalid_count += !is_unknown && whole->origin->problem;
     if (is_unknown || !whole->origin->problem) declare_outputs(scope, node, outputs);
@@ -165,12 +172,7 @@ Value *read_implied(Scope *scope, const char *op_type, Values inputs, const char
   put_text(node, ONNX_NODE__OP_TYPE, op_type);
   put_text(node, ONNX_NODE__OUTPUT, op_type);
   for (int i = 0; i < inputs.count; i++) put_text(node, ONNX_NODE__INPUT, "operand");
-  if (attribute) {
-    Message *entry = put_new_message(node, ONNX_NODE__ATTRIBUTE);
-    put_text(entry, ONNX_ATTRIBUTE__NAME, attribute);
-    put_int(entry, ONNX_ATTRIBUTE__TYPE, ONNX_ATTRIBUTE_TYPE(INT));
-    put_int(entry, ONNX_ATTRIBUTE__I, number);
-  }
+  if (attribute) put_int_attribute(node, attribute, number);
   Value *result = read_operation(scope, node, inputs, FIRST_OPSET_WITH_OPTIONALS).at[0];
   scope->builder->pass->file_nodes->list.count--; // it is not the file's
   require(result->type.dtype != DTYPE_UNKNOWN, "%s",

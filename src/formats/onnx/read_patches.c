@@ -1,21 +1,16 @@
 // Operators that need to know which pixel each tap of a sliding window falls on.
 #include "base/numbers.h"
-#include "formats/onnx/layers.h"
+#include "formats/onnx/reader.h"
 #include "ops/indexing.h"
 #include "ops/interpolation.h"
 #include "ops/windows.h"
+#include "recipes/precision.h"
 
 static Value *spatial_sizes(Builder *builder, Value *x) { return sizes_of(builder, x, axes_range(2, rank_of(x))); }
 
 // x * factor + addend, as when one more coordinate joins a flat index.
 static Value *multiply_add(Builder *builder, Value *x, Value *factor, Value *addend) {
   return binary(builder, OP_ADD, binary(builder, OP_MUL, x, factor), addend);
-}
-
-// [N, C, everything else]
-static Value *as_planes(Builder *builder, Value *x) {
-  Value *area = product_of_sizes(builder, x, 2, rank_of(x));
-  return reshape_by_sizes(builder, x, VALUES(sizes_of(builder, x, AXES(0, 1)), area));
 }
 
 static Value *padding_before(Builder *builder, const Attributes *window, int index, Value *size, Value *count) {
@@ -66,8 +61,8 @@ Value *read_max_pool_with_indices(Import *import) {
     exists = binary(builder, OP_AND, exists, is_inside(builder, coordinates, size));
   }
   Value *area = product_of_sizes(builder, x, 2, rank_of(x));
-  Value *is_largest = binary(builder, OP_EQUAL, gather(builder, as_planes(builder, x), places, 2),
-                             unsqueeze(builder, as_planes(builder, maxima), AXES(2)));
+  Value *is_largest = binary(builder, OP_EQUAL, gather(builder, merge_from(builder, x, 2), places, 2),
+                             unsqueeze(builder, merge_from(builder, maxima, 2), AXES(2)));
   Value *candidates =
       where(builder, binary(builder, OP_AND, is_largest, exists), places, with_number(builder, OP_SUB, area, 1));
   Value *indices = reduce(builder, OP_REDUCE_MIN, candidates, AXES(2), false);
@@ -91,7 +86,7 @@ static Value *unpooled_shape(Builder *builder, const Attributes *window, Value *
 }
 
 // The indices count through the result, as those of the pooling that is undone do.
-Value *read_max_unpool(Import *import) {
+static Value *read_max_unpool(Import *import) {
   Builder *builder = import->builder;
   Value *x = input(import, 0);
   Attributes window = read_pool_window(import);
@@ -144,7 +139,7 @@ static void add_source_axis(Import *import, const Attributes *window, int index,
   sources->window_count = binary(builder, OP_MUL, sources->window_count, window_count);
 }
 
-Value *read_columns_to_image(Import *import) {
+static Value *read_columns_to_image(Import *import) {
   Builder *builder = import->builder;
   Value *x = input(import, 0);
   require_rank(import->arena, &x->type, 3, "the input");
@@ -211,7 +206,7 @@ static Value *deformed_samples(Import *import, const Attributes *window, Value *
   return transpose(builder, samples, AXES(0, 2, 1));
 }
 
-Value *read_deformable_conv(Import *import) {
+static Value *read_deformable_conv(Import *import) {
   Builder *builder = import->builder;
   Value *x = input(import, DEFORM_X);
   Value *filter = input(import, DEFORM_FILTER);
@@ -238,3 +233,10 @@ Value *read_deformable_conv(Import *import) {
         binary(builder, OP_ADD, result, along_axis(builder, widened(builder, input(import, DEFORM_BIAS)), 1, rank));
   return cast(builder, result, x->type.dtype);
 }
+
+const OperatorReader onnx_patch_readers[] = {
+    {"MaxUnpool", read_max_unpool, .is_composite = true},
+    {"Col2Im", read_columns_to_image, .is_composite = true},
+    {"DeformConv", read_deformable_conv, .is_composite = true},
+    {0},
+};

@@ -17,7 +17,7 @@ static Value *coded_result(Import *import, Value *reals, int scale_index, int co
 }
 
 // The standard operator that the row's name ends with.
-Value *read_qlinear_unary(Import *import) {
+static Value *read_qlinear_unary(Import *import) {
   const char *name = import->row->name + strlen("com.microsoft.QLinear");
   Import standard = *import;
   if (import->row->op == OP_SOFTMAX) standard.opset = checked_int32(int_attribute(import, "opset", NEWEST_OPSET));
@@ -26,19 +26,19 @@ Value *read_qlinear_unary(Import *import) {
   return coded_result(import, y, 3, 0);
 }
 
-Value *read_qlinear_binary(Import *import) {
+static Value *read_qlinear_binary(Import *import) {
   Value *reals = binary(import->builder, import->row->op, real_input(import, 0), real_input(import, 3));
   return coded_result(import, reals, 6, 0);
 }
 
-Value *read_qlinear_concat(Import *import) {
+static Value *read_qlinear_concat(Import *import) {
   require(import->inputs.count >= 5 && import->inputs.count % 3 == 2, "each part needs a scale and a zero point");
   Values parts = values_new(import->arena, import->inputs.count / 3);
   for (int i = 0; i < parts.count; i++) parts.at[i] = real_input(import, 2 + 3 * i);
   return coded_result(import, concat(import->builder, parts, axis_attribute(import, "axis", 0)), 0, 2);
 }
 
-Value *read_qlinear_where(Import *import) {
+static Value *read_qlinear_where(Import *import) {
   Value *reals = where(import->builder, input(import, 0), real_input(import, 1), real_input(import, 4));
   return coded_result(import, reals, 7, 1);
 }
@@ -49,7 +49,7 @@ static Value *scaled_sums(Builder *builder, Value *sums, const Coding codings[2]
 }
 
 // Without a scale for the result, that is float32.
-Value *read_qgemm(Import *import) {
+static Value *read_qgemm(Import *import) {
   enum { WEIGHT = 3, TERM = 6, RESULT_SCALE = 7 };
   Builder *builder = import->builder;
   Attributes attributes = {.transpose_a = int_attribute(import, "transA", 0),
@@ -80,13 +80,13 @@ static Value *product_of_codes(Import *import, Value *codes, const Coding coding
   return is_vector ? squeeze(builder, reals, AXES(-2)) : reals;
 }
 
-Value *read_dynamic_matmul(Import *import) {
+static Value *read_dynamic_matmul(Import *import) {
   Values coded = encode_by_range(import->builder, input(import, 0));
   Coding codings[] = {{coded.at[1], coded.at[2]}, coding_at(import, 2, -1)};
   return plus_optional(import, product_of_codes(import, coded.at[0], codings), 4);
 }
 
-Value *read_matmul_to_float(Import *import) {
+static Value *read_matmul_to_float(Import *import) {
   Coding codings[] = {{input(import, 2), optional_input(import, 4), -2},
                       {input(import, 3), optional_input(import, 5), -1}};
   Value *product = product_of_codes(import, input(import, 0), codings);
@@ -123,7 +123,7 @@ static Value *unpacked(Builder *builder, Value *bytes, int bits) {
 }
 
 // Bytes are packed along the last axis, and their zero point is the middle code unless it is given.
-Value *read_block_gather(Import *import) {
+static Value *read_block_gather(Import *import) {
   enum { CODES, INDICES, SCALES, ZERO_POINTS };
   Builder *builder = import->builder;
   int rank = rank_of(input(import, CODES));
@@ -207,7 +207,7 @@ static Value *weight_by_arithmetic(Import *import, const int64_t shape[3], int b
   return as_rows(builder, weight, shape[0]);
 }
 
-Value *read_packed_matmul(Import *import) {
+static Value *read_packed_matmul(Import *import) {
   Builder *builder = import->builder;
   int64_t depth = checked_int32(int_attribute(import, "K", 0));
   int64_t rows = checked_int32(int_attribute(import, "N", 0));
@@ -280,7 +280,7 @@ static Values dynamic_lstm_direction(Import *import, int direction, bool backwar
   return values_copy(import->arena, VALUES(history, variables.at[RECURRENT_HIDDEN], variables.at[RECURRENT_CELL]));
 }
 
-Value *read_dynamic_lstm(Import *import) {
+static Value *read_dynamic_lstm(Import *import) {
   const Value *names = strings_attribute(import, "activations");
   for (int64_t i = 0; names && i < type_count(&names->type); i++) {
     const char *name = slice_to_text(import->arena, ((const Slice *)names->data)[i]);
@@ -298,3 +298,22 @@ Value *read_dynamic_lstm(Import *import) {
   }
   return build_tuple(import->builder, results);
 }
+
+const OperatorReader onnx_qlinear_readers[] = {
+    {"com.microsoft.QLinearAdd", read_qlinear_binary, OP_ADD},
+    {"com.microsoft.QLinearMul", read_qlinear_binary, OP_MUL},
+    {"com.microsoft.QLinearSigmoid", read_qlinear_unary},
+    {"com.microsoft.QLinearLeakyRelu", read_qlinear_unary},
+    {"com.microsoft.QLinearSoftmax", read_qlinear_unary, OP_SOFTMAX},
+    {"com.microsoft.QLinearAveragePool", read_qlinear_unary},
+    {"com.microsoft.QLinearGlobalAveragePool", read_qlinear_unary},
+    {"com.microsoft.QLinearConcat", read_qlinear_concat},
+    {"com.microsoft.QLinearWhere", read_qlinear_where},
+    {"com.microsoft.QGemm", read_qgemm},
+    {"com.microsoft.DynamicQuantizeMatMul", read_dynamic_matmul},
+    {"com.microsoft.MatMulIntegerToFloat", read_matmul_to_float},
+    {"com.microsoft.MatMulNBits", read_packed_matmul},
+    {"com.microsoft.GatherBlockQuantized", read_block_gather},
+    {"com.microsoft.DynamicQuantizeLSTM", read_dynamic_lstm, .is_composite = true},
+    {0},
+};

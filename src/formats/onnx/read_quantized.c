@@ -264,9 +264,9 @@ static Value *quantize_by_arithmetic(Import *import) {
                   int_attribute(import, "saturate", 1));
 }
 
-// The row's operator marks the standard form, which ONNX gets back. That of com.microsoft is spelled out.
+// ONNX gets the standard form back. That of com.microsoft is spelled out.
 static Value *read_untyped(Import *import, Value *(*read)(Import *import)) {
-  return import->row->op ? read_as_composite(import, read) : read(import);
+  return is_default_domain(get_bytes(import->node, ONNX_NODE__DOMAIN)) ? read_as_composite(import, read) : read(import);
 }
 
 static Value *read_quantize(Import *import) {
@@ -347,8 +347,8 @@ static Value *read_quantized_layer(Import *import) {
 }
 
 const OperatorReader onnx_quantized_readers[] = {
-    {"QuantizeLinear", read_quantize, OP_QUANTIZE},
-    {"DequantizeLinear", read_dequantize, OP_DEQUANTIZE},
+    {"QuantizeLinear", read_quantize},
+    {"DequantizeLinear", read_dequantize},
     {"DynamicQuantizeLinear", read_dynamic_quantize, .is_composite = true},
     {"QLinearConv", read_quantized_layer, OP_CONV},
     {"QLinearMatMul", read_quantized_layer, OP_MATMUL},
@@ -356,20 +356,5 @@ const OperatorReader onnx_quantized_readers[] = {
     {"MatMulInteger", read_integer_layer, OP_MATMUL, .is_composite = true},
     {"com.microsoft.QuantizeLinear", read_quantize},
     {"com.microsoft.DequantizeLinear", read_dequantize},
-    {"com.microsoft.QLinearAdd", read_qlinear_binary, OP_ADD},
-    {"com.microsoft.QLinearMul", read_qlinear_binary, OP_MUL},
-    {"com.microsoft.QLinearSigmoid", read_qlinear_unary},
-    {"com.microsoft.QLinearLeakyRelu", read_qlinear_unary},
-    {"com.microsoft.QLinearSoftmax", read_qlinear_unary, OP_SOFTMAX},
-    {"com.microsoft.QLinearAveragePool", read_qlinear_unary},
-    {"com.microsoft.QLinearGlobalAveragePool", read_qlinear_unary},
-    {"com.microsoft.QLinearConcat", read_qlinear_concat},
-    {"com.microsoft.QLinearWhere", read_qlinear_where},
-    {"com.microsoft.QGemm", read_qgemm},
-    {"com.microsoft.DynamicQuantizeMatMul", read_dynamic_matmul},
-    {"com.microsoft.MatMulIntegerToFloat", read_matmul_to_float},
-    {"com.microsoft.MatMulNBits", read_packed_matmul},
-    {"com.microsoft.GatherBlockQuantized", read_block_gather},
-    {"com.microsoft.DynamicQuantizeLSTM", read_dynamic_lstm, .is_composite = true},
     {0},
 };

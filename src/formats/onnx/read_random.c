@@ -1,7 +1,7 @@
 // Operators that draw random numbers.
 #include <math.h>
 
-#include "formats/onnx/read_functions.h"
+#include "formats/onnx/reader.h"
 #include "ops/formulas.h"
 #include "ops/random.h"
 #include "recipes/draws.h"
@@ -29,16 +29,16 @@ static Value *scaled_draws(Import *import, bool is_normal, float scale, float of
   return cast(builder, draws, result_dtype(import, model ? model->type.dtype : DTYPE_FLOAT32));
 }
 
-Value *read_random_uniform(Import *import) {
+static Value *read_random_uniform(Import *import) {
   float low = float_attribute(import, "low", 0);
   return scaled_draws(import, false, float_attribute(import, "high", 1) - low, low);
 }
 
-Value *read_random_normal(Import *import) {
+static Value *read_random_normal(Import *import) {
   return scaled_draws(import, true, float_attribute(import, "scale", 1), float_attribute(import, "mean", 0));
 }
 
-Value *read_bernoulli(Import *import) {
+static Value *read_bernoulli(Import *import) {
   Builder *builder = import->builder;
   Value *chances = input(import, 0);
   Value *hits =
@@ -46,7 +46,7 @@ Value *read_bernoulli(Import *import) {
   return cast(builder, hits, result_dtype(import, chances->type.dtype));
 }
 
-Value *read_multinomial(Import *import) {
+static Value *read_multinomial(Import *import) {
   Builder *builder = import->builder;
   require_rank(import->arena, &input(import, 0)->type, 2, "the input");
   Value *chances =
@@ -71,7 +71,7 @@ static Value *drop_while_training(Import *import) {
       builder, VALUES(where(builder, is_kept, binary(builder, OP_DIV, x, share), scalar_like(builder, x, 0)), is_kept));
 }
 
-Value *read_dropout(Import *import) {
+static Value *read_dropout(Import *import) {
   Builder *builder = import->builder;
   ignore_attribute(import, "ratio");
   ignore_attribute(import, "seed");
@@ -83,3 +83,14 @@ Value *read_dropout(Import *import) {
   Value *kept = scalar(builder, import->opset < 10 ? x->type.dtype : DTYPE_BOOL, 1);
   return build_tuple(builder, VALUES(x, expand(builder, kept, shape_of(builder, x))));
 }
+
+const OperatorReader onnx_random_readers[] = {
+    {"RandomUniform", read_random_uniform, .is_composite = true},
+    {"RandomUniformLike", read_random_uniform, .is_composite = true},
+    {"RandomNormal", read_random_normal, .is_composite = true},
+    {"RandomNormalLike", read_random_normal, .is_composite = true},
+    {"Bernoulli", read_bernoulli, .is_composite = true},
+    {"Multinomial", read_multinomial, .is_composite = true},
+    {"Dropout", read_dropout},
+    {0},
+};

@@ -1,60 +1,9 @@
 // LSTM, GRU and RNN. With other than the usual cell, they are spelled out.
 #include <math.h>
-#include <strings.h>
 
-#include "formats/onnx/layers.h"
-#include "ops/formulas.h"
+#include "formats/onnx/reader.h"
 #include "ops/recurrent.h"
-
-typedef struct Activation {
-  const char *name;
-  Value *(*apply)(Builder *builder, const struct Activation *activation, Value *x);
-  Op op;
-  int parameter_count;
-  float alpha, beta;
-} Activation;
-
-static Value *apply_operator(Builder *builder, const Activation *activation, Value *x) {
-  return build(builder, activation->op, ATTRIBUTES(.alpha = activation->alpha, .beta = activation->beta), VALUES(x));
-}
-
-static Value *apply_relu(Builder *builder, const Activation *activation, Value *x) {
-  return clip(builder, x, 0, INFINITY);
-}
-
-static Value *apply_affine(Builder *builder, const Activation *activation, Value *x) {
-  return affine(builder, x, activation->alpha, activation->beta);
-}
-
-static Value *apply_threshold(Builder *builder, const Activation *activation, Value *x) {
-  return thresholded_relu(builder, x, activation->alpha);
-}
-
-static Value *apply_scaled_tanh(Builder *builder, const Activation *activation, Value *x) {
-  return stretched(builder, OP_TANH, x, activation->alpha, activation->beta);
-}
-
-static Value *apply_softsign(Builder *builder, const Activation *activation, Value *x) { return softsign(builder, x); }
-
-static Activation activation_named(const char *name) {
-  static const Activation activations[] = {
-      {"Sigmoid", apply_operator, OP_SIGMOID},
-      {"Tanh", apply_operator, OP_TANH},
-      {"Softplus", apply_operator, OP_SOFTPLUS},
-      {"LeakyRelu", apply_operator, OP_LEAKY_RELU, .parameter_count = 1, .alpha = 0.01F},
-      {"Elu", apply_operator, OP_ELU, .parameter_count = 1, .alpha = 1},
-      {"HardSigmoid", apply_operator, OP_HARD_SIGMOID, .parameter_count = 2, .alpha = 0.2F, .beta = 0.5F},
-      {"Relu", apply_relu},
-      {"Softsign", apply_softsign},
-      {"ThresholdedRelu", apply_threshold, .parameter_count = 1, .alpha = 1},
-      {"Affine", apply_affine, .parameter_count = 2, .alpha = 1},
-      {"ScaledTanh", apply_scaled_tanh, .parameter_count = 2, .alpha = 1, .beta = 1},
-  };
-  for (int i = 0; i < COUNT_OF(activations); i++) {
-    if (strcasecmp(name, activations[i].name) == 0) return activations[i];
-  }
-  fail_unsupported("the activation '%s' is not supported", name);
-}
+#include "recipes/precision.h"
 
 typedef struct {
   Activation activations[2][CELL_FUNCTIONS];
@@ -94,12 +43,12 @@ static CellSettings read_cell(Import *import) {
   for (int i = 0; i < needed; i++) {
     int function = first + i % each;
     Activation own = activation_named(function == CELL_GATE ? "Sigmoid" : "Tanh");
-    Op usual = own.op;
+    const char *usual = own.name;
     if (listed) own = activation_named(slice_to_text(import->arena, get_bytes_at(names, ONNX_ATTRIBUTE__STRINGS, i)));
-    if (own.parameter_count > 0) own.alpha = next_parameter(&alphas, own.alpha);
-    if (own.parameter_count > 1) own.beta = next_parameter(&betas, own.beta);
+    if (own.parameters[0]) own.numbers[0] = next_parameter(&alphas, own.numbers[0]);
+    if (own.parameters[1]) own.numbers[1] = next_parameter(&betas, own.numbers[1]);
     cell.activations[i / each][function] = own;
-    cell.is_usual &= own.op == usual;
+    cell.is_usual &= text_equals(own.name, usual);
   }
   return cell;
 }
@@ -134,8 +83,15 @@ static Value *read_in_layout(Import *import) {
   return build_tuple(builder, outputs);
 }
 
-Value *read_recurrent(Import *import) {
+static Value *read_recurrent(Import *import) {
   ignore_attribute(import, "hidden_size"); // the weights say the same
   ignore_attribute(import, "output_sequence");
   return read_cell(import).is_usual ? read_in_layout(import) : read_as_composite(import, read_in_layout);
 }
+
+const OperatorReader onnx_recurrent_readers[] = {
+    {"LSTM", read_recurrent, OP_LSTM},
+    {"GRU", read_recurrent, OP_GRU},
+    {"RNN", read_recurrent, OP_RNN},
+    {0},
+};

@@ -1,8 +1,9 @@
 // Resize and Upsample. The common forms are one IR node; the rest are spelled out, an axis at a time.
 #include <math.h>
 
-#include "formats/onnx/layers.h"
+#include "formats/onnx/reader.h"
 #include "ops/interpolation.h"
+#include "recipes/precision.h"
 
 enum { HALF_PIXEL_SYMMETRIC = TF_HALF_PIXEL + 1, CROPPED }; // continues Coordinates
 typedef enum { STRETCH, NOT_LARGER, NOT_SMALLER } Aspect;
@@ -63,11 +64,11 @@ static Resize read_settings(Import *import) {
                    .rounding = ROUND_DOWN};
   resize.axes = axes_checked(constant_axes(import, ints_attribute(import, "axes")), x->type.rank);
   if (!resize.axes.count) resize.axes = axes_range(0, rank_of(x));
-  if (import->opset >= 11 && import->row->op == OP_RESIZE) {
+  if (import->opset >= 11 && is_operator(import, "Resize")) {
     read_newer_settings(import, &resize);
   } else {
     resize.amounts = optional_input(import, 1) ? input(import, 1) : oldest_scales(import);
-    resize.rounds_up_to_shrink = import->row->op == OP_RESIZE && resize.filter.kind == FILTER_NEAREST;
+    resize.rounds_up_to_shrink = is_operator(import, "Resize") && resize.filter.kind == FILTER_NEAREST;
   }
   require(resize.amounts, "it has neither scales nor sizes");
   require_list(import, resize.amounts, resize.axes.count, "the list of scales or sizes");
@@ -247,7 +248,7 @@ static Axes image_axes(const Import *import, const Resize *resize) {
   return axes_range(0, count);
 }
 
-Value *read_resize(Import *import) {
+static Value *read_resize(Import *import) {
   Resize resize = read_settings(import);
   if (!is_common(import, &resize)) return read_as_composite(import, read_by_axis);
   Axes kept = image_axes(import, &resize);
@@ -259,3 +260,9 @@ Value *read_resize(Import *import) {
   return build(import->builder, OP_RESIZE, &attributes,
                VALUES(input(import, 0), pick(import->builder, resize.amounts, kept)));
 }
+
+const OperatorReader onnx_resize_readers[] = {
+    {"Resize", read_resize},
+    {"Upsample", read_resize},
+    {0},
+};

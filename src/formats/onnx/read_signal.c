@@ -1,7 +1,9 @@
 // Fourier transforms, windows and mel filters.
 #include <math.h>
 
-#include "formats/onnx/axes.h"
+#include "formats/onnx/reader.h"
+#include "ops/computed_axes.h"
+#include "recipes/audio.h"
 #include "recipes/fourier.h"
 
 static Value *as_size(Builder *builder, Value *number) {
@@ -43,13 +45,9 @@ static Value *read_stft(Import *import) {
   require_rank(import->arena, &x->type, 3, "the signal");
   Value *window = optional_input(import, 2);
   Value *step = as_size(builder, input(import, 1));
-  Value *length = optional_input(import, 3) ? as_size(builder, input(import, 3))
-                  : window                  ? size_of(builder, window, 0)
-                                            : size_of(builder, x, 1);
-  Value *room = binary(builder, OP_ADD, binary(builder, OP_SUB, size_of(builder, x, 1), length), step);
-  Value *starts = binary(builder, OP_MUL, count_up_to(builder, binary(builder, OP_DIV, room, step)), step);
-  Value *frames =
-      gather(builder, x, binary(builder, OP_ADD, unsqueeze(builder, starts, AXES(1)), count_up_to(builder, length)), 1);
+  Value *length = window ? size_of(builder, window, 0) : size_of(builder, x, 1);
+  if (optional_input(import, 3)) length = as_size(builder, input(import, 3));
+  Value *frames = frames_along(builder, x, 1, length, step);
   if (window) frames = binary(builder, OP_MUL, frames, along_axis(builder, window, 0, 2));
   return fourier_transform(builder, frames, (Fourier){2, length, .is_one_sided = int_attribute(import, "onesided", 1)});
 }

@@ -14,8 +14,7 @@ static Value *read_string_split(Import *import) {
 }
 
 static Value *read_regex_full_match(Import *import) {
-  const Slice *source = string_attribute(import, "pattern", "")->data;
-  return matches_pattern(import->builder, input(import, 0), slice_to_text(import->arena, *source));
+  return matches_pattern(import->builder, input(import, 0), text_attribute(import, "pattern", ""));
 }
 
 // ---- Words

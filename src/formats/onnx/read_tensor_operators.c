@@ -1,6 +1,7 @@
 // Constants, shapes, movement and indexing.
 #include "base/numbers.h"
-#include "formats/onnx/axes.h"
+#include "formats/onnx/reader.h"
+#include "ops/computed_axes.h"
 #include "ops/indexing.h"
 #include "recipes/diagonals.h"
 
@@ -9,7 +10,7 @@ static Value *read_constant(Import *import) {
   if (find_attribute(import, "value_float", ONNX_ATTRIBUTE_TYPE(FLOAT)))
     return scalar(builder, DTYPE_FLOAT32, float_attribute(import, "value_float", 0));
   if (find_attribute(import, "value_int", ONNX_ATTRIBUTE_TYPE(INT)))
-    return take(builder, INTEGERS_OF(builder, int_attribute(import, "value_int", 0)), 0, 0);
+    return as_scalar(builder, INTEGERS_OF(builder, int_attribute(import, "value_int", 0)));
   if (find_attribute(import, "value_string", ONNX_ATTRIBUTE_TYPE(STRING)))
     return string_attribute(import, "value_string", "");
   const Message *sparse = find_attribute(import, "sparse_value", ONNX_ATTRIBUTE_TYPE(SPARSE_TENSOR));
@@ -86,8 +87,9 @@ static Value *squeeze_along_input(Import *import) {
 static Value *read_squeeze(Import *import) {
   Value *x = input(import, 0);
   if (is_computed(axes_operand(import, 1))) return read_as_composite(import, squeeze_along_input);
-  Axes axes = constant_axes(import, axes_operand(import, 1));
-  if (import->row->op == OP_UNSQUEEZE) return unsqueeze(import->builder, x, axes);
+  if (import->row->op == OP_UNSQUEEZE)
+    return unsqueeze(import->builder, x, constant_axes(import, axes_operand(import, 1)));
+  Axes axes = distinct_axes(import, axes_operand(import, 1), x);
   if (axes.count) return squeeze(import->builder, x, axes);
   return type_is_static(&x->type) ? squeeze_all(import->builder, x) : read_as_composite(import, squeeze_free_sizes);
 }
@@ -132,6 +134,22 @@ static Value *read_split(Import *import) {
       builder, &(Node){OP_SPLIT, .attributes = {.axis = axis}, .inputs = VALUES(x, sizes), .outputs.count = count});
 }
 
+// onnxruntime takes the highest int32 or int64 for "no end" in either direction, and exporters rely on that.
+static Value *with_open_ends(Builder *builder, Value *ends, const Value *steps) {
+  const int64_t *given = constant_integers(builder->arena, ends);
+  const int64_t *strides = constant_integers(builder->arena, steps);
+  if (!given || !strides || ends->type.rank != 1 || !same_shape(&ends->type, &steps->type)) return ends;
+  int64_t numbers[MAX_RANK];
+  int count = checked_rank(type_count(&ends->type));
+  for (int i = 0; i < count; i++) {
+    bool is_open = strides[i] < 0 && (given[i] == INT32_MAX || given[i] == INT64_MAX);
+    numbers[i] = is_open ? dtype_lowest(ends->type.dtype) : given[i];
+  }
+  return memcmp(numbers, given, (size_t)count * sizeof *given)
+             ? cast(builder, integer_vector(builder, count, numbers), ends->type.dtype)
+             : ends;
+}
+
 static Value *slice_along_input(Import *import) {
   Builder *builder = import->builder;
   Value *x = input(import, 0);
@@ -157,6 +175,7 @@ static Value *read_slice(Import *import) {
   Axes axes = constant_axes(import, axes_operand(import, 3));
   if (!axes.count) axes = axes_range(0, checked_rank(vector_length(import->arena, starts, "the list of starts")));
   Value *steps = optional_input(import, 4);
+  if (steps) ends = with_open_ends(builder, ends, steps);
   if (!steps) steps = expand(builder, scalar_like(builder, starts, 1), INTEGERS_OF(builder, axes.count));
   return build(builder, OP_SLICE, ATTRIBUTES(.axes = axes), VALUES(input(import, 0), starts, ends, steps));
 }

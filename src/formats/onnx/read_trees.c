@@ -29,7 +29,7 @@ static const double *tensor_column(Import *import, const char *name, int64_t cou
 static Value *real_list(Import *import, const char *name) {
   Value *floats = floats_attribute(import, name);
   Value *tensor = tensor_attribute(import, format_text(import->arena, "%s_as_tensor", name));
-  return length_of(tensor) ? reshape(import->builder, tensor, INTEGERS_OF(import->builder, -1)) : floats;
+  return length_of(tensor) ? flattened(import->builder, tensor) : floats;
 }
 
 static const double *real_column(Import *import, const char *name, int64_t count) {
@@ -112,7 +112,7 @@ static int read_number_up_to(Import *import, const char *name, int fallback, int
   return (int)number;
 }
 
-Value *read_tree_ensemble(Import *import) {
+static Value *read_tree_ensemble(Import *import) {
   Arena *arena = import->arena;
   int count = checked_int32(length_of(required_list(import, ints_attribute, "nodes_featureids")));
   Forest forest = {.leaf_count = checked_int32(length_of(required_list(import, ints_attribute, "leaf_targetids"))),
@@ -208,7 +208,7 @@ static Value *scores_with_base(Import *import, const Forest *forest, Value *base
   return binary(import->builder, OP_ADD, scores, cast(import->builder, base, scores->type.dtype));
 }
 
-Value *read_tree_regressor(Import *import) {
+static Value *read_tree_regressor(Import *import) {
   static const char *const aggregates[] = {"AVERAGE", "SUM", "MIN", "MAX", NULL};
   Forest forest = read_forest(import, "target");
   forest.target_count = int_attribute(import, "n_targets", 0);
@@ -218,7 +218,7 @@ Value *read_tree_regressor(Import *import) {
 }
 
 // With two classes and votes for only one id, the votes are the second class's: shares if none is negative.
-Value *read_tree_classifier(Import *import) {
+static Value *read_tree_classifier(Import *import) {
   Builder *builder = import->builder;
   Value *labels = read_labels(import, "classlabels_int64s");
   Value *base = real_list(import, "base_values");
@@ -242,3 +242,10 @@ Value *read_tree_classifier(Import *import) {
   Value *results = cast(builder, both_scores(builder, score, is_share, transform), DTYPE_FLOAT32);
   return build_tuple(builder, VALUES(label_above(builder, labels, score, is_share ? 0.5 : 0), results));
 }
+
+const OperatorReader onnx_tree_readers[] = {
+    ML("TreeEnsemble", read_tree_ensemble),
+    ML("TreeEnsembleClassifier", read_tree_classifier),
+    ML("TreeEnsembleRegressor", read_tree_regressor),
+    {0},
+};

@@ -60,11 +60,23 @@ struct OperatorReader {
   bool is_composite;
 };
 
-// Each ends with a row that has no name.
-extern const OperatorReader onnx_function_readers[], onnx_indexing_readers[], onnx_signal_readers[],
-    onnx_image_readers[], onnx_attention_readers[], onnx_loss_readers[], onnx_ml_readers[], onnx_contrib_readers[],
-    onnx_cast_readers[], onnx_container_readers[], onnx_string_readers[], onnx_math_readers[], onnx_tensor_readers[],
-    onnx_layer_readers[], onnx_quantized_readers[], onnx_control_readers[], onnx_training_readers[];
+// One for each file that reads operators. Each ends with a row that has no name.
+// clang-format off
+#define READER_TABLES(X) \
+  X(onnx_activation_readers) X(onnx_attention_readers) X(onnx_cast_readers) \
+  X(onnx_container_readers) X(onnx_contrib_readers) X(onnx_control_readers) \
+  X(onnx_fused_attention_readers) X(onnx_image_readers) X(onnx_indexing_readers) \
+  X(onnx_layer_readers) X(onnx_linear_model_readers) X(onnx_loop_readers) \
+  X(onnx_loss_readers) X(onnx_math_readers) X(onnx_ml_readers) \
+  X(onnx_normalization_readers) X(onnx_patch_readers) X(onnx_qlinear_readers) \
+  X(onnx_quantized_readers) X(onnx_random_readers) X(onnx_recurrent_readers) \
+  X(onnx_reduction_readers) X(onnx_resize_readers) X(onnx_retired_readers) \
+  X(onnx_signal_readers) X(onnx_string_readers) X(onnx_tensor_readers) \
+  X(onnx_training_readers) X(onnx_tree_readers)
+// clang-format on
+#define X(table) extern const OperatorReader table[];
+READER_TABLES(X)
+#undef X
 
 // ---- read_graph.c
 
@@ -120,16 +132,42 @@ Value *read_implied(Scope *scope, const char *op_type, Values inputs, const char
 // node: return it as it is, and leave the import's inputs as they came.
 Value *read_as_composite(Import *import, Value *(*read)(Import *import));
 
-// ---- read_control.c, read_loops.c
+// The node as the standard operator `name` would read it, with these inputs.
+Value *read_as_standard(Import *import, const char *name, Values inputs);
+// For a function that serves several rows.
+static inline bool is_operator(const Import *import, const char *name) { return text_equals(import->row->name, name); }
+
+// ---- read_control.c
 
 const Message *graph_attribute(Import *import, const char *name);
-Value *read_loop(Import *import);
-Value *read_scan(Import *import);
-Value *read_sequence_map(Import *import);
 
-// ---- read_layers.c
+// ---- read_layers.c, read_patches.c
 
+Attributes read_window(Import *import, int rank);
+Attributes read_pool_window(Import *import);
 Attributes read_conv_attributes(Import *import, const Value *filter);
+Value *read_max_pool_with_indices(Import *import);
+
+// ---- read_math.c. Some functions of reals are also defined on integers, and then truncate.
+
+Value *integers_as_reals(Builder *builder, Value *x);
+Value *real_function(Builder *builder, Op op, Value *x);
+
+// ---- read_activations.c
+
+// A function of each element, as an operator of its own or as part of a layer.
+typedef struct Activation {
+  const char *name;
+  Value *(*apply)(Builder *builder, const struct Activation *activation, Value *x);
+  Op op;
+  const char *parameters[2]; // NULL past the last
+  float numbers[2];
+} Activation;
+
+// With the defaults of its parameters. Case does not count.
+Activation activation_named(const char *name);
+// The same, with the node's attributes whose names are the prefix and a parameter's.
+Activation read_activation(Import *import, const char *name, const char *prefix);
 
 // ---- read_training.c
 
@@ -159,9 +197,16 @@ Value *ints_attribute(Import *import, const char *name);
 Value *floats_attribute(Import *import, const char *name);
 Value *strings_attribute(Import *import, const char *name);
 Value *tensor_attribute(Import *import, const char *name);
-// As a scalar constant.
+const char *text_attribute(Import *import, const char *name, const char *fallback);
+// The same as a scalar constant, which may hold any bytes.
 Value *string_attribute(Import *import, const char *name, const char *fallback);
 // An operand that older opsets have as an attribute; NULL if absent.
 Value *ints_operand(Import *import, int index, const char *name);
+// The same for axes, where an empty input counts as absent.
+Value *axes_operand(Import *import, int index);
+static inline bool is_computed(const Value *operand) { return operand && !operand->is_constant; }
 // The elements of a constant vector; none for NULL.
 Axes constant_axes(const Import *import, const Value *vector);
+
+// The same as axes of x, each only once.
+Axes distinct_axes(const Import *import, const Value *vector, const Value *x);

@@ -12,8 +12,7 @@ const Message *tensor_message(const Subgraph *subgraph, int tensor) {
 
 // NULL if the tensor's quantisation has no details of this kind.
 static const Message *details_of(const Message *tensor, int type) {
-  const Message *details =
-      get_message(get_message(tensor, TFL_TENSOR__QUANTIZATION), TFL_QUANTIZATION_PARAMETERS__DETAILS);
+  const Message *details = get_message(quantization_of(tensor), TFL_QUANTIZATION_PARAMETERS__DETAILS);
   return details && details->type == type ? details : NULL;
 }
 
@@ -78,14 +77,13 @@ static Type stored_type(Arena *arena, const Message *message, bool is_constant) 
     require(!is_free || !is_constant, "it has a size of %lld", (long long)size);
     type_append(&type, is_free ? dim_unknown(arena) : dim_of(size));
   }
-  if (!has_scale_tensors(message))
-    type.quantization = read_quantization(arena, get_message(message, TFL_TENSOR__QUANTIZATION), &type);
+  if (!has_scale_tensors(message)) type.quantization = read_quantization(arena, quantization_of(message), &type);
   return type;
 }
 
 Type declared_type(const Subgraph *subgraph, int tensor) {
   const Message *message = tensor_message(subgraph, tensor);
-  const Message *parameters = get_message(message, TFL_TENSOR__QUANTIZATION);
+  const Message *parameters = quantization_of(message);
   bool has_details = get_int(parameters, TFL_QUANTIZATION_PARAMETERS__DETAILS_TYPE);
   require(!has_details && !is_ggml_type(get_int(message, TFL_TENSOR__TYPE)),
           "the tensor '%s' is quantised in blocks, which is supported only in weights", tensor_name(subgraph, tensor));
@@ -125,22 +123,22 @@ static void read_block_shape(const Message *tensor, const Type *codes, int64_t *
   int count = field_count(blockwise, TFL_BLOCKWISE_QUANTIZATION__BLOCK_SHAPE);
   require(codes->rank > 0 && (count == 0 || count == codes->rank), "its blocks do not have its rank");
   for (int axis = 0; axis < codes->rank; axis++) {
-    sizes[axis] = count  ? get_int_at(blockwise, TFL_BLOCKWISE_QUANTIZATION__BLOCK_SHAPE, axis)
-                  : axes ? codes->dims[axis].constant
-                         : 1;
+    int64_t by_default = axes ? codes->dims[axis].constant : 1;
+    sizes[axis] = count ? get_int_at(blockwise, TFL_BLOCKWISE_QUANTIZATION__BLOCK_SHAPE, axis) : by_default;
   }
   if (blockwise && !count) sizes[codes->rank - 1] = get_int(blockwise, TFL_BLOCKWISE_QUANTIZATION__BLOCK_SIZE);
   for (int i = 0, previous = -1; i < field_count(axes, TFL_MULTI_AXIS_QUANTIZATION__QUANTIZED_DIMENSIONS); i++) {
     int axis = checked_axis(get_int_at(axes, TFL_MULTI_AXIS_QUANTIZATION__QUANTIZED_DIMENSIONS, i), codes->rank);
     require(axis > previous, "its quantised axes are not in order");
-    sizes[previous = axis] = 1;
+    sizes[axis] = 1;
+    previous = axis;
   }
 }
 
 // Scales or zero points, from a tensor that has one for each block, or one for all.
 static Value *numbers_for_blocks(const Subgraph *subgraph, int64_t tensor, const Type *grid) {
   if (tensor == ABSENT_TENSOR) return NULL;
-  Builder *builder = builder_new(&(Pass){.arena = subgraph->reader->arena, .folds_everything = true});
+  Builder *builder = folding_builder(subgraph->reader->arena);
   Value *numbers = retype(builder, read_elements(subgraph, tensor_message(subgraph, (int)tensor)), NULL);
   Value *shape = integer_vector(builder, grid->rank, tensor_view(grid, NULL).dims);
   if (type_count(&numbers->type) == 1) return expand(builder, as_scalar(builder, numbers), shape);
@@ -162,8 +160,7 @@ static Value *read_blocks(const Subgraph *subgraph, const Message *tensor, Value
     missing[axis] = round_up(length, min64(sizes[axis], length)) - length;
     is_whole &= missing[axis] == 0;
   }
-  const Message *details =
-      get_message(get_message(tensor, TFL_TENSOR__QUANTIZATION), TFL_QUANTIZATION_PARAMETERS__DETAILS);
+  const Message *details = get_message(quantization_of(tensor), TFL_QUANTIZATION_PARAMETERS__DETAILS);
   Value *scales = numbers_for_blocks(subgraph, get_int(details, options_field(details->type, "scales")), &grid);
   Value *zero_points =
       numbers_for_blocks(subgraph, get_int(details, options_field(details->type, "zero_points")), &grid);
@@ -171,7 +168,7 @@ static Value *read_blocks(const Subgraph *subgraph, const Message *tensor, Value
 
   Value *filled = codes;
   if (!is_whole) {
-    Builder *folder = builder_new(&(Pass){.arena = builder->arena, .folds_everything = true});
+    Builder *folder = folding_builder(builder->arena);
     filled = pad(folder, codes, integer_vector(folder, grid.rank, (int64_t[MAX_RANK]){0}),
                  integer_vector(folder, grid.rank, missing), NULL);
   }
@@ -192,7 +189,7 @@ static void read_constant(void *context) {
   const ConstantRequest *request = context;
   const Subgraph *subgraph = request->subgraph;
   const Message *message = tensor_message(subgraph, request->tensor);
-  const Message *parameters = get_message(message, TFL_TENSOR__QUANTIZATION);
+  const Message *parameters = quantization_of(message);
   require(has_scale_tensors(message) || !get_int(parameters, TFL_QUANTIZATION_PARAMETERS__DETAILS_TYPE),
           "its kind of quantisation is not supported");
   Value *constant = read_elements(subgraph, message);
