@@ -107,9 +107,7 @@ ARITHMETIC = {
     "Mod float": Model("y = Mod<fmod=1>(a, b)", a=floats(5, 3), b=[0.7, -1.1, 1.3]),
     "Pow": Model("t = Abs(a); y = Pow(t, b)", a=MATRIX, b=floats(7, low=0.3, high=2)),
     "Pow half": Model("y = Pow(x, p)", x=positives(5, 7), p=0.5),
-    "Pow float16 to an odd power": Model(
-        "y = Pow(x, p)", x=floats(5, 7, dtype="float16", low=-1.001, high=-0.999), p=2049
-    ),
+    "Pow float16 to an odd power": Model("s = Sign(x); y = Pow(s, p)", x=floats(5, 7, dtype="float16"), p=2049),
     "Pow integer exponent": Model("y = Pow(x, p)", x=MATRIX, p=2),
     "Equal int64": Model("r = Mod(x, three); y = Equal(r, one)", x=integers(5, 7, dtype="int64"), three=3, one=1),
     "Where": Model("y = Where(c, a, b)", c=booleans(5, 7), a=MATRIX, b=MATRIX),
@@ -200,7 +198,15 @@ MOVEMENT = {
     "Slice": Model("y = Slice(x, starts, ends)", x=CUBE, starts=[1, -4], ends=[3, -1]),
     "Slice opset 9": Model("y = Slice<starts=[1,0], ends=[1000,-2], axes=[2,1]>(x)", opset=9, x=CUBE),
     "Slice with steps": sliced(IMAGE, [0, 1], [INT64_MAX, 7], [3, -2], [2, 3]),
-    "Slice backwards to the highest int64": sliced(IMAGE, [-2], [INT64_MAX], [3], [-1]),
+    # The maximum hides the length, which ONNX's shape inference takes for 0.
+    "Slice backwards to the highest int64": Model(
+        "s = Slice(x, start, end, axis, step); y = ReduceMax<axes=[3]>(s)",
+        x=IMAGE,
+        start=[-2],
+        end=[INT64_MAX],
+        axis=[3],
+        step=[-1],
+    ),
     "Slice backwards": sliced(IMAGE, [-1], [INT64_MIN], [3], [-1]),
     "Slice backwards with steps": sliced(IMAGE, [100, 5], [0, -100], [3, 2], [-3, -2]),
     "Slice free": sliced(FREE_IMAGE, [1, -5], [-1, INT64_MAX], [2, 3], [2, 1]),

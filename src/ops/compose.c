@@ -68,7 +68,7 @@ Value *scalar(Builder *builder, DType dtype, double number) {
 
 Value *scalar_like(Builder *builder, const Value *x, double number) {
   const Quantization *quantization = x->type.quantization;
-  require(!is_per_axis(quantization), "an input with a scale for each channel is not supported here");
+  require_supported(!is_per_axis(quantization), "an input with a scale for each channel is not supported here");
   if (quantization) number = nearbyint(number / quantization->scales[0]) + quantization->zero_points[0];
   return scalar_of_type(builder, &(Type){.dtype = x->type.dtype, .quantization = quantization}, number);
 }
@@ -104,8 +104,12 @@ Value *shape_of(Builder *builder, Value *x) {
 Value *pick(Builder *builder, Value *vector, Axes positions) {
   bool is_run = positions.count > 0 && positions.at[0] >= 0;
   for (int i = 0; i < positions.count; i++) is_run &= positions.at[i] == positions.at[0] + i;
-  if (is_run) return slice(builder, vector, 0, positions.at[0], positions.at[0] + positions.count);
-  return build(builder, OP_GATHER, ATTRIBUTES(.wraps = true), VALUES(vector, axes_vector(builder, positions)));
+  Value *picked =
+      is_run ? slice(builder, vector, 0, positions.at[0], positions.at[0] + positions.count)
+             : build(builder, OP_GATHER, ATTRIBUTES(.wraps = true), VALUES(vector, axes_vector(builder, positions)));
+  require(!type_is_static(&picked->type) || type_count(&picked->type) >= positions.count,
+          "an operand is %s, which has too few elements", type_text(builder->arena, &vector->type));
+  return picked;
 }
 
 Value *sizes_of(Builder *builder, Value *x, Axes axes) { return pick(builder, shape_of(builder, x), axes); }

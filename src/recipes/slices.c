@@ -51,11 +51,20 @@ static Value *end_for_early_start(const Slicing *slicing, int axis, Value *const
   return where(builder, is_empty, INTEGERS_OF(builder, 0), bounds[END]);
 }
 
+// Counting on from a negative start reaches the end of the axis at zero.
+static Value *end_after(Builder *builder, Value *start, Value *offset) {
+  Value *end = binary(builder, OP_ADD, start, offset);
+  Value *is_past =
+      binary(builder, OP_AND, with_number(builder, OP_LESS, start, 0), with_number(builder, OP_GREATER_EQUAL, end, 0));
+  return where(builder, is_past, INTEGERS_OF(builder, INT32_MAX), end);
+}
+
 static void add_strided_entry(Slicing *slicing, int entry, int axis) {
   Builder *builder = slicing->builder;
   Value *bounds[BOUND_COUNT];
   for (int i = 0; i < BOUND_COUNT; i++) bounds[i] = bound_at(builder, slicing->given[i], entry);
   if (is_masked(slicing->masks.begin, entry)) bounds[START] = by_direction(builder, bounds[STEP], 0, -1);
+  if (slicing->masks.ends_are_offsets) bounds[END] = end_after(builder, bounds[START], bounds[END]);
   if (is_masked(slicing->masks.end, entry)) bounds[END] = by_direction(builder, bounds[STEP], INT32_MAX, -INT32_MAX);
   if (is_masked(slicing->masks.shrink_axis, entry)) {
     Value *is_last = with_number(builder, OP_EQUAL, bounds[START], -1);
@@ -195,8 +204,7 @@ Value *reverse_sequence(Builder *builder, Value *x, Value *lengths, int time_axi
   batch_axis = checked_axis(batch_axis, rank);
   require(time_axis != batch_axis, "its axis of time is that of the batch");
   Axes order = axes_sorted(AXES((int8_t)time_axis, (int8_t)batch_axis));
-  Axes others = axes_complement(order, rank);
-  for (int i = 0; i < others.count; i++) axes_append(&order, others.at[i]);
+  order = axes_joined(order, axes_complement(order, rank));
   x = transpose(builder, x, order);
   time_axis = time_axis > batch_axis;
 

@@ -22,6 +22,7 @@ Scope *scope_nested(Scope *outer, ValueList *captured) {
                    .declarations = {.arena = arena},
                    .call = outer->call,
                    .depth = outer->depth + 1};
+  if (captured) scope_stand_ins(scope); // for what its sibling has captured
   return scope;
 }
 
@@ -49,9 +50,7 @@ static Value *stand_in(Scope *scope, const Value *outer) {
 
 Value *scope_capture(Scope *scope, Value *outer) {
   if (!outer || outer->is_constant || !scope->captured) return outer;
-  int position = 0;
-  while (position < scope->captured->count && scope->captured->at[position] != outer) position++;
-  if (position == scope->captured->count) APPEND(scope->reader->arena, *scope->captured, outer);
+  if (!map_get(&scope->stand_ins, SLICE_OF(outer))) APPEND(scope->reader->arena, *scope->captured, outer);
   return stand_in(scope, outer);
 }
 
@@ -102,7 +101,7 @@ void index_opsets(Map *opsets, const Message *owner, int field) {
     int64_t opset = get_int(entry, ONNX_OPERATOR_SET_ID__VERSION);
     require(!is_default_domain(domain) || (opset >= 1 && opset <= NEWEST_OPSET),
             "the model needs opset %lld; the newest known is %d", (long long)opset, NEWEST_OPSET);
-    map_put(opsets, is_default_domain(domain) ? slice_of_text("") : domain, entry);
+    map_put(opsets, domain_key(domain), entry);
   }
 }
 

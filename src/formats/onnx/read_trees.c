@@ -108,7 +108,7 @@ static void read_member_sets(Import *import, Forest *forest, const double *modes
 
 static int read_number_up_to(Import *import, const char *name, int fallback, int last) {
   int64_t number = int_attribute(import, name, fallback);
-  require(number >= 0 && number <= last, "%s=%lld is not supported", name, (long long)number);
+  require_supported(number >= 0 && number <= last, "%s=%lld is not supported", name, (long long)number);
   return (int)number;
 }
 

@@ -92,13 +92,12 @@ Subgraph open_subgraph(Reader *reader, int64_t index, Builder *builder) {
   int count = field_count(message, TFL_SUB_GRAPH__TENSORS);
   require(get_int(message, TFL_SUB_GRAPH__DATA_FORMAT) == TFL_DATA_FORMAT__CHANNELS_LAST,
           "sub-graph %lld has its channels first, a form that Circle has dropped", (long long)index);
-  return (Subgraph){reader,
-                    message,
-                    (int)index,
-                    false,
-                    builder,
-                    NEW_ARRAY(reader->arena, Value *, count),
-                    NEW_ARRAY(reader->arena, Variable *, count)};
+  return (Subgraph){.reader = reader,
+                    .message = message,
+                    .index = (int)index,
+                    .builder = builder,
+                    .values = NEW_ARRAY(reader->arena, Value *, count),
+                    .handles = NEW_ARRAY(reader->arena, Variable *, count)};
 }
 
 int port_tensor(const Subgraph *subgraph, int side, int index) {

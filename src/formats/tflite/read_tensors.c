@@ -85,8 +85,9 @@ Type declared_type(const Subgraph *subgraph, int tensor) {
   const Message *message = tensor_message(subgraph, tensor);
   const Message *parameters = quantization_of(message);
   bool has_details = get_int(parameters, TFL_QUANTIZATION_PARAMETERS__DETAILS_TYPE);
-  require(!has_details && !is_ggml_type(get_int(message, TFL_TENSOR__TYPE)),
-          "the tensor '%s' is quantised in blocks, which is supported only in weights", tensor_name(subgraph, tensor));
+  require_supported(!has_details && !is_ggml_type(get_int(message, TFL_TENSOR__TYPE)),
+                    "the tensor '%s' is quantised in blocks, which is supported only in weights",
+                    tensor_name(subgraph, tensor));
   return stored_type(subgraph->reader->arena, message, false);
 }
 
@@ -190,8 +191,8 @@ static void read_constant(void *context) {
   const Subgraph *subgraph = request->subgraph;
   const Message *message = tensor_message(subgraph, request->tensor);
   const Message *parameters = quantization_of(message);
-  require(has_scale_tensors(message) || !get_int(parameters, TFL_QUANTIZATION_PARAMETERS__DETAILS_TYPE),
-          "its kind of quantisation is not supported");
+  require_supported(has_scale_tensors(message) || !get_int(parameters, TFL_QUANTIZATION_PARAMETERS__DETAILS_TYPE),
+                    "its kind of quantisation is not supported");
   Value *constant = read_elements(subgraph, message);
   if (has_scale_tensors(message)) constant = read_blocks(subgraph, message, constant);
   constant->name = tensor_name(subgraph, request->tensor);
