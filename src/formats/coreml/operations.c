@@ -61,7 +61,7 @@ Value *resize_bilinear(Builder *builder, Value *x, Value *sizes, Grid grid) {
 
 // Whole scales say the same without shape arithmetic.
 Value *upsample(Builder *builder, Value *x, const float scales[2], Attributes attributes) {
-  Value *amounts = constant_copy(builder->arena, &(Type){DTYPE_FLOAT32, .rank = 1, .dims = {dim_of(2)}}, scales);
+  Value *amounts = constant_vector(builder, DTYPE_FLOAT32, 2, scales);
   if (scales[0] != floorf(scales[0]) || scales[1] != floorf(scales[1])) {
     Value *sizes = cast(builder, sizes_of(builder, x, AXES(-2, -1)), DTYPE_FLOAT32);
     amounts = cast(builder, binary(builder, OP_MUL, sizes, amounts), DTYPE_INT64);

@@ -81,7 +81,7 @@ static void read_imputer(Stage *stage, const Message *imputer) {
 
 static void read_feature_extractor(Stage *stage, const Message *extractor) {
   Builder *builder = stage->builder;
-  Value *features = reshape(builder, sole_input(stage), INTEGERS_OF(builder, -1));
+  Value *features = flattened(builder, sole_input(stage));
   give_sole_output(
       stage,
       gather(builder, features, read_vector(builder->arena, extractor, CML_ARRAY_FEATURE_EXTRACTOR__EXTRACT_INDEX), 0));

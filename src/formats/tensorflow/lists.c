@@ -128,7 +128,7 @@ static Value *as_declared(Builder *builder, const TensorList *list, Value *items
   items = tf_with_rank(builder, items, checked_rank(leading + element->rank));
   if (!type_is_static(element) || type_is_static(&items->type)) return items;
   Value *shape = integer_vector(builder, element->rank, tensor_view(element, NULL).dims);
-  return reshape(builder, items, concat(builder, VALUES(sizes_of(builder, items, axes_range(0, leading)), shape), 0));
+  return reshape_by_sizes(builder, items, VALUES(sizes_of(builder, items, axes_range(0, leading)), shape));
 }
 
 static bool fits_items(const TensorList *list, const Value *items, int leading) {
@@ -213,6 +213,6 @@ Value *tf_joined_items(Builder *builder, TensorList list) {
                        VALUES(rows, expand(builder, size_of(builder, items, 1), tf_list_length(builder, &list))));
   Value *lengths = slice(builder, list.shapes, 1, 0, 1);
   Value *is_filled = binary(builder, OP_LESS, positions_along(builder, items, 1), lengths);
-  rows = gather(builder, rows, true_positions(builder, reshape(builder, is_filled, INTEGERS_OF(builder, -1))), 0);
+  rows = gather(builder, rows, true_positions(builder, flattened(builder, is_filled)), 0);
   return build_tuple(builder, VALUES(rows, squeeze(builder, lengths, AXES(1))));
 }

@@ -69,7 +69,7 @@ static Survivors survivors_by_class(Import *import) {
   Value *images = size_of(builder, scores, 0);
   Value *classes = size_of(builder, scores, 1);
   boxes = expand(builder, boxes, concat(builder, VALUES(shape_of(builder, scores), four), 0));
-  boxes = reshape(builder, boxes, concat(builder, VALUES(lines, four), 0));
+  boxes = reshape_by_sizes(builder, boxes, VALUES(lines, four));
   scores = reshape(builder, scores, lines);
 
   Value *limit = limit_for(builder, tf_input(import, 2), boxes);
@@ -83,8 +83,7 @@ static Survivors survivors_by_class(Import *import) {
                  build(builder, OP_GATHER, by_line, VALUES(scores, kept)), scalar_like(builder, scores, -INFINITY));
   Value *shape =
       concat(builder, VALUES(images, binary(builder, OP_MUL, classes, as_integer_vector(builder, limit))), 0);
-  boxes = reshape(builder, build(builder, OP_GATHER, by_line, VALUES(boxes, kept)),
-                  concat(builder, VALUES(shape, four), 0));
+  boxes = reshape_by_sizes(builder, build(builder, OP_GATHER, by_line, VALUES(boxes, kept)), VALUES(shape, four));
   return (Survivors){boxes, reshape(builder, scores, shape), limit};
 }
 

@@ -236,8 +236,7 @@ static Value *read_crop_and_resize(Import *import) {
   Value *samples =
       where(builder, unsqueeze(builder, is_covered, AXES(2)), reduce(builder, OP_REDUCE_SUM, pixels, AXES(2), false),
             scalar_like(builder, images, tf_real(import, "extrapolation_value")));
-  return reshape(builder, samples,
-                 concat(builder, VALUES(size_of(builder, boxes, 0), counts, size_of(builder, images, 3)), 0));
+  return reshape_by_sizes(builder, samples, VALUES(size_of(builder, boxes, 0), counts, size_of(builder, images, 3)));
 }
 
 const OperatorReader tf_image_readers[] = {

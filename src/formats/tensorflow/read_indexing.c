@@ -87,14 +87,14 @@ static Value *read_list_diff(Import *import) {
 static Value *as_rows(Builder *builder, Value *data, Value *indices) {
   int rank = rank_of(indices);
   require(rank <= rank_of(data), "its indices have more axes than its data");
-  return reshape(builder, data,
-                 concat(builder, VALUES(product_of_sizes(builder, data, 0, rank), sizes_from(builder, data, rank)), 0));
+  return reshape_by_sizes(builder, data,
+                          VALUES(product_of_sizes(builder, data, 0, rank), sizes_from(builder, data, rank)));
 }
 
 static Value *read_partition(Import *import) {
   Builder *builder = import->builder;
   Value *rows = as_rows(builder, tf_input(import, 0), tf_input(import, 1));
-  Value *owners = reshape(builder, tf_input(import, 1), INTEGERS_OF(builder, -1));
+  Value *owners = flattened(builder, tf_input(import, 1));
   require(import->output_count <= tf_int(import, "num_partitions"), "it has too few partitions");
   Values parts = values_new(import->arena, import->output_count);
   for (int i = 0; i < parts.count; i++)

@@ -4,6 +4,7 @@
 #include "ops/windows.h"
 #include "recipes/batches.h"
 #include "recipes/precision.h"
+#include "recipes/statistics.h"
 
 static bool has_channels_last(Import *import) {
   if (!tf_attribute(import, "data_format")) return true;
@@ -59,9 +60,8 @@ static Value *read_filter(Import *import, Value *filter, Dim channels, Attribute
   window->groups = dim_is_known(channels) ? checked_int32(channels.constant / depth) : 1;
   if (import->row->form == DEPTHWISE) {
     window->groups = checked_int32(depth);
-    filter = reshape(
-        builder, filter,
-        concat(builder, VALUES(sizes_of(builder, filter, axes_range(0, rank - 2)), INTEGERS_OF(builder, 1, -1)), 0));
+    filter = reshape_by_sizes(builder, filter,
+                              VALUES(sizes_of(builder, filter, axes_range(0, rank - 2)), INTEGERS_OF(builder, 1, -1)));
   }
   filter = transpose(builder, filter, permutation_moving(rank, rank - 1, 0));
   return window->channels_last ? filter : transpose(builder, filter, permutation_moving(rank, rank - 1, 1));
@@ -227,15 +227,14 @@ static Value *read_bias_add(Import *import) {
   return binary(import->builder, OP_ADD, x, per_channel(import, tf_input(import, 1), x));
 }
 
-// Each of the others is a vector, and the scale may be NULL.
-static Value *normalized_by(Import *import, Value *x, Value *scale, Value *offset, Value *mean, Value *variance,
-                            float epsilon) {
+// The operands are the vectors of the means, the variances, the scales and the offsets.
+static Value *normalized_per_channel(Import *import, Values operands, float epsilon) {
   Builder *builder = import->builder;
-  Value *factor = unary(builder, OP_RSQRT, with_number(builder, OP_ADD, variance, epsilon));
-  if (scale) factor = binary(builder, OP_MUL, factor, scale);
-  Value *shift = binary(builder, OP_SUB, offset, binary(builder, OP_MUL, mean, factor));
-  Value *scaled = binary(builder, OP_MUL, cast(builder, x, factor->type.dtype), per_channel(import, factor, x));
-  return cast(builder, binary(builder, OP_ADD, scaled, per_channel(import, shift, x)), x->type.dtype);
+  Value *x = tf_input(import, 0);
+  for (int i = 0; i < operands.count; i++) operands.at[i] = per_channel(import, operands.at[i], x);
+  Moments moments = {operands.at[0], operands.at[1]};
+  Value *wide = cast(builder, x, moments.variance->type.dtype);
+  return cast(builder, normalized_by(builder, wide, moments, operands.at[2], operands.at[3], epsilon), x->type.dtype);
 }
 
 static Value *running_average(Import *import, int input, Value *latest) {
@@ -282,16 +281,17 @@ static Value *read_batch_norm(Import *import) {
   if (tf_flag(import, "is_training")) return normalized_in_training(import);
   Values inputs = tf_inputs(import, 0, 5);
   tf_ignore(import, "exponential_avg_factor");
-  Value *result = normalized_by(import, inputs.at[0], inputs.at[1], inputs.at[2], inputs.at[3], inputs.at[4],
-                                tf_real(import, "epsilon"));
+  Value *result = normalized_per_channel(import, VALUES(inputs.at[3], inputs.at[4], inputs.at[1], inputs.at[2]),
+                                         tf_real(import, "epsilon"));
   return build_tuple(import->builder, VALUES(result, inputs.at[3], inputs.at[4]));
 }
 
 static Value *read_global_batch_norm(Import *import) {
   Values inputs = tf_inputs(import, 0, 5);
-  Value *scale = tf_flag(import, "scale_after_normalization") ? inputs.at[4] : NULL;
-  return normalized_by(import, inputs.at[0], scale, inputs.at[3], inputs.at[1], inputs.at[2],
-                       tf_real(import, "variance_epsilon"));
+  Value *scale =
+      tf_flag(import, "scale_after_normalization") ? inputs.at[4] : scalar_like(import->builder, inputs.at[4], 1);
+  return normalized_per_channel(import, VALUES(inputs.at[1], inputs.at[2], scale, inputs.at[3]),
+                                tf_real(import, "variance_epsilon"));
 }
 
 static Value *read_lrn(Import *import) {

@@ -135,8 +135,7 @@ static bool share_batch(Loop *loop, const Draft *draft, Values next) {
       continue;
     Value *state = trial.control.operands.at[i];
     start_as(&trial, i,
-             reshape(builder, state,
-                     concat(builder, VALUES(size_of(builder, sequence, 1), sizes_from(builder, state, 1)), 0)));
+             reshape_by_sizes(builder, state, VALUES(size_of(builder, sequence, 1), sizes_from(builder, state, 1))));
     APPEND(builder->arena, held, i);
   }
   if (!held.count) return false;

@@ -123,8 +123,9 @@ static Value *read_elu(Import *import) {
 }
 
 static Value *read_selu(Import *import) {
-  Value *elu = build(import->builder, OP_ELU, ATTRIBUTES(.alpha = 1.6732632423543772F), VALUES(tf_input(import, 0)));
-  return with_number(import->builder, OP_MUL, elu, 1.0507009873554805);
+  const double alpha = 1.6732632423543772;
+  const double gamma = 1.0507009873554805;
+  return selu(import->builder, tf_input(import, 0), alpha, gamma);
 }
 
 static Value *read_softsign(Import *import) { return softsign(import->builder, tf_input(import, 0)); }

@@ -36,7 +36,7 @@ static Patches patches_of(Builder *builder, Value *x, const Attributes *window, 
   Value *exists = binary(builder, OP_AND, is_inside(builder, rows, height), is_inside(builder, columns, width));
   Value *places = merge_from(
       builder, where(builder, exists, binary(builder, OP_ADD, binary(builder, OP_MUL, rows, width), columns), area), 2);
-  Value *pixels = reshape(builder, x, concat(builder, VALUES(size_of(builder, x, 0), area, size_of(builder, x, 3)), 0));
+  Value *pixels = reshape_by_sizes(builder, x, VALUES(size_of(builder, x, 0), area, size_of(builder, x, 3)));
   pixels = pad(builder, pixels, INTEGERS_OF(builder, 0, 0, 0), INTEGERS_OF(builder, 0, 1, 0),
                scalar_like(builder, x, filler));
   return (Patches){places, gather(builder, pixels, places, 1)};
@@ -70,8 +70,7 @@ static Value *read_morphological_dilation(Import *import) {
   Value *one = INTEGERS_OF(builder, 1);
   Value *kernel = concat(builder, VALUES(one, sizes_of(builder, filter, AXES(0, 1)), one), 0);
   Attributes window = tf_window(import, 4, kernel, tf_ints(import, "strides"), tf_ints(import, "rates"));
-  Value *taps =
-      reshape(builder, filter, concat(builder, VALUES(INTEGERS_OF(builder, -1), size_of(builder, filter, 2)), 0));
+  Value *taps = reshape_by_sizes(builder, filter, VALUES(INTEGERS_OF(builder, -1), size_of(builder, filter, 2)));
   Value *sums = binary(builder, OP_ADD, patches_of(builder, tf_images_input(import), &window, -INFINITY).pixels, taps);
   return reduce(builder, OP_REDUCE_MAX, sums, AXES(3), false);
 }
@@ -84,10 +83,10 @@ static Value *read_max_pool_with_indices(Import *import) {
   Patches patches = patches_of(builder, x, &window, -INFINITY);
   Value *best = build(builder, OP_ARG_MAX, ATTRIBUTES(.dtype = DTYPE_INT64, .axis = 3), VALUES(patches.pixels));
   Value *windows = count_up_to(builder, product_of_sizes(builder, patches.places, 0, 2));
-  windows = reshape(builder, windows,
-                    concat(builder, VALUES(sizes_of(builder, patches.places, AXES(0, 1)), INTEGERS_OF(builder, 1)), 0));
+  windows = reshape_by_sizes(builder, windows,
+                             VALUES(sizes_of(builder, patches.places, AXES(0, 1)), INTEGERS_OF(builder, 1)));
   best = binary(builder, OP_ADD, best, binary(builder, OP_MUL, windows, size_of(builder, patches.places, 2)));
-  Value *pixels = gather(builder, reshape(builder, patches.places, INTEGERS_OF(builder, -1)), best, 0);
+  Value *pixels = gather(builder, flattened(builder, patches.places), best, 0);
   if (tf_flag(import, "include_batch_in_index")) {
     Value *earlier = binary(builder, OP_MUL, positions_along(builder, x, 0), product_of_sizes(builder, x, 1, 3));
     pixels = binary(builder, OP_ADD, pixels, along_axis(builder, earlier, 0, 4));

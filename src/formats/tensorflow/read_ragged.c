@@ -116,8 +116,7 @@ static Value *read_to_sparse(Import *import) {
     splits = values_join(
         import->arena, splits,
         VALUES(even_splits(builder, product_of_sizes(builder, values, 0, axis), size_of(builder, values, axis))));
-  return build_tuple(
-      builder, VALUES(coordinates_of(builder, splits), reshape(builder, values, INTEGERS_OF(builder, -1)), shape));
+  return build_tuple(builder, VALUES(coordinates_of(builder, splits), flattened(builder, values), shape));
 }
 
 // An axis is given by its splits, or by the row of each element. The number of rows then comes first.

@@ -110,7 +110,7 @@ static Value *take_gates(const Stack *layers, Value **place, Value *width) {
   *place = binary(builder, OP_ADD, *place, size);
   Value *order = axes_vector(builder, orders[layers->op]);
   Value *sorted = gather(builder, reshape(builder, flat, INTEGERS_OF(builder, gates, -1)), order, 0);
-  return reshape(builder, sorted, concat(builder, VALUES(rows, width), 0));
+  return reshape_by_sizes(builder, sorted, VALUES(rows, width));
 }
 
 static void take_layer(Stack *layers, Value **operands) {

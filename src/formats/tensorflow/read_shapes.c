@@ -62,7 +62,7 @@ static Value *read_ensure_shape(Import *import) {
     says_more |= dim_is_known(size) && !dim_is_known(x->type.dims[axis]);
     sizes.at[axis] = dim_is_known(size) ? INTEGERS_OF(builder, size.constant) : size_of(builder, x, axis);
   }
-  return says_more ? reshape(builder, x, concat(builder, sizes, 0)) : x;
+  return says_more ? reshape_by_sizes(builder, x, sizes) : x;
 }
 
 // A scalar stands for a vector of one.
@@ -195,12 +195,12 @@ static Value *read_strided_slice(Import *import) { return sliced_with_masks(impo
 static Value *read_strided_update(Import *import) {
   Builder *builder = import->builder;
   Value *x = tf_input(import, 0);
-  Value *flat = reshape(builder, x, INTEGERS_OF(builder, -1));
+  Value *flat = flattened(builder, x);
   Value *positions = cast(builder, positions_along(builder, flat, 0), DTYPE_INT32);
   Value *places = sliced_with_masks(import, reshape(builder, positions, shape_of(builder, x)));
   Value *values = expand(builder, tf_input(import, 4), shape_of(builder, places));
   flat = tf_scatter(builder, OP_NONE, flat, reshape(builder, places, INTEGERS_OF(builder, -1, 1)),
-                    reshape(builder, values, INTEGERS_OF(builder, -1)));
+                    flattened(builder, values));
   return reshape(builder, flat, shape_of(builder, x));
 }
 
@@ -248,13 +248,12 @@ static Value *read_roll(Import *import) {
   for (int i = 0; i < axes.count; i++) {
     int axis = checked_axis(axes.at[i], rank_of(x));
     Value *size = size_of(builder, x, axis);
-    Value *one = INTEGERS_OF(builder, 1);
     Value *cut = binary(builder, OP_FLOOR_MOD, unary(builder, OP_NEG, pick(builder, shifts, AXES((int8_t)i))),
-                        binary(builder, OP_MAX, size, one));
-    Attributes along = {.axes = AXES((int8_t)axis)};
+                        with_number(builder, OP_MAX, size, 1));
+
     Value *rolled = concat(builder,
-                           VALUES(build(builder, OP_SLICE, &along, VALUES(x, cut, size, one)),
-                                  build(builder, OP_SLICE, &along, VALUES(x, INTEGERS_OF(builder, 0), cut, one))),
+                           VALUES(slice_between(builder, x, axis, cut, size),
+                                  slice_between(builder, x, axis, INTEGERS_OF(builder, 0), cut)),
                            axis);
     x = same_shape(&rolled->type, &x->type) ? rolled : reshape(builder, rolled, shape_of(builder, x));
   }

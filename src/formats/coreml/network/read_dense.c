@@ -4,6 +4,7 @@
 #include "formats/coreml/network/reader.h"
 #include "formats/coreml/operations.h"
 #include "ops/formulas.h"
+#include "recipes/statistics.h"
 
 // ---- Products. With `int8DynamicQuantize` Core ML also rounds the input, in a way that it does not specify.
 
@@ -133,10 +134,7 @@ static Value *read_batchnorm(Layer *layer) {
   }
   Value *mean = read_plain_weight(layer, layer->parameters, CML_BATCHNORM_LAYER__MEAN, shape);
   Value *variance = read_plain_weight(layer, layer->parameters, CML_BATCHNORM_LAYER__VARIANCE, shape);
-  Value *scale =
-      binary(builder, OP_MUL, gamma, unary(builder, OP_RSQRT, with_number(builder, OP_ADD, variance, epsilon)));
-  return binary(builder, OP_ADD, binary(builder, OP_MUL, x, scale),
-                binary(builder, OP_SUB, beta, binary(builder, OP_MUL, mean, scale)));
+  return normalized_by(builder, x, (Moments){mean, variance}, gamma, beta, epsilon);
 }
 
 static Value *read_mvn(Layer *layer) {

@@ -92,11 +92,10 @@ static Value *read_old_reshape(Layer *layer) {
     target = pick(builder, target, AXES(1, 2, 3));
   }
   if (choice_parameter(layer, CML_RESHAPE_LAYER__MODE) == CML_RESHAPE_LAYER_RESHAPE_ORDER__CHANNEL_LAST) {
-    x = reshape(builder, channels_to_back(builder, x),
-                concat(builder, VALUES(leading, pick(builder, target, AXES(1, 2, 0))), 0));
+    x = reshape_by_sizes(builder, channels_to_back(builder, x), VALUES(leading, pick(builder, target, AXES(1, 2, 0))));
     x = transpose(builder, x, permutation_moving(rank_of(x), rank_of(x) - 1, rank_of(x) + CHANNEL_AXIS));
   } else {
-    x = reshape(builder, x, concat(builder, VALUES(leading, target), 0));
+    x = reshape_by_sizes(builder, x, VALUES(leading, target));
   }
   return keeps_samples_apart ? transpose(builder, x, swap) : x;
 }
@@ -115,9 +114,8 @@ static Value *read_flatten_to_2d(Layer *layer) {
   int axis = int_parameter(layer, CML_FLATTEN_TO_2D_LAYER__AXIS) == rank
                  ? rank
                  : axis_parameter(layer, CML_FLATTEN_TO_2D_LAYER__AXIS, rank);
-  return reshape(
-      builder, x,
-      concat(builder, VALUES(product_of_sizes(builder, x, 0, axis), product_of_sizes(builder, x, axis, rank)), 0));
+  return reshape_by_sizes(builder, x,
+                          VALUES(product_of_sizes(builder, x, 0, axis), product_of_sizes(builder, x, axis, rank)));
 }
 
 static Value *read_squeeze(Layer *layer) {

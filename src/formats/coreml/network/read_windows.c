@@ -5,25 +5,22 @@
 #include "formats/coreml/network/reader.h"
 #include "formats/coreml/operations.h"
 #include "ops/windows.h"
+#include "recipes/statistics.h"
 
 // ---- Batches: all the axes before the channels count as one
 
 static Value *as_one_batch(Builder *builder, Value *x) {
   int rank = rank_of(x);
   if (rank <= 4) return raise_rank(builder, x, 4);
-  return reshape(
-      builder, x,
-      concat(builder,
-             VALUES(product_of_sizes(builder, x, 0, rank - 3), sizes_of(builder, x, axes_range(rank - 3, rank))), 0));
+  return reshape_by_sizes(
+      builder, x, VALUES(product_of_sizes(builder, x, 0, rank - 3), sizes_of(builder, x, axes_range(rank - 3, rank))));
 }
 
 static Value *with_batch_of(Builder *builder, Value *result, Value *x) {
   int rank = rank_of(x);
   if (rank <= 4) return squeeze(builder, result, axes_range(0, 4 - rank));
-  return reshape(builder, result,
-                 concat(builder,
-                        VALUES(sizes_of(builder, x, axes_range(0, rank - 3)), sizes_of(builder, result, AXES(1, 2, 3))),
-                        0));
+  return reshape_by_sizes(
+      builder, result, VALUES(sizes_of(builder, x, axes_range(0, rank - 3)), sizes_of(builder, result, AXES(1, 2, 3))));
 }
 
 static Value *on_images(Builder *builder, Op op, const Attributes *attributes, Value *x) {
@@ -169,8 +166,7 @@ static Value *read_convolution_3d(Layer *layer) {
 
 static Value *pool_globally(Builder *builder, int type, Value *x, int spatial_rank) {
   Axes axes = axes_range(rank_of(x) - spatial_rank, rank_of(x));
-  if (type == CML_POOLING_LAYER_POOLING_TYPE__L2)
-    return unary(builder, OP_SQRT, reduce(builder, OP_REDUCE_SUM, binary(builder, OP_MUL, x, x), axes, true));
+  if (type == CML_POOLING_LAYER_POOLING_TYPE__L2) return norm_over(builder, x, axes, 2);
   return reduce(builder, type == CML_POOLING_LAYER_POOLING_TYPE__MAX ? OP_REDUCE_MAX : OP_REDUCE_MEAN, x, axes, true);
 }
 

@@ -161,9 +161,7 @@ static void write_pad(Writer *writer, const Node *node) {
     return;
   }
   Value *amounts = node->inputs.at[1];
-  Value *listed = amounts->is_constant
-                      ? NULL
-                      : reshape(writer->builder, as_real(writer, amounts), INTEGERS_OF(writer->builder, -1));
+  Value *listed = amounts->is_constant ? NULL : flattened(writer->builder, as_real(writer, amounts));
   Message *parameters = add_node_layer(writer, LAYER(CONSTANT_PAD), VALUES(node->inputs.at[0], listed));
   put_real(parameters, CML_CONSTANT_PADDING_LAYER__VALUE, number);
   if (!listed) put_integers(writer, parameters, CML_CONSTANT_PADDING_LAYER__PAD_AMOUNTS, amounts);

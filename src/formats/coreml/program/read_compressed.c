@@ -237,8 +237,6 @@ static Value *read_palette(Operation *operation) {
 
 // ---- Sparse weights: a mask, and the elements where it is set
 
-static Value *flat(Builder *decoder, Value *x) { return reshape(decoder, x, INTEGERS_OF(decoder, -1)); }
-
 static Value *dense_form(Builder *decoder, Value *mask, Value *kept) {
   Arena *scratch = arena_new(decoder->arena);
   require(mask->type.dtype == DTYPE_UINT8, "its mask is not made of bits");
@@ -250,9 +248,9 @@ static Value *dense_form(Builder *decoder, Value *mask, Value *kept) {
           (long long)type_count(&kept->type));
 
   Value *is_kept = cast(decoder, mask, DTYPE_BOOL);
-  Value *ranks = unary(decoder, OP_CUMSUM, cast(decoder, flat(decoder, is_kept), DTYPE_INT32));
+  Value *ranks = unary(decoder, OP_CUMSUM, cast(decoder, flattened(decoder, is_kept), DTYPE_INT32));
   Value *zero = scalar_like(decoder, kept, 0);
-  Value *padded = concat(decoder, VALUES(flat(decoder, zero), flat(decoder, kept)), 0);
+  Value *padded = concat(decoder, VALUES(flattened(decoder, zero), flattened(decoder, kept)), 0);
   return where(decoder, is_kept, reshape_to(decoder, gather(decoder, padded, ranks, 0), &mask->type, false), zero);
 }
 
@@ -264,8 +262,8 @@ static Value *read_sparse(Operation *operation) {
 // A tuple of the mask, spread to the weight's shape, and the elements under it.
 static Value *sparse_form(Builder *decoder, Value *mask, Value *weight) {
   mask = expand(decoder, over_blocks(decoder, mask, &weight->type), shape_of(decoder, weight));
-  Value *places = true_positions(decoder, cast(decoder, flat(decoder, mask), DTYPE_BOOL));
-  return build_tuple(decoder, VALUES(mask, gather(decoder, flat(decoder, weight), places, 0)));
+  Value *places = true_positions(decoder, cast(decoder, flattened(decoder, mask), DTYPE_BOOL));
+  return build_tuple(decoder, VALUES(mask, gather(decoder, flattened(decoder, weight), places, 0)));
 }
 
 static Value *read_sparse_palette(Operation *operation) {

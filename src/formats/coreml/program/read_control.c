@@ -80,8 +80,7 @@ static Value *read_make_list(Operation *operation) {
   Values sizes = values_join(operation->arena, VALUES(length), item_sizes);
   for (int i = 0; i < sizes.count; i++) {
     bool is_number = sizes.at[i] && sizes.at[i]->type.dtype != DTYPE_STRING;
-    sizes.at[i] = is_number ? reshape(builder, cast(builder, sizes.at[i], DTYPE_INT64), INTEGERS_OF(builder, -1))
-                            : INTEGERS_OF(builder, 1);
+    sizes.at[i] = is_number ? flattened(builder, cast(builder, sizes.at[i], DTYPE_INT64)) : INTEGERS_OF(builder, 1);
   }
   operation->has_fixed_length[0] = !int_argument(operation, "dynamic_length", true);
   DType dtype = element_named(text_argument(operation, "dtype", "fp32"))->dtype;

@@ -8,6 +8,7 @@
 #include "ops/windows.h"
 #include "recipes/einsum.h"
 #include "recipes/precision.h"
+#include "recipes/statistics.h"
 
 // ---- Windows
 
@@ -129,18 +130,14 @@ static Value *read_attention(Operation *operation) {
 
 static Value *read_batch_norm(Operation *operation) {
   Builder *builder = operation->builder;
-  Value *x = argument(operation, "x");
-  const Value *wide = widened(builder, x);
+  Value *x = widened(builder, argument(operation, "x"));
+  require_argument(operation, "mean");
   require_argument(operation, "variance");
-  Value *variance = with_number(builder, OP_ADD, channel_argument(operation, "variance", wide),
-                                real_argument(operation, "epsilon", 1e-5));
-  Value *gamma = channel_argument(operation, "gamma", wide);
-  Value *beta = channel_argument(operation, "beta", wide);
-  Value *scale = unary(builder, OP_RSQRT, variance);
-  if (gamma) scale = binary(builder, OP_MUL, scale, gamma);
-  Value *shift = unary(builder, OP_NEG, binary(builder, OP_MUL, channel_argument(operation, "mean", wide), scale));
-  if (beta) shift = binary(builder, OP_ADD, shift, beta);
-  return binary(builder, OP_ADD, binary(builder, OP_MUL, widened(builder, x), scale), shift);
+  Moments moments = {channel_argument(operation, "mean", x), channel_argument(operation, "variance", x)};
+  Value *gamma = channel_argument(operation, "gamma", x);
+  Value *beta = channel_argument(operation, "beta", x);
+  return normalized_by(builder, x, moments, gamma ? gamma : scalar_like(builder, x, 1),
+                       beta ? beta : scalar_like(builder, x, 0), real_argument(operation, "epsilon", 1e-5));
 }
 
 static Value *normalized(Operation *operation, Axes axes, Value *gamma, Value *beta) {

@@ -71,7 +71,7 @@ static Value *read_reshape_like(Operation *operation) {
     parts.at[i] = strided_slice(builder, shape_of(builder, models.at[i]), begins.at[i], ends.at[i],
                                 INTEGERS_OF(builder, 1), mask);
   }
-  return reshape(builder, argument(operation, "x"), concat(builder, parts, 0));
+  return reshape_by_sizes(builder, argument(operation, "x"), parts);
 }
 
 static Value *read_flatten(Operation *operation) {
@@ -81,7 +81,7 @@ static Value *read_flatten(Operation *operation) {
   int axis = int_argument(operation, "axis", 1);
   if (axis != rank) axis = checked_axis(axis, rank);
   Values sizes = VALUES(product_of_sizes(builder, x, 0, axis), product_of_sizes(builder, x, axis, rank));
-  return reshape(builder, x, concat(builder, sizes, 0));
+  return reshape_by_sizes(builder, x, sizes);
 }
 
 static Value *read_expand_dims(Operation *operation) {

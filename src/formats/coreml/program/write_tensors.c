@@ -185,7 +185,7 @@ static Value *write_pad(BlockWriter *writer, const Node *node) {
   Value *x = node->inputs.at[0];
   Value *filler = fill == FILL_CONSTANT ? node_input(node, 2) : NULL;
   if (x->type.rank == 0) return x;
-  Value *amounts = reshape(builder, node->inputs.at[1], INTEGERS_OF(builder, -1));
+  Value *amounts = flattened(builder, node->inputs.at[1]);
   Statement *statement = begin_node(writer, node);
   bind_value(statement, "pad", fill == FILL_CONSTANT ? amounts : slice(builder, amounts, 0, -4, INT64_MAX));
   bind_text(statement, "mode", modes[fill]);

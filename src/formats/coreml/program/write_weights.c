@@ -54,7 +54,7 @@ static void attach_packed(Statement *statement, const char *parameter, Value *nu
   ProgramWriter *program = statement->writer->program;
   if (!has_version(statement->writer, IOS18)) {
     attach(statement, "shape", cast(program->folder, shape_of(program->folder, numbers), DTYPE_UINT32));
-    numbers = reshape(program->folder, numbers, INTEGERS_OF(program->folder, -1));
+    numbers = flattened(program->folder, numbers);
   }
   attach_message(statement, parameter, constant_value(program, numbers, unsigned_element(bits)));
 }
