@@ -52,7 +52,9 @@ def onnx_calls(bodies, x="float[2]"):
 
 
 def onnx_loop(body, start="x", turns='""'):
-    step = f"step (int64 i, bool go, float[?] h) => (bool again, float[?] next) {{ again = Identity(go) {body} }}"
+    """Without `turns` it never ends, which only running it shows."""
+    again = "Identity(go)" if turns != '""' else "Equal(i, i)"
+    step = f"step (int64 i, bool go, float[?] h) => (bool again, float[?] next) {{ again = {again} {body} }}"
     return f"t = Constant<value = bool {{1}}>() y = Loop({turns}, t, {start})<body = {step}>"
 
 

@@ -223,6 +223,7 @@ MOVEMENT = {
     "Pad edge": Model('y = Pad<mode="edge">(x, pads)', x=IMAGE, pads=[0, 0, 2, 1, 0, 0, 1, 3]),
     "Pad wrap": Model('y = Pad<mode="wrap">(x, pads)', opset=19, x=MATRIX, pads=[2, 1, 1, 3]),
     "Pad that crops": Model("y = Pad(x, pads)", x=MATRIX, pads=[-1, 2, 1, -3]),
+    "Pad that crops twice over": Model("y = Pad(x, pads)", x=MATRIX, pads=[-2, 9, -2, -6]),
     "Pad chosen axes": Model("y = Pad(x, pads, , axes)", opset=18, x=CUBE, pads=[1, 2, 3, 0], axes=[-1, 0]),
     "Expand": Model("y = Expand(x, s)", x=floats(5, 1), s=[3, 1, 7]),
     "Expand to a free shape": Model(

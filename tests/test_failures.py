@@ -146,7 +146,7 @@ class TestWriting:
 
 ENDLESS = OnnxModel(
     "y = Loop(, t, x)<body = step (int64 i, bool go, float[512,512] h) => (bool again, float[512,512] next)"
-    "{again = Identity(go) p = MatMul(h, h) next = Tanh(p)}>",
+    "{again = Equal(i, i) p = MatMul(h, h) next = Tanh(p)}>",
     x=floats(512, 512),
     t=True,
 )

@@ -245,6 +245,11 @@ def reason_not_verified(outcome):
     return json.loads(outcome[1])["reason"]
 
 
+def test_a_loop_that_plainly_never_ends_is_refused(capped):
+    content = onnx_file(onnx_loop("next = Sin(h)").replace("Equal(i, i)", "Identity(go)"))
+    assert_refused(capped(content, "run"), "so it never ends")
+
+
 @pytest.mark.parametrize("suffix", FORMATS)
 def test_an_endless_loop_is_converted_to_and_from_each_format(suffix, capped, tmp_path):
     assert "after 100000 turns" in reason_not_verified(capped(ENDLESS, f"convert out.{suffix} --json"))

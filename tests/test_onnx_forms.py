@@ -146,7 +146,7 @@ def test_the_loss_of_a_field_that_the_schema_lacks_is_reported(tmp_path):
         ('{"graph": {"initializer": [{"rawData": "a*b="}]}}', "base64"),
         ('{"irVersion": "8",\n "graph": {', "line 2: the file is truncated"),
         ('{"irVersion": "8"} {}', "not one JSON object"),
-        ('{"graph": ' + "[" * 10_000, "too deep"),
+        ('{"graph": ' + "[" * 10_000, "more than 128 deep"),
     ],
     ids=lambda text: text[:30],
 )

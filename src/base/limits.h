@@ -11,7 +11,7 @@ enum {
 
   MAX_NODES_IN_PASS = 2 << 20,
   MAX_INLINED_NODES = 1 << 18, // that are read through calls; functions that each call the next twice make any number
-  MAX_REBUILT_NODES = 1 << 17, // of a loop whose variables change their shapes, with the loops inside it
+  MAX_REBUILT_NODES = 1 << 16, // of a loop whose variables change their shapes, with the loops inside it
   MAX_FOLDED_GROWTH_BYTES = 256 << 20, // of a folded constant over its largest operand; a larger one stays a node
 
   MAX_SHARING = 16, // how many times over a FlatBuffer may refer to its bytes, beyond the first FREE_SHARED_BYTES

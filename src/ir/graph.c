@@ -29,9 +29,18 @@ static void enroll(Graph *graph, Values values) {
   }
 }
 
-static void count_uses(Values values) {
+static bool is_enrolled(const Graph *graph, const Value *value) {
+  const Node *producer = value->producer;
+  if (producer) return producer->index <= graph->nodes.count && graph->nodes.at[producer->index - 1] == producer;
+  return value->index < graph->inputs.count && graph->inputs.at[value->index] == value;
+}
+
+// Every pass indexes arrays by a value's index, so a stranger among them must not get past here.
+static void count_uses(const Graph *graph, Values values) {
   for (int i = 0; i < values.count; i++) {
-    if (values.at[i] && !values.at[i]->is_constant) values.at[i]->uses++;
+    if (!values.at[i] || values.at[i]->is_constant) continue;
+    require(is_enrolled(graph, values.at[i]), "internal error: a graph uses a value of another");
+    values.at[i]->uses++;
   }
 }
 
@@ -65,10 +74,10 @@ Graph *graph_finish(Arena *arena, Values inputs, Values outputs) {
       APPEND(arena, graph->nodes, node);
       node->index = graph->nodes.count;
       enroll(graph, node->outputs);
-      count_uses(node->inputs);
+      count_uses(graph, node->inputs);
     }
   }
-  count_uses(outputs);
+  count_uses(graph, outputs);
   return graph;
 }
 

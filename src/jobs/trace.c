@@ -1,6 +1,7 @@
 #include "jobs/trace.h"
 
 #include <ctype.h>
+#include <float.h>
 #include <math.h>
 
 #include "ir/loop.h"
@@ -320,13 +321,35 @@ static bool rounds(const Node *node) {
   return node->op == OP_ROUND || node->op == OP_QUANTIZE;
 }
 
-static Side shaken_before(Arena *arena, const Side *source, const Node *node, const Tensor *values) {
-  const double amount = 0x1p-14; // of the peak: a few hundredths of a byte's step
-  Value *input = node_input(node, 0);
-  if (!rounds(node) || !input || input->is_constant || !dtype_in(input->type.dtype, FLOATS)) return (Side){0};
+// The last normalisation that a value depends on; NULL if there is none.
+static const Node *normalization_before(Arena *arena, const Graph *graph, const Value *value) {
+  bool *is_needed = NEW_ARRAY(arena, bool, graph->value_count);
+  is_needed[value->index] = true;
+  for (int i = graph->nodes.count - 1; i >= 0; i--) {
+    const Node *node = graph->nodes.at[i];
+    bool leads_there = false;
+    for (int j = 0; j < node->outputs.count; j++) leads_there |= is_needed[node->outputs.at[j]->index];
+    if (leads_there && node->op == OP_NORMALIZE) return node;
+    for (int j = 0; leads_there && j < node->inputs.count; j++) {
+      const Value *input = node->inputs.at[j];
+      if (input && !input->is_constant) is_needed[input->index] = true;
+    }
+  }
+  return NULL;
+}
+
+// Moving the model's inputs does not reach a tensor that is mostly a layer's bias. Its rounding still counts where it
+// turns a tie, and where a normalisation takes the bias away and magnifies the rest.
+static Side shaken_before(Arena *arena, const Side *source, const Value *value, const Tensor *values) {
+  const double share_for_ties = 0x1p-14; // of the peak: a few hundredths of a byte's step
+  bool has_ties = rounds(value->producer);
+  const Node *node = has_ties ? value->producer : normalization_before(arena, source->graph, value);
+  Value *input = node ? node_input(node, 0) : NULL;
+  if (!input || input->is_constant || !dtype_in(input->type.dtype, FLOATS)) return (Side){0};
   Arena *scratch = arena_new(arena);
-  Tensor moved =
-      disturbed(scratch, &values[input->index], amount, largest_magnitude(scratch, &values[input->index]), 1);
+  const Tensor *exact = &values[input->index];
+  Tensor moved = has_ties ? disturbed(scratch, exact, share_for_ties, largest_magnitude(scratch, exact), 1)
+                          : disturbed(scratch, exact, FLT_EPSILON, 0, 1);
   Side shaken = *source;
   pin(arena, &shaken, input, &moved);
   arena_free(scratch);
@@ -363,7 +386,7 @@ Divergence find_divergence(Arena *arena, Side *source, Side *written, double tol
     is_sound[value->index] = false;
     const Value *decider = deciding_value(value);
     divergence = (Divergence){(is_sound[decider->index] ? value : decider)->producer->origin, is_tie};
-    divergence.shaken = shaken_before(arena, source, decider->producer, trace.expected);
+    divergence.shaken = shaken_before(arena, source, decider, trace.expected);
     if (!is_tie) continue;
     Tensor converted = recoded(scratch, want, pair->other->type.dtype);
     converted = reordered(scratch, &converted, permutation_inverse(order), pair->actual);

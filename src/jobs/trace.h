@@ -40,7 +40,7 @@ typedef struct {
   // rounding error of a jump. Then both graphs have been changed to use the source's result there.
   bool was_near_tie;
   // If the node rounds its input, perhaps inside a composite: the source with that input moved enough to turn some
-  // ties. Else its graph is NULL.
+  // ties. If it follows a normalisation: with that one's input moved by a rounding error. Else its graph is NULL.
   Side shaken;
 } Divergence;
 

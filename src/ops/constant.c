@@ -96,7 +96,7 @@ static Tensor *evaluate_recipe(Arena *arena, const Node *recipe) {
   } else {
     node_evaluate_into(scratch, recipe, inputs, outputs);
   }
-  arena_free(scratch);
+  if (!dtype_in(results[0].dtype, REFERENCES)) arena_free(scratch); // else the results point into it
   return results;
 }
 

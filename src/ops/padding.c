@@ -4,12 +4,19 @@
 #include "ops/compose.h"
 #include "ops/slicing.h"
 
+static bool cuts_too_much(Dim size, const Dim *amounts) {
+  if (!dim_is_known(size) || !dim_is_known(amounts[0]) || !dim_is_known(amounts[1])) return false;
+  return min64(amounts[0].constant, 0) + min64(amounts[1].constant, 0) < -size.constant;
+}
+
 static void infer_pad(Arena *arena, Node *node) {
   Type *result = output_type(node);
   const Dim *amounts = operand_contents(arena, node->inputs.at[1], 2 * result->rank, "the padding");
   if (node_input(node, 2)) require_rank(arena, input_type(node, 2), 0, "the padding value");
   for (int axis = 0; axis < result->rank; axis++, amounts += 2) {
     Dim size = dim_add(arena, result->dims[axis], dim_add(arena, amounts[0], amounts[1]));
+    require(node->attributes.fill == FILL_CONSTANT || !cuts_too_much(result->dims[axis], amounts),
+            "it cuts more from axis %d than there is, and leaves nothing to pad with", axis);
     result->dims[axis] = dim_is_of_sizes(size) ? size : dim_unknown(arena);
   }
 }
@@ -110,26 +117,45 @@ static Value *repeat_along_axis(Builder *builder, Fill fill, Value *x, int axis,
   return gather(builder, x, positions, axis);
 }
 
-// A slice for what is cut off, and then a gather along each axis for the fills that repeat.
-static Value *decompose_pad(Builder *builder, const Node *node) {
-  Value *x = node->inputs.at[0];
+static bool may_cut_axis(Arena *arena, const Node *node, int axis) {
+  const Dim *amounts = operand_contents(arena, node->inputs.at[1], 2 * input_type(node, 0)->rank, "the padding");
+  const Dim *own = amounts + 2 * (ptrdiff_t)axis;
+  return pad_may_cut(node, &own[0]) || pad_may_cut(node, &own[1]);
+}
+
+static Value *amounts_along(Builder *builder, const Node *node, int axis) {
+  return cast(builder, take(builder, node->inputs.at[1], 0, axis), DTYPE_INT64);
+}
+
+// The slices come last, since a cut at one end may reach into the padding at the other.
+static Value *pad_and_cut(Builder *builder, const Node *node) {
+  Axes cut = {0};
+  for (int axis = 0; axis < input_type(node, 0)->rank; axis++) {
+    if (may_cut_axis(builder->arena, node, axis)) axes_append(&cut, axis);
+  }
+  if (!cut.count) return NULL;
   Attributes attributes = node->attributes;
+  attributes.may_cut = false;
+  Value *additions = with_number(builder, OP_MAX, node->inputs.at[1], 0);
+  Value *x = build_changed(builder, node, &attributes, VALUES(node->inputs.at[0], additions, node_input(node, 2)));
+  for (int i = 0; i < cut.count; i++) x = cut_axis(builder, x, cut.at[i], amounts_along(builder, node, cut.at[i]));
+  return x;
+}
+
+static Value *cut_and_repeat(Builder *builder, const Node *node) {
+  Value *x = node->inputs.at[0];
   const Dim *known = operand_contents(builder->arena, node->inputs.at[1], 2 * rank_of(x), "the padding");
-  bool cuts = false;
   for (int axis = 0; axis < rank_of(x); axis++, known += 2) {
     if (dim_is(known[0], 0) && dim_is(known[1], 0)) continue;
-    Value *amounts = cast(builder, take(builder, node->inputs.at[1], 0, axis), DTYPE_INT64);
-    if (pad_may_cut(node, &known[0]) || pad_may_cut(node, &known[1])) {
-      x = cut_axis(builder, x, axis, amounts);
-      cuts = true;
-    }
-    if (attributes.fill != FILL_CONSTANT) x = repeat_along_axis(builder, attributes.fill, x, axis, amounts);
+    Value *amounts = amounts_along(builder, node, axis);
+    if (may_cut_axis(builder->arena, node, axis)) x = cut_axis(builder, x, axis, amounts);
+    x = repeat_along_axis(builder, node->attributes.fill, x, axis, amounts);
   }
-  if (attributes.fill != FILL_CONSTANT) return x;
-  if (!cuts) return NULL;
-  attributes.may_cut = false;
-  return build_changed(builder, node, &attributes,
-                       VALUES(x, with_number(builder, OP_MAX, node->inputs.at[1], 0), node_input(node, 2)));
+  return x;
+}
+
+static Value *decompose_pad(Builder *builder, const Node *node) {
+  return node->attributes.fill == FILL_CONSTANT ? pad_and_cut(builder, node) : cut_and_repeat(builder, node);
 }
 
 // (x, amounts [rank, 2], scalar value?). A negative amount cuts, before anything is filled; a computed one is negative

@@ -76,7 +76,10 @@ static void read_operator(Subgraph *subgraph, const Message *message) {
   // A branch or a loop with an unknown operator inside is unknown too, and not invalid.
   if (opaque && reader->unknown_count > earlier_unknowns) ((Origin *)opaque->origin)->is_unknown = true;
   // An operator without outputs acts on variables, so nothing would show that it is missing.
-  if (opaque && !count) APPEND(arena, reader->lost_effects, results.at[0]);
+  if (opaque && !count) {
+    require(!subgraph->is_inner, "inside it, %s cannot be read", origin_text(arena, opaque->origin));
+    APPEND(arena, reader->lost_effects, results.at[0]);
+  }
   source->operands = computed;
   for (int i = 0; i < computed.count; i++) { // the weights have been read by now
     if (!computed.at[i] && operand_tensor(&import, i) != ABSENT_TENSOR)
