@@ -96,7 +96,7 @@ static Tensor *evaluate_recipe(Arena *arena, const Node *recipe) {
   } else {
     node_evaluate_into(scratch, recipe, inputs, outputs);
   }
-  if (!dtype_in(results[0].dtype, REFERENCES)) arena_free(scratch); // else the results point into it
+  arena_free(scratch);
   return results;
 }
 
@@ -130,6 +130,7 @@ void constant_fold(Arena *arena, Node *node) {
 }
 
 const void *constant_bytes(Arena *scratch, const Value *constant) {
+  require(constant->is_constant, "internal error: a computed value is taken for a constant");
   if (constant->data) return constant->data;
   if (constant->decoder) return decoded_bytes(scratch, &constant->type, constant->decoder);
   const Node *recipe = constant->producer;

@@ -190,7 +190,7 @@ void change_port_types(Arena *arena, Entry *entry, const Type *types) {
     arguments.at[i] = as_port_type(builder, inputs.at[i], &entry->graph->inputs.at[i]->type);
     const PortNote *note = entry_note(entry, inputs.at[i]->name);
     if (note && note->fallback)
-      edit_note(arena, entry, note->name)->fallback = as_port_type(builder, note->fallback, &types[i]);
+      edit_note(arena, entry, note->name)->fallback = as_port_type(folding_builder(arena), note->fallback, &types[i]);
   }
   Values outputs = values_copy(arena, build_graph(builder, entry->graph, arguments));
   for (int i = 0; i < entry_output_count(entry); i++)

@@ -157,6 +157,8 @@ static Value *read_threshold(Stage *stage, const Message *body, int field, int n
   Value *own = scalar(builder, DTYPE_FLOAT64, get_real(body, field));
   Value *given = named_input(stage, get_bytes(body, name_field));
   if (!given) return own;
+  require(dtype_in(given->type.dtype, FLOATS | INTEGERS), "a threshold is %s, not a number",
+          type_text(builder->arena, &given->type));
   if (given->producer || given->is_constant || given->type.rank != 0) return given;
   edit_note(builder->arena, stage->entry, given->name)->fallback = cast(builder, own, given->type.dtype);
   return given;
