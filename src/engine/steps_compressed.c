@@ -125,7 +125,7 @@ bool add_compressed(Plan *plan, Layer *layer) {
   if (product.block == 0 || product.block % max64(plan->engine->kernels->lanes, NIBBLES)) return false;
   if (product.block < product.depth && !has_nibbles(&product)) return false;
 
-  Builder *builder = builder_new(&(Pass){.arena = plan->arena, .folds_everything = true});
+  Builder *builder = folding_builder(plan->arena);
   set_weights(plan, &product, parts_of(builder, recipe, depth_axis, layer->channels));
   Compressed *compressed = arena_copy(plan->arena, &(Compressed){layer, product, rows}, sizeof *compressed);
   Step *step = add_task(plan, "compressed dots", multiply_columns, compressed,

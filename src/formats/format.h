@@ -24,10 +24,9 @@ typedef struct {
   const char *signature; // the entry point to put first; may be NULL
   bool skips_others;     // no further entry point is needed
   Map input_types;       // by name: what to take in place of the declared type
-  Map wanted_shapes;     // by name: a Tensor with the sizes that the user gives, negative where free
   Texts input_names;     // that the user asks for, so they are inputs even if the file has values for them
   Texts output_names;    // likewise; a reader that can do so leaves the rest of the file unread
-  Map input_shapes;      // by name: a Tensor with the sizes that the user asks for, and -1 for those that stay free
+  Map input_shapes;      // by name, or "" for the only input: a Tensor of the user's sizes, -1 where they stay free
   SideFiles *side_files;
   const char *operator_list; // the path of further operator definitions, for a format that takes them; may be NULL
   bool is_called;            // an operator of another model runs it

@@ -1,4 +1,4 @@
-// A conversion under way: what convert.c and convert_verify.c share.
+// A conversion under way: what the files of its steps share.
 #pragma once
 
 #include "formats/profile.h"
@@ -22,6 +22,34 @@ typedef struct {
   Progress progress;       // of what is left to do
   nf_report report;
 } Conversion;
+
+static inline void advance(const Conversion *conversion, const char *stage, double fraction) {
+  progress_advance(progress_part(conversion->progress, stage, 0, 1), fraction);
+}
+
+static inline WriteOptions write_options(Conversion *conversion) {
+  return (WriteOptions){conversion->options->opset, conversion->format->form, &conversion->changes,
+                        conversion->profile};
+}
+
+static inline bool is_same_family(const Conversion *conversion) {
+  return conversion->source_format->read == conversion->format->read;
+}
+
+// ---- convert_settle.c
+
+void take_given_metadata(Conversion *conversion);
+void choose_entries(Conversion *conversion);
+void note_left_out(Conversion *conversion, const Entry *entry, const char *reason);
+void settle_entries(Conversion *conversion);
+void settle_metadata(Conversion *conversion);
+
+// ---- convert_write.c
+
+// The model as the writer takes it. A further entry point that the target cannot take leaves both this and the source.
+Model legal_model(Conversion *conversion);
+const nf_prediction *predict(Conversion *conversion, const Model *legal);
+void write_file(Conversion *conversion, OutputFile *file);
 
 // ---- convert_verify.c
 

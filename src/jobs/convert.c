@@ -1,20 +1,13 @@
 #include "jobs/convert.h"
 
-#include "base/utf8.h"
 #include "formats/inspector.h"
 #include "jobs/conversion.h"
 #include "jobs/quantize.h"
-#include "jobs/signatures.h"
 #include "jobs/targets/c_source.h"
 #include "jobs/targets/prediction.h"
 #include "jobs/targets/preparation.h"
 #include "jobs/wishes.h"
-#include "ops/builder.h"
-#include "passes/interface.h"
-#include "passes/io_layout.h"
 #include "passes/legalize.h"
-#include "passes/weights.h"
-#include "recipes/classification.h"
 
 typedef struct {
   nf_report report;
@@ -27,86 +20,14 @@ typedef struct {
   nf_convert_options options;
 } Request;
 
-static void advance(const Conversion *conversion, const char *stage, double fraction) {
-  progress_advance(progress_part(conversion->progress, stage, 0, 1), fraction);
-}
-
-// ---- What the target can hold
-
-static WriteOptions write_options(Conversion *conversion) {
-  return (WriteOptions){conversion->options->opset, conversion->format->form, &conversion->changes,
-                        conversion->profile};
-}
-
-static bool is_same_family(const Conversion *conversion) {
-  return conversion->source_format->read == conversion->format->read;
-}
-
-static bool gives_metadata(const nf_convert_options *options) {
-  return options->author || options->license || options->description || options->label_count;
-}
-
-static void find_invalid_node(const Node *node, void *found) {
-  *(bool *)found |= node->op == OP_OPAQUE && node->origin->problem && !node->origin->is_unknown;
-}
-
-// A format may take back from its own files what the IR cannot hold.
-static void settle_route(Conversion *conversion) {
+static void heed_model_flags(Conversion *conversion, OutputFile *file) {
   Arena *arena = conversion->scratch;
-  const Model *model = &conversion->model;
-  const nf_convert_options *options = conversion->options;
-  bool takes_back = is_same_family(conversion) && conversion->format->copy;
-  bool is_changed = model->is_altered || model->is_narrowed || model->is_retrained || options->opset ||
-                    options->io_layout != NF_LAYOUT_KEEP || gives_metadata(options) ||
-                    asks_to_quantize(&options->quantize);
-  conversion->is_copy = takes_back && !is_changed && !conversion->profile &&
-                        conversion->format->form != conversion->source_format->form &&
-                        (!conversion->format->can_copy || conversion->format->can_copy(arena, model));
-  for (int i = 0; i < model->entries.count; i++) {
-    const Graph *graph = model->entries.at[i].graph;
-    bool has_invalid_node = false;
-    graph_visit(graph, find_invalid_node, &has_invalid_node);
-    if (!takes_back || (has_invalid_node && !conversion->is_copy)) require_readable(arena, graph);
-    list_unreadable_nodes(arena, graph, &conversion->unread);
-  }
-  if (!takes_back || conversion->is_copy) return;
-  WriteOptions writing = write_options(conversion);
-  const char *obstacle = conversion->format->obstacle(arena, model, &writing);
-  if (!obstacle) return;
-  require(!is_changed, "the model can be copied, but not changed as the options ask: %s", obstacle);
-  APPEND(arena, conversion->changes, format_text(arena, "the model is copied, not simplified: %s", obstacle));
-  conversion->is_copy = true;
-}
-
-// NULL if it can be written.
-static const char *reason_to_leave_out(const Conversion *conversion, const Entry *entry) {
-  if (!conversion->format->has_entry_points) return "the file holds one; convert it with --signature";
-  if (is_same_family(conversion) && conversion->format->copy) return NULL;
-  if (!is_same_family(conversion) && is_same_entry(conversion->model.entries.at, entry)) return "it repeats the first";
-  Texts unread = {0};
-  list_unreadable_nodes(conversion->scratch, entry->graph, &unread);
-  return unread.count ? format_text(conversion->scratch, "it cannot be read: %s", unread.at[0]) : NULL;
-}
-
-static void note_left_out(Conversion *conversion, const Entry *entry, const char *reason) {
-  APPEND(conversion->scratch, conversion->changes,
-         format_text(conversion->scratch, "the signature '%s' is left out, since %s", entry->name, reason));
-}
-
-// The chosen one is never left out.
-static void choose_entries(Conversion *conversion) {
-  Arena *arena = conversion->scratch;
-  Model all = conversion->model;
-  conversion->model.entries.at = NEW_ARRAY(arena, Entry, all.entries.count);
-  conversion->model.entries.count = 0;
-  for (const Entry *entry = all.entries.at; entry < all.entries.at + all.entries.count; entry++) {
-    const char *reason = entry == all.entries.at ? NULL : reason_to_leave_out(conversion, entry);
-    if (reason) {
-      note_left_out(conversion, entry, reason);
-    } else {
-      conversion->model.entries.at[conversion->model.entries.count++] = *entry;
-    }
-  }
+  const ModelFlags *flags = conversion->flags;
+  for (int i = 0; i < flags->notes.count; i++) APPEND(arena, conversion->changes, flags->notes.at[i]);
+  if (!uses_ranges(&conversion->options->quantize)) note_idle_flags(arena, flags, &conversion->changes);
+  if (!flags->checks.count) return;
+  Source source = source_of_output(arena, file);
+  run_model_checks(arena, flags, model_open(arena, &source, &(nf_open_options){0}));
 }
 
 static const nf_loss *keep_losses(Arena *arena, const Loss *losses, int count) {
@@ -131,200 +52,6 @@ static void quantize_source(Conversion *conversion, Tensor *given) {
   report->output_losses = keep_losses(conversion->arena, job.output_losses, report->output_loss_count);
   report->layer_loss_count = job.layer_count;
   report->layer_losses = keep_losses(conversion->arena, job.layer_losses, job.layer_count);
-}
-
-static void settle_entries(Conversion *conversion) {
-  Arena *arena = conversion->scratch;
-  Model *model = &conversion->model;
-  settle_route(conversion);
-  if (conversion->format->has_classifiers && conversion->options->label_count) {
-    const char **labels = NEW_ARRAY(arena, const char *, conversion->options->label_count); // as the file can hold them
-    for (int i = 0; i < conversion->options->label_count; i++)
-      labels[i] = valid_utf8(arena, slice_of_text(conversion->options->labels[i])).data;
-    add_classification(arena, model->entries.at, labels, conversion->options->label_count, &conversion->changes);
-  }
-  for (int i = 0; i < model->entries.count && conversion->format->needs_distinct_names && !conversion->is_copy; i++)
-    settle_port_names(arena, conversion->format, &model->entries.at[i], &conversion->renamed);
-  int change_count = conversion->changes.count;
-  for (int i = 0; i < model->entries.count && conversion->options->io_layout != NF_LAYOUT_KEEP; i++) {
-    change_io_layout(arena, &model->entries.at[i], conversion->options->io_layout == NF_LAYOUT_NHWC,
-                     &conversion->changes);
-  }
-  model->is_altered |= conversion->changes.count > change_count;
-}
-
-static void settle_metadata(Conversion *conversion) {
-  Arena *arena = conversion->scratch;
-  Model *model = &conversion->model;
-  bool is_overruled = model->native_properties.count && gives_metadata(conversion->options);
-  if (is_same_family(conversion) && !model->is_altered && !is_overruled) return;
-  for (int i = 0; i < model->native_properties.count; i++) {
-    APPEND(arena, conversion->changes,
-           format_text(arena, "the metadata '%s' is left out", model->native_properties.at[i].key));
-  }
-  if (model->attachments.size)
-    APPEND(arena, conversion->changes,
-           model->labels ? "of the attached files, only the labels are kept" : "the attached files are left out");
-  model->native_properties.count = 0;
-  model->attachments = (Slice){0};
-}
-
-static void set_property(Arena *arena, Model *model, const char *key, const char *value) {
-  if (!value) return;
-  Model old = *model;
-  memset(&model->properties, 0, sizeof model->properties);
-  for (int i = 0; i < old.properties.count; i++) {
-    if (!text_equals(old.properties.at[i].key, key)) APPEND(arena, model->properties, old.properties.at[i]);
-  }
-  APPEND(arena, model->properties, (Property){key, slice_of_text(value)});
-}
-
-static void take_given_metadata(Conversion *conversion) {
-  Arena *arena = conversion->scratch;
-  const nf_convert_options *options = conversion->options;
-  Model *model = &conversion->model;
-  set_property(arena, model, AUTHOR_KEY, options->author);
-  set_property(arena, model, LICENSE_KEY, options->license);
-  if (options->description) model->description = options->description;
-  Buffer labels = {.arena = arena};
-  for (int i = 0; i < options->label_count; i++) {
-    if (strpbrk(options->labels[i], "\r\n")) fail_as(FAILURE_USAGE, "label %d has a line break", i + 1);
-    buffer_print(&labels, "%s\n", options->labels[i]);
-  }
-  if (options->label_count) model->labels = labels.data;
-}
-
-// NULL if the writer is to try.
-static const char *reason_to_drop_training(const Conversion *conversion) {
-  const Training *training = conversion->model.training;
-  if (!conversion->format->with_training) return "the format has no place for one";
-  if (training->problem) return training->problem;
-  if (training->steps.count) return "it is an algorithm of the file's own, not a loss and an optimizer";
-  if (asks_to_quantize(&conversion->options->quantize)) return "the weights are quantised";
-  bool is_altered = conversion->model.is_altered && !training->is_demanded;
-  return is_altered ? "the model's interface has changed" : NULL;
-}
-
-static void carry_training(Conversion *conversion, Model *model) {
-  const char *reason = reason_to_drop_training(conversion);
-  if (reason) {
-    drop_training(conversion->scratch, model->training, reason, &conversion->changes);
-    model->training = NULL;
-    return;
-  }
-  Training *training = mark_training(conversion->scratch, model);
-  for (int i = 0; i < conversion->renamed.count; i++) {
-    if (text_equals(conversion->renamed.at[i].from, training->prediction))
-      training->prediction = conversion->renamed.at[i].to;
-  }
-  const Entry *entry = model->entries.at; // a classifier's scores may have lost their own name
-  const Node *classification = entry_classification(entry);
-  for (int i = 0; classification && i < entry_output_count(entry); i++) {
-    if (entry->graph->outputs.at[i] == classification->outputs.at[1]) training->prediction = entry->output_names.at[i];
-  }
-}
-
-static void refuse_decoder(const Node *node, void *arena) {
-  if (node->op != OP_DECODE_WAV) return;
-  fail("%s runs only in nnferry's engine; convert the rest with --inputs %s:0,%s:1", origin_text(arena, node->origin),
-       node->origin->name, node->origin->name);
-}
-
-typedef struct {
-  Conversion *conversion;
-  Entry entry;
-} Legalizing;
-
-static void legalize_entry(void *context) {
-  Conversion *conversion = ((Legalizing *)context)->conversion;
-  Entry *entry = &((Legalizing *)context)->entry;
-  Arena *arena = conversion->scratch;
-  WriteOptions options = write_options(conversion);
-  graph_visit(entry->graph, refuse_decoder, arena);
-  if (!is_same_family(conversion)) entry->graph = without_native_origins(arena, entry->graph);
-  settle_port_types(arena, conversion->format, entry, &conversion->changes);
-  note_lost_declarations(arena, conversion->format, entry, &conversion->changes);
-  if (conversion->format->needs_default_shapes) settle_default_shapes(arena, entry);
-  Target target = conversion->format->target(arena, entry, &options);
-  entry->graph = legalize(arena, entry->graph, entry->graph->inputs,
-                          &(Legalization){&target, .approximations = &conversion->approximations});
-  if (target.computes_on_codes)
-    note_float_nodes(arena, &conversion->options->quantize, entry->graph, &conversion->changes);
-}
-
-// Returns whether it could. If not, it leaves no line in the report but the one that says so.
-static bool legalize_further_entry(Legalizing *legalizing) {
-  Conversion *conversion = legalizing->conversion;
-  int change_count = conversion->changes.count;
-  int approximation_count = conversion->approximations.count;
-  const char *problem = attempt_in(conversion->scratch, legalize_entry, legalizing);
-  if (!problem) return true;
-  conversion->changes.count = change_count;
-  conversion->approximations.count = approximation_count;
-  note_left_out(conversion, &legalizing->entry, problem);
-  return false;
-}
-
-// The model as the writer takes it. A further entry point that the target cannot take leaves both this and the source.
-static Model legal_model(Conversion *conversion) {
-  Arena *arena = conversion->scratch;
-  Model legal = conversion->model;
-  if (conversion->is_copy) return legal;
-  for (int i = 0; i < legal.omissions.count; i++) APPEND(arena, conversion->changes, legal.omissions.at[i]);
-  if (legal.training) carry_training(conversion, &legal);
-  if (!is_same_family(conversion)) legal.native = NULL;
-  legal.entries.at = arena_copy(arena, legal.entries.at, (size_t)legal.entries.count * sizeof(Entry));
-  int kept = 0;
-  for (int i = 0; i < legal.entries.count; i++) {
-    Legalizing legalizing = {conversion, legal.entries.at[i]};
-    if (i == 0) {
-      legalize_entry(&legalizing);
-    } else if (!legalize_further_entry(&legalizing)) {
-      continue;
-    }
-    conversion->model.entries.at[kept] = conversion->model.entries.at[i];
-    legal.entries.at[kept++] = legalizing.entry;
-  }
-  legal.entries.count = conversion->model.entries.count = kept;
-  return legal;
-}
-
-// What the rehearsal would note is left for the writing to note.
-static const nf_prediction *predict(Conversion *conversion, const Model *legal) {
-  const TargetProfile *profile = conversion->profile;
-  WriteOptions options = write_options(conversion);
-  options.changes = &(Texts){0};
-  conversion->prediction.findings.arena = conversion->scratch;
-  if (conversion->is_copy) {
-    profile->family->judge_file(profile, legal, &conversion->prediction);
-  } else {
-    profile->family->rehearse(conversion->scratch, conversion->format, legal, &options, &conversion->prediction);
-  }
-  return publish_prediction(conversion->arena, profile, &conversion->prediction, legal->entries.at[0].graph);
-}
-
-static void write_file(Conversion *conversion, OutputFile *file) {
-  Model legal = legal_model(conversion);
-  if (conversion->profile) {
-    conversion->report.prediction = predict(conversion, &legal);
-    require_no_blockers(conversion->scratch, conversion->report.prediction);
-  }
-  advance(conversion, "writing", 0.1);
-  WriteOptions options = write_options(conversion);
-  (conversion->is_copy ? conversion->format->copy : conversion->format->write)(conversion->scratch, &legal, &options,
-                                                                               file);
-}
-
-// ---- The job
-
-static void heed_model_flags(Conversion *conversion, OutputFile *file) {
-  Arena *arena = conversion->scratch;
-  const ModelFlags *flags = conversion->flags;
-  for (int i = 0; i < flags->notes.count; i++) APPEND(arena, conversion->changes, flags->notes.at[i]);
-  if (!uses_ranges(&conversion->options->quantize)) note_idle_flags(arena, flags, &conversion->changes);
-  if (!flags->checks.count) return;
-  Source source = source_of_output(arena, file);
-  run_model_checks(arena, flags, model_open(arena, &source, &(nf_open_options){0}));
 }
 
 static const char *const *keep_texts(Arena *arena, Texts texts) {

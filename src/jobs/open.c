@@ -1,7 +1,7 @@
-// Opening a model, and describing it.
+// Opening a model.
 #include "formats/format.h"
-#include "ir/training.h"
 #include "jobs/declarations.h"
+#include "jobs/describe.h"
 #include "jobs/flags/flags.h"
 #include "passes/interface.h"
 #include "passes/legalize.h"
@@ -21,14 +21,14 @@ static Texts copy_names(Arena *arena, const char *const *names, int count) {
 static Map shapes_by_name(Arena *arena, const nf_open_options *options) {
   Map shapes = {.arena = arena};
   for (const nf_shape *shape = options->shapes; shape < options->shapes + options->shape_count; shape++) {
-    if (!shape->name) continue;
-    const Tensor *earlier = map_get(&shapes, slice_of_text(shape->name));
+    Slice name = slice_of_text(shape->name ? shape->name : "");
+    const Tensor *earlier = map_get(&shapes, name);
     Tensor *sizes = arena_copy(arena, &(Tensor){.rank = checked_rank(shape->rank)}, sizeof *sizes);
     for (int axis = 0; axis < sizes->rank; axis++) {
       bool is_free = shape->up_to[axis] || (earlier && earlier->dims[axis] != shape->sizes[axis]);
       sizes->dims[axis] = is_free ? -1 : shape->sizes[axis];
     }
-    map_put(&shapes, slice_of_text(shape->name), sizes);
+    map_put(&shapes, name, sizes);
   }
   return shapes;
 }
@@ -49,71 +49,6 @@ static Model *open_with_options(Arena *arena, const Source *source, const nf_ope
   return model;
 }
 
-static nf_port describe_port(Arena *arena, const char *name, const Type *type) {
-  nf_port port = {.name = name, .dtype = (nf_dtype)type->dtype, .rank = type->rank};
-  for (int axis = 0; axis < type->rank; axis++) {
-    port.shape[axis] = dim_is_known(type->dims[axis]) ? type->dims[axis].constant : -1;
-    port.dim_names[axis] = dim_name(type->dims[axis]);
-  }
-  if (type->quantization && !is_per_axis(type->quantization)) {
-    port.scale = type->quantization->scales[0];
-    port.zero_point = type->quantization->zero_points[0];
-  }
-  if (type->container) {
-    nf_port element = describe_port(arena, name, type->container->element);
-    port.container = (nf_container)(NF_SEQUENCE + type->container->kind);
-    port.element = arena_copy(arena, &element, sizeof element);
-    port.key = (nf_dtype)type->container->key;
-  }
-  return port;
-}
-
-static nf_port describe_noted_port(Arena *arena, const Entry *entry, const char *name, const Type *type) {
-  nf_port port = describe_port(arena, name, type);
-  const PortNote *note = entry_note(entry, name);
-  port.picture = note ? (nf_picture)note->picture : NF_NO_PICTURE;
-  port.is_optional = note && note->fallback;
-  return port;
-}
-
-static nf_model_info describe_model(Arena *arena, const Model *model, Texts problems) {
-  const Entry *entry = &model->entries.at[0];
-  const Graph *graph = entry->graph;
-  nf_port *inputs = NEW_ARRAY(arena, nf_port, graph->inputs.count);
-  nf_port *outputs = NEW_ARRAY(arena, nf_port, entry_output_count(entry));
-  nf_operator_count *operator_counts = NEW_ARRAY(arena, nf_operator_count, model->operators.count);
-  const char **signatures = NEW_ARRAY(arena, const char *, model->entries.count);
-  for (int i = 0; i < graph->inputs.count; i++)
-    inputs[i] = describe_noted_port(arena, entry, graph->inputs.at[i]->name, &graph->inputs.at[i]->type);
-  for (int i = 0; i < entry_output_count(entry); i++)
-    outputs[i] = describe_noted_port(arena, entry, entry->output_names.at[i], &graph->outputs.at[i]->type);
-  for (int i = 0; i < model->operators.count; i++)
-    operator_counts[i] = (nf_operator_count){model->operators.at[i].name, model->operators.at[i].count};
-  for (int i = 0; i < model->entries.count; i++) signatures[i] = model->entries.at[i].name;
-  Values trained_on = model->training && !model->training->problem ? model->training->inputs : (Values){0};
-  nf_port *training_inputs = NEW_ARRAY(arena, nf_port, trained_on.count);
-  for (int i = 0; i < trained_on.count; i++)
-    training_inputs[i] = describe_noted_port(arena, entry, trained_on.at[i]->name, &trained_on.at[i]->type);
-  Texts labels = split_lines(arena, model->labels);
-  return (nf_model_info){.format = model->format,
-                         .inputs = inputs,
-                         .input_count = entry_input_count(entry),
-                         .outputs = outputs,
-                         .output_count = entry_output_count(entry),
-                         .states = inputs + entry_input_count(entry),
-                         .state_count = entry->states.count,
-                         .operators = operator_counts,
-                         .operator_count = model->operators.count,
-                         .signatures = signatures,
-                         .signature_count = model->entries.count,
-                         .unsupported = problems.at,
-                         .unsupported_count = problems.count,
-                         .labels = labels.at,
-                         .label_count = labels.count,
-                         .training_inputs = training_inputs,
-                         .training_input_count = trained_on.count};
-}
-
 static Slice bytes_of(const nf_file *file) { return (Slice){file->data, file->size}; }
 
 static Source source_in_memory(Arena *arena, const nf_file *files, int count) {
@@ -128,28 +63,6 @@ static Source source_in_memory(Arena *arena, const nf_file *files, int count) {
   return source;
 }
 
-static void list_files(Arena *arena, const Source *source, nf_model_info *info) {
-  info->file_count = 1 + source->side_files->list.count;
-  nf_file *files = NEW_ARRAY(arena, nf_file, info->file_count);
-  files[0] = (nf_file){file_name(source->path), source->bytes.data, source->bytes.size};
-  for (int i = 1; i < info->file_count; i++) {
-    const SideFile *side = &source->side_files->list.at[i - 1];
-    files[i] = (nf_file){side->name, side->bytes.data, side->bytes.size};
-  }
-  info->files = files;
-}
-
-// A shape without a name is for the only input.
-static Map wanted_shapes(Arena *arena, const nf_open_options *options) {
-  Map shapes = {.arena = arena};
-  for (const nf_shape *shape = options->shapes; shape < options->shapes + options->shape_count; shape++) {
-    Tensor wanted = {.rank = checked_rank(shape->rank)};
-    memcpy(wanted.dims, shape->sizes, sizeof wanted.dims);
-    map_put(&shapes, slice_of_text(shape->name ? shape->name : ""), arena_copy(arena, &wanted, sizeof wanted));
-  }
-  return shapes;
-}
-
 static Source with_wishes(Arena *arena, Source source, const nf_open_options *options) {
   source.signature = options->signature ? format_text(arena, "%s", options->signature) : NULL;
   source.skips_others = options->signature || options->skips_other_signatures;
@@ -157,7 +70,6 @@ static Source with_wishes(Arena *arena, Source source, const nf_open_options *op
   source.input_names = copy_names(arena, options->inputs, options->input_count);
   source.output_names = copy_names(arena, options->outputs, options->output_count);
   source.input_shapes = shapes_by_name(arena, options);
-  source.wanted_shapes = wanted_shapes(arena, options);
   return source;
 }
 
@@ -206,13 +118,10 @@ void require_model(const nf_model *model) {
 
 nf_model *model_open(Arena *arena, const Source *source, const nf_open_options *options) {
   const Format *format = format_of_content(source);
-  Texts problems = {0};
   ModelFlags *flags = parse_model_flags(arena, &options->model_flags);
   Model *model = format->read ? read_as_asked(arena, source, options, flags) : empty_model(arena, format);
-  list_unreadable_nodes(arena, model->entries.at[0].graph, &problems);
   nf_model *handle = NEW(arena, nf_model);
-  *handle = (nf_model){arena, model, describe_model(arena, model, problems), format, *source, {.arena = arena}, flags};
-  list_files(arena, source, &handle->info);
+  *handle = (nf_model){arena, model, describe_model(arena, model, source), format, *source, {.arena = arena}, flags};
   for (int i = handle->info.input_count - 1; i >= 0; i--)
     map_put(&handle->inputs, slice_of_text(handle->info.inputs[i].name), &handle->info.inputs[i]);
   return handle;

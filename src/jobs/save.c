@@ -6,8 +6,8 @@
 #include "data/npz.h"
 #include "data/picture_output.h"
 #include "formats/impostors.h"
-#include "jobs/inspect/result.h"
 #include "jobs/inspect/weights.h"
+#include "jobs/result.h"
 #include "wire/spelling.h"
 
 typedef struct {

@@ -33,6 +33,10 @@ Values tuple_members(Builder *builder, Value *value) {
   return value->members.at ? value->members : values_copy(builder->arena, VALUES(value));
 }
 
+Values editable_members(Builder *builder, Value *value) {
+  return values_copy(builder->arena, tuple_members(builder, value));
+}
+
 // tuple_members() for as long as the variable lasts.
 static Values members_of(Value **value) { return (*value)->members.at ? (*value)->members : (Values){value, 1}; }
 

@@ -48,6 +48,8 @@ Value *build_with_input(Builder *builder, const Node *node, int index, Value *in
 Value *build_tuple(Builder *builder, Values members);
 // The members of a tuple, or else the value alone.
 Values tuple_members(Builder *builder, Value *value);
+// A copy of that list. The builder hands out the tuple itself again for an equal node.
+Values editable_members(Builder *builder, Value *value);
 
 // Builds the graph's nodes on the arguments, and returns its outputs.
 Values build_graph(Builder *builder, const Graph *graph, Values arguments);

@@ -240,12 +240,16 @@ Value *take(Builder *builder, Value *x, int axis, int64_t index) {
   return squeeze(builder, slice(builder, x, axis, index, index == -1 ? INT64_MAX : index + 1), AXES((int8_t)axis));
 }
 
+Value *equal_sizes(Builder *builder, Value *size, int count) {
+  return expand(size->is_constant ? folding_builder(builder->arena) : builder, size, INTEGERS_OF(builder, count));
+}
+
 Values split_evenly(Builder *builder, Value *x, int axis, int count) {
   Dim size = x->type.dims[checked_axis(axis, x->type.rank)];
   require(count > 0 && (!dim_is_known(size) || size.constant % count == 0), "%s does not split into %d equal parts",
           type_text(builder->arena, &x->type), count);
   Value *part = with_number(builder, OP_DIV, size_of(builder, x, checked_axis(axis, x->type.rank)), count);
-  Value *sizes = expand(builder, part, INTEGERS_OF(builder, count));
+  Value *sizes = equal_sizes(builder, part, count);
   Node request = {OP_SPLIT, .attributes = {.axis = axis}, .inputs = VALUES(x, sizes), .outputs.count = count};
   return tuple_members(builder, build_node(builder, &request));
 }

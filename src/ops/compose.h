@@ -80,6 +80,8 @@ Value *slice_between(Builder *builder, Value *x, int axis, Value *begin, Value *
 Value *reversed(Builder *builder, Value *x, Axes axes);
 // Position `index` of an axis, without that axis.
 Value *take(Builder *builder, Value *x, int axis, int64_t index);
+// For a split: `count` times the size. Inference needs them, so they are a constant however many there are.
+Value *equal_sizes(Builder *builder, Value *size, int count);
 // Into `count` equal parts, along an axis of known size.
 Values split_evenly(Builder *builder, Value *x, int axis, int count);
 // The amounts are vectors with an element for each axis. The value may be NULL for zero.

@@ -124,7 +124,7 @@ Value *grow_from_placeholders(Builder *builder, const Node *loop) {
     row.dims[0] = dim_of(1);
     initial.at[i] = constant_view(builder->arena, &row, arena_array(builder->arena, (size_t)type_bytes(&row), 1));
   }
-  Values ends = values_copy(builder->arena, tuple_members(builder, build_like(builder, loop, initial)));
+  Values ends = editable_members(builder, build_like(builder, loop, initial));
   for (int i = 0; i < initial.count; i++) {
     if (grows_from_nothing(loop, i)) ends.at[i] = slice(builder, ends.at[i], 0, 1, INT64_MAX);
   }

@@ -34,7 +34,7 @@ static Value *opened(Builder *builder, Value *x, const Type *sample, int rank) {
 }
 
 static Value *closed(Builder *builder, const Node *node, Value *result) {
-  Values results = values_copy(builder->arena, tuple_members(builder, result));
+  Values results = editable_members(builder, result);
   for (int i = 0; i < results.count; i++)
     results.at[i] =
         reshaped(builder, results.at[i], batched_type(&node->outputs.at[i]->type, batching_of(builder)->count));

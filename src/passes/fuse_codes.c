@@ -55,7 +55,7 @@ static Value *select_before(Builder *builder, const Node *node, Op conversion) {
 static Value *keep_scale(Builder *builder, const Node *node) {
   Value *typed = only_selects(node) ? select_before(builder, node, OP_RETYPE) : NULL;
   if (!typed) return NULL;
-  Values results = values_copy(builder->arena, tuple_members(builder, typed));
+  Values results = editable_members(builder, typed);
   for (int i = 0; i < results.count; i++) results.at[i] = retype(builder, results.at[i], NULL);
   return build_tuple(builder, results);
 }
@@ -295,8 +295,7 @@ static Value *compute_signed(Builder *builder, const Node *node) {
     attributes.dtype = DTYPE_INT8;
     attributes.quantization = adjusted(builder->arena, attributes.quantization, 1, -SIGN_SHIFT);
   }
-  Values results =
-      values_copy(builder->arena, tuple_members(builder, build_changed(builder, node, &attributes, codes)));
+  Values results = editable_members(builder, build_changed(builder, node, &attributes, codes));
   for (int i = 0; i < results.count; i++) {
     const Type *type = &node->outputs.at[i]->type;
     if (is_codes_of(type, DTYPE_UINT8))

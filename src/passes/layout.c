@@ -216,8 +216,7 @@ Value *build_permuted(Builder *builder, const Node *node, Values inputs, Axes pe
   if (op_has(node->op, SOME_AXES)) attributes.axes = permutation_compose(inverse, attributes.axes);
   if (drops_axes(node)) inverse = permutation_inverse(permutation_without(permutation, node_axes(node)));
 
-  Values results =
-      values_copy(builder->arena, tuple_members(builder, build_changed(builder, node, &attributes, inputs)));
+  Values results = editable_members(builder, build_changed(builder, node, &attributes, inputs));
   for (int i = 0; i < results.count; i++) results.at[i] = transpose(builder, results.at[i], inverse);
   return build_tuple(builder, results);
 }

@@ -17,8 +17,7 @@ Value *remedy_dequantize(const Objection *objection) {
   attributes.quantization = NULL;
   if (!op_has(node->op, CONVERTS)) attributes.dtype = DTYPE_UNKNOWN;
 
-  Values results =
-      values_copy(builder->arena, tuple_members(builder, build_changed(builder, node, &attributes, inputs)));
+  Values results = editable_members(builder, build_changed(builder, node, &attributes, inputs));
   for (int i = 0; i < results.count; i++) {
     const Type *type = &node->outputs.at[i]->type;
     if (!type->quantization) continue;
@@ -76,7 +75,7 @@ Value *remedy_compute_as(const Objection *objection) {
     if (is_data_operand(node, i))
       inputs.at[i] = cast(builder, retype(builder, inputs.at[i], NULL), objection->verdict.dtype);
   }
-  Values results = values_copy(builder->arena, tuple_members(builder, build_like(builder, node, inputs)));
+  Values results = editable_members(builder, build_like(builder, node, inputs));
   for (int i = 0; i < results.count; i++) {
     DType dtype = node->outputs.at[i]->type.dtype;
     if (results.at[i]->type.dtype == dtype) continue;

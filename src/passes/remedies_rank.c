@@ -159,8 +159,7 @@ static Value *along_one_axis(Builder *builder, const Node *node) {
     if (is_data_operand(node, i)) inputs.at[i] = around_axis(builder, inputs.at[i], axis);
   }
   if (node->op == OP_GATHER) inputs.at[1] = reshape(builder, inputs.at[1], INTEGERS_OF(builder, -1));
-  Values results =
-      values_copy(builder->arena, tuple_members(builder, build_changed(builder, node, &attributes, inputs)));
+  Values results = editable_members(builder, build_changed(builder, node, &attributes, inputs));
   for (int i = 0; i < results.count; i++) {
     Value *sizes = node->op == OP_GATHER ? shape_of(builder, node->inputs.at[1])
                                          : sizes_of(builder, results.at[i], axes_range(1, rank_of(results.at[i]) - 1));

@@ -18,7 +18,7 @@ Value *remedy_axis_last(const Objection *objection) {
   Axes permutation = permutation_moving(rank, changed.attributes.axis, rank - 1);
   changed.attributes.axis = rank - 1;
   Value *moved = build_with_input(builder, &changed, 0, transpose(builder, changed.inputs.at[0], permutation));
-  Values results = values_copy(builder->arena, tuple_members(builder, moved));
+  Values results = editable_members(builder, moved);
   for (int i = 0; i < results.count; i++)
     results.at[i] = transpose(builder, results.at[i], permutation_inverse(permutation));
   return build_tuple(builder, results);

@@ -137,7 +137,7 @@ static Value *copy_rounded(Builder *builder, const Node *node, Values inputs) {
   inputs = values_copy(builder->arena, inputs);
   if (insertion->roundings.takes_codes[node->index])
     inputs = (is_weighted_layer(node) ? round_layer : round_constants)(builder, insertion, node, inputs);
-  Values results = values_copy(builder->arena, tuple_members(builder, build_like(builder, node, inputs)));
+  Values results = editable_members(builder, build_like(builder, node, inputs));
   for (int i = 0; i < results.count; i++)
     results.at[i] = round_if_planned(builder, &insertion->roundings, node->outputs.at[i], results.at[i]);
   return build_tuple(builder, results);

@@ -140,8 +140,8 @@ static Type input_type_of(const Stage *stage, const Feature *input) {
   Arena *arena = stage->builder->arena;
   Type declared = feature_type(arena, input);
   require(declared.rank != UNRANKED, "the input '%s' has no shape", input->name);
-  const Tensor *wanted = map_get(&stage->source->wanted_shapes, slice_of_text(input->name));
-  if (!wanted && stage->inputs.count == 1) wanted = map_get(&stage->source->wanted_shapes, slice_of_text(""));
+  const Tensor *wanted = map_get(&stage->source->input_shapes, slice_of_text(input->name));
+  if (!wanted && stage->inputs.count == 1) wanted = map_get(&stage->source->input_shapes, slice_of_text(""));
   if (!wanted || wanted->rank <= declared.rank || !field_present(input->type, CML_FEATURE_TYPE__MULTI_ARRAY_TYPE) ||
       !has_hidden_axes(get_message(stage->message, body_field(stage->message))))
     return declared;

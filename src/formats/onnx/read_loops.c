@@ -71,7 +71,8 @@ static bool draft_body(Scope *outer, const LoopRequest *request, Values models, 
   Values results = values_join(arena, VALUES(turn.goes_on), values_join(arena, turn.carried, turn.collected));
   for (int i = 0; i < results.count; i++) {
     if (results.at[i]->type.dtype != DTYPE_UNKNOWN) continue;
-    finish_inner_graph(arena, listed_values(draft->current), results); // fails with the reason
+    Values inputs = values_join(arena, listed_values(draft->current), scope_stand_ins(draft->scope));
+    finish_inner_graph(arena, inputs, results); // fails with the reason
     fail("a result of its body has no type");
   }
   Builder *body = draft->scope->builder;

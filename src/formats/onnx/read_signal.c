@@ -103,9 +103,8 @@ static Value *read_mel_weight_matrix(Import *import) {
   bool is_constant = true;
   for (int i = 0; i < MEL_INPUT_COUNT; i++) is_constant &= input(import, i)->is_constant;
   // A rounding error could move an edge by a whole bin, so constant ones are worked out in float64.
-  Pass folding = {.arena = import->arena, .folds_everything = true};
-  Value *edges =
-      is_constant ? mel_edges(import, builder_new(&folding), DTYPE_FLOAT64) : mel_edges(import, builder, DTYPE_FLOAT32);
+  Value *edges = is_constant ? mel_edges(import, folding_builder(import->arena), DTYPE_FLOAT64)
+                             : mel_edges(import, builder, DTYPE_FLOAT32);
   Value *bins = count_up_to(builder, one_sided_length(builder, input(import, DFT_LENGTH)));
   Value *peaks = slice(builder, edges, 0, 1, -1);
   Value *offsets = binary(builder, OP_SUB, unsqueeze(builder, cast(builder, bins, DTYPE_FLOAT32), AXES(1)), peaks);

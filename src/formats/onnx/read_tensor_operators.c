@@ -128,7 +128,7 @@ static Value *read_split(Import *import) {
     Value *total = size_of(builder, x, axis);
     Value *part = with_number(builder, OP_DIV, with_number(builder, OP_ADD, total, count - 1), count);
     Value *last = binary(builder, OP_SUB, total, with_number(builder, OP_MUL, part, count - 1));
-    sizes = concat(builder, VALUES(expand(builder, part, INTEGERS_OF(builder, count - 1)), last), 0);
+    sizes = concat(builder, VALUES(equal_sizes(builder, part, count - 1), last), 0);
   }
   return build_node(
       builder, &(Node){OP_SPLIT, .attributes = {.axis = axis}, .inputs = VALUES(x, sizes), .outputs.count = count});

@@ -272,10 +272,9 @@ static void write_entry(Writer *writer, const Entry *entry, Texts *changes) {
 void onnx_write(Arena *arena, const Model *model, const WriteOptions *options, OutputFile *output) {
   const Entry *entry = &model->entries.at[0];
   Message *file = message_new(arena, onnx_schema, ONNX_MODEL);
-  Pass pass = {.arena = arena, .folds_everything = true};
   Map empty = {.arena = arena};
   Writer writer = {.arena = arena,
-                   .builder = builder_new(&pass),
+                   .builder = folding_builder(arena),
                    .opset = onnx_opset_to_write(entry->graph, options),
                    .main_graph = put_new_message(file, ONNX_MODEL__GRAPH),
                    .value_names = empty,

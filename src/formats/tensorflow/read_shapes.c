@@ -157,8 +157,8 @@ static Value *read_unpack(Import *import) {
   Value *x = tf_input(import, 0);
   int axis = tf_axis(import, "axis");
   int count = part_count(import, "num");
-  Value *ones = expand(builder, INTEGERS_OF(builder, 1), INTEGERS_OF(builder, count));
-  Values parts = values_copy(import->arena, tuple_members(builder, split_by_sizes(builder, x, axis, ones, count)));
+  Value *ones = equal_sizes(builder, INTEGERS_OF(builder, 1), count);
+  Values parts = editable_members(builder, split_by_sizes(builder, x, axis, ones, count));
   for (int i = 0; i < count; i++) {
     bool is_shape = x->contents && x->type.rank == 1; // whose elements are followed through slices, but not splits
     parts.at[i] = is_shape ? take(builder, x, 0, i) : squeeze(builder, parts.at[i], AXES((int8_t)axis));

@@ -105,7 +105,7 @@ static Value *apply_fused_activation(Import *import, Value *x) {
 // Operators that only move codes give them whatever scale the file declares.
 static Values read_results(Import *import) {
   Value *result = apply_fused_activation(import, import->row->read(import));
-  Values results = values_copy(import->arena, tuple_members(import->builder, result));
+  Values results = editable_members(import->builder, result);
   bool has_workspace = import->row->builtin == BUILTIN(FULLY_CONNECTED) && output_count(import) == 2; // if shuffled
   if (has_workspace) results = values_join(import->arena, results, VALUES(operand(import, 0)));
   for (int i = 0; i < results.count && i < output_count(import); i++) {

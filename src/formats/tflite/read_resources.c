@@ -14,9 +14,8 @@ static Variable *find_variable(Reader *reader, const char *name) {
 
 // Evaluates what is computed from constants alone, however large; NULL for anything else.
 static Value *as_constant(Builder *builder, Value *value) {
-  Pass pass = {.arena = builder->arena, .folds_everything = true};
   const Node *producer = live_producer(value);
-  if (producer && !producer->graphs[0]) value = build_like(builder_new(&pass), producer, producer->inputs);
+  if (producer && !producer->graphs[0]) value = build_like(folding_builder(builder->arena), producer, producer->inputs);
   return value->is_constant ? value : NULL;
 }
 
@@ -174,8 +173,7 @@ static Value *read_hashtable_find(Import *import) {
 static Value *read_hashtable_size(Import *import) {
   const Variable *table = handled_variable(import);
   if (!table->keys) return INTEGERS_OF(import->builder, 0);
-  Pass folding = {.arena = import->arena, .folds_everything = true};
-  Builder *builder = builder_new(&folding);
+  Builder *builder = folding_builder(import->arena);
   Value *ranks =
       build(builder, OP_DENSE_RANK, ATTRIBUTES(.dtype = DTYPE_INT64), VALUES(unsqueeze(builder, table->keys, AXES(1))));
   Value *all = concat(builder, VALUES(ranks, INTEGERS_OF(builder, -1)), 0);

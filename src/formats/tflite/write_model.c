@@ -86,9 +86,8 @@ static void write_entry(SubgraphWriter *subgraph, const Entry *entry, int initia
 }
 
 static Writer new_writer(Arena *arena, Dialect dialect) {
-  Pass *pass = arena_copy(arena, &(Pass){.arena = arena, .folds_everything = true}, sizeof *pass);
   Map empty = {.arena = arena};
-  Writer writer = {arena, builder_new(pass), message_new(arena, tflite_schema, TFL_MODEL), dialect, empty, empty,
+  Writer writer = {arena, folding_builder(arena), message_new(arena, tflite_schema, TFL_MODEL), dialect, empty, empty,
                    empty};
   put_int(writer.file, TFL_MODEL__VERSION, SCHEMA_VERSION);
   flatbuffers_put_vector(writer.file, TFL_MODEL__OPERATOR_CODES);

@@ -2,8 +2,8 @@
 #include "jobs/inspect/check.h"
 
 #include "ir/training.h"
-#include "jobs/inspect/result.h"
 #include "jobs/inspect/weights.h"
+#include "jobs/result.h"
 #include "jobs/targets/prediction.h"
 
 typedef struct {

@@ -1,6 +1,6 @@
 #include "jobs/inspect/diff.h"
 
-#include "jobs/inspect/result.h"
+#include "jobs/result.h"
 #include "passes/legalize.h"
 
 void add_change(Diff *diff, const char *aspect, bool decides, const char *format, ...) {

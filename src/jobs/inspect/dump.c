@@ -1,11 +1,12 @@
 // A file's message tree, its graph and its weights, as they are.
 #include "wire/dump.h"
+#include "jobs/stream.h"
 
 #include "data/npz.h"
 #include "formats/text/text.h"
 #include "jobs/inspect/outline.h"
-#include "jobs/inspect/result.h"
 #include "jobs/inspect/weights.h"
+#include "jobs/result.h"
 
 typedef struct {
   Whereabouts where; // of the file to dump, or to save the weights in

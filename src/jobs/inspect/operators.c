@@ -4,7 +4,7 @@
 
 #include "base/nearest.h"
 #include "formats/inspector.h"
-#include "jobs/inspect/result.h"
+#include "jobs/result.h"
 
 typedef LIST(nf_operator) Operators;
 

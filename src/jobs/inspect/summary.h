@@ -1,7 +1,7 @@
 #pragma once
 
 #include "jobs/inspect/outline.h"
-#include "jobs/inspect/result.h"
+#include "jobs/result.h"
 
 // All of nf_summarize() but the layers.
 void summarize(Arena *arena, const nf_model *model, const Outline *outline, nf_summary *summary);

@@ -4,7 +4,7 @@
 
 #include "jobs/convert.h"
 #include "jobs/inspect/costs.h"
-#include "jobs/inspect/result.h"
+#include "jobs/result.h"
 
 // ---- The work behind the blockers
 

@@ -4,7 +4,7 @@
 
 #include "base/nearest.h"
 #include "jobs/inspect/check.h"
-#include "jobs/inspect/result.h"
+#include "jobs/result.h"
 #include "jobs/targets/prediction.h"
 
 typedef struct {

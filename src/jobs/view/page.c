@@ -2,9 +2,9 @@
 #include <math.h>
 
 #include "base/escape.h"
-#include "jobs/inspect/result.h"
 #include "jobs/inspect/summary.h"
 #include "jobs/inspect/weights.h"
+#include "jobs/result.h"
 #include "jobs/view/view.h"
 
 enum { BINS = 40, FEW_ELEMENTS = 24, FIRST_ELEMENTS = 8, MOST_LAYERS_SHOWN_FLAT = 120 };

@@ -1,6 +1,7 @@
 #include "jobs/view/view.h"
 
-#include "jobs/inspect/result.h"
+#include "jobs/result.h"
+#include "jobs/stream.h"
 
 typedef struct {
   const nf_model *model;

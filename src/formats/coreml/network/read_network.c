@@ -52,7 +52,7 @@ static Value *read_layer(void *context) {
           "it cannot have %d inputs", count);
   require(layer->output_count > 0, "it has no outputs");
   require(!layer->parameters->unknown.count, "it has a parameter that is not known");
-  Values results = values_copy(layer->arena, tuple_members(layer->builder, row->read(layer)));
+  Values results = editable_members(layer->builder, row->read(layer));
   for (int i = 0; i < results.count; i++)
     results.at[i] = without_single_step(layer->scope, as_blob(layer->builder, results.at[i]));
   return build_tuple(layer->builder, results);

@@ -89,7 +89,7 @@ static Map index_operation_readers(Arena *arena) {
 static Value *read_results(void *context) {
   Operation *operation = context;
   Builder *builder = operation->builder;
-  Values results = values_copy(operation->arena, tuple_members(builder, operation->row->read(operation)));
+  Values results = editable_members(builder, operation->row->read(operation));
   require_arguments_consumed(operation);
   for (int i = 0; i < operation->output_count && i < results.count; i++) {
     DType dtype = declared_result(operation, i).dtype;

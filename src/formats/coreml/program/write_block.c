@@ -146,8 +146,7 @@ static Value *move_as_reals(BlockWriter *writer, const Node *node) {
   Attributes attributes = node->attributes;
   attributes.dtype = DTYPE_UNKNOWN;
   attributes.quantization = NULL;
-  Values results =
-      values_copy(writer->arena, tuple_members(builder, build_changed(builder, node, &attributes, inputs)));
+  Values results = editable_members(builder, build_changed(builder, node, &attributes, inputs));
   for (int i = 0; i < results.count; i++)
     results.at[i] = quantize(builder, results.at[i], type->dtype, type->quantization);
   return build_tuple(builder, results);
