@@ -37,5 +37,5 @@ static Value *decompose_fake_quantize(Builder *builder, const Node *node) {
 
 // The operands are x, and the two ends of a range, which is first moved so that zero is one of its steps. It has `size`
 // bits, and lacks the lowest code if `is_narrow`. Halves round up.
-OPERATOR(FAKE_QUANTIZE, .required = 3, .types = FLOATS, .traits = DISCONTINUOUS, .infer = infer_fake_quantize,
-         .decompose = decompose_fake_quantize);
+OPERATOR(FAKE_QUANTIZE, .required = 3, .types = FLOATS, .traits = DISCONTINUOUS | ANY_RANK,
+         .infer = infer_fake_quantize, .decompose = decompose_fake_quantize);

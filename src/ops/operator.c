@@ -207,5 +207,9 @@ void require_broadcasts_to(Arena *arena, const Type *operand, const Type *shape,
 }
 
 void infer_broadcast(Arena *arena, Node *node) {
+  if (has_unranked_input(node)) {
+    output_type(node)->rank = UNRANKED;
+    return;
+  }
   for (int i = 0; i < node->inputs.count; i++) broadcast_shape(arena, output_type(node), input_type(node, i));
 }

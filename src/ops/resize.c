@@ -49,7 +49,7 @@ float resize_scale(const Node *node, int index) {
   return scales->is_constant ? ((const float *)scales->data)[index] : NAN;
 }
 
-static bool is_whole(float scale) { return scale >= 1 && scale <= 1 << 16 && scale == floorf(scale); }
+static bool is_whole(float scale) { return scale >= 1 && scale <= MAX_WHOLE_SCALE && scale == floorf(scale); }
 
 static bool same_samples(const Attributes *own, const Attributes *other, int64_t input_size, int64_t output_size,
                          float scale) {

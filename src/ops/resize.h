@@ -3,6 +3,8 @@
 
 #include "ir/graph.h"
 
+enum { MAX_WHOLE_SCALE = 1 << 16 }; // up to which a whole scale multiplies a size exactly
+
 // The result is (1 - weight) * x[low] + weight * x[high].
 typedef struct {
   int64_t low, high;

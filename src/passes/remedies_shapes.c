@@ -89,6 +89,7 @@ static Value *whole_scales(Builder *builder, const Node *node) {
     Dim output = output_type(node)->dims[axes.at[i]];
     Dim ratio = dim_divide(builder->arena, output, input);
     if (!dim_is_known(ratio) || !dim_equal(dim_multiply(builder->arena, input, ratio), output)) return NULL;
+    if (ratio.constant < 1 || ratio.constant > MAX_WHOLE_SCALE) return NULL;
     scales[i] = (float)ratio.constant;
   }
   return constant_copy(builder->arena, &(Type){DTYPE_FLOAT32, .rank = 1, .dims = {dim_of(axes.count)}}, scales);
