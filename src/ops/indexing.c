@@ -203,7 +203,7 @@ static Type indexed_shape(const Node *node) {
 typedef void (*PartVisitor)(const Call *call, int64_t inside, int64_t outside, int64_t count, int64_t size);
 
 // Pairs the indexed parts of the data with the consecutive ones of another tensor, by their first elements.
-static inline void visit_parts(const Call *call, PartVisitor visit) {
+static inline __attribute__((always_inline)) void visit_parts(const Call *call, PartVisitor visit) {
   const Tensor *whole = call->inputs[0];
   const Tensor *indices = call->inputs[1];
   int batch_dims = call->attributes->batch_dims;
@@ -255,16 +255,19 @@ static void replace_part(const Call *call, int64_t inside, int64_t outside, int6
             (size_t)(count * size));
 }
 
+// The usual case, as in gradients.
+static void add_part(const Call *call, int64_t inside, int64_t outside, int64_t count, int64_t size) {
+  float *totals = (float *)call->outputs[0]->data + inside;
+  const float *updates = (const float *)call->inputs[2]->data + outside;
+  for (int64_t i = 0; i < count; i++) totals[i] += updates[i];
+}
+
 static void combine_part(const Call *call, int64_t inside, int64_t outside, int64_t count, int64_t size) {
   const Tensor *result = call->outputs[0];
   const Tensor *updates = call->inputs[2];
   Op op = combiner_ops[call->attributes->combiner];
   for (int64_t end = inside + count; inside < end; inside++, outside++) {
-    if (result->dtype == DTYPE_FLOAT32) {
-      float *total = (float *)result->data + inside;
-      float update = ((const float *)updates->data)[outside];
-      *total = op == OP_ADD ? *total + update : (float)operators[op]->real(*total, update, NULL);
-    } else if (dtype_in(result->dtype, FLOATS)) {
+    if (dtype_in(result->dtype, FLOATS)) {
       double combined = operators[op]->real(tensor_real(result, inside), tensor_real(updates, outside), NULL);
       tensor_set_real(result, inside, combined);
     } else {
@@ -279,6 +282,8 @@ static void evaluate_scatter(const Call *call) {
   memcpy(call->outputs[0]->data, call->inputs[0]->data, tensor_bytes(call->inputs[0]));
   if (call->node->op == OP_SCATTER_ND) {
     visit_parts(call, replace_part);
+  } else if (call->attributes->combiner == COMBINE_ADD && call->inputs[0]->dtype == DTYPE_FLOAT32) {
+    visit_parts(call, add_part);
   } else {
     visit_parts(call, combine_part);
   }

@@ -13,9 +13,7 @@ typedef struct {
 } Ranked;
 
 // Of equal elements the first is better. NaN is larger than any number.
-static int compare_ranked(const void *left, const void *right) {
-  const Ranked *a = left;
-  const Ranked *b = right;
+static inline int compare_ranked(const Ranked *a, const Ranked *b) {
   if (a->real != b->real) return a->real > b->real ? -1 : 1;
   if (a->integer != b->integer) return a->integer > b->integer ? -1 : 1;
   return a->index < b->index ? -1 : 1;
@@ -96,32 +94,55 @@ static void infer_top_k(Arena *arena, Node *node) {
   indices->quantization = NULL;
 }
 
-// Leaves the best k of a line at the front of `best`, in order. That has room for 2 k: whenever it is full, the better
-// half stays, and sets a bar that few later elements pass.
+// Puts an item into a heap whose worst is first, at an empty place or below it.
+static void sift_down(Ranked *heap, int64_t count, int64_t place, Ranked item) {
+  for (int64_t child = 2 * place + 1; child < count; place = child, child = 2 * place + 1) {
+    child += child + 1 < count && compare_ranked(&heap[child + 1], &heap[child]) > 0;
+    if (compare_ranked(&heap[child], &item) < 0) break;
+    heap[place] = heap[child];
+  }
+  heap[place] = item;
+}
+
+enum { SKIPPED_AT_ONCE = 16 };
+
+// Of a fixed length, so that the compiler makes vectors of it.
+static bool are_all_below(const float *numbers, float sign, float bar) {
+  int below = 0;
+  for (int i = 0; i < SKIPPED_AT_ONCE; i++) below += numbers[i] * sign < bar;
+  return below == SKIPPED_AT_ONCE;
+}
+
+// Leaves the best k of a line in `best`, in order. The worst of them so far sets a bar that few later elements pass.
 static void select_best(Ranked *best, int64_t k, const Tensor *input, Lines lines, int64_t line,
                         bool prefers_smallest) {
   const int64_t start = line_start(&lines, line);
   const float *floats = input->dtype == DTYPE_FLOAT32 ? (const float *)input->data + start : NULL;
   const float sign = prefers_smallest ? -1 : 1;
-  double bar = -INFINITY;
-  int64_t count = 0;
-  for (int64_t i = 0; i < lines.length; i++) {
-    if (floats && floats[i * lines.stride] * sign < bar) continue;
-    best[count] = rank_element(input, start + i * lines.stride, i, prefers_smallest);
-    if (i >= 2 * k && compare_ranked(&best[count], &best[k - 1]) > 0) continue;
-    if (++count < 2 * k) continue;
-    qsort(best, (size_t)count, sizeof *best, compare_ranked);
-    count = k;
-    bar = best[k - 1].real;
+  for (int64_t i = k - 1; i >= 0; i--)
+    sift_down(best, k, i, rank_element(input, start + i * lines.stride, i, prefers_smallest));
+  for (int64_t first = k; first < lines.length; first += SKIPPED_AT_ONCE) {
+    const int64_t end = min64(first + SKIPPED_AT_ONCE, lines.length);
+    const bool is_dense = floats && lines.stride == 1 && end - first == SKIPPED_AT_ONCE;
+    if (is_dense && are_all_below(floats + first, sign, (float)best->real)) continue;
+    for (int64_t i = first; i < end; i++) {
+      if (floats && floats[i * lines.stride] * sign < best->real) continue;
+      Ranked next = rank_element(input, start + i * lines.stride, i, prefers_smallest);
+      if (compare_ranked(&next, best) < 0) sift_down(best, k, 0, next);
+    }
   }
-  qsort(best, (size_t)count, sizeof *best, compare_ranked);
+  for (int64_t count = k - 1; count > 0; count--) {
+    Ranked last = best[count];
+    best[count] = best[0];
+    sift_down(best, count, 0, last);
+  }
 }
 
 static void evaluate_top_k(const Call *call) {
   Tensor input = rankable(call);
   Lines from = lines_along(&input, call->attributes->axis);
   Lines to = lines_along(call->outputs[0], call->attributes->axis);
-  Ranked *ranked = NEW_ARRAY(call->scratch, Ranked, min64(2 * to.length, from.length));
+  Ranked *ranked = NEW_ARRAY(call->scratch, Ranked, to.length);
   for (int64_t line = 0; line < to.count && to.length; line++) {
     int64_t start = line_start(&from, line);
     select_best(ranked, to.length, &input, from, line, call->attributes->reverse);

@@ -214,12 +214,39 @@ INLINE void add_multiples(int terms, const WideProduct *product, int64_t row, in
   }
 }
 
+typedef double Doubles __attribute__((vector_size(sizeof(Vector))));
+enum { TILE_ROWS = 8, TILE_COLUMNS = sizeof(Doubles) / sizeof(double), STRIP_DEPTH = 128 };
+
+// Adds what a strip of `b` gives to whole tiles of rows. The strip is copied, since its rows may share a cache set.
+static void add_double_strip(const WideProduct *product, int64_t rows, int64_t first, int64_t column) {
+  const int64_t depth = min64(STRIP_DEPTH, product->depth - first);
+  const int64_t lanes = 2 * min64(TILE_COLUMNS, product->columns - column);
+  Doubles strip[STRIP_DEPTH];
+  for (int64_t step = 0; step < depth; step++)
+    strip[step] = (Doubles)load_part((const double *)product->b + (first + step) * product->columns + column, lanes);
+  for (int64_t row = 0; row < rows; row += TILE_ROWS) {
+    const double *a = (const double *)product->a + row * product->depth + first;
+    double *y = (double *)product->y + row * product->columns + column;
+    Doubles sums[TILE_ROWS];
+    UNROLL for (int i = 0; i < TILE_ROWS; i++) sums[i] = (Doubles)load_part(y + i * product->columns, lanes);
+    for (int64_t step = 0; step < depth; step++) {
+      UNROLL for (int i = 0; i < TILE_ROWS; i++) sums[i] += a[i * product->depth + step] * strip[step];
+    }
+    UNROLL for (int i = 0; i < TILE_ROWS; i++) store_part(y + i * product->columns, (Vector)sums[i], lanes);
+  }
+}
+
 void KERNEL(wide_product)(const WideProduct *shared, int64_t rows) {
   const WideProduct product = *shared; // no store can alias it
+  const int64_t tiled_rows = product.dtype == DTYPE_FLOAT64 ? rows - rows % TILE_ROWS : 0;
   memset(product.y, 0, (size_t)(rows * product.columns * size_of(product.dtype)));
+  for (int64_t first = 0; tiled_rows && first < product.depth; first += STRIP_DEPTH) {
+    for (int64_t column = 0; column < product.columns; column += TILE_COLUMNS)
+      add_double_strip(&product, tiled_rows, first, column);
+  }
   for (int64_t first = 0; first < product.depth; first += BLOCK_DEPTH) {
     const int64_t end = min64(first + BLOCK_DEPTH, product.depth);
-    for (int64_t row = 0; row < rows; row++) {
+    for (int64_t row = tiled_rows; row < rows; row++) {
       int64_t step = first;
       for (; step + TERMS <= end; step += TERMS) add_multiples(TERMS, &product, row, step);
       for (; step < end; step++) add_multiples(1, &product, row, step);
