@@ -8,7 +8,7 @@ string(REGEX MATCH "[0-9.]+" version "${version}")
 project(nnferry VERSION ${version} LANGUAGES C DESCRIPTION "Run and convert neural networks")
 
 option(NNFERRY_TESTS "Build the C tests, which need cmocka" OFF)
-option(NNFERRY_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+set(NNFERRY_SANITIZE "" CACHE STRING "Sanitizers to build with: address,undefined or thread")
 option(NNFERRY_FUZZ "Build the fuzzer, which needs clang and NNFERRY_SANITIZE" OFF)
 option(NNFERRY_WERROR "Treat warnings as errors" OFF)
 
@@ -29,11 +29,11 @@ if(NNFERRY_WERROR)
   add_compile_options(-Werror)
 endif()
 if(NNFERRY_SANITIZE)
-  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer -g)
+  add_compile_options(-fsanitize=${NNFERRY_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g)
   add_compile_options($<$<C_COMPILER_ID:GNU>:-Wno-format-truncation>) # about null checks that the sanitizer adds
   # clang objects to NULL + 0, which every walk over an empty list computes, and which C2y defines.
   add_compile_options($<$<C_COMPILER_ID:Clang>:-fno-sanitize=pointer-overflow>)
-  add_link_options(-fsanitize=address,undefined)
+  add_link_options(-fsanitize=${NNFERRY_SANITIZE})
 endif()
 
 include(GNUInstallDirs)

@@ -57,7 +57,8 @@ test-c:
 fuzz: $(VENV)/installed
 	@tools/install-packages clang libclang-rt-dev llvm
 	@$(MAKE) all
-	CC=clang cmake -S . -B build-fuzz -DNNFERRY_SANITIZE=ON -DNNFERRY_FUZZ=ON -DCMAKE_C_FLAGS_RELEASE=-O1
+	CC=clang cmake -S . -B build-fuzz -DNNFERRY_SANITIZE=address,undefined -DNNFERRY_FUZZ=ON \
+	  -DCMAKE_C_FLAGS_RELEASE=-O1
 	cmake --build build-fuzz --target fuzzer --parallel $(JOBS)
 	[ -d build-fuzz/seeds ] || NNFERRY_BUILD=$(abspath $(BUILD)) $(VENV)/bin/python tests/fuzz/seeds.py build-fuzz/seeds
 	$(VENV)/bin/python tests/fuzz/campaign.py build-fuzz $(FUZZ_TARGETS) --minutes $(FUZZ_MINUTES) --jobs $(JOBS)
