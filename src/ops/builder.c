@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 #include "base/system.h"
+#include "ops/compose.h"
 #include "ops/constant.h"
 
 enum {
@@ -142,6 +143,17 @@ static Value *built_before(const Builder *builder, uint64_t identity) {
   return map_get(&builder->built, SLICE_OF(identity));
 }
 
+// Sizes and indices are plain integers, even where a file gives them a scale.
+static void drop_scales_of_parameters(Builder *builder, Node *request) {
+  for (int i = 0; i < request->inputs.count && !request->graphs[0] && request->op != OP_OPAQUE; i++) {
+    Value *input = request->inputs.at[i];
+    if (!input || !input->type.quantization || !dtype_in(input->type.dtype, INDEX_TYPES) || is_data_operand(request, i))
+      continue;
+    request->inputs = values_copy(builder->arena, request->inputs);
+    request->inputs.at[i] = retype(builder, input, NULL);
+  }
+}
+
 // Changes the request.
 static Value *build_request(Builder *builder, Node *request) {
   require_within_limit(++builder->pass->node_count <= MAX_NODES_IN_PASS, "the model grows past the limit of %d nodes",
@@ -150,6 +162,7 @@ static Value *build_request(Builder *builder, Node *request) {
   require_within_limit(builder->depth <= MAX_BUILD_DEPTH, "graphs or rewrites are nested more than %d deep",
                        MAX_BUILD_DEPTH);
   request->origin = builder->origin;
+  drop_scales_of_parameters(builder, request);
   Value *result = request->graphs[0] ? specialize_control(builder, request) : NULL;
   // A rule may ask for a split once for each of its parts, and inferring it costs as much as all of them.
   if (!result && request->op == OP_SPLIT) result = built_before(builder, node_identity(builder, request));
