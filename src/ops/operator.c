@@ -111,6 +111,8 @@ static void check_result(const Type *type) {
   require(!type->container == (type->dtype != DTYPE_TENSOR), "its result is not a tensor");
   require(!quantization || dtype_in(type->dtype, INTEGERS | SMALL_INTEGERS), "%s cannot be quantised",
           dtype_name(type->dtype));
+  require(!quantization || dtype_bits(type->dtype) < 64 || quantization_is_centered(quantization),
+          "codes of 64 bits cannot have a zero point"); // their range, less that, would not fit any type
   if (is_per_axis(quantization) && type->rank != UNRANKED) {
     require_size(type->dims[checked_axis(quantization->axis, type->rank)], dim_of(quantization->count),
                  "the quantised axis");
