@@ -100,7 +100,11 @@ static void print_steps(Steps steps) {
              "from");
   for (const nf_step *step = steps.at; step < steps.at + steps.count; step++) {
     print("%9.4f %5.1f%% ", 1000 * step->seconds, 100 * step->seconds / steps.seconds);
-    step->operations > 0 ? print("%8.1f", 1e-9 * step->operations / step->seconds) : print("%8s", "");
+    if (step->operations > 0) {
+      print("%8.1f", 1e-9 * step->operations / step->seconds);
+    } else {
+      print("%8s", "");
+    }
     print_line(" %5lld  %-15s %-19s %-26s %s", (long long)step->runs, step->op, step->kernel, step->result,
                step->origin);
   }

@@ -43,7 +43,11 @@ static void print_layers(const nf_difference *difference) {
   while (first < count && layers[first].agrees) first++;
   print_heading("Layers");
   if (first == count) {
-    count ? print_line("  all %d tensors that both have agree", count) : print_line("  they have no tensor in common");
+    if (count) {
+      print_line("  all %d tensors that both have agree", count);
+    } else {
+      print_line("  they have no tensor in common");
+    }
     return;
   }
   for (int i = first > LAYERS_OF_CONTEXT ? first - LAYERS_OF_CONTEXT : 0; i < count && i <= first + LAYERS_OF_CONTEXT;

@@ -10,7 +10,11 @@
 
 static void print_option(const Option *option) {
   enum { NAME_AND_VALUE_WIDTH = 23 };
-  option->letter ? printf("  -%c, ", option->letter) : printf("      ");
+  if (option->letter) {
+    printf("  -%c, ", option->letter);
+  } else {
+    printf("      ");
+  }
   int value_width = NAME_AND_VALUE_WIDTH - (int)strlen(option->name);
   printf("--%s %-*s %s\n", option->name, value_width, option->value ? option->value : "", option->help);
 }

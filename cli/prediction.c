@@ -29,7 +29,11 @@ static void print_outlook(const nf_prediction *prediction, bool is_half) {
                first, 100 * prediction->share_behind_blockers);
   if (prediction->lasting_blocker_count < count) {
     print("  `nnferry convert --target %s` would leave ", prediction->target);
-    prediction->lasting_blocker_count ? print_line("%d.", prediction->lasting_blocker_count) : print_line("none.");
+    if (prediction->lasting_blocker_count) {
+      print_line("%d.", prediction->lasting_blocker_count);
+    } else {
+      print_line("none.");
+    }
   }
 }
 

@@ -68,7 +68,10 @@ typedef struct {
 
 static void put_parts(Writing *writing, const Parts *parts) {
   put(writing, parts->heading, false);
-  if (parts->earlier) put(writing, ": ", true), put(writing, parts->earlier, true);
+  if (parts->earlier) {
+    put(writing, ": ", true);
+    put(writing, parts->earlier, true);
+  }
   for (int i = 0; i < parts->count; i++) put(writing, "\n  ", true), put(writing, parts->items[i], false);
 }
 

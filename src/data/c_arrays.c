@@ -17,7 +17,11 @@ static void append_element(Buffer *source, const Tensor *tensor, int64_t index) 
   if (dtype_in(tensor->dtype, UNSIGNED_INTEGERS)) {
     buffer_print(source, "%lluu", (unsigned long long)integer);
   } else if (dtype_in(tensor->dtype, SIGNED_INTEGERS)) {
-    integer == INT64_MIN ? buffer_print(source, "INT64_MIN") : buffer_print(source, "%lld", (long long)integer);
+    if (integer == INT64_MIN) {
+      buffer_print(source, "INT64_MIN");
+    } else {
+      buffer_print(source, "%lld", (long long)integer);
+    }
   } else if (!isfinite(real)) {
     buffer_print(source, isnan(real) ? "NAN" : real < 0 ? "-INFINITY" : "INFINITY");
   } else {

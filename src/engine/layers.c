@@ -172,7 +172,11 @@ static void set_code_scales(Plan *plan, Layer *layer, float input_scale, const T
   for (int64_t i = 0; is_whole && i < layer->channels; i++) {
     int32_t whole = ((const int32_t *)numbers)[i];
     bool could_overflow = whole > INT32_MAX / 2 || whole < INT32_MIN / 2;
-    could_overflow ? (void)(bias[i] = (float)whole * factors[i]) : (void)(offsets[i] = whole);
+    if (could_overflow) {
+      bias[i] = (float)whole * factors[i];
+    } else {
+      offsets[i] = whole;
+    }
   }
   tail->offsets = offsets;
   tail->factors = factors;

@@ -135,7 +135,11 @@ static void run_steps(void *context) {
   for (int i = 0; i < plan->steps.count; i++) {
     const Step *step = plan->steps.at[i];
     plan->node = step->node;
-    profile ? run_timed(profile, step) : step_run(step);
+    if (profile) {
+      run_timed(profile, step);
+    } else {
+      step_run(step);
+    }
   }
 }
 

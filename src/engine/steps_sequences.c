@@ -103,7 +103,11 @@ static void run_recurrent(const Step *step) {
     const void *initial = optional_data(recurrence->operands[RECURRENT_HIDDEN + i - 1], 0);
     void *state = slot_data(recurrence->results[i], 0);
     size_t size = (size_t)slot_bytes(recurrence->results[i]);
-    initial ? memcpy(state, initial, size) : memset(state, 0, size);
+    if (initial) {
+      memcpy(state, initial, size);
+    } else {
+      memset(state, 0, size);
+    }
   }
   for (int direction = 0; direction < recurrence->results[0]->tensor.dims[1]; direction++)
     run_direction(step, direction);

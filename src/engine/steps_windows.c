@@ -161,7 +161,11 @@ void add_window(Plan *plan, Layer *layer) {
     x.dims[3] = layer->channels;
     add_rearrangement(plan, layer->x = slot_new(plan, x), piece, 2);
   }
-  sums_codes(layer) ? add_code_window(plan, layer) : add_float_window(plan, layer);
+  if (sums_codes(layer)) {
+    add_code_window(plan, layer);
+  } else {
+    add_float_window(plan, layer);
+  }
 }
 
 // ---- Resizing

@@ -88,7 +88,10 @@ static Comparison compare_numbers(Arena *arena, const Tensor *expected, const Te
       double error = distance(want[i], got[i]);
       double excess = error - slack - (local ? tolerance.relative * local[i] : 0);
       if (error > 0) result.error = fmax(result.error, error / whole);
-      if (excess > worst_excess) worst_excess = excess, result.worst = i;
+      if (excess > worst_excess) {
+        worst_excess = excess;
+        result.worst = i;
+      }
     }
     result.agrees = worst_excess == 0 && (is_real || result.error > 0); // large integers can differ and be one double
   }

@@ -26,7 +26,10 @@ static void merge_hint(Hint *hint, const Hint *other) {
   hint->is_mask |= other->is_mask;
   hint->is_setting |= other->is_setting;
   hint->is_sound |= other->is_sound;
-  if (other->has_favourite && !hint->has_favourite) hint->has_favourite = true, hint->favourite = other->favourite;
+  if (other->has_favourite && !hint->has_favourite) {
+    hint->has_favourite = true;
+    hint->favourite = other->favourite;
+  }
 }
 
 static void learn_from_parameter(Hint *hint, const Node *node, int operand) {

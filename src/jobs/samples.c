@@ -206,7 +206,10 @@ static void fill_numbers(const Tensor *tensor, Draw draw) {
     low = (double)dtype_lowest(tensor->dtype);
     high = (double)dtype_highest(tensor->dtype);
   }
-  if (hint.is_setting && !is_whole) low = 0.5, high = 1.5;
+  if (hint.is_setting && !is_whole) {
+    low = 0.5;
+    high = 1.5;
+  }
   if (hint.is_bounded) {
     low = (double)(style == SAMPLES_SIGNED ? hint.low : max64(hint.low, 0));
     high = (double)(style == SAMPLES_PIXELS ? min64(hint.high, 4) : hint.high);

@@ -159,7 +159,11 @@ static inline void *new_item(Message *message, int field_id, size_t size) {
 void put_raw_number(Message *message, int field, const void *bytes) {
   size_t size = (size_t)kind_size(message->schema[field].kind);
   void *item = new_item(message, field, size);
-  size == sizeof(int64_t) ? memcpy(item, bytes, sizeof(int64_t)) : memcpy(item, bytes, size);
+  if (size == sizeof(int64_t)) { // the usual size needs no call
+    memcpy(item, bytes, sizeof(int64_t));
+  } else {
+    memcpy(item, bytes, size);
+  }
 }
 
 void put_int(Message *message, int field, int64_t value) { put_raw_number(message, field, &value); }

@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "jobs/ports.h"
-#include "jobs/verify.h"
+#include "jobs/convert/ports.h"
+#include "jobs/verify/verify.h"
 
 static const char *const formats[] = {"onnx", "tflite", "circle", "mlmodel", "mlpackage", "graphdef", "savedmodel"};
 

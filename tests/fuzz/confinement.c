@@ -7,7 +7,10 @@ const Kernels *__real_choose_kernels(const char *name);
 
 static size_t memory_left = SIZE_MAX, largest_block = SIZE_MAX;
 
-void allow_memory(size_t total, size_t largest) { memory_left = total, largest_block = largest; }
+void allow_memory(size_t total, size_t largest) {
+  memory_left = total;
+  largest_block = largest;
+}
 
 // A small model may ask for large tensors. This keeps a run short, and makes allocations fail in many places.
 void *__wrap_system_allocate(size_t size, size_t alignment) {

@@ -51,7 +51,11 @@ INLINE void window_tile(Op op, const Window *window, const Line *line, Taps acro
     }
   }
   if (op == OP_AVERAGE_POOL) EACH_SUM(tile, i, j) sums[i][j] /= (float)(line->down.divisor * across.divisor);
-  op == OP_CONV ? finish_sums(sums, tile, &window->tail) : store_sums(sums, tile, &window->tail);
+  if (op == OP_CONV) {
+    finish_sums(sums, tile, &window->tail);
+  } else {
+    store_sums(sums, tile, &window->tail);
+  }
 }
 
 INLINE void window_pixels(Op op, const Window *window, const Line *line, Taps across, int64_t column, int pixels) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "jobs/inspect/outline.h"
-#include "jobs/trace.h"
+#include "jobs/verify/trace.h"
 
 typedef struct {
   Arena *arena;

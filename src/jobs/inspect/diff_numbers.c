@@ -2,7 +2,7 @@
 #include "jobs/inspect/diff.h"
 #include "jobs/runner.h"
 #include "jobs/samples.h"
-#include "jobs/verify.h"
+#include "jobs/verify/verify.h"
 
 typedef struct {
   Diff *diff;

@@ -3,7 +3,7 @@
 
 #include "jobs/inspect/diff.h"
 #include "jobs/inspect/weights.h"
-#include "jobs/verify.h"
+#include "jobs/verify/verify.h"
 #include "passes/interface.h"
 
 // ---- One pair
@@ -93,7 +93,10 @@ static Value *most_alike(const Map *by_count, Statistics own) {
     const Statistics *other = &list->at[i].statistics;
     double distance = fabs(own.mean - other->mean) + fabs(own.deviation - other->deviation) +
                       fabs(own.min - other->min) + fabs(own.max - other->max);
-    if (distance < least) least = distance, best = list->at[i].value;
+    if (distance < least) {
+      least = distance;
+      best = list->at[i].value;
+    }
   }
   return best;
 }

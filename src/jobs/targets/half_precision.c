@@ -3,7 +3,7 @@
 #include <float.h>
 
 #include "jobs/targets/prediction.h"
-#include "jobs/verify.h"
+#include "jobs/verify/verify.h"
 #include "ops/compose.h"
 #include "ops/windows.h"
 #include "passes/legalize.h"

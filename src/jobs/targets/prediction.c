@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "jobs/convert.h"
+#include "jobs/convert/convert.h"
 #include "jobs/inspect/costs.h"
 #include "jobs/result.h"
 

@@ -1,12 +1,12 @@
-#include "jobs/convert.h"
+#include "jobs/convert/convert.h"
 
 #include "formats/inspector.h"
-#include "jobs/conversion.h"
-#include "jobs/quantize.h"
+#include "jobs/convert/conversion.h"
+#include "jobs/convert/quantize.h"
+#include "jobs/convert/wishes.h"
 #include "jobs/targets/c_source.h"
 #include "jobs/targets/prediction.h"
 #include "jobs/targets/preparation.h"
-#include "jobs/wishes.h"
 #include "passes/legalize.h"
 
 typedef struct {

@@ -1,6 +1,6 @@
 // Makes the settled model legal for its format and its device, and writes it.
-#include "jobs/conversion.h"
-#include "jobs/quantize.h"
+#include "jobs/convert/conversion.h"
+#include "jobs/convert/quantize.h"
 #include "jobs/targets/prediction.h"
 #include "jobs/targets/preparation.h"
 #include "ops/builder.h"

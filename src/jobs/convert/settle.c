@@ -1,8 +1,8 @@
 // Settles what the written file is to hold: the route, the entry points, their interfaces and the metadata.
 #include "base/utf8.h"
-#include "jobs/conversion.h"
-#include "jobs/quantize.h"
-#include "jobs/signatures.h"
+#include "jobs/convert/conversion.h"
+#include "jobs/convert/quantize.h"
+#include "jobs/convert/signatures.h"
 #include "passes/io_layout.h"
 #include "passes/legalize.h"
 #include "recipes/classification.h"

@@ -1,4 +1,4 @@
-#include "jobs/ports.h"
+#include "jobs/convert/ports.h"
 
 #include "jobs/samples.h"
 #include "passes/interface.h"

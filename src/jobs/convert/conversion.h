@@ -2,9 +2,9 @@
 #pragma once
 
 #include "formats/profile.h"
-#include "jobs/ports.h"
+#include "jobs/convert/ports.h"
+#include "jobs/convert/wishes.h"
 #include "jobs/progress.h"
-#include "jobs/wishes.h"
 
 typedef struct {
   Arena *arena;   // of the report
@@ -36,7 +36,7 @@ static inline bool is_same_family(const Conversion *conversion) {
   return conversion->source_format->read == conversion->format->read;
 }
 
-// ---- convert_settle.c
+// ---- settle.c
 
 void take_given_metadata(Conversion *conversion);
 void choose_entries(Conversion *conversion);
@@ -44,14 +44,14 @@ void note_left_out(Conversion *conversion, const Entry *entry, const char *reaso
 void settle_entries(Conversion *conversion);
 void settle_metadata(Conversion *conversion);
 
-// ---- convert_write.c
+// ---- write.c
 
 // The model as the writer takes it. A further entry point that the target cannot take leaves both this and the source.
 Model legal_model(Conversion *conversion);
 const nf_prediction *predict(Conversion *conversion, const Model *legal);
 void write_file(Conversion *conversion, OutputFile *file);
 
-// ---- convert_verify.c
+// ---- read_back.c
 
 // The caller's inputs are in the source's layout.
 void follow_layout(const Conversion *conversion, const Entry *original, Tensor *given);

@@ -1,4 +1,4 @@
-#include "jobs/calibrate.h"
+#include "jobs/convert/calibrate.h"
 
 #include <math.h>
 

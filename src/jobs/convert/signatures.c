@@ -1,4 +1,4 @@
-#include "jobs/signatures.h"
+#include "jobs/convert/signatures.h"
 
 // Each reading of a graph has its own symbols, so free sizes are all alike.
 static bool is_same_type(const Type *a, const Type *b) {

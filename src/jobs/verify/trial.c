@@ -1,9 +1,9 @@
-#include "jobs/trial.h"
+#include "jobs/verify/trial.h"
 
 #include <math.h>
 
-#include "jobs/trace.h"
-#include "jobs/verify.h"
+#include "jobs/verify/trace.h"
+#include "jobs/verify/verify.h"
 #include "ops/operator.h"
 
 enum { MAX_NEAR_TIES = 64 };

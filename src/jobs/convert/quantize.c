@@ -1,10 +1,10 @@
-#include "jobs/quantize.h"
+#include "jobs/convert/quantize.h"
 
 #include <stdlib.h>
 
-#include "jobs/accuracy.h"
-#include "jobs/calibrate.h"
-#include "jobs/wishes.h"
+#include "jobs/convert/accuracy.h"
+#include "jobs/convert/calibrate.h"
+#include "jobs/convert/wishes.h"
 #include "passes/interface.h"
 #include "passes/legalize.h"
 

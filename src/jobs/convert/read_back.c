@@ -2,8 +2,8 @@
 #include <math.h>
 
 #include "ir/loop.h"
-#include "jobs/conversion.h"
-#include "jobs/verify.h"
+#include "jobs/convert/conversion.h"
+#include "jobs/verify/verify.h"
 #include "passes/io_layout.h"
 #include "passes/legalize.h"
 

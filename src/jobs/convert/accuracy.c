@@ -1,4 +1,4 @@
-#include "jobs/accuracy.h"
+#include "jobs/convert/accuracy.h"
 
 #include <math.h>
 
@@ -34,7 +34,10 @@ typedef struct {
 } Measurement;
 
 static void tally(Tally *tally, float expected, float actual) {
-  if (tally->count++ == 0) tally->expected = (Range){expected, expected}, tally->actual = (Range){actual, actual};
+  if (tally->count++ == 0) {
+    tally->expected = (Range){expected, expected};
+    tally->actual = (Range){actual, actual};
+  }
   tally->wrong_count += fabsf(actual - expected) > negligible;
   tally->squares += (double)expected * expected;
   tally->squared_errors += ((double)actual - expected) * ((double)actual - expected);

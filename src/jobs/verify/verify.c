@@ -1,12 +1,12 @@
 // Chooses the trials that a written model has to pass.
-#include "jobs/verify.h"
+#include "jobs/verify/verify.h"
 
 #include <math.h>
 
 #include "base/numbers.h"
 #include "jobs/inspect/costs.h"
-#include "jobs/steering.h"
-#include "jobs/trial.h"
+#include "jobs/verify/steering.h"
+#include "jobs/verify/trial.h"
 #include "ops/constant.h"
 
 enum {

@@ -1,4 +1,4 @@
-#include "jobs/wishes.h"
+#include "jobs/convert/wishes.h"
 
 #include <math.h>
 

@@ -1,9 +1,8 @@
-// Follows a mismatch back to the first node at which two models part. Values keep their source's names through
-// every pass and into the written file, which is how the two are lined up.
+// Follows a mismatch back to the first node at which two models part.
 #pragma once
 
 #include "engine/engine.h"
-#include "jobs/compare.h"
+#include "jobs/verify/twins.h"
 
 // One model, with the inputs of the call in question, its states among them.
 typedef struct {
@@ -25,12 +24,7 @@ typedef struct {
   LIST(Twin) twins;                // in the source's order of computing
 } Trace;
 
-// For each of the source's values, by its index, the written model's of the same name or, among the first outputs,
-// in the same place; else NULL.
-Value **find_twins(Arena *arena, const Graph *source, const Graph *written, int output_count);
 Trace trace_models(Arena *arena, const Side *source, const Side *written);
-// compare_tensors() for two of one type whose layouts may differ.
-Comparison compare_twins(Arena *arena, const Tensor *expected, const Tensor *actual, Tolerance tolerance);
 // Whether any of the model's values agrees with the tensor, in some layout.
 bool is_computed_by(Arena *arena, const Side *side, const Tensor *expected, Tolerance tolerance);
 

@@ -1,8 +1,8 @@
-#include "jobs/probes.h"
+#include "jobs/verify/probes.h"
 
 #include "jobs/inspect/costs.h"
 #include "jobs/inspect/weights.h"
-#include "jobs/trace.h"
+#include "jobs/verify/trace.h"
 #include "ops/builder.h"
 #include "passes/interface.h"
 

@@ -1,9 +1,9 @@
 // Runs two models on the same inputs, and decides whether a difference is a fault or rounding.
 #pragma once
 
-#include "jobs/probes.h"
 #include "jobs/runner.h"
 #include "jobs/samples.h"
+#include "jobs/verify/probes.h"
 
 // What the calls that agreed have shown.
 typedef struct {

@@ -1,4 +1,4 @@
-#include "jobs/steering.h"
+#include "jobs/verify/steering.h"
 
 #include "ops/compose.h"
 
