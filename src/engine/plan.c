@@ -46,7 +46,7 @@ void step_reserve(Step *step, int64_t bytes) {
 
 const Node *absorbable_producer(const Value *value) {
   const Node *producer = value->uses > 1 ? NULL : live_producer(value);
-  return producer && node_has_work(producer) ? producer : NULL;
+  return producer && producer->outputs.count == 1 && node_has_work(producer) ? producer : NULL;
 }
 
 // ---- Planning
