@@ -206,6 +206,16 @@ def test_free_sizes_are_cropped_or_padded(route, tmp_path):
         assert_same(run_by(route, source, inputs), run_onnxruntime(source, inputs))
 
 
+@pytest.mark.parametrize("route", ROUTES)
+def test_an_empty_bin_has_the_phase_zero(route, tmp_path):
+    nodes = "s = STFT<onesided=0>(x, step, , size); real = Gather<axis=3>(s, zero); imaginary = Gather<axis=3>(s, one)"
+    model = Model(nodes + "; q = Div(imaginary, real); y = Atan(q)", x=floats(1, 8, 1), step=4, size=4, zero=0, one=1)
+    frames = np.float32([[0, 0, 0, 0], [1, 2, -1, 4]])
+    spectrum = np.fft.fft(frames[1])
+    expected = np.float32([[[0, 0, 0, 0], np.arctan(spectrum.imag / spectrum.real)]])
+    assert_same(run_by(route, model.save(tmp_path), {"x": frames.reshape(1, 8, 1)}), {"y": expected})
+
+
 def test_uint64_is_unsigned(tmp_path):
     a, b = np.array([2**64 - 1, 5, 2**63], "uint64"), np.array([7, 2**63 + 1, 2**63 - 1], "uint64")
     nodes = "q = Div(a, b); r = Mod(a, b); m = Max(a, b); l = Less(a, b); n = ReduceMin(b); i = ArgMax(a)"

@@ -114,7 +114,27 @@ static Value *read_mel_weight_matrix(Import *import) {
   return cast(builder, clip(builder, binary(builder, OP_MIN, rising, falling), 0, INFINITY), output_dtype(import));
 }
 
+// ---- Phases
+
+static bool is_part_of_spectrum(const Value *value) {
+  const Node *node = live_producer(value);
+  for (int moves = 0; node && op_has(node->op, MOVES_DATA) && moves < MAX_RANK; moves++)
+    node = live_producer(node->inputs.at[0]);
+  return node && (text_equals(node->origin->op_name, "STFT") || text_equals(node->origin->op_name, "DFT"));
+}
+
+// PyTorch exports a phase as atan(imaginary / real). An empty bin then gives NaN, unless the transform's rounding
+// happens to leave something in it, and one NaN silences a vocoder. Its phase is 0, as in PyTorch.
+static Value *read_arctangent(Import *import) {
+  Builder *builder = import->builder;
+  const Node *quotient = producer_of(input(import, 0), OP_DIV);
+  if (!quotient || !is_part_of_spectrum(quotient->inputs.at[0])) return build(builder, OP_ATAN, NULL, import->inputs);
+  Value *is_real = with_number(builder, OP_EQUAL, quotient->inputs.at[0], 0);
+  return unary(builder, OP_ATAN, where(builder, is_real, quotient->inputs.at[0], input(import, 0)));
+}
+
 const OperatorReader onnx_signal_readers[] = {
+    {"Atan", read_arctangent},
     {"DFT", read_dft, .is_composite = true},
     {"STFT", read_stft, .is_composite = true},
     {"HannWindow", read_hann, .is_composite = true},
