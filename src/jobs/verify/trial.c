@@ -101,7 +101,7 @@ static void record_agreement(Arena *arena, Trial *trial, const Results *results)
       continue;
     }
     evidence->has_spoken[i] |= is_telling && comparison.says_something;
-    evidence->was_too_noisy[i] = !is_telling;
+    if (!is_telling || comparison.says_something) evidence->was_too_noisy[i] = !is_telling;
     double *largest =
         dtype_in(results->expected[i].dtype, FLOATS) ? &evidence->largest_error : &evidence->largest_steps;
     if (is_telling) *largest = fmax(*largest, comparison.error);
