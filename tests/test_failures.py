@@ -153,10 +153,7 @@ ENDLESS = OnnxModel(
 
 
 def started(*arguments, **options):
-    def heed_interrupts():
-        signal.signal(signal.SIGINT, signal.SIG_DFL)  # a shell ignores it in background jobs
-
-    return subprocess.Popen([NNFERRY, *arguments], preexec_fn=heed_interrupts, **options)
+    return subprocess.Popen([NNFERRY, *arguments], **options)
 
 
 @pytest.fixture
