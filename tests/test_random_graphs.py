@@ -153,3 +153,11 @@ def test_a_tie_inside_an_operator_raises_no_alarm(tmp_path):
     report = json.loads(cli("diff", *paths, "--json", check=False).stdout)
     assert report["outputs"][0]["absolute"] > 1
     assert report["outputs"][0]["agrees"]
+
+
+def test_two_writers_make_up_one_name_for_different_tensors(tmp_path):
+    crossed = convert(RandomGraph(61).save(tmp_path), tmp_path / "crossed.tflite")
+    returned = convert(crossed, tmp_path / "returned.onnx")
+    layers = json.loads(cli("diff", crossed, returned, "--layers", "--json").stdout)["layers"]
+    assert len(layers) > 50
+    assert [layer["name"] for layer in layers if not layer["agrees"]] == []

@@ -127,13 +127,14 @@ static Judgement judge(const Diff *diff, const Twin *twin, double tolerance, boo
 }
 
 // Functions that were inlined repeat their names, so a twin by name that disagrees gives way to a guessed one that
-// agrees. A guessed twin that disagrees may only mean that the second model has merged the tensor away. It is believed
-// where the outputs differ, and nothing after it agrees.
+// agrees. A made-up name is only a guess too. A guessed twin that disagrees may only mean that the second model has
+// merged the tensor away. It is believed where the outputs differ, and nothing after it agrees.
 void compare_tensors_inside(Diff *diff, Arena *scratch, const Side sides[2], double tolerance) {
   Trace trace = trace_models(scratch, &sides[0], &sides[1]);
   Judgement *judgements = NEW_ARRAY(scratch, Judgement, sides[0].graph->value_count);
   for (const Twin *twin = trace.twins.at; twin < trace.twins.at + trace.twins.count; twin++) {
-    if (is_comparable(twin)) judgements[twin->value->index] = judge(diff, twin, tolerance, false);
+    if (is_comparable(twin))
+      judgements[twin->value->index] = judge(diff, twin, tolerance, is_made_up(twin->value->name));
   }
   Map candidates = index_candidates(scratch, sides[1].graph, trace.actual);
   Values named = named_values(scratch, sides[0].graph);

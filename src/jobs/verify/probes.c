@@ -14,17 +14,6 @@ typedef struct {
   Value **twins; // found when the first is needed
 } Search;
 
-// What writers call a value that has no name. An earlier conversion's are numbered differently from this one's.
-static bool is_made_up(const char *name) {
-  static const char *const stems[] = {"value", "blob", "v"};
-  for (int i = 0; name && i < COUNT_OF(stems); i++) {
-    if (!slice_starts_with(slice_of_text(name), stems[i])) continue;
-    const char *rest = name + strlen(stems[i]);
-    if (!*rest || (*rest == '_' && !rest[strspn(rest, "_0123456789")])) return true;
-  }
-  return false;
-}
-
 static Value *twin_of(Search *search, const Value *value) {
   const Entry *const *entries = search->probes.entries;
   if (value->index < entry_input_count(entries[SOURCE])) return entries[WRITTEN]->graph->inputs.at[value->index];

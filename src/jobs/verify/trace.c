@@ -3,6 +3,7 @@
 #include <float.h>
 #include <math.h>
 
+#include "ops/builder.h"
 #include "ops/constant.h"
 #include "ops/operator.h"
 #include "passes/interface.h"
@@ -26,9 +27,10 @@ Trace trace_models(Arena *arena, const Side *source, const Side *written) {
   Values own = named_values(arena, source->graph);
   for (int i = 0; i < own.count; i++) {
     Value *other = twins[own.at[i]->index];
-    if (other)
-      APPEND(arena, trace.twins,
-             (Twin){own.at[i], other, &trace.expected[own.at[i]->index], &trace.actual[other->index]});
+    if (!other) continue;
+    Twin twin = {own.at[i], other, &trace.expected[own.at[i]->index], &trace.actual[other->index]};
+    if (!is_made_up(other->name) || tensor_count(twin.expected) == tensor_count(twin.actual))
+      APPEND(arena, trace.twins, twin);
   }
   return trace;
 }
@@ -177,6 +179,12 @@ static bool rounds(const Node *node) {
   return node->op == OP_ROUND || node->op == OP_QUANTIZE;
 }
 
+// A normalisation that is spelled out counts from where it takes the mean away.
+static bool normalizes(const Node *node) {
+  const Node *mean = node->op == OP_SUB ? producer_of(node->inputs.at[1], OP_REDUCE_MEAN) : NULL;
+  return node->op == OP_NORMALIZE || (mean && mean->inputs.at[0] == node->inputs.at[0]);
+}
+
 // The last normalisation that a value depends on; NULL if there is none.
 static const Node *normalization_before(Arena *arena, const Graph *graph, const Value *value) {
   bool *is_needed = NEW_ARRAY(arena, bool, graph->value_count);
@@ -185,7 +193,7 @@ static const Node *normalization_before(Arena *arena, const Graph *graph, const 
     const Node *node = graph->nodes.at[i];
     bool leads_there = false;
     for (int j = 0; j < node->outputs.count; j++) leads_there |= is_needed[node->outputs.at[j]->index];
-    if (leads_there && node->op == OP_NORMALIZE) return node;
+    if (leads_there && normalizes(node)) return node;
     for (int j = 0; leads_there && j < node->inputs.count; j++) {
       const Value *input = node->inputs.at[j];
       if (input && !input->is_constant) is_needed[input->index] = true;

@@ -25,6 +25,16 @@ static Slice bare_name(Arena *arena, const char *name) {
   return slice_of_text(buffer_text(&bare));
 }
 
+bool is_made_up(const char *name) {
+  static const char *const stems[] = {"value", "blob", "v"};
+  for (int i = 0; name && i < COUNT_OF(stems); i++) {
+    if (!slice_starts_with(slice_of_text(name), stems[i])) continue;
+    const char *rest = name + strlen(stems[i]);
+    if (!*rest || (*rest == '_' && !rest[strspn(rest, "_0123456789")])) return true;
+  }
+  return false;
+}
+
 static Slice whole_name(Arena *arena, const char *name) { return slice_of_text(name); }
 
 // From each name to the last value that has it.

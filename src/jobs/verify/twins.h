@@ -5,6 +5,8 @@
 #include "ir/graph.h"
 #include "jobs/compare.h"
 
+// What writers call a value that has no name. An earlier conversion's are numbered differently from this one's.
+bool is_made_up(const char *name);
 // For each of the source's values, by its index, the written model's of the same name or, among the first outputs,
 // in the same place; else NULL.
 Value **find_twins(Arena *arena, const Graph *source, const Graph *written, int output_count);
