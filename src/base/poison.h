@@ -17,6 +17,6 @@ enum { GUARD_GAP = IS_SANITIZED ? 128 : 0 };
 #define POISON(address, size) __asan_poison_memory_region(address, size)
 #define UNPOISON(address, size) __asan_unpoison_memory_region(address, size)
 #else
-#define POISON(address, size) ((void)sizeof(size))
-#define UNPOISON(address, size) ((void)sizeof(size))
+#define POISON(address, size) ((void)(size))
+#define UNPOISON(address, size) ((void)(size))
 #endif

@@ -20,7 +20,7 @@ static _Noreturn void fail_to_read(const char *path) {
   fail_as(error == ENOMEM ? FAILURE_MEMORY : FAILURE_MODEL, "cannot open '%s': %s", path, strerror(error));
 }
 
-static inline size_t rest_of_page(size_t size) { return -size % (size_t)sysconf(_SC_PAGESIZE); }
+static size_t rest_of_page(size_t size) { return -size % (size_t)sysconf(_SC_PAGESIZE); }
 
 static void unmap(void *mapping) {
   const Slice *bytes = mapping;

@@ -70,6 +70,7 @@ static void check_window(Node *node) {
     require(window_extent(attributes, i) < LIMIT && attributes->strides[i] < LIMIT, "the window is too large");
     require(node->op == OP_CONV_TRANSPOSE || (attributes->pad_begin[i] >= 0 && attributes->pad_end[i] >= 0),
             "the padding is negative");
+    if (attributes->padding != PADDING_EXPLICIT) attributes->pad_begin[i] = attributes->pad_end[i] = 0;
   }
 }
 

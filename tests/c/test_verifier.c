@@ -263,8 +263,7 @@ static void valid_inputs_are_found(Arena *arena) {
   static const char *const models[] = {
       "(%x: float32[*]) { %y = SIN(%x) return (%y) } output y",
       "(%id: int64[30]) { %row = SUB(%id, int64[][100]) %y = GATHER(float32[3][1,2,4], %row) return (%y) } output y",
-      "(%length: int64[1], %x: float32[4,1]) { %is_used = LESS(int64[4,1][0,1,2,3], %length)"
-      "  %y = WHERE(%is_used, %x, float32[][nan]) return (%y) } output y",
+      "(%length: int64[1], %x: float32[4,1]) { %is_used = LESS(int64[4,1][0,1,2,3], %length) %y = WHERE(%is_used, %x, float32[][nan]) return (%y) } output y",
       "(%speed: float32[1], %x: float32[4]) { %square = MUL(%x, %x) %scaled = DIV(%square, %speed) %y = LOG(%scaled) return (%y) } output y",
   };
   for (int i = 0; i < COUNT_OF(models); i++) assert_verdict(arena, "nfir", (Fault){models[i], "", "", ": verified"});

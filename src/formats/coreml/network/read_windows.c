@@ -45,11 +45,15 @@ static Attributes read_window(const Layer *layer) {
   Attributes attributes = {.dilations = {1, 1}};
   read_pair(parameters, sibling_field(parameters, CML_POOLING_LAYER__KERNEL_SIZE), 3, attributes.kernel);
   read_pair(parameters, sibling_field(parameters, CML_POOLING_LAYER__STRIDE), 1, attributes.strides);
-  const Message *valid = get_message(parameters, sibling_field(parameters, CML_POOLING_LAYER__VALID));
-  const Message *same = get_message(parameters, sibling_field(parameters, CML_POOLING_LAYER__SAME));
-  if (same)
-    attributes.padding = get_int(same, CML_SAME_PADDING__ASYMMETRY_MODE) ? PADDING_SAME_LOWER : PADDING_SAME_UPPER;
-  if (!same) read_borders(get_message(valid, CML_VALID_PADDING__PADDING_AMOUNTS), &attributes);
+  int valid = sibling_field(parameters, CML_POOLING_LAYER__VALID);
+  int same = sibling_field(parameters, CML_POOLING_LAYER__SAME);
+  int last_kind = parameters->type == CML_POOLING_LAYER ? CML_POOLING_LAYER__INCLUDE_LAST_PIXEL : same;
+  if (chosen_field(parameters, valid, last_kind) == same) {
+    bool is_lower = get_int(get_message(parameters, same), CML_SAME_PADDING__ASYMMETRY_MODE);
+    attributes.padding = is_lower ? PADDING_SAME_LOWER : PADDING_SAME_UPPER;
+  } else {
+    read_borders(get_message(get_message(parameters, valid), CML_VALID_PADDING__PADDING_AMOUNTS), &attributes);
+  }
   return attributes;
 }
 
