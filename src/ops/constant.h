@@ -40,8 +40,10 @@ int vector_length(Arena *arena, const Value *value, const char *what);
 
 // What is known about the elements of a small integer or boolean tensor; NULL if nothing is.
 const Dim *value_contents(Arena *arena, const Value *value);
-// The same for one of `count` elements, with new symbols if nothing is known.
+// The same for a list of `count` elements, with new symbols if nothing is known.
 const Dim *operand_contents(Arena *arena, const Value *value, int count, const char *what);
+// The same for `count` rows of two.
+const Dim *operand_pairs(Arena *arena, const Value *value, int count, const char *what);
 
 // Works out the contents of the node's result. Returns a constant if they are all known, else NULL.
 Value *propagate_contents(Arena *arena, Node *node);

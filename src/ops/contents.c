@@ -38,9 +38,19 @@ static const Dim *contents_or_symbols(Arena *arena, const Value *value, int64_t 
 
 const Dim *operand_contents(Arena *arena, const Value *value, int count, const char *what) {
   const Type *type = &value->type;
-  require(dtype_in(type->dtype, INDEX_TYPES) && (!type_is_static(type) || type_count(type) == count),
-          "%s is %s, where %d integers are needed", what, type_text(arena, type), count);
+  bool fits = type->rank <= 1 && (!type_is_static(type) || type_count(type) == count);
+  require(dtype_in(type->dtype, INDEX_TYPES) && fits, "%s is %s, where %d integers are needed", what,
+          type_text(arena, type), count);
   return contents_or_symbols(arena, value, count);
+}
+
+const Dim *operand_pairs(Arena *arena, const Value *value, int count, const char *what) {
+  const Type *type = &value->type;
+  bool fits = type->rank == UNRANKED || (type->rank == 2 && !dim_conflict(type->dims[0], dim_of(count)) &&
+                                         !dim_conflict(type->dims[1], dim_of(2)));
+  require(dtype_in(type->dtype, INDEX_TYPES) && fits, "%s is %s, where %d pairs of integers are needed", what,
+          type_text(arena, type), count);
+  return contents_or_symbols(arena, value, 2 * count);
 }
 
 // Runs the operator's own kernel on the positions of the elements, and so learns where each goes.

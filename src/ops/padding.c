@@ -11,7 +11,7 @@ static bool cuts_too_much(Dim size, const Dim *amounts) {
 
 static void infer_pad(Arena *arena, Node *node) {
   Type *result = output_type(node);
-  const Dim *amounts = operand_contents(arena, node->inputs.at[1], 2 * result->rank, "the padding");
+  const Dim *amounts = operand_pairs(arena, node->inputs.at[1], result->rank, "the padding");
   if (node_input(node, 2)) require_rank(arena, input_type(node, 2), 0, "the padding value");
   for (int axis = 0; axis < result->rank; axis++, amounts += 2) {
     Dim size = dim_add(arena, result->dims[axis], dim_add(arena, amounts[0], amounts[1]));
@@ -118,7 +118,7 @@ static Value *repeat_along_axis(Builder *builder, Fill fill, Value *x, int axis,
 }
 
 static bool may_cut_axis(Arena *arena, const Node *node, int axis) {
-  const Dim *amounts = operand_contents(arena, node->inputs.at[1], 2 * input_type(node, 0)->rank, "the padding");
+  const Dim *amounts = operand_pairs(arena, node->inputs.at[1], input_type(node, 0)->rank, "the padding");
   const Dim *own = amounts + 2 * (ptrdiff_t)axis;
   return pad_may_cut(node, &own[0]) || pad_may_cut(node, &own[1]);
 }
@@ -144,7 +144,7 @@ static Value *pad_and_cut(Builder *builder, const Node *node) {
 
 static Value *cut_and_repeat(Builder *builder, const Node *node) {
   Value *x = node->inputs.at[0];
-  const Dim *known = operand_contents(builder->arena, node->inputs.at[1], 2 * rank_of(x), "the padding");
+  const Dim *known = operand_pairs(builder->arena, node->inputs.at[1], rank_of(x), "the padding");
   for (int axis = 0; axis < rank_of(x); axis++, known += 2) {
     if (dim_is(known[0], 0) && dim_is(known[1], 0)) continue;
     Value *amounts = amounts_along(builder, node, axis);

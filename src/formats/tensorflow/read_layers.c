@@ -160,8 +160,8 @@ static bool dilate_window(Import *import, const Spreading *spreading, int skippe
   if (!block || !own || type_count(&spreading->block->type) != count ||
       type_count(&block_operand(import)->type) != count)
     return false;
-  const Dim *paddings = operand_contents(arena, spreading->paddings, 2 * count, "the padding");
-  const Dim *crops = operand_contents(arena, tf_input(import, import->inputs.count - 1), 2 * count, "the crops");
+  const Dim *paddings = operand_pairs(arena, spreading->paddings, count, "the padding");
+  const Dim *crops = operand_pairs(arena, tf_input(import, import->inputs.count - 1), count, "the crops");
   for (int i = 0; i < 2 * count; i++) {
     int index = skipped + i / 2;
     int32_t *margin = i % 2 ? &window->pad_end[index] : &window->pad_begin[index];
