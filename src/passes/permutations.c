@@ -96,7 +96,7 @@ static Value *absorb_into_weight(Builder *builder, const Node *node) {
   Axes permutation = earlier->attributes.axes;
   Type planes = *output_type(earlier);
   bool is_transposed = node->attributes.transpose_b;
-  if (permutation.at[0] != 0 || output_type(flatten)->rank != 2) return NULL;
+  if (permutation.at[0] != 0 || output_type(flatten)->rank != 2 || !type_count(&weight->type)) return NULL;
   if (!dim_equal(type_product(builder->arena, &planes, 1, planes.rank), weight->type.dims[is_transposed])) return NULL;
   Value *flat = reshape_to(builder, earlier->inputs.at[0], output_type(flatten), false);
   const Value *stored = weight->is_constant ? weight : weight->producer->inputs.at[0];

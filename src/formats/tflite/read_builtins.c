@@ -271,6 +271,7 @@ Value *read_builtin(void *context) {
   const BuiltinReader *row = import->row;
   const Message *options = import->source->options;
   bool has_options = options && options->type == row->options;
+  if (row->options && !has_options) import->source->options = NULL; // another operator's must not be written back
   import->options = has_options ? options : message_new(import->arena, tflite_schema, row->options);
   if (row->is_composite || row->is_recurrent) return read_as_composite(import);
   bool may_lose_kernel = !row->is_never_composite && has_rare_types(import);

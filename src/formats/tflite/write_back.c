@@ -69,7 +69,7 @@ void write_source_operator(SubgraphWriter *subgraph, const Node *node) {
     return;
   }
   Message *options = source->options ? message_alias(arena, source->options) : NULL;
-  if (options && options->type == TFL_STABLE_HLO_COMPOSITE_OPTIONS) {
+  if (options && source->builtin == BUILTIN(STABLEHLO_COMPOSITE)) {
     put_int(options, TFL_STABLE_HLO_COMPOSITE_OPTIONS__DECOMPOSITION_SUBGRAPH_INDEX,
             write_inner_subgraph(subgraph->writer, node->graphs[0], INNER_DECOMPOSITION));
   }

@@ -112,6 +112,7 @@ static Values numbered_copies(Graph *graph, Arena *arena, Values values, int dep
 
 const Message *draft_node(Arena *arena, const Node *node, const bool **is_weight) {
   Writer writer = new_writer(arena, DIALECT_TFLITE);
+  writer.is_draft = true;
   Graph graph = {0};
   Node copy = *node;
   copy.inputs = numbered_copies(&graph, arena, node->inputs, 1);

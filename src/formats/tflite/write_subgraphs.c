@@ -125,6 +125,7 @@ void put_inputs(SubgraphWriter *subgraph, int count) {
 const char *const inner_role_names[] = {"then", "else", "cond", "body", "decomposition", "scalars"};
 
 int write_inner_subgraph(Writer *writer, const Graph *graph, InnerRole role) {
+  if (writer->is_draft) return 0;
   const char *name = inner_role_names[role];
   int index = field_count(writer->file, TFL_MODEL__SUBGRAPHS);
   SubgraphWriter subgraph = start_subgraph(writer, graph, format_text(writer->arena, "%s_%d", name, index));

@@ -14,6 +14,7 @@ typedef struct {
   const TargetProfile *profile; // may be NULL
   Map *places;                  // gets the Origin of each operator's message; may be NULL
   const Origin *origin;         // of the node being written
+  bool is_draft;                // of one node, whose inner graphs may not be legal yet and are left out
 } Writer;
 
 typedef struct {
